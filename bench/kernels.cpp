@@ -1,0 +1,43 @@
+// Times the op table's large cases on the CPU back end: forward and backward together, as a step runs them.
+
+#include <benchmark/benchmark.h>
+
+#include "base/machine.h"
+#include "base/threads.h"
+#include "device/cpu/cpu_device.h"
+#include "device/op_table.h"
+
+namespace trireme::test {
+namespace {
+
+void time_case(benchmark::State& state, const OpCase* op_case, DType dtype) {
+  const auto device = make_cpu_device();
+  OpBench bench(*device, dtype, int64_t{1} << 30);
+  op_case->set_up(bench);
+  const auto run = [&] {
+    bench.run(bench.forward);
+    bench.run(bench.backward);
+  };
+  run();  // makes the primitives
+  while (state.KeepRunning()) run();
+  if (bench.flops > 0) state.counters["FLOP"] = {bench.flops, benchmark::Counter::kIsIterationInvariantRate};
+}
+
+}  // namespace
+}  // namespace trireme::test
+
+int main(int argc, char** argv) {
+  using namespace trireme;
+  set_thread_count(default_thread_count());
+  for (const DType dtype : {DType::kBF16, DType::kF32}) {
+    for (const test::OpCase& op_case : test::op_table()) {
+      if (op_case.kind != test::OpCase::kTimed) continue;
+      const std::string name = std::string(name_of(dtype)) + "/" + op_case.name;
+      benchmark::RegisterBenchmark(name.c_str(), test::time_case, &op_case, dtype)
+          ->Unit(benchmark::kMillisecond)
+          ->UseRealTime();
+    }
+  }
+  benchmark::Initialize(&argc, argv);
+  benchmark::RunSpecifiedBenchmarks();
+}

@@ -1,0 +1,28 @@
+#pragma once
+
+// What this process may use of the machine, which on a cluster or in a container is less than the machine has.
+
+#include <cstdint>
+#include <string>
+
+#include "base/files.h"
+
+namespace trireme {
+
+// Physical cores in the affinity mask, at most the cgroup's CPU quota. `root` stands for "/" in tests.
+int usable_cores(const fs::path& root = "/");
+
+// OMP_NUM_THREADS if set, else a thread per usable core: a core's second hardware thread has no matrix unit to add.
+int default_thread_count();
+
+struct MemoryLimit {
+  int64_t bytes;
+  std::string source;  // "this machine's free memory" or "the cgroup's limit"
+};
+
+// Memory that can still be had without swapping or being killed.
+MemoryLimit available_memory(const fs::path& root = "/");
+
+int64_t peak_resident_bytes();
+
+}  // namespace trireme

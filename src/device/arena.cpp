@@ -1,0 +1,40 @@
+#include "device/arena.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace trireme {
+namespace {
+
+constexpr int64_t kAlignment = 256;  // the most that a vendor library asks for
+
+}  // namespace
+
+std::string_view name_of(Use use) {
+  switch (use) {
+    case Use::kWeights: return "weights";
+    case Use::kGradients: return "gradients";
+    case Use::kOptimizer: return "optimizer";
+    case Use::kActivations: return "activations";
+    case Use::kWorkspace: return "workspace";
+  }
+  return "unknown";
+}
+
+int64_t MemoryUse::total() const { return std::accumulate(bytes.begin(), bytes.end(), int64_t{0}); }
+
+Arena::Arena(Device& device, int64_t capacity)
+    : device_(device), capacity_(std::max(capacity, kAlignment)), base_(device.allocate(capacity_)) {}
+
+Arena::~Arena() { device_.release(base_, capacity_); }
+
+Tensor Arena::take(Use use, DType dtype, int64_t rows, int64_t cols) {
+  const int64_t offset = used_.total();
+  const Tensor tensor{base_ + offset, dtype, Place::kDevice, rows, cols, cols};
+  const int64_t bytes = round_up(tensor.bytes(), kAlignment);
+  expect(bytes <= capacity_ - offset, "the arena is as large as its trace said");
+  used_[use] += bytes;
+  return tensor;
+}
+
+}  // namespace trireme

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+#include "device/device.h"
+
+namespace trireme {
+
+enum class Use { kWeights, kGradients, kOptimizer, kActivations, kWorkspace };
+inline constexpr std::array kUses = {Use::kWeights, Use::kGradients, Use::kOptimizer, Use::kActivations,
+                                     Use::kWorkspace};
+std::string_view name_of(Use use);
+
+struct MemoryUse {
+  std::array<int64_t, kUses.size()> bytes{};
+
+  int64_t& operator[](Use use) { return bytes[static_cast<size_t>(use)]; }
+  int64_t operator[](Use use) const { return bytes[static_cast<size_t>(use)]; }
+  int64_t total() const;
+};
+
+// One allocation, cut into every tensor of a run at start-up. To learn its size, build the same objects on the
+// trace device with kUnlimited and read `used()`.
+class Arena {
+ public:
+  static constexpr int64_t kUnlimited = int64_t{1} << 62;
+
+  Arena(Device& device, int64_t capacity);
+  Arena(const Arena&) = delete;
+  Arena& operator=(const Arena&) = delete;
+  ~Arena();
+
+  // A dense tensor with unspecified contents, which lives as long as the arena.
+  Tensor take(Use use, DType dtype, int64_t rows, int64_t cols);
+
+  Device& device() const { return device_; }
+  const MemoryUse& used() const { return used_; }
+
+ private:
+  Device& device_;
+  int64_t capacity_;
+  uintptr_t base_;
+  MemoryUse used_;
+};
+
+}  // namespace trireme

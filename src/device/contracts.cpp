@@ -1,0 +1,106 @@
+#include "device/ops.h"
+
+namespace trireme {
+namespace {
+
+bool is_float(const Tensor& t) { return t && (t.dtype == DType::kF32 || t.dtype == DType::kBF16); }
+bool is_float(const Tensor& t, int64_t rows, int64_t cols) { return is_float(t) && t.has_shape(rows, cols); }
+bool is(const Tensor& t, DType dtype, int64_t rows, int64_t cols) {
+  return t && t.dtype == dtype && t.has_shape(rows, cols);
+}
+bool alike(const Tensor& t, const Tensor& other) { return is(t, other.dtype, other.rows, other.cols); }
+bool floats_of_one_shape(const Tensor& t, const Tensor& other) {
+  return is_float(other) && is_float(t, other.rows, other.cols);
+}
+
+bool valid(const op::Zero& op) { return static_cast<bool>(op.out); }
+bool valid(const op::Copy& op) { return floats_of_one_shape(op.out, op.in) || alike(op.out, op.in); }
+bool valid(const op::Add& op) { return floats_of_one_shape(op.out, op.a) && floats_of_one_shape(op.out, op.b); }
+
+bool valid(const op::Matmul& op) {
+  const int64_t m = op.out.rows;
+  const int64_t n = op.out.cols;
+  const int64_t k = op.depth();
+  const DType dtype = op.a.dtype;
+  return (op.transpose_a ? is_float(op.a, k, m) : is_float(op.a, m, k)) &&
+         (op.transpose_b ? is(op.b, dtype, n, k) : is(op.b, dtype, k, n)) && (!op.bias || is(op.bias, dtype, 1, n)) &&
+         (is(op.out, DType::kF32, m, n) || (is(op.out, dtype, m, n) && !op.accumulate)) && m > 0 && n > 0 && k > 0;
+}
+
+bool valid(const op::SumRows& op) { return is_float(op.in) && is(op.sum, DType::kF32, 1, op.in.cols); }
+
+bool valid_lookup(const Tensor& rows, const Tensor& table, const Tensor& indices) {
+  return is_float(table) && is_float(rows, indices.cols, table.cols) && is(indices, DType::kI32, 1, rows.rows);
+}
+bool valid(const op::GatherRows& op) { return valid_lookup(op.out, op.table, op.indices); }
+bool valid(const op::ScatterAddRows& op) { return valid_lookup(op.in, op.table, op.indices); }
+
+bool valid(const op::RmsNorm& op) {
+  return floats_of_one_shape(op.out, op.in) && is(op.inverse_rms, DType::kF32, op.in.rows, 1) &&
+         is_float(op.weight, 1, op.in.cols) &&
+         (op.addend ? floats_of_one_shape(op.addend, op.in) && floats_of_one_shape(op.sum, op.in) : !op.sum);
+}
+
+bool valid(const op::RmsNormBackward& op) {
+  return floats_of_one_shape(op.d_in, op.in) && floats_of_one_shape(op.d_out, op.in) &&
+         is(op.inverse_rms, DType::kF32, op.in.rows, 1) && is_float(op.weight, 1, op.in.cols) &&
+         is(op.d_weight, DType::kF32, 1, op.in.cols);
+}
+
+bool valid(const op::Rope& op) {
+  return is_float(op.heads) && is(op.positions, DType::kI32, 1, op.heads.rows) && op.table.dtype == DType::kF32 &&
+         op.table.cols > 0 && op.table.cols % 2 == 0 && op.heads.cols % op.table.cols == 0;
+}
+
+bool valid(const op::Attention& op) {
+  return is_float(op.q) && alike(op.out, op.q) && alike(op.v, op.k) && op.k.dtype == op.q.dtype && op.head_size > 0 &&
+         op.head_size <= op::Attention::kMaxHeadSize && op.k.cols > 0 && op.k.cols % op.head_size == 0 &&
+         op.q.cols % op.k.cols == 0 && is(op.log_sum_exp, DType::kF32, op.q.rows, op.heads()) &&
+         is(op.sample_starts, DType::kI32, 1, op.past() == 0 ? op.sample_starts.cols : 2) && op.past() >= 0;
+}
+
+bool valid(const op::AttentionBackward& op) {
+  const op::Attention& forward = op.forward;
+  return valid(forward) && forward.past() == 0 && alike(op.d_q, forward.q) && alike(op.d_k, forward.k) &&
+         alike(op.d_v, forward.v) && alike(op.d_out, forward.out) &&
+         is(op.scratch, DType::kF32, forward.q.rows, forward.q.cols + forward.heads());
+}
+
+bool valid(const op::SwiGlu& op) { return is_float(op.out) && is_float(op.gate_up, op.out.rows, 2 * op.out.cols); }
+
+bool valid(const op::SwiGluBackward& op) {
+  return valid(op::SwiGlu{op.d_out, op.gate_up}) && floats_of_one_shape(op.d_gate_up, op.gate_up);
+}
+
+bool valid(const op::SummariseLogits& op) {
+  return is_float(op.logits) && op.logits.cols > 0 && is(op.targets, DType::kI32, 1, op.logits.rows) &&
+         is(op.summary, DType::kF32, op.logits.rows, op::SummariseLogits::kColumns);
+}
+
+bool valid(const op::CrossEntropy& op) {
+  return is_float(op.logits) && op.logits.rows > 0 && is(op.targets, DType::kI32, 1, op.logits.rows) &&
+         is(op.summaries, DType::kF32, op.summaries.rows, op::SummariseLogits::kColumns) &&
+         op.summaries.rows % op.logits.rows == 0 && is(op.totals, DType::kF64, 1, op::CrossEntropy::kTotals);
+}
+
+bool valid(const op::SumSquares& op) { return is_float(op.in, 1, op.in.cols) && is(op.total, DType::kF64, 1, 1); }
+
+bool valid(const op::AdamW& op) {
+  return is(op.master, DType::kF32, 1, op.master.cols) && alike(op.mean, op.master) && alike(op.variance, op.master) &&
+         floats_of_one_shape(op.gradient, op.master) && (!op.rounded || floats_of_one_shape(op.rounded, op.master)) &&
+         op.step >= 1;
+}
+
+template <class Typed>
+void check(const Typed& op) {
+  // The function's signature names the op.
+  expect(valid(op), "the op's shapes and dtypes follow device/ops.h", __PRETTY_FUNCTION__);
+}
+
+}  // namespace
+
+void check_contract(const Op& op) {
+  std::visit([](const auto& typed) { check(typed); }, op);
+}
+
+}  // namespace trireme

@@ -1,0 +1,198 @@
+#include "device/cpu/attention.h"
+
+#include <algorithm>
+#include <atomic>
+#include <bit>
+#include <cmath>
+#include <thread>
+
+#include "base/threads.h"
+#include "device/cpu/attention_tiles.h"
+
+namespace trireme::cpu {
+namespace {
+
+// Tiles are padded to multiples of this: few enough shapes to cache, and whole vectors on every machine.
+constexpr int64_t kPadding = 32;
+constexpr int64_t kMostStackedRows = 256;
+constexpr int64_t kForwardKeys = 256;
+constexpr int64_t kBackwardKeys = 128;
+
+struct Tiling {
+  const op::Attention& op;
+  int64_t group = op.heads() / op.key_heads();
+  // A power of two that divides the key tiles, so that a query tile lies on the diagonal of exactly one.
+  int64_t queries =
+      static_cast<int64_t>(std::bit_floor<uint64_t>(std::clamp<int64_t>(kMostStackedRows / group, 1, 64)));
+  float scale = 1 / std::sqrt(static_cast<float>(op.head_size));
+};
+
+// The tokens [first, last) of one sample, one key head, and the tile that starts at token `start`.
+struct Task {
+  int64_t first;
+  int64_t last;
+  int64_t key_head;
+  int64_t start;
+};
+
+// Hands the tiles of `tile_size` tokens out to the threads, in the order of their tokens.
+template <class Body>
+void for_each_task(const op::Attention& op, int64_t tile_size, const Body& body) {
+  const auto* starts = op.sample_starts.row<int32_t>(0);
+  std::atomic<int64_t> next = 0;
+  on_each_thread([&](int thread, int threads) {
+    int64_t mine = next++;
+    int64_t seen = 0;
+    for (int64_t sample = 0; sample + 1 < op.sample_starts.cols; ++sample) {
+      for (int64_t start = starts[sample]; start < starts[sample + 1]; start += tile_size) {
+        for (int64_t key_head = 0; key_head < op.key_heads(); ++key_head) {
+          if (seen++ != mine) continue;
+          body(Task{starts[sample], starts[sample + 1], key_head, start}, thread, threads);
+          mine = next++;
+        }
+      }
+    }
+  });
+}
+
+// One tile of queries against all the keys that it sees.
+void attend(const Tiling& tiling, const Task& task, Multiplier& multiplier, Workspace workspace) {
+  const op::Attention& op = tiling.op;
+  const DType dtype = op.q.dtype;
+  const HeadRange queries{task.start, std::min(tiling.queries, task.last - task.start), task.key_head * tiling.group,
+                          tiling.group};
+  const int64_t rows = round_up(queries.rows(), kPadding);
+  const Tensor q = workspace.take(dtype, rows, op.head_size);
+  const RunningSoftmax running{workspace.take(DType::kF32, 1, rows).row<float>(0),
+                               workspace.take(DType::kF32, 1, rows).row<float>(0),
+                               workspace.take(DType::kF32, rows, op.head_size)};
+  stack_heads(q, op.q, queries);
+
+  const int64_t first_query = op.past() + task.start;  // as a row of k
+  const int64_t key_end = first_query + queries.tokens;
+  for (int64_t key = task.first; key < key_end; key += kForwardKeys) {
+    const HeadRange keys{key, std::min(kForwardKeys, key_end - key), task.key_head, 1};
+    const int64_t cols = round_up(keys.tokens, kPadding);
+    const bool first = key == task.first;
+    Workspace rest = workspace;
+    const Tensor k = rest.take(dtype, cols, op.head_size);
+    const Tensor v = rest.take(dtype, cols, op.head_size);
+    const Tensor weights = rest.take(dtype, rows, cols);
+    const ScoreTile tile{rest.take(DType::kF32, rows, cols), queries, first_query - key, tiling.scale};
+
+    stack_heads(k, op.k, keys);
+    stack_heads(v, op.v, keys);
+    multiplier.run({.out = tile.products, .a = q, .b = k, .transpose_b = true}, rest);
+    advance_softmax(running, weights, tile, first);
+    multiplier.run({.out = running.out, .a = weights, .b = v, .accumulate = !first}, rest);
+  }
+
+  for (int64_t row = 0; row < queries.rows(); ++row) {
+    op.log_sum_exp.row<float>(task.start + row / tiling.group)[queries.first_head + row % tiling.group] =
+        running.max[row] + std::log(running.sum[row]);
+    running.sum[row] = 1 / running.sum[row];
+  }
+  unstack_heads(op.out, running.out, queries, running.sum);
+}
+
+// Several key tiles add to one query tile's gradient. They take turns, first key tile first, which fixes the
+// order of the sum. A turn waits only for tasks that were handed out earlier, so it always comes.
+class Turns {
+ public:
+  explicit Turns(const op::AttentionBackward& op)
+      : counters_(op.scratch.col_range(op.d_q.cols, op.forward.key_heads())) {
+    for (int64_t t = 0; t < counters_.rows; ++t) std::fill_n(counters_.row<int32_t>(t), counters_.cols, 0);
+  }
+
+  template <class Body>
+  void take(int64_t token, int64_t key_head, int64_t turn, const Body& body) {
+    const std::atomic_ref<int32_t> counter(counters_.row<int32_t>(token)[key_head]);
+    while (counter.load(std::memory_order_acquire) != turn && !abandoned_) std::this_thread::yield();
+    body();
+    counter.fetch_add(1, std::memory_order_release);
+  }
+
+  // After a failure, so that no thread waits for the failed one.
+  void abandon() { abandoned_ = true; }
+
+ private:
+  Tensor counters_;
+  std::atomic<bool> abandoned_ = false;
+};
+
+// One tile of keys against all the queries that see it.
+void attend_backward(const op::AttentionBackward& op, const Tiling& tiling, const Task& task, Turns& turns,
+                     Multiplier& multiplier, Workspace workspace) {
+  const op::Attention& forward = op.forward;
+  const DType dtype = forward.q.dtype;
+  const int64_t size = forward.head_size;
+  const HeadRange keys{task.start, std::min(kBackwardKeys, task.last - task.start), task.key_head, 1};
+  const int64_t key_rows = round_up(keys.tokens, kPadding);
+  const Tensor k = workspace.take(dtype, key_rows, size);
+  const Tensor v = workspace.take(dtype, key_rows, size);
+  const Tensor d_k = workspace.take(DType::kF32, key_rows, size);
+  const Tensor d_v = workspace.take(DType::kF32, key_rows, size);
+  stack_heads(k, forward.k, keys);
+  stack_heads(v, forward.v, keys);
+
+  // The last queries come first: they see every key, so their products can start the sums d_k and d_v.
+  const int64_t last_start = task.start + (task.last - 1 - task.start) / tiling.queries * tiling.queries;
+  for (int64_t start = last_start; start >= task.start; start -= tiling.queries) {
+    const HeadRange queries{start, std::min(tiling.queries, task.last - start), task.key_head * tiling.group,
+                            tiling.group};
+    const int64_t rows = round_up(queries.rows(), kPadding);
+    const int64_t cols = std::min(key_rows, round_up(start + queries.tokens - task.start, kPadding));
+    const bool accumulate = start != last_start;
+    Workspace rest = workspace;
+    const Tensor q = rest.take(dtype, rows, size);
+    const Tensor d_q = rest.take(DType::kF32, rows, size);
+    const ScoreTile tile{rest.take(DType::kF32, rows, cols), queries, start - task.start, tiling.scale};
+    const SoftmaxGradient softmax{.weights = rest.take(dtype, rows, cols),
+                                  .d_products = rest.take(dtype, rows, cols),
+                                  .d_weights = rest.take(DType::kF32, rows, cols),
+                                  .log_sum_exp = forward.log_sum_exp,
+                                  .out = forward.out,
+                                  .d_out = rest.take(dtype, rows, size)};
+
+    stack_heads(q, forward.q, queries);
+    stack_heads(softmax.d_out, op.d_out, queries);
+    multiplier.run({.out = tile.products, .a = q, .b = k.first_rows(cols), .transpose_b = true}, rest);
+    multiplier.run({.out = softmax.d_weights, .a = softmax.d_out, .b = v.first_rows(cols), .transpose_b = true}, rest);
+    differentiate_softmax(softmax, tile);
+    multiplier.run({d_v.first_rows(cols), softmax.weights, softmax.d_out, true, false, accumulate}, rest);
+    multiplier.run({d_k.first_rows(cols), softmax.d_products, q, true, false, accumulate}, rest);
+    multiplier.run({.out = d_q, .a = softmax.d_products, .b = k.first_rows(cols)}, rest);
+
+    const int64_t turn = (task.start - task.first) / kBackwardKeys;
+    const bool last_turn = start < task.start + kBackwardKeys;
+    turns.take(start, task.key_head, turn, [&] {
+      unstack_heads(last_turn ? op.d_q : op.scratch, d_q, queries, nullptr, turn > 0 ? op.scratch : Tensor{});
+    });
+  }
+  unstack_heads(op.d_k, d_k, keys);
+  unstack_heads(op.d_v, d_v, keys);
+}
+
+}  // namespace
+
+void run(const op::Attention& op, std::span<Multiplier> per_thread, Workspace workspace) {
+  const Tiling tiling{op};
+  for_each_task(op, tiling.queries, [&](const Task& task, int thread, int threads) {
+    attend(tiling, task, per_thread[thread], workspace.part(thread, threads));
+  });
+}
+
+void run(const op::AttentionBackward& op, std::span<Multiplier> per_thread, Workspace workspace) {
+  const Tiling tiling{op.forward};
+  Turns turns(op);
+  for_each_task(op.forward, kBackwardKeys, [&](const Task& task, int thread, int threads) {
+    try {
+      attend_backward(op, tiling, task, turns, per_thread[thread], workspace.part(thread, threads));
+    } catch (...) {
+      turns.abandon();
+      throw;
+    }
+  });
+}
+
+}  // namespace trireme::cpu

@@ -1,0 +1,60 @@
+#pragma once
+
+// The vector work that attention does on one tile between its matrix products, on the calling thread.
+
+#include <cstdint>
+
+#include "base/tensor.h"
+
+namespace trireme::cpu {
+
+// A run of tokens and of their heads inside a [T, heads * size] tensor. In a tile they are stacked: row r is token
+// r / heads and head r % heads, so that query heads that share a key head share its products too.
+struct HeadRange {
+  int64_t first_token;
+  int64_t tokens;
+  int64_t first_head;
+  int64_t heads;
+
+  int64_t rows() const { return tokens * heads; }
+};
+
+// The scores of a stack of queries against a run of keys, whose first is `lead` positions before the first query.
+struct ScoreTile {
+  Tensor products;  // [rows, keys] fp32, not yet scaled; both sizes padded, `keys` to whole vectors
+  HeadRange queries;
+  int64_t lead;
+  float scale;
+};
+
+// Copies the range into `tile`, and zeros the tile's other rows.
+void stack_heads(const Tensor& tile, const Tensor& from, const HeadRange& range);
+
+// Writes the tile's rows to the range, each times its entry of `factors` and plus its place in `addend` if given.
+void unstack_heads(const Tensor& to, const Tensor& tile, const HeadRange& range, const float* factors = nullptr,
+                   const Tensor& addend = {});
+
+// Softmax over keys that arrive a tile at a time. Per stacked row: the largest scaled score so far, and the sum
+// of exponentials and weighted sum of values relative to it.
+struct RunningSoftmax {
+  float* max;
+  float* sum;
+  Tensor out;  // [rows, D] fp32
+};
+
+// Takes in one tile: writes its unnormalised `weights`, and rescales the running values to the new maximum.
+// For the `first` tile they are not read.
+void advance_softmax(const RunningSoftmax& running, const Tensor& weights, const ScoreTile& tile, bool first);
+
+struct SoftmaxGradient {
+  Tensor weights;      // [rows, keys], written
+  Tensor d_products;   // [rows, keys], written
+  Tensor d_weights;    // [rows, keys] fp32
+  Tensor log_sum_exp;  // [T, H] fp32
+  Tensor out;          // [T, H * D]
+  Tensor d_out;        // [rows, D], stacked
+};
+
+void differentiate_softmax(const SoftmaxGradient& gradient, const ScoreTile& tile);
+
+}  // namespace trireme::cpu

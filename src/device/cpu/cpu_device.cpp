@@ -1,0 +1,58 @@
+#include "device/cpu/cpu_device.h"
+
+#include <fmt/format.h>
+
+#include <vector>
+
+#include "base/threads.h"
+#include "base/wording.h"
+#include "device/cpu/attention.h"
+#include "device/cpu/kernels.h"
+#include "device/cpu/matmul.h"
+#include "device/host_device.h"
+
+namespace trireme {
+namespace {
+
+constexpr int64_t kWorkspacePerThread = int64_t{4} << 20;
+
+class CpuDevice final : public HostDevice {
+ public:
+  CpuDevice() : per_thread_(threads_), workspace_address_(HostDevice::allocate(workspace_bytes())) {}
+  ~CpuDevice() override { HostDevice::release(workspace_address_, workspace_bytes()); }
+
+  DeviceInfo info() const override {
+    const char* units = cpu::bf16_matrix_units();
+    return {.description = fmt::format("cpu ({}, {} vectors, {})", count_of(threads_, "thread"),
+                                       cpu::vector_instructions(), units != nullptr ? units : "no bf16 units"),
+            .fast_bf16 = units != nullptr,
+            .workspace_bytes = workspace_bytes()};
+  }
+
+ private:
+  int64_t workspace_bytes() const { return threads_ * kWorkspacePerThread; }
+  cpu::Workspace workspace() const { return {workspace_address_, workspace_bytes()}; }
+
+  void launch(const Op& op) override {
+    expect(thread_count() == threads_, "the thread count is that of when the device was made");
+    std::visit([this](const auto& typed) { compute(typed); }, op);
+  }
+
+  void compute(const op::Matmul& op) { team_.run(op, workspace()); }
+  void compute(const op::Attention& op) { cpu::run(op, per_thread_, workspace()); }
+  void compute(const op::AttentionBackward& op) { cpu::run(op, per_thread_, workspace()); }
+  void compute(const op::RmsNormBackward& op) { cpu::run(op, workspace()); }
+  void compute(const op::SumSquares& op) { cpu::run(op, workspace()); }
+  void compute(const auto& op) { cpu::run(op); }
+
+  int threads_ = thread_count();
+  cpu::Multiplier team_;
+  std::vector<cpu::Multiplier> per_thread_;
+  uintptr_t workspace_address_;
+};
+
+}  // namespace
+
+std::unique_ptr<Device> make_cpu_device() { return std::make_unique<CpuDevice>(); }
+
+}  // namespace trireme

@@ -1,0 +1,30 @@
+#pragma once
+
+// The ops that are vector kernels. Each is compiled for several instruction sets and chosen when first called.
+// Sums are taken in an order fixed by the shapes and the thread count, so a run repeats bit for bit.
+
+#include "device/cpu/workspace.h"
+#include "device/ops.h"
+
+namespace trireme::cpu {
+
+void run(const op::Zero& op);
+void run(const op::Copy& op);
+void run(const op::Add& op);
+void run(const op::SumRows& op);
+void run(const op::GatherRows& op);
+void run(const op::ScatterAddRows& op);
+void run(const op::RmsNorm& op);
+void run(const op::RmsNormBackward& op, Workspace workspace);
+void run(const op::Rope& op);
+void run(const op::SwiGlu& op);
+void run(const op::SwiGluBackward& op);
+void run(const op::SummariseLogits& op);
+void run(const op::CrossEntropy& op);
+void run(const op::SumSquares& op, Workspace workspace);
+void run(const op::AdamW& op);
+
+// The instruction set that the kernels use on this machine: "AVX3", "AVX2", "NEON".
+const char* vector_instructions();
+
+}  // namespace trireme::cpu

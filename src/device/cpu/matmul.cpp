@@ -1,0 +1,204 @@
+#include "device/cpu/matmul.h"
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <oneapi/dnnl/dnnl.hpp>
+
+#include "base/threads.h"
+#include "device/cpu/kernels.h"
+
+namespace trireme::cpu {
+namespace {
+
+// The rows [row, row + rows), columns [col, col + cols) and depth [deep, deep + depth) of a product.
+op::Matmul block_of(const op::Matmul& op, int64_t row, int64_t rows, int64_t col, int64_t cols, int64_t deep,
+                    int64_t depth) {
+  op::Matmul block = op;
+  block.out = op.out.row_range(row, rows).col_range(col, cols);
+  block.a = op.transpose_a ? op.a.row_range(deep, depth).col_range(row, rows)
+                           : op.a.row_range(row, rows).col_range(deep, depth);
+  block.b = op.transpose_b ? op.b.row_range(col, cols).col_range(deep, depth)
+                           : op.b.row_range(deep, depth).col_range(col, cols);
+  block.bias = op.bias && deep == 0 ? op.bias.col_range(col, cols) : Tensor{};
+  block.accumulate = op.accumulate || deep > 0;
+  return block;
+}
+
+// The size of equal blocks, in multiples of 64, that cut `size` into as few as `most` allows.
+int64_t even_block(int64_t size, int64_t most) { return round_up(divide_up(size, divide_up(size, most)), 64); }
+
+const dnnl::engine& engine() {
+  static const dnnl::engine instance(dnnl::engine::kind::cpu, 0);
+  return instance;
+}
+
+dnnl::memory::desc describe(const Tensor& t, bool transposed = false) {
+  using Dims = dnnl::memory::dims;
+  const auto type = t.dtype == DType::kBF16 ? dnnl::memory::data_type::bf16 : dnnl::memory::data_type::f32;
+  return transposed ? dnnl::memory::desc(Dims{t.cols, t.rows}, type, Dims{1, t.stride})
+                    : dnnl::memory::desc(Dims{t.rows, t.cols}, type, Dims{t.stride, 1});
+}
+
+// Empty if oneDNN has no such product on this machine.
+dnnl::matmul::primitive_desc describe(const op::Matmul& op) {
+  dnnl::primitive_attr attributes;
+  attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
+  if (op.accumulate) {
+    dnnl::post_ops sum;
+    sum.append_sum();
+    attributes.set_post_ops(sum);
+  }
+  const auto a = describe(op.a, op.transpose_a);
+  const auto b = describe(op.b, op.transpose_b);
+  const auto bias = op.bias ? describe(op.bias.flat()) : dnnl::memory::desc();
+#if DNNL_VERSION_MAJOR < 3
+  return {dnnl::matmul::desc(a, b, bias, describe(op.out)), attributes, engine(), /*allow_empty=*/true};
+#else
+  return {engine(), a, b, bias, describe(op.out), attributes, /*allow_empty=*/true};
+#endif
+}
+
+class Primitive {
+ public:
+  explicit Primitive(const dnnl::matmul::primitive_desc& description)
+      : matmul_(description), scratch_bytes_(static_cast<int64_t>(description.scratchpad_desc().get_size())) {
+    const std::array layouts = {description.dst_desc(), description.src_desc(), description.weights_desc(),
+                                description.scratchpad_desc(), description.bias_desc()};
+    for (size_t i = 0; i < layouts.size(); ++i) memories_[i] = dnnl::memory(layouts[i], engine(), DNNL_MEMORY_NONE);
+  }
+
+  int64_t scratch_bytes() const { return scratch_bytes_; }
+
+  void execute(const dnnl::stream& stream, const op::Matmul& op, void* scratch) const {
+    constexpr std::array kRoles = {DNNL_ARG_DST, DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_SCRATCHPAD, DNNL_ARG_BIAS};
+    const std::array<void*, kRoles.size()> data = {op.out.row(0), op.a.row(0), op.b.row(0), scratch, op.bias.row(0)};
+    std::array<dnnl_exec_arg_t, kRoles.size()> arguments{};
+    const int count = op.bias ? 5 : 4;
+    for (int i = 0; i < count; ++i) {
+      memories_[i].set_data_handle(data[i]);
+      arguments[i] = {kRoles[i], memories_[i].get()};
+    }
+    // The C call, because the C++ one builds a vector each time.
+    expect(dnnl_primitive_execute(matmul_.get(), stream.get(), count, arguments.data()) == dnnl_success,
+           "oneDNN runs a product that it accepted");
+  }
+
+ private:
+  dnnl::matmul matmul_;
+  int64_t scratch_bytes_;
+  std::array<dnnl::memory, 5> memories_;
+};
+
+bool onednn_multiplies_bf16() {
+  static const bool supported = [] {
+    const Tensor square{.dtype = DType::kBF16, .rows = 64, .cols = 64, .stride = 64};
+    const auto description = describe(op::Matmul{.out = square, .a = square, .b = square});
+    return description && !std::string_view(description.impl_info_str()).starts_with("ref");
+  }();
+  return supported;
+}
+
+}  // namespace
+
+struct Multiplier::Primitives {
+  using Key = std::array<int64_t, 7>;
+
+  dnnl::stream stream{engine()};
+  std::map<Key, Primitive> by_shape;
+
+  const Primitive& get(const op::Matmul& op) {
+    int64_t flags = 0;
+    for (const bool flag : {op.transpose_a, op.transpose_b, op.accumulate, static_cast<bool>(op.bias),
+                            op.a.dtype == DType::kBF16, op.out.dtype == DType::kBF16}) {
+      flags = 2 * flags + (flag ? 1 : 0);
+    }
+    const Key key = {flags, op.out.rows, op.out.cols, op.depth(), op.a.stride, op.b.stride, op.out.stride};
+    auto found = by_shape.find(key);
+    if (found == by_shape.end()) {
+      const auto description = describe(op);
+      expect(static_cast<bool>(description), "oneDNN has this product");
+      found = by_shape.emplace(key, Primitive(description)).first;
+    }
+    return found->second;
+  }
+};
+
+Multiplier::Multiplier() : primitives_(std::make_unique<Primitives>()) {}
+Multiplier::Multiplier(Multiplier&&) noexcept = default;
+Multiplier::~Multiplier() = default;
+
+void Multiplier::run(const op::Matmul& op, Workspace workspace) {
+  if (op.a.dtype == DType::kBF16 && !onednn_multiplies_bf16()) return run_widened(op, workspace);
+
+  // oneDNN blocks for the first two cache levels only; past these sizes it streams an operand from memory.
+  const int64_t most_rows = std::max<int64_t>(2048, 256 * int64_t{thread_count()});
+  const int64_t most_depth = op.out.dtype == DType::kF32 ? 4096 : op.depth();
+  run_in_blocks(op, most_rows, most_depth, workspace);
+}
+
+void Multiplier::run_in_blocks(const op::Matmul& op, int64_t most_rows, int64_t most_depth, Workspace workspace) {
+  const int64_t rows = even_block(op.out.rows, most_rows);
+  const int64_t depth = even_block(op.depth(), most_depth);
+  for (int64_t row = 0; row < op.out.rows; row += rows) {
+    for (int64_t deep = 0; deep < op.depth(); deep += depth) {
+      const op::Matmul block = block_of(op, row, std::min(rows, op.out.rows - row), 0, op.out.cols, deep,
+                                        std::min(depth, op.depth() - deep));
+      const Primitive& primitive = primitives_->get(block);
+      if (primitive.scratch_bytes() <= workspace.bytes()) {
+        primitive.execute(primitives_->stream, block, workspace.data());
+      } else if (block.out.rows > 64) {
+        run_in_blocks(block, block.out.rows / 2, most_depth, workspace);
+      } else {
+        run_widened(block, workspace);
+      }
+    }
+  }
+}
+
+// The slow way, which always works: small blocks, copied as fp32. That is exact, so the arithmetic is unchanged.
+void Multiplier::run_widened(const op::Matmul& op, Workspace workspace) {
+  constexpr int64_t kSide = 256;
+  const auto widen = [](const Tensor& t, Workspace& from) {
+    const Tensor wide = from.take(DType::kF32, t.rows, t.cols);
+    cpu::run(op::Copy{wide, t});
+    return wide;
+  };
+  for (int64_t row = 0; row < op.out.rows; row += kSide) {
+    for (int64_t col = 0; col < op.out.cols; col += kSide) {
+      const int64_t rows = std::min(kSide, op.out.rows - row);
+      const int64_t cols = std::min(kSide, op.out.cols - col);
+      const Tensor out = op.out.row_range(row, rows).col_range(col, cols);
+      Workspace after_sum = workspace;
+      const Tensor sum = op.accumulate ? widen(out, after_sum) : after_sum.take(DType::kF32, rows, cols);
+      for (int64_t deep = 0; deep < op.depth(); deep += kSide) {
+        Workspace rest = after_sum;
+        op::Matmul block = block_of(op, row, rows, col, cols, deep, std::min(kSide, op.depth() - deep));
+        block.out = sum;
+        block.a = widen(block.a, rest);
+        block.b = widen(block.b, rest);
+        if (block.bias) block.bias = widen(block.bias, rest);
+        const Primitive& primitive = primitives_->get(block);
+        expect(primitive.scratch_bytes() <= rest.bytes(), "a small product fits the CPU's workspace");
+        primitive.execute(primitives_->stream, block, rest.data());
+      }
+      cpu::run(op::Copy{out, sum});
+    }
+  }
+}
+
+const char* bf16_matrix_units() {
+#ifdef __x86_64__
+  // Each instruction set's value holds the bits of those that it includes.
+  const auto has = [](dnnl::cpu_isa wanted) {
+    const auto bits = static_cast<unsigned>(wanted);
+    return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & bits) == bits;
+  };
+  if (has(dnnl::cpu_isa::avx512_core_amx)) return "AMX";
+  return has(dnnl::cpu_isa::avx512_core_bf16) ? "AVX-512 BF16" : nullptr;
+#else
+  return onednn_multiplies_bf16() ? "bf16 units" : nullptr;
+#endif
+}
+
+}  // namespace trireme::cpu

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <memory>
+
+#include "device/cpu/workspace.h"
+#include "device/ops.h"
+
+namespace trireme::cpu {
+
+// Matrix products through oneDNN. It keeps the primitive of each shape that it has met, made for the thread count
+// of that first call, so one Multiplier serves either the whole team or one thread inside it.
+class Multiplier {
+ public:
+  Multiplier();
+  Multiplier(Multiplier&&) noexcept;
+  ~Multiplier();
+
+  void run(const op::Matmul& op, Workspace workspace);
+
+ private:
+  struct Primitives;
+
+  void run_in_blocks(const op::Matmul& op, int64_t most_rows, int64_t most_depth, Workspace workspace);
+  void run_widened(const op::Matmul& op, Workspace workspace);
+
+  std::unique_ptr<Primitives> primitives_;
+};
+
+// The units that multiply bf16 faster than fp32 here ("AMX", "AVX-512 BF16"), or nullptr.
+const char* bf16_matrix_units();
+
+}  // namespace trireme::cpu

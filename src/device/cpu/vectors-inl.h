@@ -1,0 +1,128 @@
+// What the vector kernels share. Highway includes this once per instruction set, hence the toggling guard.
+#if defined(TRIREME_DEVICE_CPU_VECTORS_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef TRIREME_DEVICE_CPU_VECTORS_INL_H
+#undef TRIREME_DEVICE_CPU_VECTORS_INL_H
+#else
+#define TRIREME_DEVICE_CPU_VECTORS_INL_H
+#endif
+
+#include <hwy/highway.h>
+
+#include <cstdint>
+#include <cstring>
+#include <limits>
+
+#include "base/tensor.h"
+
+// Marks a lambda that holds vector code.
+#undef TRIREME_VECTOR
+#define TRIREME_VECTOR HWY_ATTR __attribute__((always_inline))
+
+HWY_BEFORE_NAMESPACE();
+namespace trireme::cpu::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+using Floats = hn::ScalableTag<float>;
+using Words = hn::RebindToUnsigned<Floats>;
+using HalfWords = hn::Rebind<uint16_t, Floats>;
+using Vector = hn::Vec<Floats>;
+
+inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
+
+HWY_INLINE int64_t lanes() { return static_cast<int64_t>(hn::Lanes(Floats())); }
+HWY_INLINE Vector splat(float value) { return hn::Set(Floats(), value); }
+HWY_INLINE float sum_of(Vector v) { return hn::GetLane(hn::SumOfLanes(Floats(), v)); }
+HWY_INLINE float max_of(Vector v) { return hn::GetLane(hn::MaxOfLanes(Floats(), v)); }
+
+// One vector's worth of a row, or what is left at its end.
+struct Chunk {
+  int64_t offset;
+  int64_t count;
+  bool whole;
+};
+
+// `body` is inlined twice, so the main loop holds no trace of the remainder.
+template <class Body>
+HWY_INLINE void for_chunks(int64_t first, int64_t last, const Body& body) {
+  int64_t offset = first;
+  for (; offset + lanes() <= last; offset += lanes()) body(Chunk{offset, lanes(), true});
+  if (offset < last) body(Chunk{offset, last - offset, false});
+}
+
+// `v` with `fill` in the lanes from `count` on.
+HWY_INLINE Vector keep_first(int64_t count, Vector v, float fill) {
+  return hn::IfThenElse(hn::FirstN(Floats(), count), v, splat(fill));
+}
+HWY_INLINE Vector pad(Chunk chunk, Vector v, float fill) { return chunk.whole ? v : keep_first(chunk.count, v, fill); }
+
+// A row of fp32 or bf16, loaded and stored as fp32. The dtype is a branch, not a template parameter: it is
+// always predicted, and a kernel with five tensors would otherwise be compiled 32 times.
+class Row {
+ public:
+  HWY_INLINE Row(const Tensor& tensor, int64_t row, int64_t first_col = 0)
+      : data_(tensor.row(row) + first_col * size_of(tensor.dtype)), bf16_(tensor.dtype == DType::kBF16) {}
+
+  // Lanes past the chunk's end are zero.
+  HWY_INLINE Vector load(Chunk chunk) const {
+    if (chunk.whole) return load_from(data_, chunk.offset);
+    HWY_ALIGN float padded[hn::MaxLanes(Floats())] = {};
+    std::memcpy(padded, data_ + chunk.offset * element_bytes(), chunk.count * element_bytes());
+    return load_from(padded, 0);
+  }
+
+  HWY_INLINE void store(Chunk chunk, Vector v) const {
+    if (chunk.whole) return store_to(data_, chunk.offset, v);
+    HWY_ALIGN float padded[hn::MaxLanes(Floats())];
+    store_to(padded, 0, v);
+    std::memcpy(data_ + chunk.offset * element_bytes(), padded, chunk.count * element_bytes());
+  }
+
+  HWY_INLINE void add(Chunk chunk, Vector v) const { store(chunk, hn::Add(load(chunk), v)); }
+
+  HWY_INLINE float get(int64_t col) const { return hn::GetLane(load({col, 1, false})); }
+  HWY_INLINE void set(int64_t col, float value) const { store({col, 1, false}, splat(value)); }
+
+ private:
+  HWY_INLINE int64_t element_bytes() const { return bf16_ ? 2 : 4; }
+
+  HWY_INLINE Vector load_from(const void* data, int64_t offset) const {
+    if (!bf16_) return hn::LoadU(Floats(), static_cast<const float*>(data) + offset);
+    const auto halves = hn::LoadU(HalfWords(), static_cast<const uint16_t*>(data) + offset);
+    return hn::BitCast(Floats(), hn::ShiftLeft<16>(hn::PromoteTo(Words(), halves)));
+  }
+
+  // Rounds as BFloat16::from does; Highway 1.0's own conversion truncates.
+  HWY_INLINE void store_to(void* data, int64_t offset, Vector v) const {
+    if (!bf16_) return hn::StoreU(v, Floats(), static_cast<float*>(data) + offset);
+    const auto bits = hn::BitCast(Words(), v);
+    const auto odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(Words(), 1));
+    const auto rounded = hn::ShiftRight<16>(hn::Add(hn::Add(bits, hn::Set(Words(), 0x7fff)), odd));
+    const auto kept = hn::IfThenElse(hn::RebindMask(Words(), hn::IsNaN(v)), hn::Set(Words(), 0x7fc0), rounded);
+    hn::StoreU(hn::TruncateTo(HalfWords(), kept), HalfWords(), static_cast<uint16_t*>(data) + offset);
+  }
+
+  std::byte* data_;
+  bool bf16_;
+};
+
+// e^x for x <= 80, within 3e-7. Unlike Highway's Exp it keeps NaN, which the trainer must see, and gives 0 below
+// e^-60, so that no later product meets a subnormal.
+HWY_INLINE Vector exp_of(Vector x) {
+  // Adding 1.5 * 2^23 leaves the nearest integer to x / ln 2 in the low bits.
+  const Vector shifted = hn::MulAdd(x, splat(1.44269504F), splat(0x1.8p23F));
+  const Vector power = hn::Sub(shifted, splat(0x1.8p23F));
+  const Vector rest = hn::MulAdd(power, splat(2.12194440e-4F), hn::MulAdd(power, splat(-0.693359375F), x));
+  Vector series = hn::MulAdd(rest, splat(8.29031e-3F), splat(4.189793e-2F));
+  series = hn::MulAdd(rest, series, splat(1.6667636e-1F));
+  series = hn::MulAdd(rest, series, splat(4.999915e-1F));
+  series = hn::MulAdd(rest, series, splat(9.999997e-1F));
+  series = hn::MulAdd(rest, series, splat(1.0F));
+  const auto exponent = hn::ShiftLeft<23>(hn::Add(hn::BitCast(Words(), shifted), hn::Set(Words(), 127)));
+  return hn::IfThenZeroElse(hn::Lt(x, splat(-60.0F)), hn::Mul(series, hn::BitCast(Floats(), exponent)));
+}
+
+}  // namespace trireme::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,302 @@
+#include "device/reference/reference_ops.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <limits>
+
+namespace trireme::reference {
+namespace {
+
+using Summary = op::SummariseLogits;
+
+double get(const Tensor& t, int64_t row, int64_t col) {
+  if (t.dtype == DType::kF64) return t.row<double>(row)[col];
+  return t.dtype == DType::kBF16 ? t.row<BFloat16>(row)[col].to_float() : t.row<float>(row)[col];
+}
+
+void set(const Tensor& t, int64_t row, int64_t col, double value) {
+  if (t.dtype == DType::kF64) {
+    t.row<double>(row)[col] = value;
+  } else if (t.dtype == DType::kBF16) {
+    t.row<BFloat16>(row)[col] = BFloat16::from(static_cast<float>(value));
+  } else {
+    t.row<float>(row)[col] = static_cast<float>(value);
+  }
+}
+
+void add(const Tensor& t, int64_t row, int64_t col, double value) { set(t, row, col, get(t, row, col) + value); }
+int64_t index_at(const Tensor& t, int64_t i) { return t.row<int32_t>(0)[i]; }
+
+template <class Term>
+double sum_over(int64_t first, int64_t last, Term term) {
+  double sum = 0;
+  for (int64_t i = first; i < last; ++i) sum += term(i);
+  return sum;
+}
+
+template <class Body>
+void for_each_element(const Tensor& t, Body body) {
+  for (int64_t row = 0; row < t.rows; ++row) {
+    for (int64_t col = 0; col < t.cols; ++col) body(row, col);
+  }
+}
+
+void run(const op::Zero& op) {
+  for (int64_t row = 0; row < op.out.rows; ++row) std::memset(op.out.row(row), 0, op.out.cols * size_of(op.out.dtype));
+}
+
+void run(const op::Copy& op) {
+  for (int64_t row = 0; row < op.out.rows; ++row) {
+    convert_on_host(op.out.row(row), op.out.dtype, op.in.row(row), op.in.dtype, op.in.cols);
+  }
+}
+
+void run(const op::Add& op) {
+  for_each_element(op.out, [&](int64_t r, int64_t c) { set(op.out, r, c, get(op.a, r, c) + get(op.b, r, c)); });
+}
+
+void run(const op::Matmul& op) {
+  for_each_element(op.out, [&](int64_t m, int64_t n) {
+    const double product = sum_over(0, op.depth(), [&](int64_t k) {
+      return (op.transpose_a ? get(op.a, k, m) : get(op.a, m, k)) *
+             (op.transpose_b ? get(op.b, n, k) : get(op.b, k, n));
+    });
+    set(op.out, m, n, product + (op.bias ? get(op.bias, 0, n) : 0) + (op.accumulate ? get(op.out, m, n) : 0));
+  });
+}
+
+void run(const op::SumRows& op) {
+  for (int64_t c = 0; c < op.in.cols; ++c) {
+    add(op.sum, 0, c, sum_over(0, op.in.rows, [&](int64_t r) { return get(op.in, r, c); }));
+  }
+}
+
+void run(const op::GatherRows& op) {
+  for_each_element(op.out, [&](int64_t r, int64_t c) {
+    const int64_t row = index_at(op.indices, r) - op.first_index;
+    set(op.out, r, c, row >= 0 && row < op.table.rows ? get(op.table, row, c) : 0);
+  });
+}
+
+void run(const op::ScatterAddRows& op) {
+  for_each_element(op.in, [&](int64_t r, int64_t c) {
+    const int64_t row = index_at(op.indices, r) - op.first_index;
+    if (row >= 0 && row < op.table.rows && index_at(op.indices, r) != op.skipped_index) {
+      add(op.table, row, c, get(op.in, r, c));
+    }
+  });
+}
+
+void run(const op::RmsNorm& op) {
+  if (op.addend) run(op::Add{op.sum, op.in, op.addend});
+  const Tensor& x = op.addend ? op.sum : op.in;
+  for (int64_t t = 0; t < x.rows; ++t) {
+    const double squares = sum_over(0, x.cols, [&](int64_t c) { return get(x, t, c) * get(x, t, c); });
+    const double inverse_rms = 1 / std::sqrt(squares / static_cast<double>(x.cols) + op.epsilon);
+    set(op.inverse_rms, t, 0, inverse_rms);
+    for (int64_t c = 0; c < x.cols; ++c) set(op.out, t, c, get(op.weight, 0, c) * get(x, t, c) * inverse_rms);
+  }
+}
+
+void run(const op::RmsNormBackward& op) {
+  const auto normed = [&](int64_t t, int64_t c) { return get(op.in, t, c) * get(op.inverse_rms, t, 0); };
+  const auto d_normed = [&](int64_t t, int64_t c) { return get(op.d_out, t, c) * get(op.weight, 0, c); };
+  for (int64_t t = 0; t < op.in.rows; ++t) {
+    const double along = sum_over(0, op.in.cols, [&](int64_t c) { return d_normed(t, c) * normed(t, c); }) /
+                         static_cast<double>(op.in.cols);
+    for (int64_t c = 0; c < op.in.cols; ++c) {
+      add(op.d_in, t, c, (d_normed(t, c) - normed(t, c) * along) * get(op.inverse_rms, t, 0));
+    }
+  }
+  for (int64_t c = 0; c < op.in.cols; ++c) {
+    add(op.d_weight, 0, c, sum_over(0, op.in.rows, [&](int64_t t) { return get(op.d_out, t, c) * normed(t, c); }));
+  }
+}
+
+void run(const op::Rope& op) {
+  const int64_t half = op.table.cols / 2;
+  for_each_element(op.heads, [&](int64_t t, int64_t c) {
+    const int64_t pair = c % op.table.cols;
+    if (pair >= half) return;
+    const double cosine = get(op.table, index_at(op.positions, t), pair);
+    const double sine = get(op.table, index_at(op.positions, t), half + pair) * (op.backward ? -1 : 1);
+    const double x = get(op.heads, t, c);
+    const double y = get(op.heads, t, c + half);
+    set(op.heads, t, c, x * cosine - y * sine);
+    set(op.heads, t, c + half, y * cosine + x * sine);
+  });
+}
+
+// One attention op, seen by query row t, key row s and query head h.
+struct Scores {
+  const op::Attention& op;
+  int64_t size = op.head_size;
+  int64_t group = op.heads() / op.key_heads();
+  double scale = 1 / std::sqrt(static_cast<double>(size));
+
+  double dot(const Tensor& by_query, const Tensor& by_key, int64_t t, int64_t s, int64_t h) const {
+    return sum_over(0, size,
+                    [&](int64_t i) { return get(by_query, t, h * size + i) * get(by_key, s, h / group * size + i); });
+  }
+  double score(int64_t t, int64_t s, int64_t h) const { return dot(op.q, op.k, t, s, h) * scale; }
+  double weight(int64_t t, int64_t s, int64_t h) const { return std::exp(score(t, s, h) - get(op.log_sum_exp, t, h)); }
+
+  // Calls body(row, head, first row of its sample, end of its sample) for `heads` heads.
+  template <class Body>
+  void for_each_head(int64_t heads, Body body) const {
+    for (int64_t sample = 0; sample + 1 < op.sample_starts.cols; ++sample) {
+      const int64_t first = index_at(op.sample_starts, sample);
+      const int64_t last = index_at(op.sample_starts, sample + 1);
+      for (int64_t i = first * heads; i < last * heads; ++i) body(i / heads, i % heads, first, last);
+    }
+  }
+};
+
+// Sums multiples of heads in double precision, so that the result is rounded once.
+class HeadSum {
+ public:
+  explicit HeadSum(int64_t size) : size_(size) {}
+
+  void add(double factor, const Tensor& from, int64_t row, int64_t head) {
+    for (int64_t i = 0; i < size_; ++i) sum_[i] += factor * get(from, row, head * size_ + i);
+  }
+  void store(const Tensor& to, int64_t row, int64_t head) const {
+    for (int64_t i = 0; i < size_; ++i) set(to, row, head * size_ + i, sum_[i]);
+  }
+
+ private:
+  int64_t size_;
+  double sum_[op::Attention::kMaxHeadSize] = {};
+};
+
+void run(const op::Attention& op) {
+  const Scores scores{op};
+  scores.for_each_head(op.heads(), [&](int64_t t, int64_t h, int64_t first, int64_t /*last*/) {
+    const int64_t end = op.past() + t + 1;
+    double max = -std::numeric_limits<double>::infinity();
+    for (int64_t s = first; s < end; ++s) max = std::max(max, scores.score(t, s, h));
+    const double sum = sum_over(first, end, [&](int64_t s) { return std::exp(scores.score(t, s, h) - max); });
+    set(op.log_sum_exp, t, h, max + std::log(sum));
+    HeadSum out(op.head_size);
+    for (int64_t s = first; s < end; ++s)
+      out.add(std::exp(scores.score(t, s, h) - max) / sum, op.v, s, h / scores.group);
+    out.store(op.out, t, h);
+  });
+}
+
+void run(const op::AttentionBackward& op) {
+  const op::Attention& forward = op.forward;
+  const Scores scores{forward};
+  const auto d_product = [&](int64_t t, int64_t s, int64_t h) {
+    const double expected = sum_over(h * scores.size, (h + 1) * scores.size,
+                                     [&](int64_t c) { return get(op.d_out, t, c) * get(forward.out, t, c); });
+    return scores.weight(t, s, h) * (scores.dot(op.d_out, forward.v, t, s, h) - expected) * scores.scale;
+  };
+  scores.for_each_head(forward.heads(), [&](int64_t t, int64_t h, int64_t first, int64_t /*last*/) {
+    HeadSum d_q(scores.size);
+    for (int64_t s = first; s <= t; ++s) d_q.add(d_product(t, s, h), forward.k, s, h / scores.group);
+    d_q.store(op.d_q, t, h);
+  });
+  scores.for_each_head(forward.key_heads(), [&](int64_t s, int64_t key_head, int64_t /*first*/, int64_t last) {
+    HeadSum d_k(scores.size);
+    HeadSum d_v(scores.size);
+    for (int64_t t = s; t < last; ++t) {
+      for (int64_t h = key_head * scores.group; h < (key_head + 1) * scores.group; ++h) {
+        d_k.add(d_product(t, s, h), forward.q, t, h);
+        d_v.add(scores.weight(t, s, h), op.d_out, t, h);
+      }
+    }
+    d_k.store(op.d_k, s, key_head);
+    d_v.store(op.d_v, s, key_head);
+  });
+}
+
+double sigmoid(double x) { return 1 / (1 + std::exp(-x)); }
+
+void run(const op::SwiGlu& op) {
+  for_each_element(op.out, [&](int64_t t, int64_t c) {
+    const double gate = get(op.gate_up, t, c);
+    set(op.out, t, c, gate * sigmoid(gate) * get(op.gate_up, t, op.out.cols + c));
+  });
+}
+
+void run(const op::SwiGluBackward& op) {
+  for_each_element(op.d_out, [&](int64_t t, int64_t c) {
+    const double gate = get(op.gate_up, t, c);
+    const double up = get(op.gate_up, t, op.d_out.cols + c);
+    const double d_out = get(op.d_out, t, c);
+    set(op.d_gate_up, t, c, d_out * up * sigmoid(gate) * (1 + gate * (1 - sigmoid(gate))));
+    set(op.d_gate_up, t, op.d_out.cols + c, d_out * gate * sigmoid(gate));
+  });
+}
+
+void run(const op::SummariseLogits& op) {
+  for (int64_t n = 0; n < op.logits.rows; ++n) {
+    int64_t leader = 0;
+    for (int64_t c = 1; c < op.logits.cols; ++c) {
+      if (get(op.logits, n, c) > get(op.logits, n, leader)) leader = c;
+    }
+    const double max = get(op.logits, n, leader);
+    const int64_t target = index_at(op.targets, n) - op.first_id;
+    set(op.summary, n, Summary::kMax, max);
+    set(op.summary, n, Summary::kSumExp,
+        sum_over(0, op.logits.cols, [&](int64_t c) { return std::exp(get(op.logits, n, c) - max); }));
+    set(op.summary, n, Summary::kTargetLogit, target >= 0 && target < op.logits.cols ? get(op.logits, n, target) : 0);
+    set(op.summary, n, Summary::kTargetLeads, target == leader ? 1 : 0);
+  }
+}
+
+void run(const op::CrossEntropy& op) {
+  const int64_t slices = op.summaries.rows / op.logits.rows;
+  for (int64_t n = 0; n < op.logits.rows; ++n) {
+    const auto of = [&](int64_t slice, int64_t column) {
+      return get(op.summaries, slice * op.logits.rows + n, column);
+    };
+    int64_t leader = 0;
+    for (int64_t s = 1; s < slices; ++s) {
+      if (of(s, Summary::kMax) > of(leader, Summary::kMax)) leader = s;
+    }
+    const double max = of(leader, Summary::kMax);
+    const double log_sum = max + std::log(sum_over(0, slices, [&](int64_t s) {
+                             return of(s, Summary::kSumExp) * std::exp(of(s, Summary::kMax) - max);
+                           }));
+    const int64_t target = index_at(op.targets, n);
+    if (target >= 0) {
+      const double target_logit = sum_over(0, slices, [&](int64_t s) { return of(s, Summary::kTargetLogit); });
+      add(op.totals, 0, op::CrossEntropy::kLoss, log_sum - target_logit);
+      add(op.totals, 0, op::CrossEntropy::kCorrect, of(leader, Summary::kTargetLeads));
+    }
+    for (int64_t c = 0; op.gradient_scale != 0 && c < op.logits.cols; ++c) {
+      const double gradient = std::exp(get(op.logits, n, c) - log_sum) - (op.first_id + c == target ? 1 : 0);
+      set(op.logits, n, c, target >= 0 ? gradient * op.gradient_scale : 0);
+    }
+  }
+}
+
+void run(const op::SumSquares& op) {
+  add(op.total, 0, 0, sum_over(0, op.in.cols, [&](int64_t c) { return get(op.in, 0, c) * get(op.in, 0, c); }));
+}
+
+void run(const op::AdamW& op) {
+  for (int64_t c = 0; c < op.master.cols; ++c) {
+    const double gradient = get(op.gradient, 0, c) * op.gradient_scale;
+    const double mean = op.beta1 * get(op.mean, 0, c) + (1 - op.beta1) * gradient;
+    const double variance = op.beta2 * get(op.variance, 0, c) + (1 - op.beta2) * gradient * gradient;
+    const double direction = mean / (1 - std::pow(op.beta1, op.step)) /
+                             (std::sqrt(variance / (1 - std::pow(op.beta2, op.step))) + op.epsilon);
+    set(op.mean, 0, c, mean);
+    set(op.variance, 0, c, variance);
+    set(op.master, 0, c,
+        get(op.master, 0, c) * (1 - op.learning_rate * op.weight_decay) - op.learning_rate * direction);
+    if (op.rounded) set(op.rounded, 0, c, get(op.master, 0, c));
+  }
+}
+
+}  // namespace
+
+void compute(const Op& op) {
+  std::visit([](const auto& typed) { run(typed); }, op);
+}
+
+}  // namespace trireme::reference

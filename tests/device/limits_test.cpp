@@ -1,0 +1,81 @@
+#include <sys/mman.h>
+
+#include <cmath>
+#include <limits>
+
+#include "device/cpu/cpu_device.h"
+#include "device/op_bench.h"
+#include "device/trace/trace_device.h"
+#include "support/fixtures.h"
+
+namespace trireme::test {
+namespace {
+
+TEST(Device, AnOpWithWrongShapesIsCaughtAtTheSeam) {
+  TraceDevice device({});
+  Arena arena(device, Arena::kUnlimited);
+  const Tensor a = arena.take(Use::kWorkspace, DType::kF32, 3, 4);
+  EXPECT_TRUE(fails(ExitStatus::kFault, [&] { device.run(op::Matmul{.out = a, .a = a, .b = a}); }, {"Matmul"}));
+}
+
+TEST(Arena, CountsByUseAndNeverOverruns) {
+  TraceDevice device({});
+  Arena arena(device, 1024);
+  arena.take(Use::kWeights, DType::kBF16, 3, 50);
+  arena.take(Use::kGradients, DType::kF32, 1, 1);
+  EXPECT_EQ(arena.used()[Use::kWeights], 512);
+  EXPECT_EQ(arena.used().total(), 768);
+  EXPECT_THROW(arena.take(Use::kWeights, DType::kF32, 1, 65), RunError);
+}
+
+TEST(Cpu, RoundingToBf16IsExactlyTheHosts) {
+  const auto device = make_cpu_device();
+  OpBench bench(*device, DType::kBF16, 1 << 20);
+  const std::vector<float> values = {1 + 0x1p-8F, 1 + 0x3p-8F, -1 - 0x1.1p-8F, 3.4e38F, 0.1F};
+  const Tensor out = bench.output(1, std::ssize(values));
+  device->run(op::Copy{out, bench.given(DType::kF32, 1, values)});
+  for (size_t i = 0; i < values.size(); ++i) EXPECT_EQ(bench.read(out)[i], BFloat16::from(values[i]).to_float());
+}
+
+// A kernel that turned NaN into a number would hide a broken update from the trainer.
+TEST(Cpu, NanReachesTheLossAndTheNorm) {
+  const auto device = make_cpu_device();
+  OpBench bench(*device, DType::kBF16, 1 << 20);
+  const Tensor poisoned = bench.given(DType::kBF16, 1, std::vector<float>{std::numeric_limits<float>::quiet_NaN(), 1});
+  const Tensor target = bench.indices({1});
+  const Tensor summary = bench.output(DType::kF32, 1, op::SummariseLogits::kColumns);
+  const Tensor totals = bench.input(DType::kF64, 1, op::CrossEntropy::kTotals);
+  const Tensor norm = bench.input(DType::kF64, 1, 1);
+  const Tensor activated = bench.input(1, 1);
+  bench.run(std::vector<Op>{op::SummariseLogits{summary, poisoned, target},
+                            op::CrossEntropy{totals, poisoned, summary, target}, op::SumSquares{norm, poisoned},
+                            op::SwiGlu{activated, poisoned}});
+  for (const Tensor& tensor : {totals, norm, activated}) EXPECT_TRUE(std::isnan(bench.read(tensor)[0]));
+}
+
+// The rows lie 2^31 elements apart in memory that is mapped but never touched, so the last starts past 2^32.
+TEST(Cpu, CrossEntropyIsRightPastTwoToThe32Elements) {
+  constexpr int64_t kStride = (int64_t{1} << 31) + 64;
+  constexpr int64_t kBytes = 3 * kStride * 2;
+  void* memory = ::mmap(nullptr, kBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  ASSERT_NE(memory, MAP_FAILED);
+  const Tensor logits = host_tensor(memory, DType::kBF16, 3, kStride).col_range(0, 100);
+  logits.row<BFloat16>(2)[7] = BFloat16::from(2);
+
+  const auto device = make_cpu_device();
+  OpBench bench(*device, DType::kBF16, 1 << 20);
+  const Tensor targets = bench.indices({-1, -1, 7});
+  const Tensor summary = bench.output(DType::kF32, 3, op::SummariseLogits::kColumns);
+  const Tensor totals = bench.input(DType::kF64, 1, op::CrossEntropy::kTotals, 0);
+  device->run(op::SummariseLogits{summary, logits, targets});
+  device->run(op::CrossEntropy{totals, logits, summary, targets, 0, 1});
+
+  const double share = std::exp(2.0) / (99 + std::exp(2.0));
+  EXPECT_NEAR(bench.read(totals)[op::CrossEntropy::kLoss], -std::log(share), 1e-5);
+  EXPECT_EQ(bench.read(totals)[op::CrossEntropy::kCorrect], 1);
+  EXPECT_NEAR(logits.row<BFloat16>(2)[7].to_float(), share - 1, 4e-3);
+  ::munmap(memory, kBytes);
+}
+
+}  // namespace
+}  // namespace trireme::test

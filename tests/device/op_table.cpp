@@ -1,0 +1,231 @@
+#include "device/op_table.h"
+
+#include <numeric>
+
+namespace trireme::test {
+namespace {
+
+using SetUp = std::function<void(OpBench&)>;
+constexpr DType kF32 = DType::kF32;
+
+// `count` indices that repeat and cover [low, high).
+std::vector<int32_t> spread(int64_t count, int64_t low, int64_t high) {
+  std::vector<int32_t> values(count);
+  for (int64_t i = 0; i < count; ++i) values[i] = static_cast<int32_t>(low + (i * i * 7 + i * 3) % (high - low));
+  return values;
+}
+
+SetUp moves(int64_t rows, int64_t cols) {
+  return [=](OpBench& b) {
+    const Tensor wide = b.input(kF32, rows, cols + 5);
+    const Tensor narrow = b.input(rows, cols);
+    b.forward = {op::Copy{b.output(rows, cols), wide.col_range(3, cols)}, op::Copy{b.output(kF32, rows, cols), narrow},
+                 op::Copy{b.output(rows, cols), narrow},
+                 op::Add{b.output(kF32, rows, cols), wide.col_range(1, cols), narrow},
+                 op::Zero{wide.col_range(2, cols)}};
+  };
+}
+
+SetUp linear(int64_t tokens, int64_t outs, int64_t ins, bool with_bias, bool wide_d_x = false) {
+  return [=](OpBench& b) {
+    const OpBench::Pair x{b.input(tokens, ins), b.output(wide_d_x ? kF32 : b.dtype(), tokens, ins)};
+    const OpBench::Pair w{b.input(outs, ins, 0.1F), b.input(kF32, outs, ins)};
+    const OpBench::Pair y{b.output(tokens, outs), b.input(tokens, outs)};
+    const OpBench::Pair bias{b.input(1, outs), b.input(kF32, 1, outs)};
+    b.forward = {op::Matmul{
+        .out = y.value, .a = x.value, .b = w.value, .transpose_b = true, .bias = with_bias ? bias.value : Tensor{}}};
+    b.backward = {
+        op::Matmul{.out = x.gradient, .a = y.gradient, .b = w.value},
+        op::Matmul{.out = w.gradient, .a = y.gradient, .b = x.value, .transpose_a = true, .accumulate = true}};
+    b.variables = {x, w};
+    b.results = {y};
+    b.flops = 6.0 * static_cast<double>(tokens * outs * ins);
+    if (with_bias) {
+      b.backward.emplace_back(op::SumRows{bias.gradient, y.gradient});
+      b.variables.push_back(bias);
+    }
+  };
+}
+
+void strided_product(OpBench& b) {
+  b.forward = {op::Matmul{.out = b.input(kF32, 19, 40).col_range(2, 35),
+                          .a = b.input(23, 30).col_range(5, 19),
+                          .b = b.input(35, 29).col_range(1, 23),
+                          .transpose_a = true,
+                          .transpose_b = true,
+                          .accumulate = true}};
+}
+
+// The table is a slice, from index 2 on, of a larger one.
+SetUp lookup(int64_t tokens, int64_t rows, int64_t width, int64_t skipped) {
+  return [=](OpBench& b) {
+    const OpBench::Pair table{b.input(rows, width), b.input(kF32, rows, width)};
+    const OpBench::Pair out{b.output(kF32, tokens, width), b.input(kF32, tokens, width)};
+    const Tensor ids = b.indices(spread(tokens, -1, rows + 4));
+    b.forward = {op::GatherRows{out.value, table.value, ids, 2}};
+    b.backward = {op::ScatterAddRows{table.gradient, out.gradient, ids, 2, skipped}};
+    b.variables = {table};
+    b.results = {out};
+  };
+}
+
+SetUp norm(int64_t tokens, int64_t width, bool with_addend) {
+  return [=](OpBench& b) {
+    const OpBench::Pair x{b.input(kF32, tokens, width, 2), b.input(kF32, tokens, width)};
+    const OpBench::Pair weight{b.input(1, width), b.input(kF32, 1, width)};
+    const OpBench::Pair out{b.output(tokens, width), b.input(tokens, width)};
+    const Tensor inverse_rms = b.output(kF32, tokens, 1);
+    const Tensor sum = with_addend ? b.output(kF32, tokens, width) : Tensor{};
+    const Tensor addend = with_addend ? b.input(tokens, width) : Tensor{};
+    b.forward = {op::RmsNorm{out.value, inverse_rms, sum, x.value, addend, weight.value, 1e-2F}};
+    b.backward = {op::RmsNormBackward{x.gradient, weight.gradient, out.gradient, with_addend ? sum : x.value,
+                                      inverse_rms, weight.value}};
+    b.variables = {x, weight};
+    b.results = {out};
+  };
+}
+
+SetUp rope(int64_t tokens, int64_t heads, int64_t size) {
+  return [=](OpBench& b) {
+    const int64_t width = heads * size;
+    const OpBench::Pair x{b.input(tokens, width + size), b.output(tokens, width + size)};
+    const OpBench::Pair y{b.output(tokens, width + size), b.input(tokens, width + size)};
+    const Tensor positions = b.indices(spread(tokens, 0, 11));
+    const Tensor table = b.input(kF32, 11, size);
+    b.forward = {op::Copy{y.value, x.value}, op::Rope{y.value.col_range(0, width), positions, table}};
+    b.backward = {op::Copy{x.gradient, y.gradient}, op::Rope{x.gradient.col_range(0, width), positions, table, true}};
+    b.variables = {x};
+    b.results = {y};
+  };
+}
+
+SetUp attention(const std::vector<int32_t>& lengths, int64_t heads, int64_t key_heads, int64_t size, int64_t past = 0) {
+  return [=](OpBench& b) {
+    std::vector<int32_t> starts(lengths.size() + 1);
+    std::partial_sum(lengths.begin(), lengths.end(), starts.begin() + 1);
+    const int64_t tokens = starts.back();
+    const int64_t q_width = heads * size;
+    const int64_t k_width = key_heads * size;
+    const OpBench::Pair qkv{b.input(past + tokens, q_width + 2 * k_width), b.output(tokens, q_width + 2 * k_width)};
+    const OpBench::Pair out{b.output(tokens, q_width), b.input(tokens, q_width)};
+    const op::Attention forward{.out = out.value,
+                                .log_sum_exp = b.output(kF32, tokens, heads),
+                                .q = qkv.value.row_range(past, tokens).col_range(0, q_width),
+                                .k = qkv.value.col_range(q_width, k_width),
+                                .v = qkv.value.col_range(q_width + k_width, k_width),
+                                .sample_starts = b.indices(starts),
+                                .head_size = size};
+    b.forward = {forward};
+    if (past > 0) return;
+    b.backward = {op::AttentionBackward{qkv.gradient.col_range(0, q_width), qkv.gradient.col_range(q_width, k_width),
+                                        qkv.gradient.col_range(q_width + k_width, k_width),
+                                        b.scratch(tokens, q_width + heads), out.gradient, forward}};
+    b.variables = {qkv};
+    b.results = {out};
+    for (const double length : lengths) b.flops += 7 * length * (length + 1) * static_cast<double>(q_width);
+  };
+}
+
+SetUp swiglu(int64_t tokens, int64_t width, float deviation) {
+  return [=](OpBench& b) {
+    const OpBench::Pair in{b.input(tokens, 2 * width, deviation), b.output(tokens, 2 * width)};
+    const OpBench::Pair out{b.output(tokens, width), b.input(tokens, width)};
+    b.forward = {op::SwiGlu{out.value, in.value}};
+    b.backward = {op::SwiGluBackward{in.gradient, out.gradient, in.value}};
+    b.variables = {in};
+    b.results = {out};
+  };
+}
+
+// Some rows are filler. With few ids, some targets lead their row.
+SetUp cross_entropy(int64_t rows, int64_t ids, int64_t slices, float deviation) {
+  return [=](OpBench& b) {
+    const OpBench::Pair logits{b.input(rows, ids, deviation), b.output(rows, ids)};
+    const Tensor targets = b.indices(spread(rows, -1, ids));
+    const Tensor summaries = b.output(kF32, slices * rows, op::SummariseLogits::kColumns);
+    const Tensor totals = b.input(DType::kF64, 1, op::CrossEntropy::kTotals);
+    b.backward = {op::Copy{logits.gradient, logits.value}};
+    for (int64_t slice = 0; slice < slices; ++slice) {
+      const int64_t first = ids * slice / slices;
+      const int64_t count = ids * (slice + 1) / slices - first;
+      b.forward.emplace_back(op::SummariseLogits{summaries.row_range(slice * rows, rows),
+                                                 logits.value.col_range(first, count), targets, first});
+      b.backward.emplace_back(op::CrossEntropy{b.input(DType::kF64, 1, op::CrossEntropy::kTotals),
+                                               logits.gradient.col_range(first, count), summaries, targets, first, 1});
+    }
+    b.forward.emplace_back(op::CrossEntropy{totals, logits.value, summaries, targets});
+    b.variables = {logits};
+    b.results = {{totals.col_range(op::CrossEntropy::kLoss, 1), {}}};
+  };
+}
+
+SetUp adamw(int64_t count) {
+  return [=](OpBench& b) {
+    op::AdamW step{.master = b.input(kF32, 1, count),
+                   .mean = b.input(kF32, 1, count, 0),
+                   .variance = b.input(kF32, 1, count, 0),
+                   .rounded = b.dtype() == kF32 ? Tensor{} : b.output(1, count),
+                   .learning_rate = 0.1,
+                   .beta1 = 0.9,
+                   .beta2 = 0.99,
+                   .epsilon = 1e-2,
+                   .weight_decay = 0.3,
+                   .gradient_scale = 0.5};
+    for (; step.step <= 2; ++step.step) {
+      step.gradient = b.input(kF32, 1, count);
+      b.forward.emplace_back(op::SumSquares{b.input(DType::kF64, 1, 1), step.gradient});
+      b.forward.emplace_back(step);
+    }
+  };
+}
+
+}  // namespace
+
+const std::vector<OpCase>& op_table() {
+  using enum OpCase::Kind;
+  static const std::vector<OpCase> table = {
+      {"moves", kValues, moves(131, 67)},
+      {"moves_one_row", kValues, moves(1, 10007)},
+      {"linear", kGradients, linear(37, 53, 29, true)},
+      {"linear_one_token", kGradients, linear(1, 67, 131, false)},
+      {"linear_in_blocks", kGradients, linear(5, 4999, 19, true, true)},
+      {"linear_many_tokens", kGradients, linear(4301, 7, 17, true)},
+      {"product_strided", kValues, strided_product},
+      {"lookup", kGradients, lookup(41, 13, 131, -1)},
+      {"lookup_skipping", kValues, lookup(41, 13, 131, 9)},
+      {"norm", kGradients, norm(13, 67, false)},
+      {"norm_with_residual", kGradients, norm(1, 131, true)},
+      {"rope", kGradients, rope(13, 3, 38)},
+      {"attention_packed", kGradients, attention({1, 7, 65, 33}, 6, 2, 10)},
+      {"attention_long", kGradients, attention({3, 291}, 2, 2, 6)},
+      {"attention_one_key_head", kGradients, attention({141}, 9, 1, 4)},
+      {"attention_large_head", kGradients, attention({35}, 4, 1, 256)},
+      {"attention_cached", kValues, attention({1}, 3, 1, 18, 300)},
+      {"attention_cached_chunk", kValues, attention({70}, 2, 1, 8, 230)},
+      {"swiglu", kGradients, swiglu(7, 67, 2)},
+      {"swiglu_saturated", kValues, swiglu(3, 67, 100)},
+      {"cross_entropy", kGradients, cross_entropy(13, 2053, 1, 3)},
+      {"cross_entropy_sliced", kGradients, cross_entropy(67, 5, 3, 1)},
+      {"cross_entropy_tied", kValues, cross_entropy(23, 5, 2, 0)},
+      {"cross_entropy_extreme", kValues, cross_entropy(7, 131, 2, 100)},
+      {"adamw", kValues, adamw(10007)},
+
+      {"linear_qkv", kTimed, linear(1024, 960, 576, false)},
+      {"linear_out", kTimed, linear(1024, 576, 576, false)},
+      {"linear_gate_up", kTimed, linear(1024, 3072, 576, false)},
+      {"linear_down", kTimed, linear(1024, 576, 1536, false)},
+      {"linear_head", kTimed, linear(512, 49152, 576, false, true)},
+      {"attention_2x512", kTimed, attention({512, 512}, 9, 3, 64)},
+      {"attention_short", kTimed, attention({131, 250, 97, 188, 163, 195}, 9, 3, 64)},
+      {"attention_4096", kTimed, attention({4096}, 9, 3, 64)},
+      {"lookup_1024", kTimed, lookup(1024, 49152, 576, -1)},
+      {"norm_1024", kTimed, norm(1024, 576, true)},
+      {"rope_1024", kTimed, rope(1024, 12, 64)},
+      {"swiglu_1024", kTimed, swiglu(1024, 1536, 1)},
+      {"cross_entropy_512", kTimed, cross_entropy(512, 49152, 1, 3)},
+      {"adamw_16M", kTimed, adamw(1 << 24)},
+  };
+  return table;
+}
+
+}  // namespace trireme::test

@@ -1,0 +1,150 @@
+#include <gtest/gtest.h>
+#include <hwy/targets.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/random.h"
+#include "base/threads.h"
+#include "device/cpu/cpu_device.h"
+#include "device/op_table.h"
+#include "device/reference/reference_device.h"
+
+namespace trireme::test {
+namespace {
+
+constexpr int64_t kBytes = 8 << 20;
+using Values = std::vector<double>;
+
+std::vector<Values> outcome(const OpCase& op_case, Device& device, DType dtype) {
+  OpBench bench(device, dtype, kBytes);
+  op_case.set_up(bench);
+  bench.run(bench.forward);
+  bench.run(bench.backward);
+  std::vector<Values> tensors;
+  for (const Tensor& tensor : bench.contents()) tensors.push_back(bench.read(tensor));
+  return tensors;
+}
+
+// Each value may be off by `tolerance` times its own size plus its tensor's RMS. NaN must be where it is expected.
+void expect_close(const std::vector<Values>& actual, const std::vector<Values>& expected, double tolerance) {
+  for (size_t t = 0; t < expected.size(); ++t) {
+    double squares = 0;
+    double count = 0;
+    for (const double value : expected[t]) {
+      squares += std::isnan(value) ? 0 : value * value;
+      count += std::isnan(value) ? 0 : 1;
+    }
+    const double rms = std::sqrt(squares / count);
+    for (size_t i = 0; i < expected[t].size(); ++i) {
+      const double want = expected[t][i];
+      const double got = actual[t][i];
+      if (std::isnan(want) ? std::isnan(got) : std::fabs(got - want) <= tolerance * (std::fabs(want) + rms)) continue;
+      FAIL() << "tensor " << t << ", element " << i << ": " << got << " is not " << want;
+    }
+  }
+}
+
+std::vector<OpCase> cases_up_to(OpCase::Kind first, OpCase::Kind last) {
+  std::vector<OpCase> cases;
+  std::ranges::copy_if(op_table(), std::back_inserter(cases),
+                       [&](const OpCase& c) { return c.kind >= first && c.kind <= last; });
+  return cases;
+}
+
+std::string name_of_case(const ::testing::TestParamInfo<OpCase>& info) { return info.param.name; }
+
+using Ops = ::testing::TestWithParam<OpCase>;
+
+TEST_P(Ops, CpuMatchesReference) {
+  ReferenceDevice reference;
+  for (const auto& [dtype, tolerance] : {std::pair{DType::kF32, 2e-5}, {DType::kBF16, 3e-2}}) {
+    const auto expected = outcome(GetParam(), reference, dtype);
+    hwy::SetSupportedTargetsForTest(0);
+    int threads = 0;
+    for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
+      SCOPED_TRACE(std::string(name_of(dtype)) + " on " + hwy::TargetName(target));
+      hwy::SetSupportedTargetsForTest(target);
+      set_thread_count(3 - threads++ % 3);
+      expect_close(outcome(GetParam(), *make_cpu_device(), dtype), expected, tolerance);
+    }
+  }
+  hwy::SetSupportedTargetsForTest(0);
+}
+
+TEST_P(Ops, CpuRepeatsBitForBit) {
+  set_thread_count(3);
+  const auto device = make_cpu_device();
+  expect_close(outcome(GetParam(), *device, DType::kBF16), outcome(GetParam(), *device, DType::kBF16), 0);
+}
+
+INSTANTIATE_TEST_SUITE_P(Table, Ops, ::testing::ValuesIn(cases_up_to(OpCase::kValues, OpCase::kGradients)),
+                         name_of_case);
+
+// The case's scalar, after moving one variable by `distance` along `direction`.
+double scalar_at(const OpCase& op_case, size_t variable, const Values& direction, double distance) {
+  ReferenceDevice device;
+  OpBench bench(device, DType::kF32, kBytes);
+  op_case.set_up(bench);
+  Values moved = bench.read(bench.variables[variable].value);
+  for (size_t i = 0; i < moved.size(); ++i) moved[i] += distance * direction[i];
+  bench.write(bench.variables[variable].value, moved);
+  bench.run(bench.forward);
+
+  double scalar = 0;
+  for (const auto& result : bench.results) {
+    const Values values = bench.read(result.value);
+    const Values weights = result.gradient ? bench.read(result.gradient) : Values(values.size(), 1);
+    for (size_t i = 0; i < values.size(); ++i) scalar += values[i] * weights[i];
+  }
+  return scalar;
+}
+
+using Gradients = ::testing::TestWithParam<OpCase>;
+
+TEST_P(Gradients, MatchFiniteDifferences) {
+  constexpr double kStep = 3e-3;
+  ReferenceDevice device;
+  OpBench bench(device, DType::kF32, kBytes);
+  GetParam().set_up(bench);
+  std::vector<Values> before;
+  for (const auto& variable : bench.variables) before.push_back(bench.read(variable.gradient));
+  bench.run(bench.forward);
+  bench.run(bench.backward);
+
+  ASSERT_FALSE(bench.variables.empty());
+  for (size_t v = 0; v < bench.variables.size(); ++v) {
+    const Values after = bench.read(bench.variables[v].gradient);
+    const RandomStream random(v, "direction");
+    Values direction(after.size());
+    double slope = 0;
+    double squares = 0;
+    for (size_t i = 0; i < after.size(); ++i) {
+      const double gradient = after[i] - (std::isnan(before[v][i]) ? 0 : before[v][i]);
+      direction[i] = random.normal(i);
+      slope += gradient * direction[i];
+      squares += gradient * gradient;
+    }
+    const double rise = scalar_at(GetParam(), v, direction, kStep) - scalar_at(GetParam(), v, direction, -kStep);
+    EXPECT_GT(squares, 0);
+    EXPECT_NEAR(rise / (2 * kStep), slope, 1e-3 * std::sqrt(squares)) << "variable " << v;
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Table, Gradients, ::testing::ValuesIn(cases_up_to(OpCase::kGradients, OpCase::kGradients)),
+                         name_of_case);
+
+TEST(OpTable, CoversEveryOp) {
+  std::vector<bool> covered(std::variant_size_v<Op>);
+  ReferenceDevice device;
+  for (const OpCase& op_case : cases_up_to(OpCase::kValues, OpCase::kGradients)) {
+    OpBench bench(device, DType::kF32, kBytes);
+    op_case.set_up(bench);
+    for (const Op& op : bench.forward) covered[op.index()] = true;
+    for (const Op& op : bench.backward) covered[op.index()] = true;
+  }
+  EXPECT_EQ(covered, std::vector<bool>(covered.size(), true));
+}
+
+}  // namespace
+}  // namespace trireme::test
