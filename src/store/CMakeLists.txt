@@ -1,0 +1,3 @@
+trireme_layer(store
+  SOURCES safetensors.cpp safetensors_writer.cpp weight_files.cpp weight_files_writer.cpp weight_layout.cpp
+  USES base)
