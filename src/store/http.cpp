@@ -1,0 +1,195 @@
+#include "store/http.h"
+
+#include <curl/curl.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <charconv>
+#include <exception>
+#include <thread>
+
+#include "base/error.h"
+#include "base/files.h"
+
+namespace trireme {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+using HeaderList = std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)>;
+
+constexpr size_t kMostIgnoredBytes = 1 << 20;
+constexpr int64_t kLongestPauseSeconds = 60;
+
+// What libcurl's callbacks share during one request.
+struct Exchange {
+  CURL* handle;
+  const HttpRequest& request;
+  HttpResponse response;
+  Clock::time_point last_heard = Clock::now();
+  size_t ignored_bytes = 0;
+  std::exception_ptr thrown;  // exceptions must not unwind through C
+};
+
+std::string_view trimmed(std::string_view text) {
+  constexpr std::string_view kSpace = " \t\r\n";
+  text.remove_prefix(std::min(text.find_first_not_of(kSpace), text.size()));
+  return text.substr(0, text.find_last_not_of(kSpace) + 1);
+}
+
+size_t receive_header(char* data, size_t /*one*/, size_t size, void* context) {
+  auto& exchange = *static_cast<Exchange*>(context);
+  const std::string_view line(data, size);
+  if (line.starts_with("HTTP/")) {  // interim answers, such as 100, come before the real one
+    long status = 0;
+    curl_easy_getinfo(exchange.handle, CURLINFO_RESPONSE_CODE, &status);
+    exchange.response = {.status = static_cast<int>(status)};
+  } else if (const size_t colon = line.find(':'); colon != std::string_view::npos) {
+    std::string name(line.substr(0, colon));
+    for (char& c : name) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+    exchange.response.headers[name] = trimmed(line.substr(colon + 1));
+  }
+  return size;
+}
+
+size_t receive_body(char* data, size_t /*one*/, size_t size, void* context) {
+  auto& exchange = *static_cast<Exchange*>(context);
+  bool wanted = false;
+  if (exchange.response.status / 100 == 2 && exchange.request.on_body) {
+    try {
+      wanted = exchange.request.on_body(exchange.response, {data, size});
+    } catch (...) {
+      exchange.thrown = std::current_exception();
+    }
+  } else {
+    // Draining a short error page keeps the connection usable.
+    exchange.ignored_bytes += size;
+    wanted = exchange.ignored_bytes <= kMostIgnoredBytes;
+  }
+  exchange.last_heard = Clock::now();
+  return wanted ? size : 0;
+}
+
+// libcurl's own low-speed limit averages over several seconds, and so notices a stall late.
+int abort_if_stalled(void* context, curl_off_t, curl_off_t, curl_off_t, curl_off_t) {
+  const auto& exchange = *static_cast<const Exchange*>(context);
+  return Clock::now() - exchange.last_heard > exchange.request.stall_timeout ? 1 : 0;
+}
+
+CURL* new_handle() {
+  static const CURLcode started = curl_global_init(CURL_GLOBAL_DEFAULT);
+  CURL* handle = started == CURLE_OK ? curl_easy_init() : nullptr;
+  if (handle == nullptr) throw RunError("", "cannot start libcurl", "check its installation with `curl --version`");
+  return handle;
+}
+
+// The library leaves these variables to its callers; Python's clients and the curl command read them.
+void apply_environment(CURL* handle, std::string_view url) {
+  for (const char* name : {"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"}) {
+    if (const auto bundle = environment_variable(name)) {
+      curl_easy_setopt(handle, CURLOPT_CAINFO, bundle->c_str());
+      curl_easy_setopt(handle, CURLOPT_PROXY_CAINFO, bundle->c_str());
+      break;
+    }
+  }
+  if (const auto folder = environment_variable("SSL_CERT_DIR"))
+    curl_easy_setopt(handle, CURLOPT_CAPATH, folder->c_str());
+  const auto proxy = environment_variable("HTTP_PROXY");
+  if (proxy && url.starts_with("http:") && !environment_variable("http_proxy")) {
+    curl_easy_setopt(handle, CURLOPT_PROXY, proxy->c_str());
+  }
+}
+
+void apply_request(CURL* handle, const HttpRequest& request) {
+  curl_easy_setopt(handle, CURLOPT_URL, request.url.c_str());
+  curl_easy_setopt(handle, CURLOPT_PROTOCOLS_STR, "http,https");
+  curl_easy_setopt(handle, CURLOPT_USERAGENT, "trireme");
+  curl_easy_setopt(handle, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
+  curl_easy_setopt(handle, CURLOPT_BUFFERSIZE, 1L << 19);
+  curl_easy_setopt(handle, CURLOPT_NOSIGNAL, 1L);
+  curl_easy_setopt(handle, CURLOPT_QUICK_EXIT, 1L);  // or a timeout would still wait for a stuck name lookup
+  curl_easy_setopt(handle, CURLOPT_CONNECTTIMEOUT_MS, static_cast<long>(request.connect_timeout.count()));
+  if (request.method == HttpRequest::Method::kHead) {
+    curl_easy_setopt(handle, CURLOPT_NOBODY, 1L);
+    // The stall check may run only once a second. With no body to wait for, this exact limit means the same.
+    curl_easy_setopt(handle, CURLOPT_TIMEOUT_MS, static_cast<long>(request.stall_timeout.count()));
+  }
+}
+
+void attach(Exchange& exchange) {
+  curl_easy_setopt(exchange.handle, CURLOPT_HEADERFUNCTION, receive_header);
+  curl_easy_setopt(exchange.handle, CURLOPT_HEADERDATA, &exchange);
+  curl_easy_setopt(exchange.handle, CURLOPT_WRITEFUNCTION, receive_body);
+  curl_easy_setopt(exchange.handle, CURLOPT_WRITEDATA, &exchange);
+  curl_easy_setopt(exchange.handle, CURLOPT_XFERINFOFUNCTION, abort_if_stalled);
+  curl_easy_setopt(exchange.handle, CURLOPT_XFERINFODATA, &exchange);
+  curl_easy_setopt(exchange.handle, CURLOPT_NOPROGRESS, 0L);
+}
+
+HeaderList header_list(const std::vector<std::string>& headers) {
+  HeaderList list(nullptr, curl_slist_free_all);
+  for (const std::string& header : headers) {
+    expect(header.find_first_of("\r\n") == std::string::npos, "a header is one line");
+    list.reset(curl_slist_append(list.release(), header.c_str()));
+  }
+  return list;
+}
+
+}  // namespace
+
+std::string HttpResponse::header(std::string_view name) const {
+  const auto found = headers.find(name);
+  return found == headers.end() ? std::string() : found->second;
+}
+
+std::optional<int64_t> HttpResponse::header_count(std::string_view name) const {
+  const std::string text = header(name);
+  const char* end = text.data() + text.size();
+  int64_t count = 0;
+  const auto parsed = std::from_chars(text.data(), end, count);
+  if (parsed.ec != std::errc() || parsed.ptr != end || count < 0) return std::nullopt;
+  return count;
+}
+
+std::string HttpResponse::summary() const {
+  return failure.empty() ? fmt::format("the server answered {}", status) : failure;
+}
+
+void HttpClient::CloseHandle::operator()(void* handle) const { curl_easy_cleanup(handle); }
+
+HttpResponse HttpClient::send(const HttpRequest& request) {
+  if (!handle_) handle_.reset(new_handle());
+  CURL* handle = handle_.get();
+  Exchange exchange{.handle = handle, .request = request};
+  const HeaderList headers = header_list(request.headers);
+  std::array<char, CURL_ERROR_SIZE> detail{};
+
+  apply_environment(handle, request.url);
+  apply_request(handle, request);
+  attach(exchange);
+  curl_easy_setopt(handle, CURLOPT_HTTPHEADER, headers.get());
+  curl_easy_setopt(handle, CURLOPT_ERRORBUFFER, detail.data());
+  const CURLcode result = curl_easy_perform(handle);
+  curl_easy_reset(handle);  // forgets the pointers to this frame and keeps the connections
+
+  if (exchange.thrown) std::rethrow_exception(exchange.thrown);
+  if (result == CURLE_ABORTED_BY_CALLBACK) {
+    exchange.response.failure =
+        fmt::format("nothing arrived for {:g}s", std::chrono::duration<double>(request.stall_timeout).count());
+  } else if (result != CURLE_OK) {
+    exchange.response.failure = detail[0] != '\0' ? trimmed(detail.data()) : curl_easy_strerror(result);
+  }
+  return std::move(exchange.response);
+}
+
+bool Backoff::wait_after(const HttpResponse& failed) {
+  if (retries_left_ <= 0) return false;
+  --retries_left_;
+  const std::chrono::seconds asked(std::min(failed.header_count("retry-after").value_or(0), kLongestPauseSeconds));
+  std::this_thread::sleep_for(std::max<Milliseconds>(pause_, asked));
+  pause_ *= 2;
+  return true;
+}
+
+}  // namespace trireme

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace trireme {
+
+using Milliseconds = std::chrono::milliseconds;
+
+struct HttpResponse {
+  int status = 0;                                           // 0 if no answer came
+  std::map<std::string, std::string, std::less<>> headers;  // by lower-case name
+  std::string failure;                                      // why the exchange did not complete; empty if it did
+
+  std::string header(std::string_view name) const;                   // empty if absent
+  std::optional<int64_t> header_count(std::string_view name) const;  // if it is a whole number, 0 or more
+
+  bool succeeded() const { return failure.empty() && status / 100 == 2; }
+  bool is_redirect() const { return status / 100 == 3 && headers.contains("location"); }
+  // The network or the server failed in a way that may pass.
+  bool is_transient() const { return !failure.empty() || status == 408 || status == 429 || status >= 500; }
+  std::string summary() const;  // the failure, or "the server answered 503"
+};
+
+struct HttpRequest {
+  enum class Method { kHead, kGet };
+
+  Method method;
+  std::string url;
+  std::vector<std::string> headers;  // "Name: value"
+  Milliseconds connect_timeout;
+  Milliseconds stall_timeout;  // the longest wait for the answer, or for more of its body
+  // Takes the body of a 2xx answer piece by piece; false stops the transfer. What it throws reaches the caller.
+  std::function<bool(const HttpResponse&, std::string_view piece)> on_body;
+};
+
+// One request at a time, over connections that it keeps open. It honours http_proxy, https_proxy, all_proxy and
+// no_proxy in either case, and the certificates in SSL_CERT_FILE, REQUESTS_CA_BUNDLE, CURL_CA_BUNDLE and SSL_CERT_DIR.
+// It follows no redirects, because only the caller knows which hosts may see its credentials.
+class HttpClient {
+ public:
+  // A failure of the network is reported in the response, not thrown.
+  HttpResponse send(const HttpRequest& request);
+
+ private:
+  struct CloseHandle {
+    void operator()(void* handle) const;
+  };
+
+  std::unique_ptr<void, CloseHandle> handle_;  // made on first use: starting TLS takes milliseconds
+};
+
+// Paces the attempts at one task. Pauses double, or last as long as the server's Retry-After asks, up to a minute.
+class Backoff {
+ public:
+  Backoff(int attempts, Milliseconds first_pause) : retries_left_(attempts - 1), pause_(first_pause) {}
+
+  // Sleeps and returns true, or returns false at once if `failed` was the last attempt.
+  bool wait_after(const HttpResponse& failed);
+
+ private:
+  int retries_left_;
+  Milliseconds pause_;
+};
+
+}  // namespace trireme
