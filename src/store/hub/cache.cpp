@@ -1,0 +1,174 @@
+#include "store/hub/cache.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <thread>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "base/wording.h"
+#include "store/hub/name.h"
+
+namespace trireme {
+namespace {
+
+constexpr Milliseconds kLockPoll{50};
+constexpr std::chrono::hours kNotServedLifetime{24};
+
+std::string folder_name(std::string_view repository) {
+  std::string name = fmt::format("models--{}", repository);
+  if (const size_t slash = name.find('/'); slash != std::string::npos) name.replace(slash, 1, "--");
+  return name;
+}
+
+// Follows links, so a snapshot entry whose blob was deleted does not count.
+bool is_file(const fs::path& path) {
+  std::error_code ignored;
+  return fs::is_regular_file(path, ignored);
+}
+
+// Empty if the file is absent or unreadable.
+std::string read_ref(const fs::path& path) {
+  try {
+    const std::string text = read_file(path);
+    return text.substr(0, text.find('\n'));
+  } catch (const InputError&) {
+    return {};
+  }
+}
+
+void write_if_possible(const fs::path& path, std::string_view contents) {
+  try {
+    make_folder(path.parent_path());
+    write_file_atomically(path, contents);
+  } catch (const std::runtime_error& error) {
+    log::write_to_file_only(log::Level::kInfo, fmt::format("the Hub cache was not updated: {}", error.what()));
+  }
+}
+
+}  // namespace
+
+HubCache::HubCache(const HubSettings& settings, std::string_view repository)
+    : folder_(settings.cache / folder_name(repository)),
+      locks_(settings.cache / ".locks" / folder_name(repository)),
+      use_symlinks_(settings.use_symlinks),
+      lock_timeout_(settings.lock_timeout) {}
+
+bool HubCache::is_writable() const {
+  std::error_code ignored;
+  fs::path nearest = folder_;
+  while (!fs::exists(nearest, ignored) && nearest.has_relative_path()) nearest = nearest.parent_path();
+  return fs::is_directory(nearest, ignored) && ::faccessat(AT_FDCWD, nearest.c_str(), W_OK, AT_EACCESS) == 0;
+}
+
+std::optional<std::string> HubCache::commit_of(std::string_view revision) const {
+  std::string commit = is_commit(revision) ? std::string(revision) : read_ref(folder_ / "refs" / revision);
+  std::error_code error;
+  if (!is_commit(commit) || fs::is_empty(snapshot(commit), error) || error) return std::nullopt;
+  return commit;
+}
+
+bool HubCache::has(std::string_view commit, std::string_view file) const { return is_file(snapshot(commit) / file); }
+
+bool HubCache::is_known_absent(std::string_view commit, std::string_view file) const {
+  return is_file(folder_ / ".no_exist" / commit / file);
+}
+
+bool HubCache::was_lately_not_served(std::string_view commit, std::string_view file) const {
+  std::error_code error;
+  const fs::file_time_type written = fs::last_write_time(folder_ / ".not_served" / commit / file, error);
+  return !error && fs::file_time_type::clock::now() - written < kNotServedLifetime;
+}
+
+void HubCache::record_commit(std::string_view revision, std::string_view commit) const {
+  const fs::path ref = folder_ / "refs" / revision;
+  if (revision != commit && read_ref(ref) != commit) write_if_possible(ref, commit);
+}
+
+void HubCache::record_absence(std::string_view commit, std::string_view file) const {
+  write_if_possible(folder_ / ".no_exist" / commit / file, "");
+}
+
+void HubCache::record_not_served(std::string_view commit, std::string_view file) const {
+  write_if_possible(folder_ / ".not_served" / commit / file, "");
+}
+
+void HubCache::add(std::string_view commit, std::string_view file, const Blob& blob,
+                   const std::function<void(const fs::path&)>& complete) const {
+  if (!is_writable()) {
+    throw InputError(folder_.string(), fmt::format("{} is not in the cache, and the cache cannot be written", file),
+                     "set HF_HOME or HF_HUB_CACHE to a folder that you can write to");
+  }
+  const fs::path entry = snapshot(commit) / file;
+  const fs::path blob_path = folder_ / "blobs" / blob.etag;
+  make_folder(blob_path.parent_path());
+  try {
+    const File held = lock(blob, file);
+    if (is_file(entry)) return;
+    const bool is_new = !is_file(blob_path) || fs::file_size(blob_path) != static_cast<uintmax_t>(blob.size);
+    if (is_new) {
+      const fs::path partial = blob_path.string() + ".incomplete";
+      complete(partial);
+      fs::rename(partial, blob_path);
+    }
+    link(blob_path, entry, is_new);
+  } catch (const fs::filesystem_error& error) {
+    throw RunError(error.path1().string(), fmt::format("cannot add {} to the cache: {}", file, error.code().message()),
+                   "check the disk's free space and the permissions, or set HF_HOME to another folder");
+  }
+}
+
+File HubCache::lock(const Blob& blob, std::string_view file) const {
+  make_folder(locks_);
+  const fs::path path = locks_ / (blob.etag + ".lock");
+  int64_t arrived = -1;
+  for (Milliseconds idle{0}; idle < lock_timeout_; idle += kLockPoll) {
+    // Opened anew each time, because a holder may delete the file as it lets go.
+    File candidate(path, File::Mode::kAppend);
+    if (candidate.try_lock()) return candidate;
+    if (arrived < 0) log::info("waiting for another process that is downloading {}", file);
+    if (const int64_t now = bytes_arrived(blob); now != arrived) {
+      arrived = now;
+      idle = {};
+    }
+    std::this_thread::sleep_for(kLockPoll);
+  }
+  throw RunError(path.string(),
+                 fmt::format("another process is downloading {} but has made no progress for {}", file,
+                             format_seconds(std::chrono::duration<double>(lock_timeout_).count())),
+                 "resume or end that process, then run again");
+}
+
+// huggingface_hub puts a random word in the name of its partial file, so every name that starts right is counted.
+int64_t HubCache::bytes_arrived(const Blob& blob) const {
+  int64_t total = 0;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder_ / "blobs")) {
+    if (!entry.path().filename().string().starts_with(blob.etag)) continue;
+    std::error_code gone;
+    const uintmax_t size = entry.file_size(gone);
+    if (!gone) total += static_cast<int64_t>(size);
+  }
+  return total;
+}
+
+void HubCache::link(const fs::path& blob_path, const fs::path& entry, bool blob_is_new) const {
+  make_folder(entry.parent_path());
+  fs::remove(entry);  // a link whose blob was deleted
+  if (use_symlinks_) {
+    std::error_code error;
+    fs::create_symlink(blob_path.lexically_relative(entry.parent_path()), entry, error);
+    if (!error) return;
+  }
+  // Without links the snapshot holds the bytes. An older blob may serve other snapshots, so it is copied, not moved.
+  if (blob_is_new) {
+    fs::rename(blob_path, entry);
+  } else {
+    const fs::path copy = blob_path.string() + ".incomplete";
+    fs::copy_file(blob_path, copy, fs::copy_options::overwrite_existing);
+    fs::rename(copy, entry);
+  }
+}
+
+}  // namespace trireme

@@ -1,0 +1,138 @@
+#include "store/hub/download.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "base/wording.h"
+
+namespace trireme {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr Milliseconds kProgressInterval{50};
+// One mismatch may come from a stale partial file. A second means that the source is wrong, and files are large.
+constexpr int kMostMismatches = 2;
+
+class Transfer {
+ public:
+  Transfer(std::string_view file, const Blob& blob, const fs::path& partial, const OnDownload& on_download)
+      : file_(file), blob_(blob), on_download_(on_download), out_(partial, File::Mode::kAppend), done_(out_.size()) {
+    if (done_ > blob_.size) start_again();
+  }
+
+  int64_t done() const { return done_; }
+
+  void start_again() {
+    fs::resize_file(out_.path(), 0);
+    done_ = 0;
+  }
+
+  // Asks once for the missing bytes. The response has succeeded only if the file now has its full size.
+  HttpResponse attempt(HubClient& hub, std::string_view commit) {
+    if (done_ == blob_.size) return {.status = 200};
+    body_started_ = false;
+    objection_.clear();
+    report();
+    HttpResponse response = hub.get(commit, file_, done_, [this](const HttpResponse& answer, std::string_view piece) {
+      return receive(answer, piece);
+    });
+    if (response.status == 416) start_again();
+    if (!objection_.empty()) response.failure = objection_;
+    if (response.succeeded() && done_ < blob_.size) response.failure = "the server sent too few bytes";
+    return response;
+  }
+
+  bool verify() {
+    out_.sync();
+    return blob_.matches(out_.path());
+  }
+
+ private:
+  bool receive(const HttpResponse& answer, std::string_view piece) {
+    if (!body_started_) {
+      body_started_ = true;
+      if (answer.status != 206) {
+        start_again();  // a server may ignore the range and send everything
+      } else if (!answer.header("content-range").starts_with(fmt::format("bytes {}-", done_))) {
+        return object("the server sent another range than was asked for");
+      }
+    }
+    if (std::ssize(piece) > blob_.size - done_) return object("the server sent more bytes than the file has");
+    out_.write(piece);
+    done_ += std::ssize(piece);
+    report();
+    return true;
+  }
+
+  bool object(std::string_view objection) {
+    objection_ = objection;
+    start_again();
+    return false;
+  }
+
+  void report() {
+    if (!on_download_ || done_ == blob_.size || Clock::now() < next_report_) return;
+    next_report_ = Clock::now() + kProgressInterval;
+    on_download_({file_, done_, blob_.size});
+  }
+
+  std::string_view file_;
+  const Blob& blob_;
+  const OnDownload& on_download_;
+  File out_;
+  int64_t done_;
+  bool body_started_ = false;
+  std::string objection_;
+  Clock::time_point next_report_;
+};
+
+void require_space(const fs::path& partial, std::string_view file, int64_t bytes) {
+  std::error_code error;
+  const fs::space_info space = fs::space(partial, error);
+  // Some network and FUSE file systems report no figures at all.
+  if (error || space.capacity == 0 || space.available >= static_cast<uintmax_t>(bytes)) return;
+  throw RunError(partial.parent_path().string(),
+                 fmt::format("{} needs {}, but the disk has {} free", file, format_bytes(bytes),
+                             format_bytes(static_cast<int64_t>(space.available))),
+                 "free some space, or set HF_HOME to a folder on a larger disk");
+}
+
+}  // namespace
+
+void download(HubClient& hub, std::string_view commit, std::string_view file, const Blob& blob, const fs::path& partial,
+              const OnDownload& on_download) {
+  Transfer transfer(file, blob, partial, on_download);
+  require_space(partial, file, blob.size - transfer.done());
+
+  const Backoff fresh_backoff(hub.settings().attempts, hub.settings().first_pause);
+  Backoff backoff = fresh_backoff;
+  int64_t furthest = transfer.done();
+  int mismatches = 0;
+  while (true) {
+    const HttpResponse response = transfer.attempt(hub, commit);
+    if (response.succeeded()) {
+      if (transfer.verify()) break;
+      transfer.start_again();
+      if (++mismatches < kMostMismatches) continue;
+      throw RunError(hub.name().shown(),
+                     fmt::format("the download of {} does not match its checksum {}", file, blob.etag),
+                     "a proxy or mirror may hold a damaged copy; try again, or through another HF_ENDPOINT");
+    }
+    if (transfer.done() > furthest) backoff = fresh_backoff;
+    furthest = std::max(furthest, transfer.done());
+    const std::string problem = fmt::format("the download of {} stopped at {} of {}: {}", file,
+                                            format_bytes(transfer.done()), format_bytes(blob.size), response.summary());
+    if (!backoff.wait_after(response)) {
+      throw RunError(hub.name().shown(), problem,
+                     "run again to resume it; on a slow network, raise HF_HUB_DOWNLOAD_TIMEOUT");
+    }
+    log::warning("{}; trying again", problem);
+  }
+  if (on_download) on_download({file, blob.size, blob.size});
+}
+
+}  // namespace trireme

@@ -1,0 +1,92 @@
+#include "store/model_source.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "base/error.h"
+#include "base/wording.h"
+#include "store/hub/snapshot.h"
+#include "store/weight_layout.h"
+
+namespace trireme {
+namespace {
+
+// Nothing for a folder.
+std::optional<HubName> hub_name_of(const std::string& source) {
+  std::error_code error;
+  const fs::file_status status = fs::status(expand_home(source), error);
+  if (fs::is_directory(status)) return std::nullopt;
+  if (fs::exists(status)) {
+    throw InputError(source, "this is a file, not a model's folder", "name the folder that holds config.json");
+  }
+  if (std::optional<HubName> name = HubName::parse(source)) return name;
+  throw InputError(source, fmt::format("this is neither a folder ({}) nor a Hub name", error.message()),
+                   "give the folder that holds config.json, or a name such as HuggingFaceTB/SmolLM2-135M");
+}
+
+}  // namespace
+
+bool looks_like_hub_name(std::string_view text) { return HubName::parse(text).has_value(); }
+
+ModelSource::ModelSource(std::string name_or_folder, OnDownload on_download) : name_(std::move(name_or_folder)) {
+  if (const std::optional<HubName> name = hub_name_of(name_)) {
+    hub_ = std::make_shared<HubSnapshot>(*name, HubSettings::from_environment(), std::move(on_download));
+  }
+}
+
+ModelSource::ModelSource(std::string name_or_folder, OnDownload on_download, const HubSettings& settings)
+    : name_(std::move(name_or_folder)) {
+  if (const std::optional<HubName> name = hub_name_of(name_)) {
+    hub_ = std::make_shared<HubSnapshot>(*name, settings, std::move(on_download));
+  }
+}
+
+std::optional<fs::path> ModelSource::find(std::string_view file) { return locate(file, /*required=*/false); }
+
+fs::path ModelSource::require(std::string_view file) {
+  if (std::optional<fs::path> path = locate(file, /*required=*/true)) return std::move(*path);
+  folder();  // if the whole repository is missing, this says so
+  throw InputError(name_, fmt::format("the {} has no {}", hub_ ? "repository" : "folder", shorten(file, 120)),
+                   "name a complete model in the Hugging Face format, as save_pretrained writes it");
+}
+
+fs::path ModelSource::fetch(std::span<const std::string> files) {
+  for (const std::string& file : files) find(file);
+  return folder();
+}
+
+fs::path ModelSource::fetch_weights() {
+  // Either layout will do, so neither is insisted on before both have been looked for.
+  for (const bool required : {false, true}) {
+    if (locate(kSingleWeightsFile, required)) return folder();
+    if (const std::optional<fs::path> index = locate(kShardIndexFile, required)) {
+      for (const std::string& shard : ShardIndex::read(*index).shards()) require(shard);
+      return folder();
+    }
+  }
+  throw no_weights_error(name_, std::ranges::any_of(kPickleWeightsFiles, [&](auto file) { return has(file); }));
+}
+
+std::optional<fs::path> ModelSource::locate(std::string_view file, bool required) {
+  if (!stays_inside_folder(file)) {
+    throw InputError(name_, fmt::format("\"{}\" is not a file inside the model's folder", shorten(file)),
+                     "name the file without a leading slash or \"..\"");
+  }
+  using Need = HubSnapshot::Need;
+  const bool found = hub_ ? hub_->fetch(file, required ? Need::kRequired : Need::kOptional) : has(file);
+  if (!found) return std::nullopt;
+  return folder() / file;
+}
+
+bool ModelSource::has(std::string_view file) {
+  if (hub_) return hub_->has(file);
+  // A dangling link or an unreadable folder counts, so that reading the file gives the true reason.
+  std::error_code ignored;
+  return fs::symlink_status(folder() / file, ignored).type() != fs::file_type::not_found;
+}
+
+fs::path ModelSource::folder() { return hub_ ? hub_->folder() : expand_home(name_); }
+
+}  // namespace trireme

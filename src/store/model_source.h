@@ -1,0 +1,52 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "base/files.h"
+#include "store/progress.h"
+
+namespace trireme {
+
+class HubSnapshot;
+struct HubSettings;
+
+// "owner/model" or "model", with an optional "@revision". Many relative paths look like this too.
+bool looks_like_hub_name(std::string_view text);
+
+// Where a model's files come from: a folder, or one commit of a Hub repository by way of the Hugging Face cache.
+//
+// A model that is missing, refused, or out of reach with nothing cached throws InputError, and a download that keeps
+// failing RunError. If the Hub cannot be used but the cache can, that is a warning, and `find` sees only the cache.
+// Copies share their commit. Processes may share a cache, but threads may not share a ModelSource.
+class ModelSource {
+ public:
+  // An existing folder, else a Hub name; anything else is an InputError. Makes no request yet.
+  ModelSource(std::string name_or_folder, OnDownload on_download);
+  // With these settings in place of the environment's.
+  ModelSource(std::string name_or_folder, OnDownload on_download, const HubSettings& settings);
+
+  const std::string& name() const { return name_; }
+
+  // The local path of the file, downloading it if need be; nothing if the source has no such file.
+  std::optional<fs::path> find(std::string_view file);
+  // The same, but absence is an InputError.
+  fs::path require(std::string_view file);
+  // Finds each file, and returns the folder that holds those that exist.
+  fs::path fetch(std::span<const std::string> files);
+  // Fetches model.safetensors, or the index and its shards, and returns the folder for WeightFiles::open.
+  fs::path fetch_weights();
+
+ private:
+  std::optional<fs::path> locate(std::string_view file, bool required);
+  bool has(std::string_view file);
+  fs::path folder();
+
+  std::string name_;
+  std::shared_ptr<HubSnapshot> hub_;  // null for a folder
+};
+
+}  // namespace trireme
