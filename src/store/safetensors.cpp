@@ -88,7 +88,7 @@ std::string read_header(const File& file) {
   return header;
 }
 
-const ElementType& element_type(const Json& dtype) {
+ElementType element_type(const Json& dtype) {
   for (const ElementType& type : kElementTypes) {
     if (type.name == dtype.string()) return type;
   }
@@ -103,7 +103,7 @@ int64_t multiply(int64_t a, int64_t b, const Json& shape) {
 
 // The offset of the result still counts from the end of the header.
 StoredTensor parse_tensor(const std::string& name, const Json& entry) {
-  const ElementType& type = element_type(entry["dtype"]);
+  const ElementType type = element_type(entry["dtype"]);
   StoredTensor tensor{.name = name, .stored_dtype = std::string(type.name), .dtype = type.dtype, .elements = 1};
 
   const Json shape = entry["shape"];
