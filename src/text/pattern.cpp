@@ -1,0 +1,128 @@
+#include "text/pattern.h"
+
+#define PCRE2_CODE_UNIT_WIDTH 8
+#include <fmt/format.h>
+#include <pcre2.h>
+
+#include <array>
+#include <new>
+#include <optional>
+
+#include "base/error.h"
+#include "text/regex_dialect.h"
+#include "text/unicode.h"
+#include "text/utf8.h"
+
+namespace trireme {
+namespace {
+
+using MatchData = std::unique_ptr<pcre2_match_data, decltype(&pcre2_match_data_free)>;
+
+PCRE2_SPTR code_units(std::string_view text) { return reinterpret_cast<PCRE2_SPTR>(text.data()); }
+
+std::string reason_of(int status) {
+  std::array<PCRE2_UCHAR, 256> message{};
+  pcre2_get_error_message(status, message.data(), message.size());
+  return reinterpret_cast<const char*>(message.data());
+}
+
+pcre2_match_data* match_data_of_this_thread() {
+  thread_local const MatchData data(pcre2_match_data_create(1, nullptr), pcre2_match_data_free);
+  if (!data) throw std::bad_alloc();
+  return data.get();
+}
+
+}  // namespace
+
+class Pattern::Regex {
+ public:
+  Regex(std::string_view source, std::string place) : place_(std::move(place)) {
+    const std::string translated = "(*LF)" + to_pcre2_dialect(source, place_);
+    int status = 0;
+    PCRE2_SIZE offset = 0;
+    code_.reset(pcre2_compile(code_units(translated), translated.size(), PCRE2_UTF | PCRE2_UCP | PCRE2_MULTILINE,
+                              &status, &offset, nullptr));
+    if (!code_) {
+      throw InputError(place_, "cannot compile the regex: " + reason_of(status),
+                       "correct the pattern; \\p{...} takes a script or a short category such as Lu");
+    }
+    is_jitted_ = pcre2_jit_compile(code_.get(), PCRE2_JIT_COMPLETE) == 0;
+  }
+
+  void find_all(std::string_view text, std::vector<Match>& matches) const {
+    std::string storage;
+    const std::string_view subject = unicode::with_settled_categories(text, storage);
+    pcre2_match_data* data = match_data_of_this_thread();
+    for (size_t from = 0; from <= text.size();) {
+      const std::optional<Match> match = find(subject, from, data);
+      if (!match) break;
+      if (matches.empty() || match->end != matches.back().end) matches.push_back(*match);
+      from = match->end;
+      if (match->begin == match->end) from += from < text.size() ? utf8::character_at(text, from).size : 1;
+    }
+  }
+
+ private:
+  std::optional<Match> find(std::string_view text, size_t from, pcre2_match_data* data) const {
+    int status = 0;
+    if (is_jitted_) status = pcre2_jit_match(code_.get(), code_units(text), text.size(), from, 0, data, nullptr);
+    // The interpreter backtracks on the heap, so it can finish what overflows the compiled code's small stack.
+    if (!is_jitted_ || status == PCRE2_ERROR_JIT_STACKLIMIT) {
+      status = pcre2_match(code_.get(), code_units(text), text.size(), from, PCRE2_NO_JIT | PCRE2_NO_UTF_CHECK, data,
+                           nullptr);
+    }
+    if (status == PCRE2_ERROR_NOMATCH) return std::nullopt;
+    if (status < 0) {
+      throw InputError(place_,
+                       fmt::format("the regex gave up on a text of {} bytes: {}", text.size(), reason_of(status)),
+                       "split the text, or use a pattern that backtracks less");
+    }
+    const PCRE2_SIZE* bounds = pcre2_get_ovector_pointer(data);
+    return Match{bounds[0], bounds[1]};
+  }
+
+  std::string place_;
+  std::unique_ptr<pcre2_code, decltype(&pcre2_code_free)> code_{nullptr, pcre2_code_free};
+  bool is_jitted_ = false;
+};
+
+Pattern Pattern::literal(std::string text) {
+  if (text.empty()) return regex("", "");  // it matches between characters, not between bytes
+  Pattern pattern;
+  pattern.literal_ = std::move(text);
+  return pattern;
+}
+
+Pattern Pattern::regex(std::string_view source, std::string place) {
+  Pattern pattern;
+  pattern.regex_ = std::make_shared<const Regex>(source, std::move(place));
+  return pattern;
+}
+
+Pattern Pattern::read(const Json& json) {
+  if (const Json source = json["Regex"]) return regex(source.string(), source.place());
+  return literal(json["String"].string());
+}
+
+void Pattern::find_all(std::string_view text, std::vector<Match>& matches) const {
+  matches.clear();
+  if (text.empty()) return;
+  if (regex_) return regex_->find_all(text, matches);
+  for (size_t at = text.find(literal_); at != std::string_view::npos; at = text.find(literal_, at + literal_.size())) {
+    matches.push_back({at, at + literal_.size()});
+  }
+}
+
+void Pattern::append_replaced(std::string_view text, std::string_view replacement, std::string& replaced) const {
+  thread_local std::vector<Match> matches;
+  find_all(text, matches);
+  size_t done = 0;
+  for (const Match& match : matches) {
+    replaced += text.substr(done, match.begin - done);
+    replaced += replacement;
+    done = match.end;
+  }
+  replaced += text.substr(done);
+}
+
+}  // namespace trireme
