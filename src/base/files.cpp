@@ -143,6 +143,8 @@ std::optional<std::string> environment_variable(const char* name) {
   return value;
 }
 
+fs::path this_program() { return fs::read_symlink("/proc/self/exe"); }
+
 fs::path expand_home(std::string_view path) {
   const auto home = environment_variable("HOME");
   if (home && (path == "~" || path.starts_with("~/"))) return *home + std::string(path.substr(1));

@@ -54,6 +54,8 @@ void make_folder(const fs::path& path);
 // The variable's value, if it is set and not empty.
 std::optional<std::string> environment_variable(const char* name);
 
+fs::path this_program();
+
 // Replaces a leading "~/" with the home folder, as a shell would.
 fs::path expand_home(std::string_view path);
 

@@ -2,8 +2,10 @@
 
 #include <fmt/format.h>
 #include <hwloc.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <fstream>
 #include <limits>
@@ -39,26 +41,49 @@ std::vector<fs::path> cgroup_folders(const fs::path& root, const std::string& co
   return folders;
 }
 
-int cores_in_affinity_mask() {
-  hwloc_topology_t topology = nullptr;
-  if (hwloc_topology_init(&topology) != 0) return 1;
-  hwloc_bitmap_t allowed = hwloc_bitmap_alloc();
-  int cores = 0;
-  if (hwloc_topology_load(topology) == 0 && hwloc_get_cpubind(topology, allowed, HWLOC_CPUBIND_PROCESS) == 0) {
-    const int depth = hwloc_get_type_or_below_depth(topology, HWLOC_OBJ_CORE);
-    for (hwloc_obj_t core = nullptr; (core = hwloc_get_next_obj_by_depth(topology, depth, core)) != nullptr;) {
-      cores += hwloc_bitmap_intersects(core->cpuset, allowed);
+// The physical cores that the affinity mask touches.
+class Cores {
+ public:
+  Cores() : allowed_(hwloc_bitmap_alloc()) {
+    if (hwloc_topology_init(&topology_) != 0 || hwloc_topology_load(topology_) != 0) return;
+    if (hwloc_get_cpubind(topology_, allowed_, HWLOC_CPUBIND_PROCESS) != 0) return;
+    const int depth = hwloc_get_type_or_below_depth(topology_, HWLOC_OBJ_CORE);
+    for (hwloc_obj_t core = nullptr; (core = hwloc_get_next_obj_by_depth(topology_, depth, core)) != nullptr;) {
+      if (hwloc_bitmap_intersects(core->cpuset, allowed_) != 0) cores_.push_back(core);
     }
   }
-  hwloc_bitmap_free(allowed);
-  hwloc_topology_destroy(topology);
-  return std::max(cores, 1);
-}
+  Cores(const Cores&) = delete;
+  Cores& operator=(const Cores&) = delete;
+  ~Cores() {
+    hwloc_bitmap_free(allowed_);
+    if (topology_ != nullptr) hwloc_topology_destroy(topology_);
+  }
+
+  int count() const { return std::max(1, static_cast<int>(cores_.size())); }
+
+  std::string name() const {
+    std::string text;
+    for (const hwloc_obj* core : cores_) text += fmt::format("{} ", hwloc_bitmap_first(core->cpuset));
+    return text;
+  }
+
+  void keep_only(int first, int last) {
+    for (int i = 0; i < std::ssize(cores_); ++i) {
+      if (i < first || i >= last) hwloc_bitmap_andnot(allowed_, allowed_, cores_[i]->cpuset);
+    }
+    hwloc_set_cpubind(topology_, allowed_, HWLOC_CPUBIND_PROCESS);
+  }
+
+ private:
+  hwloc_topology_t topology_ = nullptr;
+  hwloc_bitmap_t allowed_;
+  std::vector<hwloc_obj_t> cores_;
+};
 
 }  // namespace
 
 int usable_cores(const fs::path& root) {
-  int64_t cores = cores_in_affinity_mask();
+  int64_t cores = Cores().count();
   for (const fs::path& folder : cgroup_folders(root, "cpu")) {
     int64_t quota = number_in(folder / "cpu.cfs_quota_us").value_or(0);
     int64_t period = number_in(folder / "cpu.cfs_period_us").value_or(0);
@@ -68,10 +93,10 @@ int usable_cores(const fs::path& root) {
   return static_cast<int>(cores);
 }
 
-int default_thread_count() {
+int default_thread_count(int sharers) {
   constexpr int kMostThreads = 1024;
   const auto asked = environment_variable("OMP_NUM_THREADS");
-  if (!asked) return usable_cores();
+  if (!asked) return std::max(1, usable_cores() / sharers);
   int count = 0;
   std::from_chars(asked->data(), asked->data() + asked->size(), count);
   if (count < 1 || count > kMostThreads) {
@@ -79,6 +104,20 @@ int default_thread_count() {
                      fmt::format("set it to between 1 and {}, or unset it to use every core", kMostThreads));
   }
   return count;
+}
+
+std::string host_name() {
+  std::array<char, 256> name{};
+  ::gethostname(name.data(), name.size() - 1);
+  return name.data();
+}
+
+std::string core_set_name() { return Cores().name(); }
+
+void bind_to_share_of_cores(int share, int sharers) {
+  Cores cores;
+  const int each = cores.count() / sharers;
+  if (sharers > 1 && each > 0) cores.keep_only(share * each, (share + 1) * each);
 }
 
 MemoryLimit available_memory(const fs::path& root) {

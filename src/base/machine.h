@@ -12,8 +12,15 @@ namespace trireme {
 // Physical cores in the affinity mask, at most the cgroup's CPU quota. `root` stands for "/" in tests.
 int usable_cores(const fs::path& root = "/");
 
-// OMP_NUM_THREADS if set, else a thread per usable core: a core's second hardware thread has no matrix unit to add.
-int default_thread_count();
+// OMP_NUM_THREADS if set, else a thread per core of an equal share among `sharers` processes: a core's second
+// hardware thread has no matrix unit to add.
+int default_thread_count(int sharers = 1);
+
+std::string host_name();
+// The cores in the affinity mask, as a text that is the same for processes that share them.
+std::string core_set_name();
+// Narrows the affinity mask to one of `sharers` equal shares, if each gets a core. Threads and memory then stay put.
+void bind_to_share_of_cores(int share, int sharers);
 
 struct MemoryLimit {
   int64_t bytes;

@@ -11,8 +11,9 @@ class RandomStream {
  public:
   RandomStream(uint64_t seed, std::string_view name);
 
-  // An independent stream for each value: an epoch, an update.
+  // An independent stream for each value: an epoch, an update, a tensor.
   RandomStream fork(uint64_t value) const { return RandomStream(mix(bits(value) ^ key_)); }
+  RandomStream fork(std::string_view name) const { return {key_, name}; }
 
   uint64_t bits(uint64_t index) const { return mix(mix((index + 1) * kGoldenRatio + key_) ^ key_); }
   double uniform(uint64_t index) const { return static_cast<double>(bits(index) >> 11) * 0x1p-53; }  // [0, 1)

@@ -17,20 +17,21 @@ std::string_view name_of(Use use) {
     case Use::kOptimizer: return "optimizer";
     case Use::kActivations: return "activations";
     case Use::kWorkspace: return "workspace";
+    case Use::kCommunication: return "communication";
   }
   return "unknown";
 }
 
 int64_t MemoryUse::total() const { return std::accumulate(bytes.begin(), bytes.end(), int64_t{0}); }
 
-Arena::Arena(Device& device, int64_t capacity)
-    : device_(device), capacity_(std::max(capacity, kAlignment)), base_(device.allocate(capacity_)) {}
+Arena::Arena(Device& device, int64_t capacity, Place place)
+    : device_(device), place_(place), capacity_(std::max(capacity, kAlignment)), base_(device.allocate(capacity_)) {}
 
 Arena::~Arena() { device_.release(base_, capacity_); }
 
 Tensor Arena::take(Use use, DType dtype, int64_t rows, int64_t cols) {
   const int64_t offset = used_.total();
-  const Tensor tensor{base_ + offset, dtype, Place::kDevice, rows, cols, cols};
+  const Tensor tensor{base_ + offset, dtype, place_, rows, cols, cols};
   const int64_t bytes = round_up(tensor.bytes(), kAlignment);
   expect(bytes <= capacity_ - offset, "the arena is as large as its trace said");
   used_[use] += bytes;

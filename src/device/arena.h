@@ -8,9 +8,9 @@
 
 namespace trireme {
 
-enum class Use { kWeights, kGradients, kOptimizer, kActivations, kWorkspace };
-inline constexpr std::array kUses = {Use::kWeights, Use::kGradients, Use::kOptimizer, Use::kActivations,
-                                     Use::kWorkspace};
+enum class Use { kWeights, kGradients, kOptimizer, kActivations, kWorkspace, kCommunication };
+inline constexpr std::array kUses = {Use::kWeights,     Use::kGradients, Use::kOptimizer,
+                                     Use::kActivations, Use::kWorkspace, Use::kCommunication};
 std::string_view name_of(Use use);
 
 struct MemoryUse {
@@ -27,7 +27,8 @@ class Arena {
  public:
   static constexpr int64_t kUnlimited = int64_t{1} << 62;
 
-  Arena(Device& device, int64_t capacity);
+  // With kHost, `device` is the host's own cores, standing beside the device that runs the model.
+  Arena(Device& device, int64_t capacity, Place place = Place::kDevice);
   Arena(const Arena&) = delete;
   Arena& operator=(const Arena&) = delete;
   ~Arena();
@@ -40,6 +41,7 @@ class Arena {
 
  private:
   Device& device_;
+  Place place_;
   int64_t capacity_;
   uintptr_t base_;
   MemoryUse used_;

@@ -10,7 +10,7 @@ bool is(const Tensor& t, DType dtype, int64_t rows, int64_t cols) {
 }
 bool alike(const Tensor& t, const Tensor& other) { return is(t, other.dtype, other.rows, other.cols); }
 bool floats_of_one_shape(const Tensor& t, const Tensor& other) {
-  return is_float(other) && is_float(t, other.rows, other.cols);
+  return is_float(other) && is_float(t, other.rows, other.cols) && t.place == other.place;
 }
 
 bool valid(const op::Zero& op) { return static_cast<bool>(op.out); }
@@ -83,12 +83,16 @@ bool valid(const op::CrossEntropy& op) {
          op.summaries.rows % op.logits.rows == 0 && is(op.totals, DType::kF64, 1, op::CrossEntropy::kTotals);
 }
 
-bool valid(const op::SumSquares& op) { return is_float(op.in, 1, op.in.cols) && is(op.total, DType::kF64, 1, 1); }
+bool valid(const op::Accumulate& op) { return op.sum.rows == 1 && floats_of_one_shape(op.sum, op.in); }
+
+bool valid(const op::SumSquares& op) {
+  return is_float(op.in, 1, op.in.cols) && is(op.total, DType::kF64, 1, 1) && op.total.place == op.in.place;
+}
 
 bool valid(const op::AdamW& op) {
-  return is(op.master, DType::kF32, 1, op.master.cols) && alike(op.mean, op.master) && alike(op.variance, op.master) &&
-         floats_of_one_shape(op.gradient, op.master) && (!op.rounded || floats_of_one_shape(op.rounded, op.master)) &&
-         op.step >= 1;
+  return op.master.rows == 1 && floats_of_one_shape(op.mean, op.master) &&
+         floats_of_one_shape(op.variance, op.master) && floats_of_one_shape(op.gradient, op.master) &&
+         (!op.rounded || floats_of_one_shape(op.rounded, op.master)) && op.step >= 1;
 }
 
 template <class Typed>

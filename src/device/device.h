@@ -38,6 +38,8 @@ class Device {
   virtual void upload(const Tensor& to, const void* from) = 0;
   // Waits for all earlier work, then reads a dense tensor.
   virtual void download(void* to, const Tensor& from) = 0;
+  // Waits for all earlier work. The host needs this before it touches host memory that a Copy uses.
+  virtual void synchronize() = 0;
 
  private:
   virtual void launch(const Op& op) = 0;

@@ -11,6 +11,7 @@ class HostDevice : public Device {
   void release(uintptr_t address, int64_t bytes) noexcept override;
   void upload(const Tensor& to, const void* from) override;
   void download(void* to, const Tensor& from) override;
+  void synchronize() override {}  // ops are done when they return
 };
 
 }  // namespace trireme

@@ -10,6 +10,7 @@
 #include <variant>
 
 #include "base/tensor.h"
+#include "device/dither.h"
 
 namespace trireme::op {
 
@@ -17,7 +18,8 @@ struct Zero {
   Tensor out;
 };
 
-// Converts between float dtypes, rounding to nearest; any other dtype is copied as it is.
+// Converts between float dtypes, rounding to nearest; any other dtype is copied as it is. It is the only op that
+// may join host and device memory, and then both sides are dense and alike.
 struct Copy {
   Tensor out;
   Tensor in;
@@ -159,6 +161,12 @@ struct CrossEntropy {
   float gradient_scale = 0;
 };
 
+struct Accumulate {
+  Tensor sum;  // [1, C] +=; bf16 is rounded by `dither`
+  Tensor in;   // [1, C]
+  Dither dither;
+};
+
 struct SumSquares {
   Tensor total;  // [1, 1] fp64 +=
   Tensor in;     // [1, C]
@@ -166,10 +174,10 @@ struct SumSquares {
 
 // One step of torch.optim.AdamW on the gradient times `gradient_scale`. All tensors are [1, C].
 struct AdamW {
-  Tensor master;    // fp32, updated
-  Tensor mean;      // fp32, updated
-  Tensor variance;  // fp32, updated
-  Tensor rounded;   // optional; receives the new master
+  Tensor master;    // updated; this and the next two, if bf16, are rounded by `dither`
+  Tensor mean;      // updated
+  Tensor variance;  // updated
+  Tensor rounded;   // optional; receives the stored master, rounded to nearest
   Tensor gradient;
   double learning_rate = 0;
   double beta1 = 0;
@@ -178,6 +186,7 @@ struct AdamW {
   double weight_decay = 0;
   double gradient_scale = 1;
   int64_t step = 1;  // from 1, for the bias correction
+  Dither dither;
 };
 
 }  // namespace trireme::op
@@ -185,9 +194,10 @@ struct AdamW {
 namespace trireme {
 
 // A back end visits this, so one that lacks an op does not compile.
-using Op = std::variant<op::Zero, op::Copy, op::Add, op::Matmul, op::SumRows, op::GatherRows, op::ScatterAddRows,
-                        op::RmsNorm, op::RmsNormBackward, op::Rope, op::Attention, op::AttentionBackward, op::SwiGlu,
-                        op::SwiGluBackward, op::SummariseLogits, op::CrossEntropy, op::SumSquares, op::AdamW>;
+using Op =
+    std::variant<op::Zero, op::Copy, op::Add, op::Matmul, op::SumRows, op::GatherRows, op::ScatterAddRows, op::RmsNorm,
+                 op::RmsNormBackward, op::Rope, op::Attention, op::AttentionBackward, op::SwiGlu, op::SwiGluBackward,
+                 op::SummariseLogits, op::CrossEntropy, op::Accumulate, op::SumSquares, op::AdamW>;
 
 // Throws if the op's shapes or dtypes break the contract written above.
 void check_contract(const Op& op);

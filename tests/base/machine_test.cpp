@@ -37,7 +37,7 @@ TEST(Machine, OmpNumThreadsIsHonouredOrRefused) {
   const ScopedVariable five("OMP_NUM_THREADS", "5");
   EXPECT_EQ(default_thread_count(), 5);
   const ScopedVariable wrong("OMP_NUM_THREADS", "all");
-  EXPECT_TRUE(refuses(default_thread_count, {"OMP_NUM_THREADS", "'all'"}));
+  EXPECT_TRUE(refuses([] { default_thread_count(); }, {"OMP_NUM_THREADS", "'all'"}));
 }
 
 TEST(Threads, EveryIndexIsVisitedOnceAndTheFirstFailureWins) {

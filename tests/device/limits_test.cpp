@@ -12,14 +12,14 @@ namespace trireme::test {
 namespace {
 
 TEST(Device, AnOpWithWrongShapesIsCaughtAtTheSeam) {
-  TraceDevice device({});
+  TraceDevice device;
   Arena arena(device, Arena::kUnlimited);
   const Tensor a = arena.take(Use::kWorkspace, DType::kF32, 3, 4);
   EXPECT_TRUE(fails(ExitStatus::kFault, [&] { device.run(op::Matmul{.out = a, .a = a, .b = a}); }, {"Matmul"}));
 }
 
 TEST(Arena, CountsByUseAndNeverOverruns) {
-  TraceDevice device({});
+  TraceDevice device;
   Arena arena(device, 1024);
   arena.take(Use::kWeights, DType::kBF16, 3, 50);
   arena.take(Use::kGradients, DType::kF32, 1, 1);

@@ -159,18 +159,25 @@ SetUp cross_entropy(int64_t rows, int64_t ids, int64_t slices, float deviation) 
   };
 }
 
-SetUp adamw(int64_t count) {
+// The piece starts inside a row of a block that is narrower than its matrix.
+constexpr Dither kDither{.key = 5, .window = {.origin = 40, .cols = 37, .logical_cols = 111, .first = 9}};
+
+void accumulate(OpBench& b) { b.forward = {op::Accumulate{b.input(1, 10007), b.input(kF32, 1, 10007), kDither}}; }
+
+SetUp adamw(int64_t count, bool narrow_state) {
   return [=](OpBench& b) {
-    op::AdamW step{.master = b.input(kF32, 1, count),
-                   .mean = b.input(kF32, 1, count, 0),
-                   .variance = b.input(kF32, 1, count, 0),
+    const DType state = narrow_state ? b.dtype() : kF32;
+    op::AdamW step{.master = b.input(state, 1, count),
+                   .mean = b.input(state, 1, count, 0),
+                   .variance = b.input(state, 1, count, 0),
                    .rounded = b.dtype() == kF32 ? Tensor{} : b.output(1, count),
                    .learning_rate = 0.1,
                    .beta1 = 0.9,
                    .beta2 = 0.99,
                    .epsilon = 1e-2,
                    .weight_decay = 0.3,
-                   .gradient_scale = 0.5};
+                   .gradient_scale = 0.5,
+                   .dither = narrow_state ? kDither : Dither{}};
     for (; step.step <= 2; ++step.step) {
       step.gradient = b.input(kF32, 1, count);
       b.forward.emplace_back(op::SumSquares{b.input(DType::kF64, 1, 1), step.gradient});
@@ -208,7 +215,9 @@ const std::vector<OpCase>& op_table() {
       {"cross_entropy_sliced", kGradients, cross_entropy(67, 5, 3, 1)},
       {"cross_entropy_tied", kValues, cross_entropy(23, 5, 2, 0)},
       {"cross_entropy_extreme", kValues, cross_entropy(7, 131, 2, 100)},
-      {"adamw", kValues, adamw(10007)},
+      {"accumulate", kValues, accumulate},
+      {"adamw", kValues, adamw(10007, false)},
+      {"adamw_narrow_state", kValues, adamw(10007, true)},
 
       {"linear_qkv", kTimed, linear(1024, 960, 576, false)},
       {"linear_out", kTimed, linear(1024, 576, 576, false)},
@@ -223,7 +232,7 @@ const std::vector<OpCase>& op_table() {
       {"rope_1024", kTimed, rope(1024, 12, 64)},
       {"swiglu_1024", kTimed, swiglu(1024, 1536, 1)},
       {"cross_entropy_512", kTimed, cross_entropy(512, 49152, 1, 3)},
-      {"adamw_16M", kTimed, adamw(1 << 24)},
+      {"adamw_16M", kTimed, adamw(1 << 24, false)},
   };
   return table;
 }

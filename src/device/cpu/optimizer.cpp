@@ -1,4 +1,4 @@
-// The gradient norm and the weight update, each one pass over memory.
+// Gradient accumulation, the gradient norm and the weight update, each one pass over memory.
 
 #include <algorithm>
 #include <cmath>
@@ -15,6 +15,40 @@
 HWY_BEFORE_NAMESPACE();
 namespace trireme::cpu::HWY_NAMESPACE {
 
+// A row whose bf16 values are rounded as Dither says, where element i has the logical index i + `shift`.
+class DitheredRow : public Row {
+ public:
+  HWY_INLINE DitheredRow(const Tensor& tensor, uint32_t key, int64_t shift)
+      : Row(tensor, 0), dithered_(tensor.dtype == DType::kBF16), key_(key), shift_(shift) {}
+
+  // Returns the value as stored.
+  HWY_INLINE Vector store_dithered(Chunk chunk, Vector v) const {
+    if (dithered_) {
+      const Words words;
+      const auto index = hn::Add(hn::Iota(words, 0), hn::Set(words, static_cast<uint32_t>(chunk.offset + shift_)));
+      auto x = hn::Xor(hn::Mul(index, hn::Set(words, Dither::kSpread)), hn::Set(words, key_));
+      x = hn::Mul(hn::Xor(x, hn::ShiftRight<16>(x)), hn::Set(words, Dither::kMix1));
+      x = hn::Mul(hn::Xor(x, hn::ShiftRight<15>(x)), hn::Set(words, Dither::kMix2));
+      const auto cut = hn::And(hn::Add(hn::BitCast(words, v), hn::ShiftRight<16>(x)), hn::Set(words, 0xffff0000U));
+      v = hn::IfThenElse(hn::IsNaN(v), v, hn::BitCast(Floats(), cut));
+    }
+    store(chunk, v);
+    return v;
+  }
+
+ private:
+  bool dithered_;
+  uint32_t key_;
+  int64_t shift_;
+};
+
+void accumulate_run(const op::Accumulate& op, int64_t first, int64_t logical_index, int64_t count) {
+  const DitheredRow sum(op.sum, op.dither.key_of(0), logical_index - first);
+  const Row in(op.in, 0);
+  for_chunks(first, first + count,
+             [&](Chunk c) TRIREME_VECTOR { sum.store_dithered(c, hn::Add(sum.load(c), in.load(c))); });
+}
+
 double sum_squares(const Tensor& in, int64_t first, int64_t last) {
   constexpr int64_t kRun = 1024;  // summed in fp32, and the runs in fp64
   const Row values(in, 0);
@@ -30,7 +64,7 @@ double sum_squares(const Tensor& in, int64_t first, int64_t last) {
   return total;
 }
 
-void adamw_range(const op::AdamW& op, int64_t first, int64_t last) {
+void adamw_run(const op::AdamW& op, int64_t first, int64_t logical_index, int64_t count) {
   const auto constant = [](double value) TRIREME_VECTOR { return splat(static_cast<float>(value)); };
   const Vector gradient_scale = constant(op.gradient_scale);
   const Vector mean_rate = constant(1 - op.beta1);
@@ -41,23 +75,23 @@ void adamw_range(const op::AdamW& op, int64_t first, int64_t last) {
   const Vector epsilon = constant(op.epsilon);
   const Vector kept = constant(1 - op.learning_rate * op.weight_decay);
 
-  const Row masters(op.master, 0);
-  const Row means(op.mean, 0);
-  const Row variances(op.variance, 0);
+  const DitheredRow masters(op.master, op.dither.key_of(0), logical_index - first);
+  const DitheredRow means(op.mean, op.dither.key_of(1), logical_index - first);
+  const DitheredRow variances(op.variance, op.dither.key_of(2), logical_index - first);
   const Row gradients(op.gradient, 0);
   const Row rounded(op.rounded, 0);
   const bool has_rounded = static_cast<bool>(op.rounded);
-  for_chunks(first, last, [&](Chunk c) TRIREME_VECTOR {
+  for_chunks(first, first + count, [&](Chunk c) TRIREME_VECTOR {
     const Vector gradient = hn::Mul(gradients.load(c), gradient_scale);
     const Vector old_mean = means.load(c);
     const Vector mean = hn::MulAdd(hn::Sub(gradient, old_mean), mean_rate, old_mean);
     const Vector variance = hn::MulAdd(hn::Mul(gradient, variance_rate), gradient, hn::Mul(variances.load(c), beta2));
     const Vector direction = hn::Div(mean, hn::MulAdd(hn::Sqrt(variance), unbias, epsilon));
     const Vector master = hn::NegMulAdd(step_size, direction, hn::Mul(masters.load(c), kept));
-    means.store(c, mean);
-    variances.store(c, variance);
-    masters.store(c, master);
-    if (has_rounded) rounded.store(c, master);
+    means.store_dithered(c, mean);
+    variances.store_dithered(c, variance);
+    const Vector stored = masters.store_dithered(c, master);
+    if (has_rounded) rounded.store(c, stored);
   });
 }
 
@@ -68,7 +102,8 @@ HWY_AFTER_NAMESPACE();
 namespace trireme::cpu {
 
 HWY_EXPORT(sum_squares);
-HWY_EXPORT(adamw_range);
+HWY_EXPORT(accumulate_run);
+HWY_EXPORT(adamw_run);
 
 constexpr int64_t kGrain = 4096;
 
@@ -84,9 +119,15 @@ void run(const op::SumSquares& op, Workspace workspace) {
   for (int64_t part = 0; part < parts; ++part) *op.total.row<double>(0) += partials[part];
 }
 
+void run(const op::Accumulate& op) {
+  parallel_for(op.sum.cols, kGrain, [&](int64_t first, int64_t last) {
+    op.dither.window.for_each_run(first, last, [&](auto... run) { HWY_DYNAMIC_DISPATCH(accumulate_run)(op, run...); });
+  });
+}
+
 void run(const op::AdamW& op) {
   parallel_for(op.master.cols, kGrain, [&](int64_t first, int64_t last) {
-    HWY_DYNAMIC_DISPATCH(adamw_range)(op, first, last);
+    op.dither.window.for_each_run(first, last, [&](auto... run) { HWY_DYNAMIC_DISPATCH(adamw_run)(op, run...); });
   });
 }
 

@@ -1,27 +1,29 @@
 #pragma once
 
-#include <utility>
-
 #include "device/device.h"
 
 namespace trireme {
 
-// Stands in for the device that `info` describes. It computes and allocates nothing, so the real code can be run
-// on it to learn how much memory that code takes. Downloads give zeros.
+// Stands in for any device. It computes and allocates nothing, so the real code can be run
+// on it to learn what that code takes. Downloads give zeros.
 class TraceDevice final : public Device {
  public:
-  explicit TraceDevice(DeviceInfo info) : info_(std::move(info)) {}
-
-  DeviceInfo info() const override { return info_; }
+  DeviceInfo info() const override { return {.description = "trace"}; }
   uintptr_t allocate(int64_t bytes) override;
   void release(uintptr_t /*address*/, int64_t /*bytes*/) noexcept override {}
   void upload(const Tensor& /*to*/, const void* /*from*/) override {}
   void download(void* to, const Tensor& from) override;
+  void synchronize() override {}
+
+  // Of matrix products. Attention's depend on sample lengths, which lie in device memory.
+  double flops() const { return flops_; }
+  int64_t bytes_to_and_from_host() const { return host_traffic_; }
 
  private:
-  void launch(const Op& /*op*/) override {}
+  void launch(const Op& op) override;
 
-  DeviceInfo info_;
+  double flops_ = 0;
+  int64_t host_traffic_ = 0;
 };
 
 }  // namespace trireme

@@ -144,7 +144,7 @@ void HubClient::give_up(std::string_view file, const HttpResponse& last) const {
   const std::string hub = origin_of(settings_.endpoint).value();
   if (!has_answered_) {
     throw InputError(name_.shown(), fmt::format("cannot reach {} for {}: {}", hub, file, last.summary()),
-                     "check the network, HTTPS_PROXY and SSL_CERT_FILE; or run `trireme prepare` on a machine that "
+                     "check the network, HTTPS_PROXY and SSL_CERT_FILE; or run `hf download` on a machine that "
                      "has a network and shares HF_HOME; if you meant a folder, check its path");
   }
   throw RunError(name_.shown(), fmt::format("asking {} for {} failed: {}", hub, file, last.summary()),

@@ -120,7 +120,7 @@ void HubSnapshot::fail_offline(std::string_view file) const {
   throw InputError(hub_.name().shown(),
                    fmt::format("{} is not in the cache at {}, and {} forbids downloading it", file,
                                hub_.settings().cache.string(), variable),
-                   fmt::format("unset {}, or run `trireme prepare` on a machine that has a network and shares "
+                   fmt::format("unset {}, or run `hf download` on a machine that has a network and shares "
                                "HF_HOME; if you meant a folder, check its path",
                                variable));
 }

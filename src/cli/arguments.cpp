@@ -1,0 +1,103 @@
+#include "cli/arguments.h"
+
+#include <CLI/CLI.hpp>
+#include <cmath>
+
+#include "base/wording.h"
+#include "train/ranks.h"
+
+namespace trireme {
+namespace {
+
+constexpr int kMostRanks = 1 << 16;
+
+CLI::App& add_command(CLI::App& app, Arguments& arguments, Command command, const char* name, const char* summary) {
+  CLI::App& sub = *app.add_subcommand(name, summary);
+  sub.callback([&arguments, command] { arguments.command = command; });
+  sub.add_flag("--json", arguments.json, "Print the result as JSON on stdout");
+  if (command == Command::kGenerate) return sub;
+  sub.add_option("job", arguments.job, "The job file, in YAML or JSON")->required();
+  sub.add_option("overrides", arguments.overrides, "Changes to the job, as key=value");
+  return sub;
+}
+
+void add_ranks(CLI::App& sub, Arguments& arguments, const char* summary) {
+  sub.add_option("--ranks", arguments.ranks, summary)->check(CLI::Range(1, kMostRanks).description(""));
+}
+
+void add_commands(CLI::App& app, Arguments& a) {
+  CLI::App& train = add_command(app, a, Command::kTrain, "train", "Train a model");
+  add_ranks(train, a, "Start this many ranks on this host; under mpirun or srun, leave it out");
+  train.add_flag("--overwrite", a.overwrite, "Replace an earlier run's results in the output folder");
+
+  CLI::App& plan = add_command(app, a, Command::kPlan, "plan", "Show a job's memory and traffic, and whether it fits");
+  add_ranks(plan, a, "The cluster's ranks (default: tensor x pipeline)");
+  plan.add_option("--ranks-per-node", a.plan.ranks_per_node, "Default: 8 GPUs, or all CPU ranks on one host")
+      ->check(CLI::Range(1, kMostRanks).description(""));
+  plan.add_option("--device", a.plan.device, "cpu, a100-40gb, a100-80gb, l40s, h100 or h200 (default: this machine)");
+  plan.add_option("--device-memory", a.plan.device_memory, "Per device, as 80GiB (default: the profile's)");
+  plan.add_option("--host-memory", a.plan.host_memory,
+                  "Per node, as 1TiB (default: this machine's for CPUs, else 1TiB)");
+  plan.add_flag("--search", a.plan.search, "Rank the layouts that fit the cluster");
+
+  CLI::App& eval = add_command(app, a, Command::kEval, "eval", "Measure loss, perplexity and accuracy on data.eval");
+  add_ranks(eval, a, "Start this many ranks on this host");
+
+  CLI::App& generate = add_command(app, a, Command::kGenerate, "generate", "Sample text from a model");
+  generate.add_option("model", a.generate.model, "A folder or a Hub name")->required();
+  generate.add_option("--prompt", a.generate.prompt, "The text to continue")->required();
+  generate.add_option("--max-tokens", a.generate.max_tokens, "Stop after this many, if no EOS comes")
+      ->capture_default_str()
+      ->check(CLI::Range(1, 1 << 24).description(""));
+  generate.add_option("--temperature", a.generate.sampling.temperature, "0 always takes the likeliest token")
+      ->capture_default_str();
+  generate
+      .add_option("--top-p", a.generate.sampling.top_p, "Draw from the likeliest tokens that reach this probability")
+      ->capture_default_str();
+  generate.add_option("--seed", a.generate.sampling.seed, "The same seed gives the same text")->capture_default_str();
+  generate.add_option("--precision", a.generate.precision, "auto, bf16 or fp32");
+  generate.add_option("--tokenizer", a.generate.tokenizer, "A folder or a Hub name (default: the model's own)");
+
+  CLI::App& data = add_command(app, a, Command::kData, "data", "Show samples as the model sees them");
+  data.add_option("--limit", a.data.limit, "Samples to show (default: 3, or all with --json)")
+      ->check(CLI::PositiveNumber.description(""));
+  data.add_flag("--eval", a.data.eval, "Show data.eval in place of data.train");
+}
+
+void check_sampling(const SamplingSettings& sampling) {
+  if (!std::isfinite(sampling.temperature) || sampling.temperature < 0) {
+    throw InputError("--temperature", std::to_string(sampling.temperature) + " is not valid",
+                     "give a number from 0 up");
+  }
+  if (!(sampling.top_p > 0 && sampling.top_p <= 1)) {
+    throw InputError("--top-p", std::to_string(sampling.top_p) + " is not valid",
+                     "give a number above 0 and at most 1");
+  }
+}
+
+}  // namespace
+
+Arguments parse_arguments(int count, const char* const* words) {
+  Arguments arguments{.words = {words + 1, words + count}};
+  CLI::App app("Trireme trains and fine-tunes language models.", "trireme");
+  app.set_version_flag("--version", std::string("trireme ") + version());
+  app.add_flag("--json", arguments.json)->group("");
+  app.require_subcommand(1);
+  add_commands(app, arguments);
+  try {
+    app.parse(count, words);
+  } catch (const CLI::Success& help_or_version) {
+    app.exit(help_or_version);
+    return {};
+  } catch (const CLI::ParseError& error) {
+    if (!app.get_subcommands().empty()) {
+      throw InputError("", error.what(), "see `trireme " + app.get_subcommands().front()->get_name() + " --help`");
+    }
+    throw InputError("", count > 1 ? "'" + shorten(words[1]) + "' is not a command" : "no command was given",
+                     "use train, plan, eval, generate or data; see `trireme --help`");
+  }
+  check_sampling(arguments.generate.sampling);
+  return arguments;
+}
+
+}  // namespace trireme

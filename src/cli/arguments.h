@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "step/sampler.h"
+
+namespace trireme {
+
+enum class Command { kNone, kTrain, kPlan, kEval, kGenerate, kData };
+
+// The command line. Numbers that were not given are 0, and texts empty.
+struct Arguments {
+  Command command = Command::kNone;  // kNone once --help or --version has been printed
+  std::vector<std::string> words;    // as typed, after the program's name
+  bool json = false;
+
+  std::string job;
+  std::vector<std::string> overrides;
+  int ranks = 0;
+  bool overwrite = false;
+
+  struct {
+    int ranks_per_node = 0;
+    std::string device;
+    std::string device_memory;
+    std::string host_memory;
+    bool search = false;
+  } plan;
+
+  struct {
+    int64_t limit = 0;
+    bool eval = false;
+  } data;
+
+  struct {
+    std::string model;
+    std::string prompt;
+    std::string tokenizer;
+    std::string precision;
+    int64_t max_tokens = 128;
+    SamplingSettings sampling;
+  } generate;
+};
+
+// A wrong command line is an InputError.
+Arguments parse_arguments(int count, const char* const* words);
+
+}  // namespace trireme

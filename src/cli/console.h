@@ -1,0 +1,51 @@
+#pragma once
+
+#include <chrono>
+#include <string>
+#include <string_view>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "train/observer.h"
+
+namespace trireme {
+
+// Whether `descriptor` is a terminal, and NO_COLOR and TERM allow colour on it.
+bool may_colour(int descriptor);
+
+// Writes to stdout at once. A failure is a RunError.
+void print(std::string_view text);
+
+// Stderr: the log's lines and, below them, one line of progress. A pipe gets progress as plain lines, less often.
+// Each line is one write, so those of several ranks never mix.
+class Console {
+ public:
+  Console();
+  Console(const Console&) = delete;
+  Console& operator=(const Console&) = delete;
+  ~Console();
+
+  // For all ranks but rank 0. Errors are still shown.
+  void silence() { silent_ = true; }
+  // Lets ranks started from this process draw on its terminal, though they reach it through a pipe.
+  static void share_terminal();
+
+  Observer observer();
+  void show_error(std::string_view message, std::string_view remedy);
+  // Before anything goes to stdout, which may be the same terminal.
+  void clear_progress();
+
+ private:
+  void show(log::Level level, std::string_view message);
+  void progress(const std::string& line, bool must_show);
+  void write_line(const std::string& line);
+  std::string label(std::string_view word, const char* colour) const;
+  static int columns();
+
+  bool colour_;
+  bool silent_ = false;
+  bool progress_is_drawn_ = false;
+  std::chrono::steady_clock::time_point last_progress_ = std::chrono::steady_clock::now();
+};
+
+}  // namespace trireme

@@ -1,0 +1,90 @@
+#include "cli/plan_command.h"
+
+#include <algorithm>
+
+#include "base/machine.h"
+#include "base/threads.h"
+#include "base/wording.h"
+#include "cli/plan_view.h"
+#include "device/cpu/cpu_device.h"
+#include "job/job_file.h"
+#include "job/value.h"
+
+namespace trireme {
+namespace {
+
+int64_t bytes_in(const std::string& text, const char* option) {
+  const auto bytes = parse_bytes(text);
+  if (!bytes)
+    throw InputError(option, fmt::format("'{}' is not an amount of memory", shorten(text)),
+                     "write it as 80GiB, 640GB or 1.1TB");
+  return *bytes;
+}
+
+// This machine's CPU, as each of `sharers` ranks would have it.
+DeviceProfile local_profile(int sharers) {
+  const int threads = thread_count();
+  set_thread_count(default_thread_count(sharers));
+  const DeviceInfo info = make_cpu_device()->info();
+  set_thread_count(threads);
+  return profile_of(info);
+}
+
+Cluster cluster_for(const Arguments& arguments, const Job& job) {
+  const auto& options = arguments.plan;
+  const bool wants_gpu = job.train.device == DeviceKind::kCuda || (!job.train.device && !options.device_memory.empty());
+  Cluster cluster{.device = find_profile(options.device.empty() ? (wants_gpu ? "h100" : "cpu") : options.device)};
+  if (job.train.device && *job.train.device != cluster.device.kind) {
+    throw InputError(job.place_of("train.device"), fmt::format("it does not match --device {}", cluster.device.name),
+                     "change one of them");
+  }
+  cluster.ranks = arguments.ranks > 0
+                      ? arguments.ranks
+                      : static_cast<int>(std::min<int64_t>(job.parallel.tensor * job.parallel.pipeline, 1 << 16));
+  const int usual = cluster.on_cpus() ? cluster.ranks : cluster.device.ranks_per_node;
+  cluster.ranks_per_node = options.ranks_per_node > 0 ? options.ranks_per_node : usual;
+
+  if (cluster.on_cpus()) {
+    if (!options.device_memory.empty())
+      throw InputError("--device-memory", "a CPU has none of its own", "use --host-memory");
+    cluster.device = local_profile(std::min(cluster.ranks, cluster.ranks_per_node));
+  } else if (!options.device_memory.empty()) {
+    cluster.device.memory_bytes = bytes_in(options.device_memory, "--device-memory");
+  }
+  MemoryLimit host =
+      cluster.on_cpus() ? available_memory() : MemoryLimit{int64_t{1} << 40, "assumed; set --host-memory"};
+  if (!options.host_memory.empty()) host = {bytes_in(options.host_memory, "--host-memory"), "--host-memory"};
+  cluster.host_memory = host.bytes;
+  cluster.host_memory_source = host.source;
+  return cluster;
+}
+
+}  // namespace
+
+void run_plan(const Arguments& arguments, Console& console) {
+  const Job job = read_job(arguments.job, arguments.overrides);
+  require_keys(job, {"model.source"});
+  const Cluster cluster = cluster_for(arguments, job);
+  Inputs inputs(job, console.observer().download);
+  const PlanningData data(job, inputs);
+  console.clear_progress();
+
+  if (arguments.plan.search) {
+    const std::vector<RankedLayout> layouts = search_layouts(job, data.workload, data.batch, cluster);
+    print(arguments.json ? search_as_json(layouts) : search_as_text(layouts, cluster));
+    if (!layouts.empty()) return;
+    Job automatic = job;
+    automatic.parallel = {};
+    throw does_not_fit(resolve(automatic, data.workload, cluster).footprint, advise(automatic, data.workload, cluster),
+                       cluster);
+  }
+
+  Plan plan{job, cluster, data.assumed, resolve(job, data.workload, cluster)};
+  plan.rehearsal = rehearse(plan.resolution.settings, data.batch, cluster);
+  const bool fits = plan.resolution.footprint.fits();
+  if (!fits) plan.advice = advise(job, data.workload, cluster);
+  print(arguments.json ? plan_as_json(plan) : plan_as_text(plan));
+  if (!fits) throw does_not_fit(plan.resolution.footprint, plan.advice, cluster);
+}
+
+}  // namespace trireme

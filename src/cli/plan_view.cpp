@@ -1,0 +1,140 @@
+#include "cli/plan_view.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+
+#include "base/wording.h"
+#include "job/job_file.h"
+
+namespace trireme {
+namespace {
+
+std::string value_of(const Job& job, std::string_view key) {
+  const std::vector<Setting> settings = settings_of(job);
+  return std::ranges::find(settings, key, &Setting::key)->value;
+}
+
+std::string line(std::string_view label, const std::string& text) { return fmt::format("{:<12}{}\n", label, text); }
+
+std::string describe_cluster(const Cluster& cluster) {
+  return fmt::format("{} x {} on {}", cluster.ranks, cluster.device.name, count_of(cluster.nodes(), "node"));
+}
+
+std::string describe_layout(const Resolution& resolution) {
+  const Layout& layout = resolution.settings.layout;
+  const MeshShape mesh = layout.mesh();
+  std::string text = fmt::format("tensor {} x pipeline {} x data {}; ZeRO {}", layout.tensor, layout.pipeline,
+                                 layout.data(), layout.zero);
+  if (mesh.shards > 1 && mesh.replicas > 1) text += fmt::format(" in groups of {}", mesh.shards);
+  return text + fmt::format("; offload {}; recompute {}", value_of(resolution.job, "parallel.offload"),
+                            value_of(resolution.job, "parallel.recompute"));
+}
+
+// A column per pipeline stage, whose ranks are alike.
+std::string memory_table(const Plan& plan) {
+  const Footprint& footprint = plan.resolution.footprint;
+  const bool on_cpus = plan.cluster.on_cpus();
+  std::string table = fmt::format("{:<28}", "Memory per rank");
+  for (int first = 0; first < plan.cluster.ranks; first += footprint.ranks_per_stage) {
+    const int last = first + footprint.ranks_per_stage - 1;
+    table +=
+        fmt::format("{:>15}", first == last ? fmt::format("rank {}", first) : fmt::format("ranks {}-{}", first, last));
+  }
+  table += "\n";
+  const auto row = [&](const std::string& label, const std::function<int64_t(const RankFootprint&)>& bytes) {
+    if (std::ranges::all_of(footprint.stages, [&](const RankFootprint& stage) { return bytes(stage) == 0; })) return;
+    table += fmt::format("{:<28}", label);
+    for (const RankFootprint& stage : footprint.stages) table += fmt::format("{:>15}", format_bytes(bytes(stage)));
+    table += "\n";
+  };
+
+  for (const Use use : kUses)
+    row(fmt::format("    {}", name_of(use)), [&](const RankFootprint& r) { return r.device_arena[use]; });
+  row("    libraries (allowance)", &RankFootprint::device_allowance);
+  if (!on_cpus) row("  on the device", &RankFootprint::device_bytes);
+  for (const Use use : kUses) {
+    row(fmt::format("    {}{}", on_cpus ? "offloaded " : "", name_of(use)),
+        [&](const RankFootprint& r) { return r.host_arena[use]; });
+  }
+  row("    samples", &RankFootprint::data);
+  row("    loading and saving", &RankFootprint::files);
+  row("    program (allowance)", &RankFootprint::host_allowance);
+  row("  on the host", &RankFootprint::host_bytes);
+  return table;
+}
+
+std::string describe_traffic(const Traffic& traffic) {
+  std::vector<std::string> parts;
+  for (const auto& [bytes, whom] : {std::pair{traffic.tensor, "to its tensor group"},
+                                    {traffic.pipeline, "to other stages"},
+                                    {traffic.shards, "to its shard group"},
+                                    {traffic.replicas, "to replicas"},
+                                    {traffic.host, "to and from the host"}}) {
+    if (bytes > 0) parts.push_back(fmt::format("{} {}", format_bytes(std::llround(bytes)), whom));
+  }
+  return parts.empty() ? "none" : "per rank and update, " + list_of(parts);
+}
+
+}  // namespace
+
+std::string plan_as_text(const Plan& plan) {
+  const StepSettings& settings = plan.resolution.settings;
+  const Footprint& footprint = plan.resolution.footprint;
+  const Rehearsal& rehearsal = plan.rehearsal;
+  const Cluster& cluster = plan.cluster;
+
+  std::string text =
+      line("Model", fmt::format("{}, {} parameters", settings.architecture.family,
+                                format_count(ParameterTable(settings.architecture, 1).parameter_count())));
+  text += line("Cluster", describe_cluster(cluster)) + line("Layout", describe_layout(plan.resolution));
+  text += line("Update", fmt::format("{}{}, {}; {} x at most {} tokens per rank", count_of(rehearsal.samples, "sample"),
+                                     plan.data_is_assumed ? " of full length" : "", count_of(rehearsal.tokens, "token"),
+                                     rehearsal.microbatches, format_count(settings.microbatch_tokens)));
+  text += line("Auto", describe_autos(plan.asked, plan.resolution.job));
+  text += "\n" + memory_table(plan) + "\n";
+
+  if (!cluster.on_cpus())
+    text += line("Device", fmt::format("{} of {}", format_bytes(footprint.device_peak),
+                                       format_bytes(cluster.device.memory_bytes)));
+  text += line("Node", fmt::format("{} of {} ({})", format_bytes(footprint.node_peak),
+                                   format_bytes(cluster.host_memory), cluster.host_memory_source));
+  text += line("Traffic", describe_traffic(rehearsal.traffic));
+  if (settings.layout.pipeline > 1) {
+    std::vector<int64_t> blocks;
+    for (const BlockRange& range : split_blocks(settings.architecture, settings.layout)) blocks.push_back(range.count);
+    text +=
+        line("Pipeline", fmt::format("blocks {}; bubble {:.1f}%", fmt::join(blocks, " + "), 100 * rehearsal.bubble));
+  }
+  text += line("Work", fmt::format("{:.3g} FLOPs per update", rehearsal.flops));
+  text += line("Checkpoint", format_bytes(checkpoint_bytes(settings)));
+  if (cluster.ranks > 1)
+    text +=
+        line("Ranks", fmt::format("all {} agree on their collectives, and every send meets a receive", cluster.ranks));
+  return text + (footprint.fits() ? "\nThe job fits.\n" : "\nThe job does not fit.\n");
+}
+
+std::string search_as_text(const std::vector<RankedLayout>& layouts, const Cluster& cluster) {
+  constexpr size_t kShown = 12;
+  if (layouts.empty()) return fmt::format("No layout fits {}.\n", describe_cluster(cluster));
+  constexpr const char* kRow = "{:>9} {:>7} {:>9} {:>11} {:>5} {:>6} {:>10} {:>10} {:>11} {:>11} {:>11}\n";
+  std::string text = fmt::format("The best {} of {} that fit {}\n\n", std::min(kShown, layouts.size()),
+                                 count_of(std::ssize(layouts), "layout"), describe_cluster(cluster));
+  text += fmt::format(kRow, "s/update", "tensor", "pipeline", "interleave", "zero", "group", "offload", "recompute",
+                      "microbatch", "device", "node");
+  for (const RankedLayout& each : std::span(layouts).first(std::min(kShown, layouts.size()))) {
+    const Resolution& r = each.resolution;
+    const Layout& layout = r.settings.layout;
+    text += fmt::format(kRow, fmt::format("{:.3g}", each.rehearsal.seconds), layout.tensor, layout.pipeline,
+                        layout.interleave, layout.zero, layout.mesh().shards, value_of(r.job, "parallel.offload"),
+                        value_of(r.job, "parallel.recompute"), r.settings.microbatch_tokens,
+                        format_bytes(r.footprint.device_peak), format_bytes(r.footprint.node_peak));
+  }
+  return text + fmt::format("\nThe first is: {}\n\nTimes are estimates, for ranking only. The cost model: {}.\n",
+                            fmt::join(layouts.front().overrides(), " "), kCostModel);
+}
+
+}  // namespace trireme

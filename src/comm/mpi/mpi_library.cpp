@@ -1,0 +1,69 @@
+#include "comm/mpi/mpi_library.h"
+
+#include <dlfcn.h>
+#include <fmt/format.h>
+
+#include "base/error.h"
+#include "base/files.h"
+#include "comm/mpi/module.h"
+
+namespace trireme {
+namespace {
+
+void check(const char* failure) {
+  if (failure == nullptr) return;
+  throw RunError("MPI", failure, "another rank or the network may have failed; read the other ranks' logs");
+}
+
+}  // namespace
+
+MpiLibrary::MpiLibrary() {
+  constexpr const char* kRemedy =
+      "run scripts/setup and build again, or build src/comm/mpi against your MPI and set TRIREME_MPI_MODULE to it";
+  const std::string path = environment_variable("TRIREME_MPI_MODULE")
+                               .value_or(this_program().parent_path().parent_path() / "lib/trireme-mpi.so");
+  // Global, because MPI libraries load plug-ins that expect to find their symbols. It is never unloaded.
+  void* handle = ::dlopen(path.c_str(), RTLD_NOW | RTLD_GLOBAL);
+  void* entry = handle != nullptr ? ::dlsym(handle, "trireme_mpi") : nullptr;
+  if (entry == nullptr)
+    throw InputError("", fmt::format("several ranks need the MPI module: {}", ::dlerror()), kRemedy);
+  module_ = reinterpret_cast<decltype(&trireme_mpi)>(entry)();
+  if (module_->version != TriremeMpi::kVersion) throw InputError(path, "the module is from another Trireme", kRemedy);
+}
+
+std::string MpiLibrary::name() const { return module_->library; }
+
+std::vector<std::string> MpiLibrary::local_launch_command(int ranks) const {
+  std::vector<std::string> command = {module_->launcher};
+  for (const char* const* argument = module_->local_arguments; *argument != nullptr; ++argument)
+    command.emplace_back(*argument);
+  command.insert(command.end(), {"-n", std::to_string(ranks)});
+  return command;
+}
+
+MpiTransport::MpiTransport(const MpiLibrary& library) : module_(*library.module_) {
+  check(module_.start(&rank_, &size_));
+}
+
+Transport::Handle MpiTransport::send(const void* data, int bytes, int to, int tag) {
+  Handle handle = 0;
+  check(module_.send(data, bytes, to, tag, &handle));
+  return handle;
+}
+
+Transport::Handle MpiTransport::receive(void* data, int bytes, int from, int tag) {
+  Handle handle = 0;
+  check(module_.receive(data, bytes, from, tag, &handle));
+  return handle;
+}
+
+bool MpiTransport::done(Handle handle) {
+  int done = 0;
+  check(module_.test(handle, &done));
+  return done != 0;
+}
+
+void MpiTransport::finish() { module_.finish(); }
+void MpiTransport::abort(int exit_status) { module_.abort(exit_status); }
+
+}  // namespace trireme

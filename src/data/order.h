@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "data/sample.h"
+
+namespace trireme {
+
+struct BatchSize {
+  int64_t count = 16;
+  bool in_tokens = false;  // as many whole samples as fit, and at least one
+};
+
+struct OrderSettings {
+  BatchSize batch;
+  bool shuffle = true;
+  bool drop_last = false;  // leaves out each epoch's last batch if it is short
+  uint64_t seed = 0;
+};
+
+// How much training has been done.
+struct Clock {
+  int64_t updates = 0;
+  int64_t samples = 0;
+  int64_t tokens = 0;
+  double epochs = 0;
+};
+
+// The samples of each update, which depend on the seed and the update's number alone. No batch spans two epochs.
+class BatchOrder {
+ public:
+  BatchOrder(const SampleSet& samples, const OrderSettings& settings);
+
+  // Bounds on any one batch.
+  int64_t most_samples() const { return most_samples_; }
+  int64_t most_tokens() const;
+  // Whether an epoch gives no batch at all, because of drop_last.
+  bool empty() const;
+  // What drop_last leaves out of the first epoch.
+  int64_t dropped_samples() const { return dropped_at_first_; }
+
+  // Allocates nothing. The span holds until the next call.
+  std::span<const Sample> next();
+  // The last batch, as indices into the set.
+  std::span<const int64_t> indices() const {
+    return std::span(order_).subspan(position_ - batch_.size(), batch_.size());
+  }
+  const Clock& clock() const { return clock_; }
+
+ private:
+  void start_epoch();
+  int64_t end_of_batch(int64_t first) const;
+
+  const SampleSet& samples_;
+  OrderSettings settings_;
+  int64_t most_samples_ = 0;
+  int64_t dropped_at_first_ = 0;
+  std::vector<int64_t> order_;
+  std::vector<Sample> batch_;
+  int64_t epoch_ = 0;
+  int64_t position_ = 0;
+  int64_t epoch_end_ = 0;
+  Clock clock_;
+};
+
+}  // namespace trireme

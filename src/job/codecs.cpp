@@ -1,0 +1,160 @@
+#include "job/codecs.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <cmath>
+
+#include "base/json.h"
+#include "store/model_source.h"
+
+namespace trireme::codec {
+namespace {
+
+// YAML 1.1 readers, such as Python's, take 2e-05 for a string unless it has a dot.
+std::string yaml_number(double value) {
+  std::string text = fmt::format("{}", value);
+  if (const size_t e = text.find('e'); e != std::string::npos && text.find('.') == std::string::npos)
+    text.insert(e, ".0");
+  return text;
+}
+
+bool is_text(const std::string& text) { return !text.empty() && text.find('\0') == std::string::npos; }
+
+// Not normalised by its spelling, since "link/.." is not always the link's own folder.
+fs::path resolved(const Value& value, const std::string& text) {
+  const fs::path path = fs::absolute(value.folder / expand_home(text));
+  std::error_code error;
+  const fs::path parent = fs::weakly_canonical(path.parent_path(), error);
+  return error ? path : (parent / path.filename()).lexically_normal();
+}
+
+}  // namespace
+
+Codec<bool> boolean() {
+  auto codec = choice<bool>({{"true", true},
+                             {"false", false},
+                             {"True", true},
+                             {"False", false},
+                             {"TRUE", true},
+                             {"FALSE", false},
+                             {"yes", true},
+                             {"no", false},
+                             {"on", true},
+                             {"off", false}});
+  codec.expected = "true or false";
+  return codec;
+}
+
+Codec<int64_t> integer(int64_t least, int64_t most) {
+  return {fmt::format("a whole number from {} to {}", least, format_count(most)),
+          [=](const Value& value) -> std::optional<int64_t> {
+            const auto read = parse_number(value.text);
+            if (!read || *read != std::floor(*read)) return std::nullopt;
+            if (*read < static_cast<double>(least) || *read > static_cast<double>(most)) return std::nullopt;
+            return static_cast<int64_t>(*read);
+          },
+          [](int64_t held) { return std::to_string(held); }};
+}
+
+Codec<double> number(double least, double most) {
+  return {fmt::format("a number from {:g} to {:g}", least, most),
+          [=](const Value& value) {
+            const auto read = parse_number(value.text);
+            return read && *read >= least && *read <= most ? read : std::nullopt;
+          },
+          yaml_number};
+}
+
+Codec<std::pair<double, double>> betas() {
+  using Pair = std::pair<double, double>;
+  return {"two numbers from 0 to below 1, as [0.9, 0.999]",
+          [](const Value& value) -> std::optional<Pair> {
+            if (value.items.size() != 2) return std::nullopt;
+            const Pair read(parse_number(value.items[0]).value_or(-1), parse_number(value.items[1]).value_or(-1));
+            if (std::min(read.first, read.second) < 0 || std::max(read.first, read.second) >= 1) return std::nullopt;
+            return read;
+          },
+          [](const Pair& held) { return fmt::format("[{}, {}]", yaml_number(held.first), yaml_number(held.second)); }};
+}
+
+Codec<std::string> name() {
+  return {"a name", [](const Value& value) { return is_text(value.text) ? std::optional(value.text) : std::nullopt; },
+          json_string};
+}
+
+Codec<fs::path> path() {
+  return {"a path",
+          [](const Value& value) {
+            return is_text(value.text) ? std::optional(resolved(value, value.text)) : std::nullopt;
+          },
+          [](const fs::path& held) { return json_string(held.string()); }};
+}
+
+Codec<std::vector<fs::path>> paths() {
+  using Paths = std::vector<fs::path>;
+  return {"a file, a folder, a glob or a list of them",
+          [](const Value& value) -> std::optional<Paths> {
+            Paths read;
+            for (const std::string& text : value.shape == Value::Shape::kList ? value.items : std::vector{value.text}) {
+              if (text.find("://") != std::string::npos) {
+                value.refuse(fmt::format("'{}' is remote, which is not supported yet", shorten(text)),
+                             "download it first");
+              }
+              if (!is_text(text)) return std::nullopt;
+              read.push_back(resolved(value, text));
+            }
+            return read.empty() ? std::nullopt : std::optional(read);
+          },
+          [](const Paths& held) {
+            std::vector<std::string> quoted;
+            for (const fs::path& each : held) quoted.push_back(json_string(each.string()));
+            return quoted.size() == 1 ? quoted[0] : fmt::format("[{}]", fmt::join(quoted, ", "));
+          }};
+}
+
+Codec<std::string> folder_or_hub_name() {
+  return {"a folder, or a Hub name such as HuggingFaceTB/SmolLM2-135M",
+          [](const Value& value) -> std::optional<std::string> {
+            if (!is_text(value.text)) return std::nullopt;
+            const fs::path folder = resolved(value, value.text);
+            std::error_code ignored;
+            if (fs::exists(folder, ignored) || !looks_like_hub_name(value.text)) return folder.string();
+            if (fs::is_directory(value.text, ignored)) {
+              value.refuse(
+                  fmt::format("{} is in the current folder, but {} does not exist", value.shown(), folder.string()),
+                  "paths in a job file are relative to that file; write it so, or give it on the command line");
+            }
+            return value.text;
+          },
+          json_string};
+}
+
+Codec<BatchSize> batch_size() {
+  return {"a number of samples, as 16, or of tokens, as 524288tok",
+          [](const Value& value) -> std::optional<BatchSize> {
+            const auto size = Duration::parse(parse_number(value.text) ? value.text + "sp" : value.text);
+            if (!size || size->amount < 1 || size->amount > 1e9) return std::nullopt;
+            if (size->unit != Duration::Unit::kSamples && size->unit != Duration::Unit::kTokens) return std::nullopt;
+            return BatchSize{static_cast<int64_t>(size->amount), size->unit == Duration::Unit::kTokens};
+          },
+          [](const BatchSize& held) { return fmt::format("{}{}", held.count, held.in_tokens ? "tok" : ""); }};
+}
+
+Codec<Duration> duration(std::vector<Duration::Unit> units, bool may_be_zero) {
+  const std::vector<std::string> all_examples = {"100ba (updates)",  "2ep (epochs)",        "1e9tok (tokens)",
+                                                 "5000sp (samples)", "0.1dur (of the run)", "30min"};
+  std::vector<std::string> examples;
+  examples.reserve(units.size());
+  for (const Duration::Unit unit : units) examples.push_back(all_examples[static_cast<size_t>(unit)]);
+  return {fmt::format("a duration{} with its unit, as {}", may_be_zero ? "" : " above 0", list_of(examples, "or")),
+          [=](const Value& value) -> std::optional<Duration> {
+            const auto read = Duration::parse(value.text == "0" ? "0ba" : value.text);
+            if (!read || std::ranges::count(units, read->unit) == 0 || (read->amount == 0 && !may_be_zero))
+              return std::nullopt;
+            return read->unit == Duration::Unit::kShareOfRun && read->amount > 1 ? std::nullopt : read;
+          },
+          &Duration::text};
+}
+
+}  // namespace trireme::codec

@@ -1,0 +1,70 @@
+#pragma once
+
+// The types of the job's keys. Each reads a Value and writes YAML that reads back the same.
+
+#include <algorithm>
+#include <functional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "base/wording.h"
+#include "job/job.h"
+#include "job/value.h"
+
+namespace trireme::codec {
+
+template <class T>
+struct Codec {
+  std::string expected;                                // "a number above 0"
+  std::function<std::optional<T>(const Value&)> read;  // nothing if the value is not as expected
+  std::function<std::string(const T&)> write;
+};
+
+template <class T>
+Codec<T> choice(std::vector<std::pair<std::string, T>> options) {
+  std::vector<std::string> names;
+  names.reserve(options.size());
+  for (const auto& option : options) names.push_back(option.first);
+  return {list_of(names, "or"),
+          [=](const Value& value) -> std::optional<T> {
+            const auto found = std::ranges::find(options, value.text, &std::pair<std::string, T>::first);
+            return found == options.end() ? std::nullopt : std::optional(found->second);
+          },
+          [=](const T& chosen) {
+            const auto found = std::ranges::find(options, chosen, &std::pair<std::string, T>::second);
+            return found == options.end() ? "auto" : found->first;
+          }};
+}
+
+template <class T>
+Codec<Auto<T>> or_auto(Codec<T> inner) {
+  return {"auto, or " + inner.expected,
+          [=](const Value& value) -> std::optional<Auto<T>> {
+            if (value.text == "auto") return std::make_optional(Auto<T>());
+            const auto read = inner.read(value);
+            return read ? std::make_optional(read) : std::nullopt;
+          },
+          [=](const Auto<T>& held) { return held ? inner.write(*held) : "auto"; }};
+}
+
+// Null stands for T's default value: empty, or zero.
+template <class T>
+Codec<T> or_null(Codec<T> inner) {
+  return {"null, or " + inner.expected,
+          [=](const Value& value) { return value.shape == Value::Shape::kNull ? T() : inner.read(value); },
+          [=](const T& held) { return held == T() ? "null" : inner.write(held); }};
+}
+
+Codec<bool> boolean();
+Codec<int64_t> integer(int64_t least, int64_t most);
+Codec<double> number(double least, double most);
+Codec<std::pair<double, double>> betas();
+Codec<std::string> name();
+Codec<fs::path> path();
+Codec<std::vector<fs::path>> paths();
+Codec<std::string> folder_or_hub_name();
+Codec<BatchSize> batch_size();
+Codec<Duration> duration(std::vector<Duration::Unit> units, bool may_be_zero);
+
+}  // namespace trireme::codec

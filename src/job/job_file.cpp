@@ -1,0 +1,202 @@
+#include "job/job_file.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <yaml-cpp/yaml.h>
+
+#include <algorithm>
+#include <set>
+
+#include "base/error.h"
+#include "base/wording.h"
+#include "job/schema.h"
+
+namespace trireme {
+namespace {
+
+constexpr int64_t kLargestJobFile = 1 << 20;
+
+std::string_view last_part(std::string_view key) { return key.substr(key.rfind('.') + 1); }
+
+const Key* find_key(std::string_view name) {
+  const auto found = std::ranges::find(job_keys(), name, &Key::name);
+  return found == job_keys().end() ? nullptr : &*found;
+}
+
+std::vector<std::string> keys_under(const std::string& section) {
+  std::vector<std::string> names;
+  for (const Key& key : job_keys()) {
+    if (section.empty() || key.name.starts_with(section + ".")) names.push_back(key.name);
+  }
+  return names;
+}
+
+// The right word in the wrong section is the commonest slip, then a misspelling.
+std::string nearest_key(const std::string& name) {
+  std::vector<std::string> known = keys_under("");
+  for (const Key& key : job_keys()) {
+    if (last_part(key.name) == last_part(name)) return key.name;
+    if (key.name.find('.') != std::string::npos) known.push_back(key.name.substr(0, key.name.rfind('.')));
+  }
+  if (last_part(name) == "learning_rate") return "optimizer.lr";
+  return *nearest_name(name, known);
+}
+
+// Reads one document, or one override, into a job.
+class JobReader {
+ public:
+  JobReader(Job& job, std::string file, fs::path folder)
+      : job_(job), file_(std::move(file)), folder_(std::move(folder)) {}
+
+  // Only known sections are entered, so neither aliases nor nesting can make this slow.
+  void read(const std::string& name, const YAML::Node& node, int line) {  // NOLINT(misc-no-recursion)
+    const std::string origin = file_.empty() ? "command line" : fmt::format("{}:{}", file_, line + 1);
+    if (const Key* key = find_key(name.starts_with("model.lora.") ? "model.lora" : name)) {
+      if (!seen_.insert(name).second) throw InputError(origin, name + " is given twice", "keep one of them");
+      key->read(job_, value_of(node, origin + ": " + name));
+      job_.origins[name] = origin;
+      return;
+    }
+    const std::vector<std::string> inner = keys_under(name);
+    if (inner.empty()) {
+      throw InputError(origin, fmt::format("unknown key '{}'", shorten(name)),
+                       fmt::format("did you mean {}? docs/job-file.md lists the keys", nearest_key(name)));
+    }
+    if (node.IsNull()) {
+      if (name == "data.columns") job_.data.columns = {};
+      return;
+    }
+    if (!node.IsMap()) {
+      value_of(node, name.empty() ? origin : origin + ": " + name).refuse("keys with values, such as " + inner.front());
+    }
+    if (!seen_.insert(name).second) throw InputError(origin, name + " is given twice", "join the two sections");
+    for (const auto& entry : node) {
+      const std::string part = entry.first.IsScalar() && !entry.first.Scalar().empty() ? entry.first.Scalar() : "?";
+      read(name.empty() ? part : fmt::format("{}.{}", name, part), entry.second, entry.first.Mark().line);
+    }
+  }
+
+ private:
+  Value value_of(const YAML::Node& node, std::string place) const {
+    Value value{.place = std::move(place), .folder = folder_};
+    if (node.IsScalar()) {
+      value.shape = Value::Shape::kScalar;
+      value.text = node.Scalar();
+    } else if (node.IsSequence() &&
+               std::all_of(node.begin(), node.end(), [](const YAML::Node& item) { return item.IsScalar(); })) {
+      value.shape = Value::Shape::kList;
+      for (const YAML::Node& item : node) value.items.push_back(item.Scalar());
+    } else if (!node.IsNull()) {
+      value.shape = Value::Shape::kOther;
+    }
+    return value;
+  }
+
+  Job& job_;
+  std::string file_;
+  fs::path folder_;
+  std::set<std::string> seen_;
+};
+
+YAML::Node parse_file(const fs::path& file) {
+  std::error_code ignored;
+  if (fs::is_regular_file(file, ignored) && fs::file_size(file) > kLargestJobFile) {
+    throw InputError(file.string(), "a job file is at most " + format_bytes(kLargestJobFile),
+                     "name the job, not the data");
+  }
+  try {
+    std::vector<YAML::Node> documents = YAML::LoadAll(read_file(file));
+    std::erase_if(documents, [](const YAML::Node& document) { return document.IsNull(); });
+    if (documents.size() > 1) {
+      throw InputError(fmt::format("{}:{}", file.string(), documents[1].Mark().line + 1),
+                       "a second document starts here", "keep one job per file");
+    }
+    return documents.empty() ? YAML::Node() : documents.front();
+  } catch (const YAML::Exception& error) {
+    throw InputError(
+        fmt::format("{}:{}", file.string(), error.mark.line + 1), "not valid YAML: " + error.msg,
+        "check the indentation (spaces, not tabs), the brackets and the quotes on this line and the one before");
+  }
+}
+
+void check_columns(const Job& job) {
+  const Columns& c = job.data.columns;
+  if (c.prompt.empty() == c.response.empty() && (c.text.empty() || c.prompt.empty())) return;
+  throw InputError(job.place_of(c.prompt.empty() ? "data.columns.response" : "data.columns.prompt"),
+                   "these columns do not make a sample", "name both prompt and response, or text alone");
+}
+
+}  // namespace
+
+Job read_job(const fs::path& file, std::span<const std::string> overrides) {
+  Job job{.file = file.string()};
+  JobReader(job, job.file, file.parent_path()).read("", parse_file(file), 0);
+  for (const std::string& assignment : overrides) apply_override(job, assignment);
+  check_columns(job);
+  return job;
+}
+
+void apply_override(Job& job, std::string_view assignment) {
+  const size_t equals = assignment.find('=');
+  if (equals == std::string_view::npos || equals == 0) {
+    throw InputError("command line", fmt::format("'{}' is not key=value", shorten(assignment)),
+                     "write it as train.batch=32");
+  }
+  const std::string name(assignment.substr(0, equals));
+  const std::string text(assignment.substr(equals + 1));
+  // Anything else is taken as it is, since a path may hold characters that mean something in YAML.
+  const bool is_yaml = text.empty() || text == "null" || text.find_first_of("[{\"'") == 0;
+  try {
+    JobReader(job, "", "").read(name, is_yaml ? YAML::Load(text) : YAML::Node(text), 0);
+  } catch (const YAML::Exception& error) {
+    throw InputError("command line: " + shorten(name),
+                     fmt::format("'{}' is not valid YAML: {}", shorten(text), error.msg),
+                     "check its brackets and quotes, and quote it for the shell");
+  }
+}
+
+void require_keys(const Job& job, std::initializer_list<std::string_view> keys) {
+  for (const std::string_view key : keys) {
+    if (job.origins.contains(key) && find_key(key)->write(job) != "null") continue;
+    throw InputError(job.file, fmt::format("{} is not set", key),
+                     fmt::format("add it to the job, or give {}=... on the command line", key));
+  }
+}
+
+std::vector<Setting> settings_of(const Job& job) {
+  std::vector<Setting> settings;
+  for (const Key& key : job_keys()) {
+    if (key.write) settings.push_back({key.name, key.write(job)});
+  }
+  return settings;
+}
+
+std::string write_job(const Job& job) {
+  std::string yaml;
+  std::string previous;
+  for (const Setting& setting : settings_of(job)) {
+    const std::string& key = setting.key;
+    size_t start = 0;
+    int indent = 0;
+    for (size_t dot = key.find('.'); dot != std::string::npos;
+         start = dot + 1, dot = key.find('.', start), indent += 2) {
+      if (!previous.starts_with(key.substr(0, dot + 1)))
+        yaml += fmt::format("{:{}}{}:\n", "", indent, key.substr(start, dot - start));
+    }
+    yaml += fmt::format("{:{}}{}: {}\n", "", indent, key.substr(start), setting.value);
+    previous = key;
+  }
+  return yaml;
+}
+
+std::string describe_autos(const Job& asked, const Job& resolved) {
+  std::vector<std::string> taken;
+  for (const Key& key : job_keys()) {
+    if (key.write && key.write(asked) == "auto" && key.write(resolved) != "auto") {
+      taken.push_back(key.name + "=" + key.write(resolved));
+    }
+  }
+  return fmt::format("{}", fmt::join(taken, " "));
+}
+
+}  // namespace trireme

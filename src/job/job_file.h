@@ -1,0 +1,34 @@
+#pragma once
+
+#include <initializer_list>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "job/job.h"
+
+namespace trireme {
+
+// Reads a YAML or JSON job, then applies `key=value` overrides in order. Any fault is an InputError with its line.
+Job read_job(const fs::path& file, std::span<const std::string> overrides);
+
+void apply_override(Job& job, std::string_view assignment);
+
+// Each command says which of the keys without a default it needs.
+void require_keys(const Job& job, std::initializer_list<std::string_view> keys);
+
+// YAML with every key, which reads back as the same job.
+std::string write_job(const Job& job);
+
+struct Setting {
+  std::string key;
+  std::string value;
+};
+
+// Every key with its value as YAML.
+std::vector<Setting> settings_of(const Job& job);
+
+// "train.precision=bf16, ..." for each `auto` of `asked` that has a value in `resolved`.
+std::string describe_autos(const Job& asked, const Job& resolved);
+
+}  // namespace trireme

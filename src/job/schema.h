@@ -1,0 +1,22 @@
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string>
+
+#include "job/job.h"
+#include "job/value.h"
+
+namespace trireme {
+
+// The one definition of a job key, from which it is both read and written.
+struct Key {
+  std::string name;  // "train.batch"
+  std::function<void(Job&, const Value&)> read;
+  std::function<std::string(const Job&)> write;  // none for a key that is only ever refused
+};
+
+// In the order in which a job is written.
+std::span<const Key> job_keys();
+
+}  // namespace trireme

@@ -1,0 +1,36 @@
+#pragma once
+
+#include "model/activations.h"
+#include "model/linear.h"
+
+namespace trireme {
+
+// The output head and the loss, on target positions only and a chunk of them at a time: the full logits never
+// exist. A tensor-parallel rank holds a slice of the vocabulary.
+class Head {
+ public:
+  Head(Arena& arena, Collectives& group, const Architecture& architecture, const LocalSizes& sizes,
+       const PassSettings& pass);
+
+  // Adds to op::CrossEntropy's `totals`, from the normed stream `hidden` [T, W].
+  void score(const OpenUnit& unit, const Tokens& tokens, const Tensor& hidden, const Tensor& totals);
+
+  // The same, and adds `scale` times the loss's gradients: the table's, and this rank's term of `d_hidden` [T, W].
+  void learn(const OpenUnit& unit, const Tokens& tokens, const Tensor& hidden, const Tensor& totals, float scale,
+             const Tensor& d_hidden);
+
+  // This rank's logits [rows.cols, V] for those rows of `hidden`, until the next call.
+  Tensor logits(const OpenUnit& unit, const Tensor& hidden, const Tensor& rows);
+
+ private:
+  Device& device_;
+  Collectives& group_;
+  int64_t first_id_;
+  int64_t ids_;
+  Tensor chosen_;    // [rows, W]
+  Tensor d_chosen_;  // [rows, W] fp32
+  Tensor logits_;
+  Tensor summaries_;
+};
+
+}  // namespace trireme

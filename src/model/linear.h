@@ -1,0 +1,62 @@
+#pragma once
+
+#include "comm/collectives.h"
+#include "model/activations.h"
+#include "model/parameters.h"
+
+namespace trireme {
+
+// One projection: y = x weight^T + bias. The bias is optional; the gradients are given in a backward pass.
+struct Linear {
+  Tensor weight;
+  Tensor bias;
+  Tensor d_weight;
+  Tensor d_bias;
+};
+
+// A unit's weights and, in a backward pass, its gradients.
+struct OpenUnit {
+  const Unit& layout;
+  Tensor weights;
+  Tensor gradients;
+
+  Tensor weight(Slot slot) const { return layout.view(weights, slot); }
+  Tensor gradient(Slot slot) const { return layout.view(gradients, slot); }
+  Linear linear(Slot matrix, Slot bias) const {
+    return {weight(matrix), weight(bias), gradient(matrix), gradient(bias)};
+  }
+};
+
+// Every projection goes through here, and so does all of tensor parallelism. Outside attention and the MLP a rank
+// has its L tokens at full width; inside, all T tokens and its share of the features. `expand` leads in and
+// `contract` leads out. On one rank they are plain products.
+//
+// A returned tensor lies in a buffer of this class, and holds until the next call.
+class Projections {
+ public:
+  Projections(Arena& arena, Collectives& group, const PassSettings& pass, int64_t width);
+
+  // out [T, features] from in [L, W].
+  void expand(const Tensor& out, const Tensor& in, const Linear& linear);
+  // Returns the gradient of `in`.
+  Tensor expand_backward(const Tensor& d_out, const Tensor& in, const Linear& linear);
+
+  // Returns [L, W] from in [T, features].
+  Tensor contract(const Tensor& in, const Linear& linear);
+  // `d_in` may be `in`.
+  void contract_backward(const Tensor& d_in, const Tensor& d_out, const Tensor& in, const Linear& linear);
+
+  // All ranks' tokens [T, W] from this rank's [L, W], in the products' dtype.
+  Tensor gather(const Tensor& local);
+  // A buffer [T, W] for this rank's term of a sum over ranks; `scatter` adds the terms up and returns its [L, W].
+  Tensor terms(int64_t tokens) const { return terms_.first_rows(tokens); }
+  Tensor scatter(const Tensor& terms);
+
+ private:
+  Device& device_;
+  Collectives& group_;
+  Tensor gathered_;
+  Tensor terms_;
+};
+
+}  // namespace trireme

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "model/block.h"
+#include "model/head.h"
+#include "model/weights.h"
+
+namespace trireme {
+
+// A run of consecutive blocks. The one that starts at 0 has the embedding too, and the last has the head.
+struct BlockRange {
+  int64_t first = 0;
+  int64_t count = 0;
+
+  int64_t end() const { return first + count; }
+};
+
+// The passes through the part of the model that one rank holds: all of it, or a pipeline stage's ranges.
+class Stage {
+ public:
+  Stage(Arena& arena, Collectives& tensor_group, const Architecture& architecture, const ParameterTable& table,
+        Weights& weights, const PassSettings& pass, bool has_head);
+
+  void prepare() { block_.prepare(); }
+
+  // This rank's rows of a buffer [L, W].
+  Tensor local_rows(const Tensor& stream, const Flight& flight) const;
+
+  // To `flight.output`, from the tokens or else from the first block's input. `caches` has one per block, or none.
+  void forward(const BlockRange& range, const Flight& flight, std::span<const Tensor> caches = {});
+  // `d_stream` comes as the gradient of `flight.output`, and leaves as that of the first block's input.
+  void backward(const BlockRange& range, const Flight& flight, const Tensor& d_stream);
+
+  // After the last range's forward pass; see Head.
+  void score(const Flight& flight, const Tensor& totals);
+  void learn(const Flight& flight, const Tensor& totals, float scale, const Tensor& d_stream);
+  Tensor logits(const Flight& flight);
+
+ private:
+  OpenUnit for_forward(int unit) { return {table_[unit], weights_.acquire(unit)}; }
+  OpenUnit for_backward(int unit) { return {table_[unit], weights_.acquire(unit), weights_.gradients(unit)}; }
+  void embed(const Flight& flight);
+  void embed_backward(const Flight& flight, const Tensor& d_stream);
+  Tensor final_norm(const Flight& flight);
+
+  Device& device_;
+  const Architecture& architecture_;
+  const ParameterTable& table_;
+  Weights& weights_;
+  LocalSizes sizes_;
+  int64_t first_id_;
+  Projections projections_;
+  Block block_;
+  std::optional<Head> head_;
+  Tensor normed_;
+  Tensor norm_scale_;
+};
+
+}  // namespace trireme

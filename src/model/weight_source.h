@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+
+#include "base/files.h"
+#include "model/parameters.h"
+
+namespace trireme {
+
+// Where a run's first weights come from. They are asked for by logical index, so each rank takes only its slice
+// and no layout changes them.
+class WeightSource {
+ public:
+  WeightSource() = default;
+  WeightSource(const WeightSource&) = delete;
+  WeightSource& operator=(const WeightSource&) = delete;
+  virtual ~WeightSource() = default;
+
+  // The parameter's elements from `first` on, row after row. Thread-safe.
+  virtual void read(const Parameter& parameter, int64_t first, std::span<float> values) const = 0;
+  // How most of them are stored.
+  virtual DType dtype() const = 0;
+  // Differs between sources that are not the same, as far as a few bytes of each tensor can tell.
+  virtual uint64_t fingerprint() const = 0;
+};
+
+// As Transformers initialises: normal matrices, norms of 1, biases of 0.
+std::unique_ptr<WeightSource> random_weights(const Architecture& architecture, uint64_t seed, DType dtype);
+
+// The safetensors in `folder`. Their headers are checked against the architecture now: a missing, unexpected or
+// misshapen tensor is an InputError that lists the names.
+std::unique_ptr<WeightSource> pretrained_weights(const Architecture& architecture, const fs::path& folder);
+
+}  // namespace trireme

@@ -1,0 +1,1 @@
+trireme_layer(optim SOURCES adamw.cpp schedule.cpp USES base device model)

@@ -1,0 +1,123 @@
+#include "parallel/layout.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/wording.h"
+
+namespace trireme {
+namespace {
+
+std::vector<int> divisors_of(int number) {
+  std::vector<int> divisors;
+  for (int i = 1; i <= number; ++i) {
+    if (number % i == 0) divisors.push_back(i);
+  }
+  return divisors;
+}
+
+std::string choices(const std::vector<int>& numbers) {
+  std::vector<std::string> names;
+  names.reserve(numbers.size());
+  for (const int number : numbers) names.push_back(std::to_string(number));
+  return list_of(names, "or");
+}
+
+// Pairs that fit both the model and the ranks.
+std::string workable_pairs(const Layout& layout, const Architecture& architecture) {
+  std::vector<std::string> pairs;
+  for (const int tensor : tensor_degrees(architecture)) {
+    if (layout.ranks % tensor != 0) continue;
+    for (const int pipeline : divisors_of(layout.ranks / tensor)) {
+      if (pipeline <= architecture.blocks) pairs.push_back(fmt::format("{} x {}", tensor, pipeline));
+    }
+  }
+  return list_of(pairs, "or", 24);
+}
+
+}  // namespace
+
+MeshShape Layout::mesh() const {
+  const int shards = zero == 0 ? 1 : (shard_group > 0 ? shard_group : data());
+  return {.tensor = tensor, .shards = shards, .replicas = data() / shards, .stages = pipeline};
+}
+
+std::vector<int> tensor_degrees(const Architecture& architecture) {
+  std::vector<int> degrees = divisors_of(static_cast<int>(architecture.key_heads));
+  std::erase_if(degrees, [&](int degree) {
+    const bool a_rank_has_no_ids = (degree - 1) * divide_up(architecture.vocabulary, degree) >= architecture.vocabulary;
+    return architecture.mlp_width % degree != 0 || a_rank_has_no_ids;
+  });
+  return degrees;
+}
+
+void check_layout(const Layout& layout, const Architecture& architecture) {
+  if (const auto degrees = tensor_degrees(architecture); std::ranges::count(degrees, layout.tensor) == 0) {
+    throw InputError("parallel.tensor",
+                     fmt::format("{} ranks cannot split {} heads, {}, an MLP of width {} and {} token ids between them",
+                                 layout.tensor, architecture.heads, count_of(architecture.key_heads, "key head"),
+                                 architecture.mlp_width, architecture.vocabulary),
+                     "set parallel.tensor to " + choices(degrees));
+  }
+  if (int64_t{layout.pipeline} * layout.interleave > architecture.blocks) {
+    throw InputError(
+        "parallel.pipeline",
+        fmt::format("{} stages with parallel.interleave {} need {} blocks, and the model has {}", layout.pipeline,
+                    layout.interleave, int64_t{layout.pipeline} * layout.interleave, architecture.blocks),
+        fmt::format("keep parallel.pipeline x parallel.interleave at {} or below", architecture.blocks));
+  }
+  if (layout.interleave > 1 && layout.pipeline == 1) {
+    throw InputError("parallel.interleave",
+                     fmt::format("{} needs a pipeline, and parallel.pipeline is 1", layout.interleave),
+                     "set parallel.interleave to 1, or parallel.pipeline to 2 or more");
+  }
+  if (const int group = layout.tensor * layout.pipeline; layout.ranks % group != 0) {
+    throw InputError("",
+                     fmt::format("parallel.tensor {} x parallel.pipeline {} does not divide {}", layout.tensor,
+                                 layout.pipeline, count_of(layout.ranks, "rank")),
+                     fmt::format("start a multiple of {0} ranks (--ranks {0}), or set tensor x pipeline to {1}", group,
+                                 workable_pairs(layout, architecture)));
+  }
+  if (layout.shard_group > 0 && layout.data() % layout.shard_group != 0) {
+    throw InputError(
+        "parallel.shard_group",
+        fmt::format("{} does not divide the {}", layout.shard_group, count_of(layout.data(), "data-parallel rank")),
+        "set parallel.shard_group to " + choices(divisors_of(layout.data())));
+  }
+  if (layout.shard_group > 1 && layout.zero == 0) {
+    throw InputError("parallel.shard_group",
+                     fmt::format("{} asks for sharding, but parallel.zero is 0", layout.shard_group),
+                     "set parallel.zero to 1, 2 or 3, or remove parallel.shard_group");
+  }
+}
+
+std::vector<BlockRange> split_blocks(const Architecture& architecture, const Layout& layout) {
+  const Architecture& a = architecture;
+  const auto block_weights = static_cast<double>(2 * (a.heads + a.key_heads) * a.head_size + 3 * a.mlp_width);
+  const double head_cost = static_cast<double>(a.vocabulary) / block_weights;
+
+  // Costs are in blocks, and every range starts with one. The embedding computes little, but takes memory on the
+  // stage that also keeps the most activations, so it counts for up to half a block.
+  std::vector<BlockRange> ranges(static_cast<size_t>(layout.pipeline) * layout.interleave, {.count = 1});
+  std::vector<double> range_cost(ranges.size(), 1);
+  range_cost.front() += std::min(head_cost, 0.5);
+  range_cost.back() += head_cost;
+  std::vector<double> stage_cost(layout.pipeline);
+  for (size_t i = 0; i < ranges.size(); ++i) stage_cost[i % layout.pipeline] += range_cost[i];
+
+  for (int64_t left = a.blocks - std::ssize(ranges); left > 0; --left) {
+    const size_t stage = std::ranges::min_element(stage_cost) - stage_cost.begin();
+    size_t cheapest = stage;
+    for (size_t i = stage; i < ranges.size(); i += layout.pipeline) {
+      if (range_cost[i] < range_cost[cheapest]) cheapest = i;
+    }
+    ++ranges[cheapest].count;
+    ++range_cost[cheapest];
+    ++stage_cost[stage];
+  }
+  for (size_t i = 1; i < ranges.size(); ++i) ranges[i].first = ranges[i - 1].end();
+  return ranges;
+}
+
+}  // namespace trireme

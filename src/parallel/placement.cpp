@@ -1,0 +1,62 @@
+#include "parallel/placement.h"
+
+#include <algorithm>
+
+namespace trireme {
+
+Placement::Placement(const Architecture& architecture, const Layout& layout, const Mesh& mesh)
+    : layout_(layout),
+      mesh_(mesh),
+      table_(architecture, layout.tensor),
+      stage_of_(unit_count(), layout.pipeline - 1),
+      pieces_(unit_count()) {
+  const MeshPoint& here = mesh.here();
+  stage_of_[ParameterTable::kEmbedding] = 0;
+  int stage = 0;
+  for (const BlockRange& range : split_blocks(architecture, layout)) {
+    std::fill_n(stage_of_.begin() + ParameterTable::block(range.first), range.count, stage);
+    if (stage == here.stage) ranges_.push_back(range);
+    stage = (stage + 1) % layout.pipeline;
+  }
+
+  for (int unit = 0; unit < unit_count(); ++unit) {
+    if (uses(unit) == 0) continue;
+    units_.push_back(unit);
+    for (const Parameter& parameter : table_[unit].parameters) {
+      const Piece mine = piece(unit, parameter, here.tensor, here.shard);
+      if (mine.size > 0) pieces_[unit].push_back(mine);
+    }
+  }
+}
+
+bool Placement::tied_across_stages(int unit) const {
+  return unit == ParameterTable::kEmbedding && unit == table_.head() && layout_.pipeline > 1;
+}
+
+int Placement::uses(int unit) const {
+  const bool as_tied_head = unit == ParameterTable::kEmbedding && unit == table_.head() && has_head();
+  return (stage_of_[unit] == mesh_.here().stage ? 1 : 0) + (as_tied_head ? 1 : 0);
+}
+
+int64_t Placement::shard_size(int unit) const {
+  constexpr int64_t kAlignment = 64;
+  return round_up(divide_up(table_[unit].size, mesh_.shape().shards), kAlignment);
+}
+
+int64_t Placement::largest(bool table) const {
+  int64_t most = 0;
+  for (const int unit : units_) {
+    if (table_[unit].has(Slot::kTable) == table) most = std::max(most, padded_size(unit));
+  }
+  return most;
+}
+
+Piece Placement::piece(int unit, const Parameter& parameter, int tensor_rank, int shard) const {
+  const int64_t shard_start = shard * shard_size(unit);
+  const int64_t first = std::max(parameter.offset, shard_start);
+  const int64_t last = std::min(parameter.offset + parameter.held_size(tensor_rank), shard_start + shard_size(unit));
+  return {&parameter, first - shard_start, std::max<int64_t>(0, last - first),
+          parameter.window(tensor_rank).from(first - parameter.offset)};
+}
+
+}  // namespace trireme

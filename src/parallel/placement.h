@@ -1,0 +1,64 @@
+#pragma once
+
+#include <vector>
+
+#include "model/parameters.h"
+#include "parallel/layout.h"
+
+namespace trireme {
+
+// The part of one parameter that lies in one shard of its unit.
+struct Piece {
+  const Parameter* parameter = nullptr;
+  int64_t offset = 0;  // in the shard
+  int64_t size = 0;
+  Window window;
+
+  Tensor of(const Tensor& shard) const { return shard.col_range(offset, size); }
+  // The elements [first, first + count) of this piece.
+  Piece part(int64_t first, int64_t count) const { return {parameter, offset + first, count, window.from(first)}; }
+};
+
+// Who holds what. A stage holds the units of its blocks; each unit's flat buffer is padded and cut into equal
+// shards, one per rank of a shard group, with no regard for where parameters begin.
+class Placement {
+ public:
+  Placement(const Architecture& architecture, const Layout& layout, const Mesh& mesh);
+
+  const Layout& layout() const { return layout_; }
+  const Mesh& mesh() const { return mesh_; }
+  const ParameterTable& table() const { return table_; }
+  int unit_count() const { return static_cast<int>(table_.units().size()); }
+
+  // This stage's ranges of blocks, and its units in the order of their first use.
+  const std::vector<BlockRange>& ranges() const { return ranges_; }
+  const std::vector<int>& units() const { return units_; }
+  bool has_head() const { return mesh_.here().stage == layout_.pipeline - 1; }
+
+  // The stage that owns the unit. The last stage has a copy of a tied embedding.
+  int stage_of(int unit) const { return stage_of_[unit]; }
+  bool tied_across_stages(int unit) const;
+  // How often one microbatch adds to the unit's gradients on this rank.
+  int uses(int unit) const;
+
+  int64_t shard_size(int unit) const;
+  int64_t padded_size(int unit) const { return shard_size(unit) * mesh_.shape().shards; }
+  // The largest padded size among this rank's embedding and head, or among its other units.
+  int64_t largest(bool table) const;
+
+  // Empty if the shard has none of the parameter.
+  Piece piece(int unit, const Parameter& parameter, int tensor_rank, int shard) const;
+  // This rank's, without the empty ones.
+  const std::vector<Piece>& pieces(int unit) const { return pieces_[unit]; }
+
+ private:
+  Layout layout_;
+  const Mesh& mesh_;
+  ParameterTable table_;
+  std::vector<BlockRange> ranges_;
+  std::vector<int> stage_of_;
+  std::vector<int> units_;
+  std::vector<std::vector<Piece>> pieces_;
+};
+
+}  // namespace trireme

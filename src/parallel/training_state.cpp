@@ -1,0 +1,123 @@
+#include "parallel/training_state.h"
+
+#include <algorithm>
+
+#include "base/threads.h"
+
+namespace trireme {
+
+TrainingState::TrainingState(const RankMemory& memory, const Placement& placement, const StateDTypes& dtypes,
+                             bool trains)
+    : device_(memory.device.device()),
+      home_(memory.home(placement.layout()).device()),
+      placement_(placement),
+      weights_(memory, placement, dtypes.compute),
+      units_(placement.unit_count()) {
+  Arena& home = memory.home(placement.layout());
+  const bool weights_at_home = placement.layout().offload != Offload::kOptimizer;
+  expect(trains || weights_at_home, "only a run that trains offloads an optimizer");
+  const bool separate_master = trains && (dtypes.master != dtypes.compute || !weights_at_home);
+  for (const int unit : placement.units()) {
+    const int64_t size = placement.shard_size(unit);
+    Shard& shard = units_[unit];
+    shard.master = separate_master ? home.take(Use::kWeights, dtypes.master, 1, size) : weights_.shard(unit);
+    if (!trains) continue;
+    shard.mean = home.take(Use::kOptimizer, dtypes.optimizer, 1, size);
+    shard.variance = home.take(Use::kOptimizer, dtypes.optimizer, 1, size);
+  }
+  if (!trains) return;
+  gradients_.emplace(memory, placement, dtypes.gradient);
+  squares_ = home.take(Use::kWorkspace, DType::kF64, 1, 1);
+  if (!weights_at_home) {
+    staging_ = home.take(Use::kCommunication, dtypes.compute, 1, std::min(kStagingElements, placement.largest(false)));
+  }
+}
+
+// Calls body(piece, rounded) for all of the unit's pieces. The body changes the piece of the master and, if
+// `rounded` is given, copies it there; this brings that copy to the weight store.
+template <class Body>
+void TrainingState::write_weights(int unit, const Body& body) {
+  const Tensor& weights = weights_.shard(unit);
+  for (const Piece& whole : placement_.pieces(unit)) {
+    if (!staging_) {
+      const bool same = weights.place == units_[unit].master.place && weights.address == units_[unit].master.address;
+      body(whole, same ? Tensor{} : whole.of(weights));
+    }
+    for (int64_t done = 0; staging_ && done < whole.size; done += staging_.cols) {
+      const Piece piece = whole.part(done, std::min(staging_.cols, whole.size - done));
+      body(piece, staging_.col_range(0, piece.size));
+      device_.run(op::Copy{piece.of(weights), staging_.col_range(0, piece.size)});
+      device_.synchronize();
+    }
+  }
+  weights_.publish(unit);
+}
+
+void TrainingState::load(const WeightSource& source) {
+  constexpr int64_t kChunk = kLoadingBytes / 2 / sizeof(float);
+  std::vector<float> values(kChunk);
+  std::vector<float> stored(kChunk);  // room for any dtype
+  for (const int unit : placement_.units()) {
+    const Shard& shard = units_[unit];
+    // Padding is zero, and stays so.
+    const Tensor& weights = weights_.shard(unit);
+    (weights.place == Place::kHost ? home_ : device_).run(op::Zero{weights});
+    if (shard.mean) home_.run(op::Zero{shard.mean});
+    if (shard.variance) home_.run(op::Zero{shard.variance});
+
+    write_weights(unit, [&](const Piece& whole, const Tensor& rounded) {
+      for (int64_t done = 0; done < whole.size; done += kChunk) {
+        const Piece piece = whole.part(done, std::min(kChunk, whole.size - done));
+        const Tensor master = piece.of(shard.master);
+        parallel_for(piece.size, 4096, [&](int64_t first, int64_t last) {
+          piece.window.for_each_run(first, last, [&](int64_t offset, int64_t logical_index, int64_t count) {
+            source.read(*piece.parameter, logical_index, std::span(values).subspan(offset, count));
+          });
+          if (master.dtype == DType::kF32) return;
+          convert_on_host(host_tensor(stored.data(), master.dtype, piece.size, 1).row(first), master.dtype,
+                          &values[first], DType::kF32, last - first);
+        });
+        home_.upload(master, master.dtype == DType::kF32 ? values.data() : stored.data());
+      }
+      if (rounded) home_.run(op::Copy{rounded, whole.of(shard.master)});
+    });
+  }
+}
+
+double TrainingState::finish_gradients() {
+  gradients_->finish();
+  const MeshPoint& here = placement_.mesh().here();
+  home_.run(op::Zero{squares_});
+  for (const int unit : placement_.units()) {
+    if (placement_.stage_of(unit) != here.stage) continue;
+    for (const Piece& piece : placement_.pieces(unit)) {
+      if (piece.parameter->split == Split::kWhole && here.tensor != 0) continue;
+      // Replicas hold the same values, so each takes a part.
+      const auto [first, last] = share_of(piece.size, 1024, here.replica, placement_.mesh().shape().replicas);
+      home_.run(op::SumSquares{squares_, piece.part(first, last - first).of(gradient(unit))});
+    }
+  }
+  double squares = 0;
+  home_.download(&squares, squares_);
+  return squares;
+}
+
+void TrainingState::apply(const AdamWStep& step, const RandomStream& dither) {
+  weights_.retract();
+  if (&home_ != &device_) device_.synchronize();  // the device may still be reading weights from the host
+  for (const int unit : placement_.units()) {
+    const Shard& shard = units_[unit];
+    write_weights(unit, [&](const Piece& piece, const Tensor& rounded) {
+      op::AdamW op = step.for_role(piece.parameter->role);
+      op.master = piece.of(shard.master);
+      op.mean = piece.of(shard.mean);
+      op.variance = piece.of(shard.variance);
+      op.rounded = rounded;
+      op.gradient = piece.of(gradient(unit));
+      op.dither = {static_cast<uint32_t>(dither.fork(piece.parameter->name).bits(0)), piece.window};
+      home_.run(op);
+    });
+  }
+}
+
+}  // namespace trireme

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "model/weight_source.h"
+#include "model/weights.h"
+#include "optim/adamw.h"
+#include "parallel/gradient_store.h"
+#include "parallel/weight_store.h"
+
+namespace trireme {
+
+// All that a rank keeps per parameter: weights, and when training also gradients, master weights and moments.
+// It is the Weights of every layout.
+class TrainingState final : public Weights {
+ public:
+  TrainingState(const RankMemory& memory, const Placement& placement, const StateDTypes& dtypes, bool trains);
+
+  // Reads this rank's shard and no more, through host buffers of kLoadingBytes.
+  static constexpr int64_t kLoadingBytes = int64_t{2} << 20;
+  void load(const WeightSource& source);
+
+  void prefetch(int unit) override { weights_.prefetch(unit); }
+  Tensor acquire(int unit) override { return weights_.acquire(unit); }
+  void release(int unit) override { weights_.release(unit); }
+  Tensor gradients(int unit) override { return gradients_->open(unit); }
+  void hand_over(int unit) override { gradients_->hand_over(unit); }
+
+  void begin_update(int64_t microbatches, const RandomStream& dither) { gradients_->begin(microbatches, dither); }
+  // Completes the gradients, and returns this rank's term of their squared norm. Over all ranks, each logical
+  // element counts once.
+  double finish_gradients();
+  void apply(const AdamWStep& step, const RandomStream& dither);
+  // Ends the transfers that are still in flight.
+  void settle() { weights_.retract(); }
+
+  // This rank's shards, in device or host memory.
+  const Tensor& master(int unit) const { return units_[unit].master; }
+  const Tensor& gradient(int unit) const { return gradients_->shard(unit); }
+
+ private:
+  struct Shard {
+    Tensor master;  // the weight store's own shard, if that is alike
+    Tensor mean;
+    Tensor variance;
+  };
+
+  template <class Body>
+  void write_weights(int unit, const Body& body);
+
+  Device& device_;
+  Device& home_;
+  const Placement& placement_;
+  WeightStore weights_;
+  std::optional<GradientStore> gradients_;
+  std::vector<Shard> units_;
+  Tensor squares_;
+  Tensor staging_;  // for weights that the host updates and the device keeps
+};
+
+}  // namespace trireme

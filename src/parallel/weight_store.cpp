@@ -1,0 +1,77 @@
+#include "parallel/weight_store.h"
+
+#include <utility>
+
+namespace trireme {
+
+WeightStore::WeightStore(const RankMemory& memory, const Placement& placement, DType dtype)
+    : device_(memory.device.device()),
+      placement_(placement),
+      group_(placement.mesh().shards()),
+      resident_(placement.layout().offload != Offload::kAll && (placement.layout().zero < 3 || group_.size() == 1)),
+      units_(placement.unit_count()) {
+  Arena& shards = placement.layout().offload == Offload::kAll ? memory.host : memory.device;
+  for (const int unit : placement.units()) {
+    Stored& stored = units_[unit];
+    if (resident_) stored.whole = memory.device.take(Use::kWeights, dtype, 1, placement.padded_size(unit));
+    stored.shard =
+        resident_ ? group_.slice_of(stored.whole) : shards.take(Use::kWeights, dtype, 1, placement.shard_size(unit));
+  }
+  if (resident_) return;
+  for (Bay& bay : bays_) {
+    bay.buffer = memory.device.take(Use::kCommunication, dtype, 1, placement.largest(/*table=*/&bay == &bays_.back()));
+  }
+}
+
+// The bay that has the unit or is now getting it; none if all that it could use are held.
+WeightStore::Bay* WeightStore::fetch(int unit) {
+  const bool table = placement_.table()[unit].has(Slot::kTable);
+  Bay* oldest = nullptr;
+  for (Bay& bay : table ? std::span<Bay>(bays_).last(1) : std::span<Bay>(bays_).first(2)) {
+    if (bay.unit == unit) return &bay;
+    if (!bay.held && (oldest == nullptr || bay.last_use < oldest->last_use)) oldest = &bay;
+  }
+  if (oldest == nullptr) return nullptr;
+
+  if (oldest->unit >= 0) finish_arrival(oldest->unit);
+  *oldest = {oldest->buffer, unit, false, ++uses_};
+  const Tensor whole = oldest->buffer.col_range(0, placement_.padded_size(unit));
+  device_.run(op::Copy{group_.slice_of(whole), units_[unit].shard});
+  units_[unit].arriving = group_.all_gather(whole);
+  return oldest;
+}
+
+void WeightStore::finish_arrival(int unit) { group_.wait(std::exchange(units_[unit].arriving, {})); }
+
+void WeightStore::prefetch(int unit) {
+  if (!resident_) fetch(unit);
+}
+
+Tensor WeightStore::acquire(int unit) {
+  Tensor whole = units_[unit].whole;
+  if (!resident_) {
+    Bay* bay = fetch(unit);
+    expect(bay != nullptr, "no more units are held than there are bays");
+    *bay = {bay->buffer, unit, true, ++uses_};
+    whole = bay->buffer;
+  }
+  finish_arrival(unit);
+  return whole;
+}
+
+void WeightStore::release(int unit) {
+  for (Bay& bay : bays_) {
+    if (bay.unit == unit) bay.held = false;
+  }
+}
+
+void WeightStore::retract() {
+  for (const int unit : placement_.units()) finish_arrival(unit);
+  for (Bay& bay : bays_) bay = {bay.buffer};
+}
+
+void WeightStore::publish(int unit) {
+  if (resident_) units_[unit].arriving = group_.all_gather(units_[unit].whole);
+}
+
+}  // namespace trireme

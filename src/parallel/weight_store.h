@@ -1,0 +1,55 @@
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "parallel/memory.h"
+#include "parallel/placement.h"
+
+namespace trireme {
+
+// The weights that the products read. They are resident, or else (ZeRO 3, or offload of all) kept as shards and
+// brought into one of three bays when needed: two that the blocks take in turn, and one for the embedding or head.
+class WeightStore {
+ public:
+  WeightStore(const RankMemory& memory, const Placement& placement, DType dtype);
+
+  // As in Weights.
+  void prefetch(int unit);
+  Tensor acquire(int unit);
+  void release(int unit);
+
+  // This rank's shard, in device or host memory. Write it between `retract` and `publish`.
+  const Tensor& shard(int unit) const { return units_[unit].shard; }
+  // Ends all transfers, and forgets what the bays hold.
+  void retract();
+  // Starts passing the shard to the ranks that keep the whole unit.
+  void publish(int unit);
+
+ private:
+  struct Stored {
+    Tensor whole;  // if resident
+    Tensor shard;
+    Request arriving;
+  };
+
+  struct Bay {
+    Tensor buffer;
+    int unit = -1;
+    bool held = false;
+    int64_t last_use = 0;
+  };
+
+  Bay* fetch(int unit);
+  void finish_arrival(int unit);
+
+  Device& device_;
+  const Placement& placement_;
+  Collectives& group_;
+  bool resident_;
+  std::vector<Stored> units_;
+  std::array<Bay, 3> bays_;  // the last is for tables
+  int64_t uses_ = 0;
+};
+
+}  // namespace trireme

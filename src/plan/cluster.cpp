@@ -1,0 +1,75 @@
+#include "plan/cluster.h"
+
+#include <fmt/format.h>
+
+#include <vector>
+
+#include "base/wording.h"
+
+namespace trireme {
+namespace {
+
+constexpr int64_t kMiB = int64_t{1} << 20;
+constexpr int64_t kGiB = int64_t{1} << 30;
+
+DeviceProfile cpu() {
+  return {.name = "cpu",
+          .microbatch_tokens = 1024,
+          .logit_bytes = 128 * kMiB,
+          .host_allowance = 64 * kMiB,
+          .bf16_flops = 1e12,
+          .fp32_flops = 5e11,
+          .node_bandwidth = 5e9,
+          .network_bandwidth = 1.25e9,
+          .host_bandwidth = 10e9};
+}
+
+// Memory is what the driver reports, rounded down. Rates are the maker's dense peaks, and one direction of a link.
+DeviceProfile gpu(std::string name, int64_t gib, double bf16, double fp32, double node, double network, double host) {
+  return {.name = std::move(name),
+          .kind = DeviceKind::kCuda,
+          .memory_bytes = gib * kGiB,
+          .ranks_per_node = 8,
+          .microbatch_tokens = 16384,
+          .logit_bytes = kGiB,
+          .device_allowance = 2 * kGiB,
+          .host_allowance = 2 * kGiB,
+          .bf16_flops = bf16,
+          .fp32_flops = fp32,
+          .node_bandwidth = node,
+          .network_bandwidth = network,
+          .host_bandwidth = host};
+}
+
+}  // namespace
+
+std::span<const DeviceProfile> device_profiles() {
+  static const std::vector<DeviceProfile> profiles = {
+      cpu(),
+      gpu("a100-40gb", 39, 312e12, 19.5e12, 300e9, 25e9, 32e9),
+      gpu("a100-80gb", 79, 312e12, 19.5e12, 300e9, 25e9, 32e9),
+      gpu("l40s", 44, 362e12, 91e12, 32e9, 12.5e9, 32e9),
+      gpu("h100", 79, 989e12, 67e12, 450e9, 50e9, 64e9),
+      gpu("h200", 139, 989e12, 67e12, 450e9, 50e9, 64e9),
+  };
+  return profiles;
+}
+
+DeviceProfile find_profile(std::string_view name) {
+  std::vector<std::string> names;
+  for (const DeviceProfile& profile : device_profiles()) {
+    if (profile.name == name) return profile;
+    names.push_back(profile.name);
+  }
+  throw InputError("--device", fmt::format("there is no profile '{}'", shorten(name)),
+                   fmt::format("take the nearest of {}, and set --device-memory", list_of(names)));
+}
+
+DeviceProfile profile_of(const DeviceInfo& cpu_info) {
+  DeviceProfile profile = cpu();
+  profile.fast_bf16 = cpu_info.fast_bf16;
+  profile.host_allowance += cpu_info.workspace_bytes;
+  return profile;
+}
+
+}  // namespace trireme

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "device/device.h"
+#include "job/job.h"
+
+namespace trireme {
+
+// What planning needs to know of a kind of device, so that it need not be present.
+struct DeviceProfile {
+  std::string name;
+  DeviceKind kind = DeviceKind::kCpu;
+  bool fast_bf16 = true;
+  int64_t memory_bytes = 0;       // 0 for a CPU, whose memory is the host's
+  int ranks_per_node = 0;         // in the usual machine; 0 for all on one
+  int64_t microbatch_tokens = 0;  // beyond which it gains no speed
+  int64_t logit_bytes = 0;
+
+  // Allowances, not counts: the libraries' own memory, and the program's on the host.
+  int64_t device_allowance = 0;
+  int64_t host_allowance = 0;
+
+  // For the cost model, per rank and second.
+  double bf16_flops = 0;
+  double fp32_flops = 0;
+  double node_bandwidth = 0;
+  double network_bandwidth = 0;
+  double host_bandwidth = 0;
+};
+
+std::span<const DeviceProfile> device_profiles();
+// An unknown name is an InputError.
+DeviceProfile find_profile(std::string_view name);
+// The "cpu" profile, for the device that this process has.
+DeviceProfile profile_of(const DeviceInfo& cpu);
+
+struct Cluster {
+  DeviceProfile device;
+  int ranks = 1;
+  int ranks_per_node = 1;
+  int64_t host_memory = 0;  // per node
+  std::string host_memory_source;
+
+  bool on_cpus() const { return device.kind == DeviceKind::kCpu; }
+  int nodes() const { return (ranks + ranks_per_node - 1) / ranks_per_node; }
+};
+
+}  // namespace trireme

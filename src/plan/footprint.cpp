@@ -1,0 +1,64 @@
+#include "plan/footprint.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/wording.h"
+
+namespace trireme {
+namespace {
+
+// An MPI library's own buffers, and those in which our groups add up their sums.
+constexpr int64_t kMpiAllowance = int64_t{24} << 20;
+
+RankFootprint measure_rank(const StepSettings& settings, const Workload& workload, const Cluster& cluster, int rank) {
+  const TracedRank traced(settings, rank);
+  RankFootprint footprint{.device_arena = traced.device_arena.used(),
+                          .host_arena = traced.host_arena.used(),
+                          .files = std::max(TrainingState::kLoadingBytes, traced.step.collector().host_bytes()),
+                          .data = workload.data_bytes,
+                          .device_allowance = cluster.device.device_allowance,
+                          .host_allowance = cluster.device.host_allowance + (cluster.ranks > 1 ? kMpiAllowance : 0)};
+  footprint.host_bytes = footprint.host_arena.total() + footprint.files + footprint.data + footprint.host_allowance;
+  (cluster.on_cpus() ? footprint.host_bytes : footprint.device_bytes) +=
+      footprint.device_arena.total() + footprint.device_allowance;
+  return footprint;
+}
+
+}  // namespace
+
+TracedRank::TracedRank(const StepSettings& settings, int rank)
+    : world(make_trace_collectives(rank, settings.layout.ranks, record)),
+      step(settings, {device_arena, host_arena}, *world) {}
+
+Footprint measure_footprint(const StepSettings& settings, const Workload& workload, const Cluster& cluster) {
+  Footprint footprint{.ranks_per_stage = cluster.ranks / settings.layout.pipeline};
+  for (int rank = 0; rank < cluster.ranks; rank += footprint.ranks_per_stage) {
+    footprint.stages.push_back(measure_rank(settings, workload, cluster, rank));
+    footprint.device_peak = std::max(footprint.device_peak, footprint.stages.back().device_bytes);
+  }
+  int64_t node = 0;
+  for (int rank = 0; rank < cluster.ranks; ++rank) {
+    node = (rank % cluster.ranks_per_node == 0 ? 0 : node) + footprint.of_rank(rank).host_bytes;
+    footprint.node_peak = std::max(footprint.node_peak, node);
+  }
+  footprint.fits_devices = footprint.device_peak <= cluster.device.memory_bytes;
+  footprint.fits_nodes = footprint.node_peak <= cluster.host_memory;
+  return footprint;
+}
+
+std::string describe_shortfall(const Footprint& footprint, const Cluster& cluster) {
+  std::vector<std::string> needs;
+  if (!footprint.fits_devices) {
+    needs.push_back(fmt::format("{} on a device that has {}", format_bytes(footprint.device_peak),
+                                format_bytes(cluster.device.memory_bytes)));
+  }
+  if (!footprint.fits_nodes) {
+    needs.push_back(fmt::format("{} on a host that has {} ({})", format_bytes(footprint.node_peak),
+                                format_bytes(cluster.host_memory), cluster.host_memory_source));
+  }
+  return "needs " + list_of(needs);
+}
+
+}  // namespace trireme

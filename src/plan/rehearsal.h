@@ -1,0 +1,41 @@
+#pragma once
+
+#include <span>
+
+#include "plan/footprint.h"
+
+namespace trireme {
+
+// Bytes that a rank sends in one update.
+struct Traffic {
+  double tensor = 0;
+  double pipeline = 0;
+  double shards = 0;
+  double replicas = 0;
+  double host = 0;  // between device and host, both ways
+};
+
+// What one update does, from running it on the trace back ends.
+struct Rehearsal {
+  int64_t samples = 0;
+  int64_t tokens = 0;
+  int64_t microbatches = 0;  // per rank
+  double flops = 0;          // of all ranks, recomputation included
+  double busiest_flops = 0;  // of one rank
+  double bubble = 0;
+  Traffic traffic;     // of the rank that sends most, per kind
+  double seconds = 0;  // by kCostModel
+};
+
+extern const char* const kCostModel;
+
+// Runs every rank, and throws if their collectives do not match.
+Rehearsal rehearse(const StepSettings& settings, std::span<const Sample> batch, const Cluster& cluster);
+
+// Runs one rank of each pipeline stage, and takes the others to be like it.
+Rehearsal rehearse_briefly(const StepSettings& settings, std::span<const Sample> batch, const Cluster& cluster);
+
+// Master weights and optimizer state, as logical tensors.
+int64_t checkpoint_bytes(const StepSettings& settings);
+
+}  // namespace trireme

@@ -1,0 +1,118 @@
+#include "plan/resolve.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/wording.h"
+
+namespace trireme {
+namespace {
+
+struct MemorySettings {
+  int64_t zero;
+  Recompute recompute;
+  int64_t microbatch_tokens;
+};
+
+// From the largest that is of use, halving down to the longest sample.
+std::vector<int64_t> microbatch_sizes(const Job& job, const Workload& workload, const Cluster& cluster,
+                                      int64_t data_ranks) {
+  const int64_t longest = workload.batch.longest_sample;
+  if (job.train.microbatch_tokens) {
+    if (*job.train.microbatch_tokens >= longest) return {*job.train.microbatch_tokens};
+    throw InputError(job.place_of("train.microbatch_tokens"),
+                     fmt::format("{} cannot hold a sample of {} tokens", *job.train.microbatch_tokens, longest),
+                     fmt::format("set it to auto or to at least {}, or lower data.max_length", longest));
+  }
+  // A pipeline needs several microbatches per stage to keep its bubble small.
+  const int64_t wanted = data_ranks * (job.parallel.pipeline > 1 ? 4 * job.parallel.pipeline : 1);
+  const int64_t useful = round_up(divide_up(workload.most_batch_tokens, wanted), 32);
+  const int64_t least = round_up(longest, 32);
+  std::vector<int64_t> sizes = {std::max(least, std::min(cluster.device.microbatch_tokens, useful))};
+  while (sizes.back() > least) sizes.push_back(std::max(least, round_up(sizes.back() / 2, 32)));
+  return sizes;
+}
+
+// Fastest first. ZeRO 1 sends no more than ZeRO 0 does, and selective recomputation adds no product. ZeRO 2 and 3
+// add traffic to every microbatch, though it can be hidden; full recomputation adds a third to the work.
+std::vector<MemorySettings> candidates(const Job& job, const Workload& workload, const Cluster& cluster) {
+  using enum Recompute;
+  const int64_t data_ranks = std::max<int64_t>(1, cluster.ranks / (job.parallel.tensor * job.parallel.pipeline));
+  const std::vector<int64_t> sizes = microbatch_sizes(job, workload, cluster, data_ranks);
+  std::vector<MemorySettings> all;
+  for (const auto& [zero, recompute] : {std::pair{1, kNone},
+                                        {1, kSelective},
+                                        {2, kNone},
+                                        {2, kSelective},
+                                        {3, kNone},
+                                        {3, kSelective},
+                                        {1, kFull},
+                                        {2, kFull},
+                                        {3, kFull}}) {
+    for (const int64_t size : sizes) {
+      const MemorySettings next{job.parallel.zero.value_or(data_ranks > 1 ? zero : 0),
+                                job.parallel.recompute.value_or(recompute), size};
+      const auto same = [&](const MemorySettings& m) {
+        return m.zero == next.zero && m.recompute == next.recompute && m.microbatch_tokens == size;
+      };
+      if (std::ranges::none_of(all, same)) all.push_back(next);
+    }
+  }
+  return all;
+}
+
+Resolution resolve_with(const MemorySettings& memory, Job job, const Workload& workload, const Cluster& cluster) {
+  const bool nothing_to_offload = !workload.trains && job.parallel.offload == Offload::kOptimizer;
+  const Layout layout{.ranks = cluster.ranks,
+                      .tensor = static_cast<int>(job.parallel.tensor),
+                      .pipeline = static_cast<int>(job.parallel.pipeline),
+                      .interleave = static_cast<int>(job.parallel.interleave),
+                      .zero = static_cast<int>(memory.zero),
+                      .shard_group = static_cast<int>(job.parallel.shard_group.value_or(0)),
+                      .offload = nothing_to_offload ? Offload::kNone : job.parallel.offload};
+  check_layout(layout, workload.architecture);
+
+  job.data.max_length = workload.max_length;
+  job.train.device = cluster.device.kind;
+  job.train.precision = job.train.precision.value_or(cluster.device.fast_bf16 ? DType::kBF16 : DType::kF32);
+  job.train.deterministic = job.train.deterministic.value_or(cluster.on_cpus());
+  job.train.microbatch_tokens = memory.microbatch_tokens;
+  job.parallel.zero = memory.zero;
+  job.parallel.shard_group = layout.mesh().shards;
+  job.parallel.recompute = memory.recompute;
+
+  StepSettings settings{
+      .architecture = workload.architecture,
+      .layout = layout,
+      .dtypes = {*job.train.precision, job.train.master_dtype, job.train.gradient_dtype, job.optimizer.state_dtype},
+      .recompute = memory.recompute,
+      .microbatch_tokens = memory.microbatch_tokens,
+      .logit_bytes = cluster.device.logit_bytes,
+      .batch = workload.batch,
+      .trains = workload.trains,
+      .optimizer = job.optimizer.adamw,
+      .seed = static_cast<uint64_t>(job.train.seed)};
+  Footprint footprint = measure_footprint(settings, workload, cluster);
+  return {std::move(job), std::move(settings), std::move(footprint)};
+}
+
+}  // namespace
+
+Resolution resolve(const Job& job, const Workload& workload, const Cluster& cluster) {
+  const std::vector<MemorySettings> all = candidates(job, workload, cluster);
+  for (size_t i = 0;; ++i) {
+    Resolution resolution = resolve_with(all[i], job, workload, cluster);
+    if (resolution.footprint.fits() || i + 1 == all.size()) return resolution;
+  }
+}
+
+bool can_fit(const Job& job, const Workload& workload, const Cluster& cluster) {
+  try {
+    return resolve_with(candidates(job, workload, cluster).back(), job, workload, cluster).footprint.fits();
+  } catch (const InputError&) {
+    return false;
+  }
+}
+
+}  // namespace trireme

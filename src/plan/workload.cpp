@@ -1,0 +1,92 @@
+#include "plan/workload.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "base/wording.h"
+#include "data/sources.h"
+
+namespace trireme {
+namespace {
+
+bool is_here(const std::vector<fs::path>& sources) {
+  try {
+    return !find_data_files(sources, "").empty();
+  } catch (const InputError&) {
+    return false;
+  }
+}
+
+Workload assumed_workload(const Job& job, const Architecture& architecture, int64_t max_length) {
+  constexpr int64_t kMostSamples = 1 << 22;
+  const BatchSize& size = job.train.batch;
+  const int64_t samples = size.in_tokens ? std::max<int64_t>(1, size.count / max_length) : size.count;
+  if (samples > kMostSamples) {
+    throw InputError(job.place_of("train.batch"),
+                     fmt::format("{} in one update are too many to plan", count_of(samples, "sample")),
+                     "for a number of tokens, write it as 4194304tok");
+  }
+  return {.architecture = architecture,
+          .max_length = max_length,
+          .batch = {samples, max_length},
+          .most_batch_tokens = samples * max_length};
+}
+
+}  // namespace
+
+Workload training_workload(const Job& job, const Architecture& architecture, int64_t max_length, const SampleSet& train,
+                           const SampleSet& eval) {
+  const BatchOrder order(train, job.order());
+  if (order.empty()) {
+    throw InputError(
+        job.place_of("data.drop_last"),
+        fmt::format("the {} do not fill one batch of {}, so there would be no update", count_of(train.size(), "sample"),
+                    count_of(job.train.batch.count, job.train.batch.in_tokens ? "token" : "sample")),
+        "set it to false, or lower train.batch");
+  }
+  return {.architecture = architecture,
+          .max_length = max_length,
+          .batch = {order.most_samples(), std::max(train.longest(), eval.longest())},
+          .most_batch_tokens = order.most_tokens(),
+          .data_bytes = train.bytes() + eval.bytes()};
+}
+
+Workload evaluation_workload(const Architecture& architecture, int64_t max_length, const SampleSet& eval) {
+  constexpr int64_t kSamplesAtOnce = 128;
+  return {.architecture = architecture,
+          .max_length = max_length,
+          .trains = false,
+          .batch = {std::min(eval.size(), kSamplesAtOnce), eval.longest()},
+          .most_batch_tokens = eval.tokens(),
+          .data_bytes = eval.bytes()};
+}
+
+PlanningData::PlanningData(const Job& job, Inputs& inputs) : assumed(!is_here(job.data.train)) {
+  SampleSet eval;
+  try {
+    if (!assumed) samples = inputs.train_samples();
+    if (!assumed && is_here(job.data.eval)) eval = inputs.eval_samples();
+  } catch (const MissingTokenizer&) {
+    assumed = true;
+  }
+  if (assumed) {
+    log::info("the data or its tokenizer is not here, so every sample is taken to have data.max_length tokens");
+    const std::vector<int32_t> ids(inputs.max_length());
+    samples = {};
+    samples.add(ids, ids, inputs.max_length());
+    workload = assumed_workload(job, inputs.architecture(), inputs.max_length());
+    batch.assign(workload.batch.samples, samples[0]);
+    return;
+  }
+
+  workload = training_workload(job, inputs.architecture(), inputs.max_length(), samples, eval);
+  BatchOrder order(samples, job.order());
+  do {
+    const std::span<const Sample> next = order.next();
+    batch.assign(next.begin(), next.end());
+  } while (targets_in(batch) == 0 && order.clock().epochs < 1);
+}
+
+}  // namespace trireme

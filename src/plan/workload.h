@@ -1,0 +1,39 @@
+#pragma once
+
+#include <vector>
+
+#include "data/order.h"
+#include "job/inputs.h"
+#include "step/settings.h"
+
+namespace trireme {
+
+// What a job asks of the machine, apart from its layout.
+struct Workload {
+  Architecture architecture;
+  int64_t max_length = 0;
+  bool trains = true;
+  BatchLimits batch;
+  int64_t most_batch_tokens = 0;
+  int64_t data_bytes = 0;  // every rank holds all the samples
+};
+
+// `eval` may be empty.
+Workload training_workload(const Job& job, const Architecture& architecture, int64_t max_length, const SampleSet& train,
+                           const SampleSet& eval);
+Workload evaluation_workload(const Architecture& architecture, int64_t max_length, const SampleSet& eval);
+
+// What `plan` knows of a job's data. If the files or the tokenizer are not on this machine, it assumes that every
+// sample has the full length and that all its tokens are targets.
+struct PlanningData {
+  PlanningData(const Job& job, Inputs& inputs);
+  PlanningData(const PlanningData&) = delete;
+  PlanningData& operator=(const PlanningData&) = delete;
+
+  bool assumed;
+  SampleSet samples;
+  Workload workload;
+  std::vector<Sample> batch;  // the one to rehearse: the first with a target
+};
+
+}  // namespace trireme

@@ -1,0 +1,118 @@
+#include "step/passes.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace trireme {
+namespace {
+
+// Token counts are multiples of this: of the tensor degree, and coarse enough that at most 64 shapes occur.
+int64_t granule_of(const StepSettings& settings) {
+  const int64_t smallest = std::lcm(32, settings.layout.tensor);
+  return round_up(divide_up(settings.microbatch_tokens, 64), smallest);
+}
+
+PassSettings pass_settings(const StepSettings& settings, int64_t granule) {
+  const int64_t tokens = round_up(settings.microbatch_tokens, granule);
+  const int64_t row_bytes =
+      divide_up(settings.architecture.vocabulary, settings.layout.tensor) * size_of(settings.dtypes.compute);
+  return {.dtype = settings.dtypes.compute,
+          .tokens = tokens,
+          .positions = settings.batch.longest_sample,
+          .head_rows = std::min(tokens, std::max<int64_t>(32, settings.logit_bytes / row_bytes / 32 * 32)),
+          .backward = settings.trains,
+          .recompute = settings.recompute};
+}
+
+}  // namespace
+
+Passes::Passes(Arena& arena, const StepSettings& settings, const Placement& placement, Weights& weights)
+    : device_(arena.device()),
+      placement_(placement),
+      pipeline_(placement.mesh().pipeline()),
+      granule_(granule_of(settings)),
+      pass_(pass_settings(settings, granule_)),
+      schedule_(settings.layout.pipeline, settings.layout.interleave),
+      packer_({.capacity = settings.microbatch_tokens,
+               .multiple = int64_t{settings.layout.data()} * schedule_.multiple(),
+               .most_samples = settings.batch.samples,
+               .longest_sample = settings.batch.longest_sample}),
+      flat_(pass_.tokens, granule_),
+      stage_(arena, placement.mesh().tensor(), settings.architecture, placement.table(), weights, pass_,
+             placement.has_head()) {
+  const int most = static_cast<int>(packer_.most_microbatches() / settings.layout.data());
+  const PipelineSchedule::Needs needs = schedule_.reserve(pipeline_.rank(), most, settings.trains);
+
+  const LocalSizes sizes(settings.architecture, settings.layout.tensor);
+  const int64_t longest_range = std::ranges::max(placement.ranges(), {}, &BlockRange::count).count;
+  flights_ = take_flights(arena, settings.architecture, sizes, pass_, needs.flights, longest_range);
+  const Tensor stream = flights_.front().output;
+  for (int i = 0; i < needs.mailboxes; ++i) {
+    mailboxes_.push_back({arena.take(Use::kCommunication, stream.dtype, stream.rows, stream.cols)});
+  }
+  if (settings.trains) d_stream_ = arena.take(Use::kWorkspace, stream.dtype, stream.rows, stream.cols);
+}
+
+std::span<const Sample> Passes::samples_of(int microbatch) const {
+  return packer_.microbatch(int64_t{microbatch} * placement_.layout().data() + placement_.mesh().data_rank());
+}
+
+void Passes::run(const Tensor& totals, float gradient_scale) {
+  using enum PipelineAction::Kind;
+  const bool learning = gradient_scale != 0;
+  schedule_.build(pipeline_.rank(), microbatches(), learning);
+  expect(schedule_.needs().flights <= std::ssize(flights_) && schedule_.needs().mailboxes <= std::ssize(mailboxes_),
+         "a schedule needs no more buffers than were reserved");
+
+  for (const PipelineAction& action : schedule_.actions()) {
+    switch (action.kind) {
+      case kReceive: start_receiving(action); break;
+      case kForward:
+        forward(action);
+        if (!learning && action.outbox < 0) stage_.score(flights_[action.flight], totals);
+        break;
+      case kBackward: backward(action, totals, gradient_scale); break;
+      case kSent: pipeline_.wait(mailboxes_[action.outbox].transfer); break;
+    }
+  }
+}
+
+void Passes::forward(const PipelineAction& action) {
+  Flight& flight = flights_[action.flight];
+  flat_.assign(samples_of(action.microbatch));
+  flight.upload(device_, {flat_.ids, flat_.positions, flat_.sample_starts, flat_.target_rows, flat_.target_ids});
+  take_message(action, stage_.local_rows(flight.blocks.front().input, flight));
+  stage_.forward(placement_.ranges()[action.range], flight);
+  send_message(action, stage_.local_rows(flight.output, flight));
+}
+
+void Passes::backward(const PipelineAction& action, const Tensor& totals, float gradient_scale) {
+  const Flight& flight = flights_[action.flight];
+  const Tensor d_stream = stage_.local_rows(d_stream_, flight);
+  if (action.inbox < 0) stage_.learn(flight, totals, gradient_scale, d_stream);
+  take_message(action, d_stream);
+  stage_.backward(placement_.ranges()[action.range], flight, d_stream);
+  send_message(action, d_stream);
+}
+
+void Passes::start_receiving(const PipelineAction& action) {
+  Mailbox& inbox = mailboxes_[action.inbox];
+  const int64_t rows = flat_.tokens_for(samples_of(action.microbatch)) / placement_.layout().tensor;
+  inbox.transfer = pipeline_.receive(inbox.buffer.first_rows(rows), action.peer);
+}
+
+void Passes::take_message(const PipelineAction& action, const Tensor& to) {
+  if (action.inbox < 0) return;
+  const Mailbox& inbox = mailboxes_[action.inbox];
+  pipeline_.wait(inbox.transfer);
+  device_.run(op::Copy{to, inbox.buffer.first_rows(to.rows)});
+}
+
+void Passes::send_message(const PipelineAction& action, const Tensor& from) {
+  if (action.outbox < 0) return;
+  Mailbox& outbox = mailboxes_[action.outbox];
+  device_.run(op::Copy{outbox.buffer.first_rows(from.rows), from});
+  outbox.transfer = pipeline_.send(outbox.buffer.first_rows(from.rows), action.peer);
+}
+
+}  // namespace trireme

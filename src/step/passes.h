@@ -1,0 +1,57 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "data/packing.h"
+#include "model/stage.h"
+#include "parallel/pipeline_schedule.h"
+#include "parallel/placement.h"
+#include "step/settings.h"
+
+namespace trireme {
+
+// Takes a batch through the model: packs it into microbatches, and runs this rank's share of them by the pipeline's
+// schedule. With one stage that is plain gradient accumulation.
+class Passes {
+ public:
+  Passes(Arena& arena, const StepSettings& settings, const Placement& placement, Weights& weights);
+
+  void prepare() { stage_.prepare(); }
+
+  // Every rank packs the whole batch, and then runs `microbatches()` of its microbatches.
+  void pack(std::span<const Sample> batch) { packer_.pack(batch); }
+  int microbatches() const { return static_cast<int>(packer_.microbatches() / placement_.layout().data()); }
+  // Adds to op::CrossEntropy's `totals` on the last stage. Unless `gradient_scale` is 0, runs backward too.
+  void run(const Tensor& totals, float gradient_scale);
+
+  const PipelineSchedule& schedule() const { return schedule_; }
+
+ private:
+  struct Mailbox {
+    Tensor buffer;
+    Request transfer;
+  };
+
+  std::span<const Sample> samples_of(int microbatch) const;
+  void start_receiving(const PipelineAction& action);
+  void take_message(const PipelineAction& action, const Tensor& to);
+  void send_message(const PipelineAction& action, const Tensor& from);
+  void forward(const PipelineAction& action);
+  void backward(const PipelineAction& action, const Tensor& totals, float gradient_scale);
+
+  Device& device_;
+  const Placement& placement_;
+  Collectives& pipeline_;
+  int64_t granule_;
+  PassSettings pass_;
+  PipelineSchedule schedule_;
+  Packer packer_;
+  FlatMicrobatch flat_;
+  Stage stage_;
+  std::vector<Flight> flights_;
+  std::vector<Mailbox> mailboxes_;
+  Tensor d_stream_;
+};
+
+}  // namespace trireme

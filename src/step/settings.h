@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+
+#include "model/activations.h"
+#include "optim/adamw.h"
+#include "parallel/layout.h"
+#include "parallel/memory.h"
+
+namespace trireme {
+
+// Bounds on the batches that a step will be given. They size its buffers.
+struct BatchLimits {
+  int64_t samples = 1;
+  int64_t longest_sample = 1;
+};
+
+// All that decides what a step computes and how much memory it takes, with no `auto` left.
+struct StepSettings {
+  Architecture architecture;
+  Layout layout;
+  StateDTypes dtypes;
+  Recompute recompute = Recompute::kNone;
+  int64_t microbatch_tokens = 0;
+  int64_t logit_bytes = int64_t{128} << 20;  // for the head's chunk
+  BatchLimits batch;
+  bool trains = true;
+  AdamWSettings optimizer;
+  uint64_t seed = 0;
+};
+
+}  // namespace trireme

@@ -1,0 +1,69 @@
+#include "step/step.h"
+
+#include <cmath>
+
+namespace trireme {
+
+Step::Step(StepSettings settings, const RankMemory& memory, Collectives& world)
+    : settings_(std::move(settings)),
+      device_(memory.device.device()),
+      mesh_(world, settings_.layout.mesh()),
+      placement_(settings_.architecture, settings_.layout, mesh_),
+      state_(memory, placement_, settings_.dtypes, settings_.trains),
+      passes_(memory.device, settings_, placement_, state_),
+      collector_(memory.device, placement_),
+      totals_(memory.device.take(Use::kWorkspace, DType::kF64, 1, sizeof(Totals) / sizeof(double))) {}
+
+void Step::load(const WeightSource& source) {
+  state_.load(source);
+  passes_.prepare();
+}
+
+UpdateResult Step::update(std::span<const Sample> batch, int64_t number, double learning_rate) {
+  using enum UpdateResult::Outcome;
+  const int64_t targets = targets_in(batch);
+  if (targets == 0) return {.outcome = kNoTargets};
+
+  // The loss is the mean over all targets of the update, so every microbatch on every rank has the same scale.
+  const RandomStream dither = RandomStream(settings_.seed, "rounding").fork(number);
+  passes_.pack(batch);
+  state_.begin_update(passes_.microbatches(), dither.fork("gradients"));
+  device_.run(op::Zero{totals_});
+  passes_.run(loss_totals(), 1.0F / static_cast<float>(targets));
+  const Totals totals = sum_over_ranks(state_.finish_gradients());
+
+  const Score score{totals.loss, std::llround(totals.correct), targets};
+  const double norm = std::sqrt(totals.gradient_squares);
+  if (!std::isfinite(totals.loss) || !std::isfinite(norm)) return {kNotFinite, score, norm};
+  state_.apply(AdamWStep(settings_.optimizer, ++steps_taken_, learning_rate, norm), dither.fork("optimizer"));
+  return {kApplied, score, norm};
+}
+
+Score Step::evaluate(std::span<const Sample> batch) {
+  passes_.pack(batch);
+  device_.run(op::Zero{totals_});
+  passes_.run(loss_totals(), 0);
+  const Totals totals = sum_over_ranks(0);
+  return {totals.loss, std::llround(totals.correct), targets_in(batch)};
+}
+
+Step::Totals Step::sum_over_ranks(double gradient_squares) {
+  if (mesh_.here().tensor != 0) device_.run(op::Zero{totals_});  // its group all worked out the same loss
+  device_.upload(totals_.col_range(op::CrossEntropy::kTotals, 1), &gradient_squares);
+  mesh_.world().wait(mesh_.world().all_reduce(totals_));
+  Totals totals;
+  device_.download(&totals, totals_);
+  return totals;
+}
+
+void Step::collect_weights(const Collector::Sink& sink) {
+  settle();
+  collector_.collect([&](int unit) { return state_.master(unit); }, sink);
+}
+
+void Step::collect_gradients(const Collector::Sink& sink) {
+  settle();
+  collector_.collect([&](int unit) { return state_.gradient(unit); }, sink);
+}
+
+}  // namespace trireme

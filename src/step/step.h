@@ -1,0 +1,77 @@
+#pragma once
+
+#include <cmath>
+#include <span>
+
+#include "comm/mesh.h"
+#include "parallel/collect.h"
+#include "parallel/training_state.h"
+#include "step/passes.h"
+
+namespace trireme {
+
+// Sums over the targets of a batch, on all ranks.
+struct Score {
+  double loss_sum = 0;
+  int64_t correct = 0;
+  int64_t targets = 0;
+
+  double loss() const { return loss_sum / static_cast<double>(targets); }
+  double perplexity() const { return std::exp(loss()); }
+  double accuracy() const { return static_cast<double>(correct) / static_cast<double>(targets); }
+};
+
+struct UpdateResult {
+  // Unless it is kApplied, the weights and the optimizer's state are as before. All ranks agree on it.
+  enum class Outcome { kApplied, kNoTargets, kNotFinite };
+
+  Outcome outcome = Outcome::kApplied;
+  Score score;
+  double gradient_norm = 0;  // before clipping
+};
+
+// One rank's part in an update or an evaluation pass. It takes all its memory when it is made, touches no file,
+// and does the same on the trace back ends, which is how `plan` knows what a run will do.
+class Step {
+ public:
+  Step(StepSettings settings, const RankMemory& memory, Collectives& world);
+
+  void load(const WeightSource& source);
+
+  // Every rank is given the whole batch. `number` counts updates from 0.
+  UpdateResult update(std::span<const Sample> batch, int64_t number, double learning_rate);
+  Score evaluate(std::span<const Sample> batch);
+
+  // See Collector. After either, no transfer is in flight.
+  void collect_weights(const Collector::Sink& sink);
+  void collect_gradients(const Collector::Sink& sink);
+  // Ends the transfers that an update leaves running. All ranks call it before they let go of the step.
+  void settle() { state_.settle(); }
+
+  const StepSettings& settings() const { return settings_; }
+  const Placement& placement() const { return placement_; }
+  const Passes& passes() const { return passes_; }
+  const Collector& collector() const { return collector_; }
+
+ private:
+  struct Totals {
+    double loss = 0;
+    double correct = 0;
+    double gradient_squares = 0;
+  };
+
+  Totals sum_over_ranks(double gradient_squares);
+  Tensor loss_totals() const { return totals_.col_range(0, op::CrossEntropy::kTotals); }
+
+  StepSettings settings_;
+  Device& device_;
+  Mesh mesh_;
+  Placement placement_;
+  TrainingState state_;
+  Passes passes_;
+  Collector collector_;
+  Tensor totals_;
+  int64_t steps_taken_ = 0;
+};
+
+}  // namespace trireme

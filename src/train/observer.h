@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+
+#include "store/progress.h"
+
+namespace trireme {
+
+struct UpdateProgress {
+  int64_t update = 0;  // those done
+  int64_t updates = 0;
+  double loss = 0;  // not finite if the update was skipped
+  double learning_rate = 0;
+  double tokens_per_second = 0;
+  double seconds_left = 0;
+};
+
+// How a command shows that it is at work. Everything else that it has to say goes to the log.
+struct Observer {
+  OnDownload download;
+  std::function<void(const UpdateProgress&)> update = [](const UpdateProgress&) {};
+  std::function<void(double share_done)> evaluation = [](double) {};
+};
+
+}  // namespace trireme
