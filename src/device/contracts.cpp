@@ -78,10 +78,14 @@ bool valid(const op::SummariseLogits& op) {
 }
 
 bool valid(const op::CrossEntropy& op) {
-  return is_float(op.logits) && op.logits.rows > 0 && is(op.targets, DType::kI32, 1, op.logits.rows) &&
-         is(op.summaries, DType::kF32, op.summaries.rows, op::SummariseLogits::kColumns) &&
-         op.summaries.rows % op.logits.rows == 0 && is(op.totals, DType::kF64, 1, op::CrossEntropy::kTotals);
+  const int64_t rows = op.targets.cols;
+  return rows > 0 && is(op.targets, DType::kI32, 1, rows) &&
+         is(op.whole, DType::kF32, rows, op::SummariseLogits::kColumns) &&
+         is(op.summaries, DType::kF32, op.summaries.rows, op.whole.cols) && op.summaries.rows % rows == 0 &&
+         is(op.totals, DType::kF64, 1, op::CrossEntropy::kTotals);
 }
+
+bool valid(const op::CrossEntropyBackward& op) { return valid(op::SummariseLogits{op.whole, op.logits, op.targets}); }
 
 bool valid(const op::Accumulate& op) { return op.sum.rows == 1 && floats_of_one_shape(op.sum, op.in); }
 

@@ -133,8 +133,8 @@ struct SwiGluBackward {
   Tensor gate_up;    // [T, 2F]
 };
 
-// Cross-entropy comes in two halves, so that ranks that each hold a slice of the vocabulary can exchange
-// summaries in between. This is the first: what one slice knows about each row.
+// Cross-entropy comes in parts, so that the vocabulary can be cut into slices, between ranks or to suit a
+// cache. This is the first: what one slice knows about each row.
 struct SummariseLogits {
   enum Column {
     kMax,
@@ -150,15 +150,23 @@ struct SummariseLogits {
   int64_t first_id = 0;
 };
 
+// Joins the slices' summaries into those of the whole vocabulary.
 struct CrossEntropy {
   enum Total { kLoss, kCorrect, kTotals };
 
   Tensor totals;     // [1, kTotals] fp64 +=: the summed loss, and the rows whose target is the first largest logit
-  Tensor logits;     // [N, V]; if `gradient_scale` is not 0, replaced by that times the summed loss's gradient
+  Tensor whole;      // [N, kColumns] fp32
   Tensor summaries;  // [slices * N, kColumns] fp32, slice after slice in the order of their ids
   Tensor targets;    // [1, N] int32
+};
+
+// Replaces a slice's logits by `scale` times the gradient of the summed loss.
+struct CrossEntropyBackward {
+  Tensor logits;   // [N, V] for ids from first_id on
+  Tensor whole;    // [N, kColumns] fp32
+  Tensor targets;  // [1, N] int32
   int64_t first_id = 0;
-  float gradient_scale = 0;
+  float scale = 1;
 };
 
 struct Accumulate {
@@ -194,10 +202,10 @@ struct AdamW {
 namespace trireme {
 
 // A back end visits this, so one that lacks an op does not compile.
-using Op =
-    std::variant<op::Zero, op::Copy, op::Add, op::Matmul, op::SumRows, op::GatherRows, op::ScatterAddRows, op::RmsNorm,
-                 op::RmsNormBackward, op::Rope, op::Attention, op::AttentionBackward, op::SwiGlu, op::SwiGluBackward,
-                 op::SummariseLogits, op::CrossEntropy, op::Accumulate, op::SumSquares, op::AdamW>;
+using Op = std::variant<op::Zero, op::Copy, op::Add, op::Matmul, op::SumRows, op::GatherRows, op::ScatterAddRows,
+                        op::RmsNorm, op::RmsNormBackward, op::Rope, op::Attention, op::AttentionBackward, op::SwiGlu,
+                        op::SwiGluBackward, op::SummariseLogits, op::CrossEntropy, op::CrossEntropyBackward,
+                        op::Accumulate, op::SumSquares, op::AdamW>;
 
 // Throws if the op's shapes or dtypes break the contract written above.
 void check_contract(const Op& op);

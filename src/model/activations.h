@@ -19,6 +19,7 @@ struct PassSettings {
   int64_t tokens = 0;         // the most in a microbatch
   int64_t positions = 0;      // the most in a sample
   int64_t head_rows = 0;      // the most rows of logits at a time
+  int64_t head_ids = 0;       // the most columns in one product of the head
   bool backward = true;
   Recompute recompute = Recompute::kNone;
 };

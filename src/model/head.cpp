@@ -2,14 +2,20 @@
 
 #include <algorithm>
 
+#include "base/threads.h"
+
 namespace trireme {
 namespace {
 
-constexpr int64_t kChunkGranule = 32;
+constexpr int64_t kRowGranule = 32;
+constexpr int64_t kIdGranule = 64;
+constexpr int64_t kColumns = op::SummariseLogits::kColumns;
 
-// Vocabularies tend to be multiples of a large power of two. Rows that far apart would all fall into the same
-// cache sets, so they are padded to an odd multiple of 64 elements.
-int64_t padded_stride(int64_t ids) { return round_up(ids, 128) + 64; }
+// The same on every rank, and few enough that the last rank, which has the fewest ids, can fill them all.
+int64_t count_slices(const Architecture& architecture, const LocalSizes& sizes, const PassSettings& pass) {
+  const int64_t fewest_ids = architecture.vocabulary - (sizes.degree - 1) * sizes.vocabulary;
+  return std::min(divide_up(sizes.vocabulary, pass.head_ids), divide_up(fewest_ids, kIdGranule));
+}
 
 }  // namespace
 
@@ -19,19 +25,25 @@ Head::Head(Arena& arena, Collectives& group, const Architecture& architecture, c
       group_(group),
       first_id_(group.rank() * sizes.vocabulary),
       ids_(std::min(sizes.vocabulary, architecture.vocabulary - first_id_)),
+      slices_(count_slices(architecture, sizes, pass)),
       chosen_(arena.take(Use::kWorkspace, pass.dtype, pass.head_rows, architecture.width)),
       d_chosen_(arena.take(Use::kWorkspace, DType::kF32, pass.backward ? pass.head_rows : 0, architecture.width)),
-      logits_(arena.take(Use::kWorkspace, pass.dtype, pass.head_rows, padded_stride(sizes.vocabulary))),
-      summaries_(
-          arena.take(Use::kWorkspace, DType::kF32, group.size() * pass.head_rows, op::SummariseLogits::kColumns)) {}
+      logits_(arena.take(Use::kWorkspace, pass.dtype, pass.head_rows, sizes.vocabulary)),
+      summaries_(arena.take(Use::kWorkspace, DType::kF32, group.size() * slices_ * pass.head_rows, kColumns)),
+      whole_(arena.take(Use::kWorkspace, DType::kF32, pass.head_rows, kColumns)) {}
+
+Head::Slice Head::slice(int64_t index, int64_t rows) const {
+  const auto [first, last] = share_of(ids_, kIdGranule, index, slices_);
+  return {first, last - first, logits_.view(rows, last - first, rows * first)};
+}
 
 Tensor Head::logits(const OpenUnit& unit, const Tensor& hidden, const Tensor& rows) {
+  expect(slices_ == 1, "logits are asked of a head that is one slice");
   const Tensor chosen = chosen_.first_rows(rows.cols);
-  const Tensor logits = logits_.first_rows(rows.cols).col_range(0, ids_);
+  const Slice all = slice(0, rows.cols);
   device_.run(op::GatherRows{chosen, hidden, rows});
-  device_.run(
-      op::Matmul{.out = logits, .a = chosen, .b = unit.weight(Slot::kTable).first_rows(ids_), .transpose_b = true});
-  return logits;
+  device_.run(op::Matmul{.out = all.logits, .a = chosen, .b = all.of(unit.weight(Slot::kTable)), .transpose_b = true});
+  return all.logits;
 }
 
 void Head::score(const OpenUnit& unit, const Tokens& tokens, const Tensor& hidden, const Tensor& totals) {
@@ -44,30 +56,43 @@ void Head::learn(const OpenUnit& unit, const Tokens& tokens, const Tensor& hidde
   if (targets == 0) return;
   // Equal chunks, because each one reads and writes the whole table's gradient, however few rows it has.
   const int64_t chunk =
-      std::min(logits_.rows, round_up(divide_up(targets, divide_up(targets, logits_.rows)), kChunkGranule));
+      std::min(logits_.rows, round_up(divide_up(targets, divide_up(targets, logits_.rows)), kRowGranule));
 
   for (int64_t first = 0; first < targets; first += chunk) {
     const int64_t count = std::min(chunk, targets - first);
     const Tensor rows = tokens.target_rows.col_range(first, count);
     const Tensor ids = tokens.target_ids.col_range(first, count);
-    const Tensor scores = logits(unit, hidden, rows);
-
-    const Tensor summaries = summaries_.first_rows(group_.size() * count);
-    device_.run(op::SummariseLogits{group_.slice_of(summaries), scores, ids, first_id_});
-    group_.wait(group_.all_gather(summaries));
-    device_.run(op::CrossEntropy{totals, scores, summaries, ids, first_id_, scale});
-    if (!d_hidden) continue;
-
-    const Tensor& d_scores = scores;
-    const Tensor d_chosen = d_chosen_.first_rows(count);
-    device_.run(op::Matmul{.out = d_chosen, .a = d_scores, .b = unit.weight(Slot::kTable).first_rows(ids_)});
-    device_.run(op::Matmul{.out = unit.gradient(Slot::kTable).first_rows(ids_),
-                           .a = d_scores,
-                           .b = chosen_.first_rows(count),
-                           .transpose_a = true,
-                           .accumulate = true});
-    device_.run(op::ScatterAddRows{d_hidden, d_chosen, rows});
+    const Tensor chosen = chosen_.first_rows(count);
+    device_.run(op::GatherRows{chosen, hidden, rows});
+    score_chunk(unit, chosen, ids, totals);
+    if (d_hidden) device_.run(op::ScatterAddRows{d_hidden, differentiate_chunk(unit, chosen, ids, scale), rows});
   }
+}
+
+void Head::score_chunk(const OpenUnit& unit, const Tensor& chosen, const Tensor& ids, const Tensor& totals) {
+  const int64_t rows = chosen.rows;
+  const Tensor summaries = summaries_.first_rows(group_.size() * slices_ * rows);
+  for (int64_t i = 0; i < slices_; ++i) {
+    const Slice s = slice(i, rows);
+    device_.run(op::Matmul{.out = s.logits, .a = chosen, .b = s.of(unit.weight(Slot::kTable)), .transpose_b = true});
+    device_.run(
+        op::SummariseLogits{group_.slice_of(summaries).row_range(i * rows, rows), s.logits, ids, first_id_ + s.first});
+  }
+  group_.wait(group_.all_gather(summaries));
+  device_.run(op::CrossEntropy{totals, whole_.first_rows(rows), summaries, ids});
+}
+
+// Returns the gradient of `chosen`.
+Tensor Head::differentiate_chunk(const OpenUnit& unit, const Tensor& chosen, const Tensor& ids, float scale) {
+  const Tensor d_chosen = d_chosen_.first_rows(chosen.rows);
+  for (int64_t i = 0; i < slices_; ++i) {
+    const Slice s = slice(i, chosen.rows);
+    device_.run(op::CrossEntropyBackward{s.logits, whole_.first_rows(chosen.rows), ids, first_id_ + s.first, scale});
+    device_.run(op::Matmul{.out = d_chosen, .a = s.logits, .b = s.of(unit.weight(Slot::kTable)), .accumulate = i > 0});
+    device_.run(op::Matmul{
+        .out = s.of(unit.gradient(Slot::kTable)), .a = s.logits, .b = chosen, .transpose_a = true, .accumulate = true});
+  }
+  return d_chosen;
 }
 
 }  // namespace trireme

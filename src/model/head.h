@@ -6,7 +6,7 @@
 namespace trireme {
 
 // The output head and the loss, on target positions only and a chunk of them at a time: the full logits never
-// exist. A tensor-parallel rank holds a slice of the vocabulary.
+// exist. A tensor-parallel rank holds a part of the vocabulary, which it goes through in slices.
 class Head {
  public:
   Head(Arena& arena, Collectives& group, const Architecture& architecture, const LocalSizes& sizes,
@@ -19,18 +19,33 @@ class Head {
   void learn(const OpenUnit& unit, const Tokens& tokens, const Tensor& hidden, const Tensor& totals, float scale,
              const Tensor& d_hidden);
 
-  // This rank's logits [rows.cols, V] for those rows of `hidden`, until the next call.
+  // The logits [rows.cols, V] for those rows of `hidden`, until the next call. For a head that is one slice.
   Tensor logits(const OpenUnit& unit, const Tensor& hidden, const Tensor& rows);
 
  private:
+  // Some of this rank's ids, and their dense logits for the present chunk.
+  struct Slice {
+    int64_t first;
+    int64_t count;
+    Tensor logits;
+
+    Tensor of(const Tensor& table) const { return table.row_range(first, count); }
+  };
+
+  Slice slice(int64_t index, int64_t rows) const;
+  void score_chunk(const OpenUnit& unit, const Tensor& chosen, const Tensor& ids, const Tensor& totals);
+  Tensor differentiate_chunk(const OpenUnit& unit, const Tensor& chosen, const Tensor& ids, float scale);
+
   Device& device_;
   Collectives& group_;
   int64_t first_id_;
   int64_t ids_;
+  int64_t slices_;
   Tensor chosen_;    // [rows, W]
   Tensor d_chosen_;  // [rows, W] fp32
   Tensor logits_;
   Tensor summaries_;
+  Tensor whole_;
 };
 
 }  // namespace trireme

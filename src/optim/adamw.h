@@ -21,6 +21,7 @@ class AdamWStep {
   // `step` counts the steps taken, from 1.
   AdamWStep(const AdamWSettings& settings, int64_t step, double learning_rate, double gradient_norm);
 
+  bool is_first() const { return op_.step == 1; }
   // The op for a parameter of this role; the caller adds the tensors.
   op::AdamW for_role(Role role) const;
 

@@ -20,7 +20,7 @@ struct Piece {
 };
 
 // Who holds what. A stage holds the units of its blocks; each unit's flat buffer is padded and cut into equal
-// shards, one per rank of a shard group, with no regard for where parameters begin.
+// shards, one per rank of a shard group, with no regard for where parameters begin. No op reads padding.
 class Placement {
  public:
   Placement(const Architecture& architecture, const Layout& layout, const Mesh& mesh);

@@ -59,12 +59,6 @@ void TrainingState::load(const WeightSource& source) {
   std::vector<float> stored(kChunk);  // room for any dtype
   for (const int unit : placement_.units()) {
     const Shard& shard = units_[unit];
-    // Padding is zero, and stays so.
-    const Tensor& weights = weights_.shard(unit);
-    (weights.place == Place::kHost ? home_ : device_).run(op::Zero{weights});
-    if (shard.mean) home_.run(op::Zero{shard.mean});
-    if (shard.variance) home_.run(op::Zero{shard.variance});
-
     write_weights(unit, [&](const Piece& whole, const Tensor& rounded) {
       for (int64_t done = 0; done < whole.size; done += kChunk) {
         const Piece piece = whole.part(done, std::min(kChunk, whole.size - done));
@@ -107,6 +101,10 @@ void TrainingState::apply(const AdamWStep& step, const RandomStream& dither) {
   if (&home_ != &device_) device_.synchronize();  // the device may still be reading weights from the host
   for (const int unit : placement_.units()) {
     const Shard& shard = units_[unit];
+    if (step.is_first()) {  // not at start-up, which would then wait for the pages
+      home_.run(op::Zero{shard.mean});
+      home_.run(op::Zero{shard.variance});
+    }
     write_weights(unit, [&](const Piece& piece, const Tensor& rounded) {
       op::AdamW op = step.for_role(piece.parameter->role);
       op.master = piece.of(shard.master);

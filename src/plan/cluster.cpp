@@ -15,7 +15,6 @@ constexpr int64_t kGiB = int64_t{1} << 30;
 DeviceProfile cpu() {
   return {.name = "cpu",
           .microbatch_tokens = 1024,
-          .logit_bytes = 128 * kMiB,
           .host_allowance = 64 * kMiB,
           .bf16_flops = 1e12,
           .fp32_flops = 5e11,
@@ -31,7 +30,7 @@ DeviceProfile gpu(std::string name, int64_t gib, double bf16, double fp32, doubl
           .memory_bytes = gib * kGiB,
           .ranks_per_node = 8,
           .microbatch_tokens = 16384,
-          .logit_bytes = kGiB,
+          .head = {.logit_bytes = kGiB, .ids = 1 << 24},
           .device_allowance = 2 * kGiB,
           .host_allowance = 2 * kGiB,
           .bf16_flops = bf16,

@@ -7,6 +7,7 @@
 
 #include "device/device.h"
 #include "job/job.h"
+#include "step/settings.h"
 
 namespace trireme {
 
@@ -18,7 +19,7 @@ struct DeviceProfile {
   int64_t memory_bytes = 0;       // 0 for a CPU, whose memory is the host's
   int ranks_per_node = 0;         // in the usual machine; 0 for all on one
   int64_t microbatch_tokens = 0;  // beyond which it gains no speed
-  int64_t logit_bytes = 0;
+  HeadChunk head;
 
   // Allowances, not counts: the libraries' own memory, and the program's on the host.
   int64_t device_allowance = 0;

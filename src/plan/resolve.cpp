@@ -88,7 +88,7 @@ Resolution resolve_with(const MemorySettings& memory, Job job, const Workload& w
       .dtypes = {*job.train.precision, job.train.master_dtype, job.train.gradient_dtype, job.optimizer.state_dtype},
       .recompute = memory.recompute,
       .microbatch_tokens = memory.microbatch_tokens,
-      .logit_bytes = cluster.device.logit_bytes,
+      .head = cluster.device.head,
       .batch = workload.batch,
       .trains = workload.trains,
       .optimizer = job.optimizer.adamw,

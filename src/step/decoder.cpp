@@ -14,7 +14,12 @@ constexpr int64_t kPromptChunk = 256;
 Decoder::Decoder(Architecture architecture, DType dtype, int64_t positions, Arena& arena)
     : architecture_(std::move(architecture)),
       device_(arena.device()),
-      pass_{.dtype = dtype, .tokens = kPromptChunk, .positions = positions, .head_rows = 1, .backward = false},
+      pass_{.dtype = dtype,
+            .tokens = kPromptChunk,
+            .positions = positions,
+            .head_rows = 1,
+            .head_ids = architecture_.vocabulary,
+            .backward = false},
       mesh_(world_, {}),
       placement_(architecture_, {}, mesh_),
       state_({arena, arena}, placement_, {.compute = dtype}, /*trains=*/false),

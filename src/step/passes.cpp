@@ -19,7 +19,8 @@ PassSettings pass_settings(const StepSettings& settings, int64_t granule) {
   return {.dtype = settings.dtypes.compute,
           .tokens = tokens,
           .positions = settings.batch.longest_sample,
-          .head_rows = std::min(tokens, std::max<int64_t>(32, settings.logit_bytes / row_bytes / 32 * 32)),
+          .head_rows = std::min(tokens, std::max<int64_t>(32, settings.head.logit_bytes / row_bytes / 32 * 32)),
+          .head_ids = settings.head.ids,
           .backward = settings.trains,
           .recompute = settings.recompute};
 }

@@ -15,6 +15,12 @@ struct BatchLimits {
   int64_t longest_sample = 1;
 };
 
+// How much of the output head is computed at a time.
+struct HeadChunk {
+  int64_t logit_bytes = int64_t{128} << 20;  // bounds the rows
+  int64_t ids = 2048;                        // per product, so that a CPU finds the logits in its cache
+};
+
 // All that decides what a step computes and how much memory it takes, with no `auto` left.
 struct StepSettings {
   Architecture architecture;
@@ -22,7 +28,7 @@ struct StepSettings {
   StateDTypes dtypes;
   Recompute recompute = Recompute::kNone;
   int64_t microbatch_tokens = 0;
-  int64_t logit_bytes = int64_t{128} << 20;  // for the head's chunk
+  HeadChunk head;
   BatchLimits batch;
   bool trains = true;
   AdamWSettings optimizer;

@@ -3,7 +3,9 @@
 #include <cmath>
 #include <limits>
 
+#include "base/threads.h"
 #include "device/cpu/cpu_device.h"
+#include "device/cpu/matmul.h"
 #include "device/op_bench.h"
 #include "device/trace/trace_device.h"
 #include "support/fixtures.h"
@@ -37,6 +39,30 @@ TEST(Cpu, RoundingToBf16IsExactlyTheHosts) {
   for (size_t i = 0; i < values.size(); ++i) EXPECT_EQ(bench.read(out)[i], BFloat16::from(values[i]).to_float());
 }
 
+// With no room for oneDNN's scratch, products are cut down until they fit.
+TEST(Cpu, ProductsFitASmallWorkspace) {
+  set_thread_count(2);
+  const auto device = make_cpu_device();
+  OpBench bench(*device, DType::kBF16, 64 << 20);
+  const Tensor room = bench.scratch(1, 1 << 18);
+  const Tensor a = bench.input(2100, 700);
+  const Tensor b = bench.input(2100, 650);
+  const Tensor c = bench.input(700, 600);
+  for (op::Matmul product : {op::Matmul{bench.output(DType::kF32, 700, 650), a, b, /*transpose_a=*/true},
+                             op::Matmul{bench.output(2100, 640).col_range(0, 600), a, c}}) {
+    const Tensor roomy = bench.output(product.out.dtype, product.out.rows, product.out.cols);
+    const Tensor tight = bench.output(product.out.dtype, product.out.rows, product.out.cols);
+    cpu::Multiplier().run(product, {room.address, room.bytes()});
+    device->run(op::Copy{tight, product.out});
+    product.out = roomy;
+    device->run(product);
+    const std::vector<double> expected = bench.read(roomy);
+    const std::vector<double> actual = bench.read(tight);
+    for (size_t i = 0; i < expected.size(); ++i)
+      ASSERT_NEAR(actual[i], expected[i], 1e-3 + std::fabs(expected[i]) / 120);
+  }
+}
+
 // A kernel that turned NaN into a number would hide a broken update from the trainer.
 TEST(Cpu, NanReachesTheLossAndTheNorm) {
   const auto device = make_cpu_device();
@@ -48,8 +74,8 @@ TEST(Cpu, NanReachesTheLossAndTheNorm) {
   const Tensor norm = bench.input(DType::kF64, 1, 1);
   const Tensor activated = bench.input(1, 1);
   bench.run(std::vector<Op>{op::SummariseLogits{summary, poisoned, target},
-                            op::CrossEntropy{totals, poisoned, summary, target}, op::SumSquares{norm, poisoned},
-                            op::SwiGlu{activated, poisoned}});
+                            op::CrossEntropy{totals, bench.output(DType::kF32, 1, summary.cols), summary, target},
+                            op::SumSquares{norm, poisoned}, op::SwiGlu{activated, poisoned}});
   for (const Tensor& tensor : {totals, norm, activated}) EXPECT_TRUE(std::isnan(bench.read(tensor)[0]));
 }
 
@@ -68,7 +94,9 @@ TEST(Cpu, CrossEntropyIsRightPastTwoToThe32Elements) {
   const Tensor summary = bench.output(DType::kF32, 3, op::SummariseLogits::kColumns);
   const Tensor totals = bench.input(DType::kF64, 1, op::CrossEntropy::kTotals, 0);
   device->run(op::SummariseLogits{summary, logits, targets});
-  device->run(op::CrossEntropy{totals, logits, summary, targets, 0, 1});
+  const Tensor whole = bench.output(DType::kF32, 3, summary.cols);
+  device->run(op::CrossEntropy{totals, whole, summary, targets});
+  device->run(op::CrossEntropyBackward{logits, whole, targets});
 
   const double share = std::exp(2.0) / (99 + std::exp(2.0));
   EXPECT_NEAR(bench.read(totals)[op::CrossEntropy::kLoss], -std::log(share), 1e-5);

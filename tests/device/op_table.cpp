@@ -143,6 +143,7 @@ SetUp cross_entropy(int64_t rows, int64_t ids, int64_t slices, float deviation) 
     const OpBench::Pair logits{b.input(rows, ids, deviation), b.output(rows, ids)};
     const Tensor targets = b.indices(spread(rows, -1, ids));
     const Tensor summaries = b.output(kF32, slices * rows, op::SummariseLogits::kColumns);
+    const Tensor whole = b.output(kF32, rows, op::SummariseLogits::kColumns);
     const Tensor totals = b.input(DType::kF64, 1, op::CrossEntropy::kTotals);
     b.backward = {op::Copy{logits.gradient, logits.value}};
     for (int64_t slice = 0; slice < slices; ++slice) {
@@ -150,10 +151,9 @@ SetUp cross_entropy(int64_t rows, int64_t ids, int64_t slices, float deviation) 
       const int64_t count = ids * (slice + 1) / slices - first;
       b.forward.emplace_back(op::SummariseLogits{summaries.row_range(slice * rows, rows),
                                                  logits.value.col_range(first, count), targets, first});
-      b.backward.emplace_back(op::CrossEntropy{b.input(DType::kF64, 1, op::CrossEntropy::kTotals),
-                                               logits.gradient.col_range(first, count), summaries, targets, first, 1});
+      b.backward.emplace_back(op::CrossEntropyBackward{logits.gradient.col_range(first, count), whole, targets, first});
     }
-    b.forward.emplace_back(op::CrossEntropy{totals, logits.value, summaries, targets});
+    b.forward.emplace_back(op::CrossEntropy{totals, whole, summaries, targets});
     b.variables = {logits};
     b.results = {{totals.col_range(op::CrossEntropy::kLoss, 1), {}}};
   };
@@ -195,7 +195,7 @@ const std::vector<OpCase>& op_table() {
       {"moves_one_row", kValues, moves(1, 10007)},
       {"linear", kGradients, linear(37, 53, 29, true)},
       {"linear_one_token", kGradients, linear(1, 67, 131, false)},
-      {"linear_in_blocks", kGradients, linear(5, 4999, 19, true, true)},
+      {"linear_wide_gradient", kGradients, linear(5, 4999, 19, true, true)},
       {"linear_many_tokens", kGradients, linear(4301, 7, 17, true)},
       {"product_strided", kValues, strided_product},
       {"lookup", kGradients, lookup(41, 13, 131, -1)},
@@ -223,7 +223,7 @@ const std::vector<OpCase>& op_table() {
       {"linear_out", kTimed, linear(1024, 576, 576, false)},
       {"linear_gate_up", kTimed, linear(1024, 3072, 576, false)},
       {"linear_down", kTimed, linear(1024, 576, 1536, false)},
-      {"linear_head", kTimed, linear(512, 49152, 576, false, true)},
+      {"linear_head_slice", kTimed, linear(1024, 2048, 576, false, true)},
       {"attention_2x512", kTimed, attention({512, 512}, 9, 3, 64)},
       {"attention_short", kTimed, attention({131, 250, 97, 188, 163, 195}, 9, 3, 64)},
       {"attention_4096", kTimed, attention({4096}, 9, 3, 64)},
@@ -231,7 +231,7 @@ const std::vector<OpCase>& op_table() {
       {"norm_1024", kTimed, norm(1024, 576, true)},
       {"rope_1024", kTimed, rope(1024, 12, 64)},
       {"swiglu_1024", kTimed, swiglu(1024, 1536, 1)},
-      {"cross_entropy_512", kTimed, cross_entropy(512, 49152, 1, 3)},
+      {"cross_entropy_slice", kTimed, cross_entropy(1024, 2048, 1, 3)},
       {"adamw_16M", kTimed, adamw(1 << 24, false)},
   };
   return table;

@@ -15,6 +15,8 @@
 HWY_BEFORE_NAMESPACE();
 namespace trireme::cpu::HWY_NAMESPACE {
 
+using Summary = op::SummariseLogits;
+
 HWY_INLINE float largest(const Row& row, int64_t first, int64_t last) {
   Vector max = splat(-kInfinity);
   for_chunks(first, last, [&](Chunk c) TRIREME_VECTOR { max = hn::Max(max, pad(c, row.load(c), -kInfinity)); });
@@ -22,7 +24,6 @@ HWY_INLINE float largest(const Row& row, int64_t first, int64_t last) {
 }
 
 void summarise_rows(const op::SummariseLogits& op, int64_t first, int64_t last) {
-  using Summary = op::SummariseLogits;
   constexpr int64_t kRun = 1024;  // summed in fp32; beyond that a large term would swallow the small ones
   const int64_t ids = op.logits.cols;
   for (int64_t n = first; n < last; ++n) {
@@ -49,16 +50,22 @@ void summarise_rows(const op::SummariseLogits& op, int64_t first, int64_t last) 
   }
 }
 
-// logits = (softmax - one_hot(target)) * scale, where the whole row has this `max` and `sum` of exponentials.
-void write_gradient(const Tensor& row, int64_t target, float max, double sum, float scale) {
-  const Row logits(row, 0);
-  const bool in_slice = target >= 0 && target < row.cols;
-  const double target_share = in_slice ? std::exp(double{logits.get(target)} - max) / sum : 0;
-  const Vector factor = splat(static_cast<float>(scale / sum));
-  for_chunks(0, row.cols, [&](Chunk c) TRIREME_VECTOR {
-    logits.store(c, hn::Mul(exp_of(hn::Sub(logits.load(c), splat(max))), factor));
-  });
-  if (in_slice) logits.set(target, static_cast<float>((target_share - 1) * scale));
+void gradient_rows(const op::CrossEntropyBackward& op, int64_t first, int64_t last) {
+  for (int64_t n = first; n < last; ++n) {
+    const Row logits(op.logits, n);
+    const auto* whole = op.whole.row<float>(n);
+    const int64_t target = op.targets.row<int32_t>(0)[n];
+    const float scale = target < 0 ? 0 : op.scale;
+    const Vector max = splat(whole[Summary::kMax]);
+    const Vector factor = splat(scale / whole[Summary::kSumExp]);
+    for_chunks(0, op.logits.cols,
+               [&](Chunk c) TRIREME_VECTOR { logits.store(c, hn::Mul(exp_of(hn::Sub(logits.load(c), max)), factor)); });
+
+    // From the summary and not from what was just stored, so that it is rounded once.
+    if (target < op.first_id || target >= op.first_id + op.logits.cols) continue;
+    const float share = std::exp(whole[Summary::kTargetLogit] - whole[Summary::kMax]) / whole[Summary::kSumExp];
+    logits.set(target - op.first_id, (share - 1) * scale);
+  }
 }
 
 }  // namespace trireme::cpu::HWY_NAMESPACE
@@ -68,35 +75,7 @@ HWY_AFTER_NAMESPACE();
 namespace trireme::cpu {
 
 HWY_EXPORT(summarise_rows);
-HWY_EXPORT(write_gradient);
-
-namespace {
-
-// A row's summaries, joined over the slices of the vocabulary.
-struct WholeRow {
-  float max = 0;
-  double sum = 0;
-  double target_logit = 0;
-  float target_leads = 0;
-
-  WholeRow(const op::CrossEntropy& op, int64_t n) {
-    using Summary = op::SummariseLogits;
-    for (int64_t r = n; r < op.summaries.rows; r += op.logits.rows) {
-      const auto* slice = op.summaries.row<float>(r);
-      if (r == n || slice[Summary::kMax] > max) {
-        max = slice[Summary::kMax];
-        target_leads = slice[Summary::kTargetLeads];
-      }
-    }
-    for (int64_t r = n; r < op.summaries.rows; r += op.logits.rows) {
-      const auto* slice = op.summaries.row<float>(r);
-      sum += slice[Summary::kSumExp] * std::exp(double{slice[Summary::kMax]} - max);
-      target_logit += slice[Summary::kTargetLogit];
-    }
-  }
-};
-
-}  // namespace
+HWY_EXPORT(gradient_rows);
 
 void run(const op::SummariseLogits& op) {
   parallel_for(op.logits.rows, 1, [&](int64_t first, int64_t last) {
@@ -105,23 +84,34 @@ void run(const op::SummariseLogits& op) {
 }
 
 void run(const op::CrossEntropy& op) {
-  const auto* targets = op.targets.row<int32_t>(0);
+  using Summary = op::SummariseLogits;
   auto* totals = op.totals.row<double>(0);
-  for (int64_t n = 0; n < op.logits.rows; ++n) {
-    if (targets[n] < 0) continue;
-    const WholeRow row(op, n);
-    totals[op::CrossEntropy::kLoss] += row.max + std::log(row.sum) - row.target_logit;
-    totals[op::CrossEntropy::kCorrect] += row.target_leads;
-  }
-  if (op.gradient_scale == 0) return;
-
-  parallel_for(op.logits.rows, 1, [&](int64_t first, int64_t last) {
-    const auto write = HWY_DYNAMIC_DISPATCH(write_gradient);
-    for (int64_t n = first; n < last; ++n) {
-      const WholeRow row(op, n);
-      write(op.logits.row_range(n, 1), targets[n] - op.first_id, row.max, row.sum,
-            targets[n] < 0 ? 0 : op.gradient_scale);
+  for (int64_t n = 0; n < op.whole.rows; ++n) {
+    const auto* leader = op.summaries.row<float>(n);
+    for (int64_t r = n; r < op.summaries.rows; r += op.whole.rows) {
+      if (op.summaries.row<float>(r)[Summary::kMax] > leader[Summary::kMax]) leader = op.summaries.row<float>(r);
     }
+    double sum = 0;
+    float target_logit = 0;
+    for (int64_t r = n; r < op.summaries.rows; r += op.whole.rows) {
+      const auto* slice = op.summaries.row<float>(r);
+      sum += slice[Summary::kSumExp] * std::exp(slice[Summary::kMax] - leader[Summary::kMax]);
+      target_logit += slice[Summary::kTargetLogit];
+    }
+
+    auto* whole = op.whole.row<float>(n);
+    std::copy_n(leader, Summary::kColumns, whole);
+    whole[Summary::kSumExp] = static_cast<float>(sum);
+    whole[Summary::kTargetLogit] = target_logit;
+    if (op.targets.row<int32_t>(0)[n] < 0) continue;
+    totals[op::CrossEntropy::kLoss] += leader[Summary::kMax] + std::log(sum) - target_logit;
+    totals[op::CrossEntropy::kCorrect] += leader[Summary::kTargetLeads];
+  }
+}
+
+void run(const op::CrossEntropyBackward& op) {
+  parallel_for(op.logits.rows, 1, [&](int64_t first, int64_t last) {
+    HWY_DYNAMIC_DISPATCH(gradient_rows)(op, first, last);
   });
 }
 

@@ -21,6 +21,7 @@ void run(const op::SwiGlu& op);
 void run(const op::SwiGluBackward& op);
 void run(const op::SummariseLogits& op);
 void run(const op::CrossEntropy& op);
+void run(const op::CrossEntropyBackward& op);
 void run(const op::Accumulate& op);
 void run(const op::SumSquares& op, Workspace workspace);
 void run(const op::AdamW& op);

@@ -5,7 +5,6 @@
 #include <map>
 #include <oneapi/dnnl/dnnl.hpp>
 
-#include "base/threads.h"
 #include "device/cpu/kernels.h"
 
 namespace trireme::cpu {
@@ -24,9 +23,6 @@ op::Matmul block_of(const op::Matmul& op, int64_t row, int64_t rows, int64_t col
   block.accumulate = op.accumulate || deep > 0;
   return block;
 }
-
-// The size of equal blocks, in multiples of 64, that cut `size` into as few as `most` allows.
-int64_t even_block(int64_t size, int64_t most) { return round_up(divide_up(size, divide_up(size, most)), 64); }
 
 const dnnl::engine& engine() {
   static const dnnl::engine instance(dnnl::engine::kind::cpu, 0);
@@ -128,31 +124,28 @@ Multiplier::Multiplier() : primitives_(std::make_unique<Primitives>()) {}
 Multiplier::Multiplier(Multiplier&&) noexcept = default;
 Multiplier::~Multiplier() = default;
 
+// NOLINTNEXTLINE(misc-no-recursion): each call halves a dimension.
 void Multiplier::run(const op::Matmul& op, Workspace workspace) {
   if (op.a.dtype == DType::kBF16 && !onednn_multiplies_bf16()) return run_widened(op, workspace);
+  const Primitive& primitive = primitives_->get(op);
+  if (primitive.scratch_bytes() <= workspace.bytes())
+    return primitive.execute(primitives_->stream, op, workspace.data());
 
-  // oneDNN blocks for the first two cache levels only; past these sizes it streams an operand from memory.
-  const int64_t most_rows = std::max<int64_t>(2048, 256 * int64_t{thread_count()});
-  const int64_t most_depth = op.out.dtype == DType::kF32 ? 4096 : op.depth();
-  run_in_blocks(op, most_rows, most_depth, workspace);
-}
-
-void Multiplier::run_in_blocks(const op::Matmul& op, int64_t most_rows, int64_t most_depth, Workspace workspace) {
-  const int64_t rows = even_block(op.out.rows, most_rows);
-  const int64_t depth = even_block(op.depth(), most_depth);
-  for (int64_t row = 0; row < op.out.rows; row += rows) {
-    for (int64_t deep = 0; deep < op.depth(); deep += depth) {
-      const op::Matmul block = block_of(op, row, std::min(rows, op.out.rows - row), 0, op.out.cols, deep,
-                                        std::min(depth, op.depth() - deep));
-      const Primitive& primitive = primitives_->get(block);
-      if (primitive.scratch_bytes() <= workspace.bytes()) {
-        primitive.execute(primitives_->stream, block, workspace.data());
-      } else if (block.out.rows > 64) {
-        run_in_blocks(block, block.out.rows / 2, most_depth, workspace);
-      } else {
-        run_widened(block, workspace);
-      }
-    }
+  // Too large for the workspace. Cut it between rows of its operands, since oneDNN's best code wants them dense.
+  constexpr int64_t kSmallest = 64;
+  const int64_t rows = op.out.rows;
+  const int64_t cols = op.out.cols;
+  const int64_t depth = op.depth();
+  if (op.transpose_a && op.out.dtype == DType::kF32 && depth > kSmallest) {
+    const int64_t half = round_up(depth / 2, kSmallest);
+    run(block_of(op, 0, rows, 0, cols, 0, half), workspace);
+    run(block_of(op, 0, rows, 0, cols, half, depth - half), workspace);
+  } else if (rows > kSmallest) {
+    const int64_t half = round_up(rows / 2, kSmallest);
+    run(block_of(op, 0, half, 0, cols, 0, depth), workspace);
+    run(block_of(op, half, rows - half, 0, cols, 0, depth), workspace);
+  } else {
+    run_widened(op, workspace);
   }
 }
 

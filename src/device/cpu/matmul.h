@@ -20,7 +20,6 @@ class Multiplier {
  private:
   struct Primitives;
 
-  void run_in_blocks(const op::Matmul& op, int64_t most_rows, int64_t most_depth, Workspace workspace);
   void run_widened(const op::Matmul& op, Workspace workspace);
 
   std::unique_ptr<Primitives> primitives_;

@@ -248,30 +248,35 @@ void run(const op::SummariseLogits& op) {
 }
 
 void run(const op::CrossEntropy& op) {
-  const int64_t slices = op.summaries.rows / op.logits.rows;
-  for (int64_t n = 0; n < op.logits.rows; ++n) {
-    const auto of = [&](int64_t slice, int64_t column) {
-      return get(op.summaries, slice * op.logits.rows + n, column);
-    };
+  const int64_t rows = op.whole.rows;
+  const int64_t slices = op.summaries.rows / rows;
+  for (int64_t n = 0; n < rows; ++n) {
+    const auto of = [&](int64_t slice, int64_t column) { return get(op.summaries, slice * rows + n, column); };
     int64_t leader = 0;
     for (int64_t s = 1; s < slices; ++s) {
       if (of(s, Summary::kMax) > of(leader, Summary::kMax)) leader = s;
     }
     const double max = of(leader, Summary::kMax);
-    const double log_sum = max + std::log(sum_over(0, slices, [&](int64_t s) {
-                             return of(s, Summary::kSumExp) * std::exp(of(s, Summary::kMax) - max);
-                           }));
-    const int64_t target = index_at(op.targets, n);
-    if (target >= 0) {
-      const double target_logit = sum_over(0, slices, [&](int64_t s) { return of(s, Summary::kTargetLogit); });
-      add(op.totals, 0, op::CrossEntropy::kLoss, log_sum - target_logit);
-      add(op.totals, 0, op::CrossEntropy::kCorrect, of(leader, Summary::kTargetLeads));
-    }
-    for (int64_t c = 0; op.gradient_scale != 0 && c < op.logits.cols; ++c) {
-      const double gradient = std::exp(get(op.logits, n, c) - log_sum) - (op.first_id + c == target ? 1 : 0);
-      set(op.logits, n, c, target >= 0 ? gradient * op.gradient_scale : 0);
-    }
+    const double sum =
+        sum_over(0, slices, [&](int64_t s) { return of(s, Summary::kSumExp) * std::exp(of(s, Summary::kMax) - max); });
+    const double target_logit = sum_over(0, slices, [&](int64_t s) { return of(s, Summary::kTargetLogit); });
+    set(op.whole, n, Summary::kMax, max);
+    set(op.whole, n, Summary::kSumExp, sum);
+    set(op.whole, n, Summary::kTargetLogit, target_logit);
+    set(op.whole, n, Summary::kTargetLeads, of(leader, Summary::kTargetLeads));
+    if (index_at(op.targets, n) < 0) continue;
+    add(op.totals, 0, op::CrossEntropy::kLoss, max + std::log(sum) - target_logit);
+    add(op.totals, 0, op::CrossEntropy::kCorrect, of(leader, Summary::kTargetLeads));
   }
+}
+
+void run(const op::CrossEntropyBackward& op) {
+  for_each_element(op.logits, [&](int64_t n, int64_t c) {
+    const int64_t target = index_at(op.targets, n);
+    const double share =
+        std::exp(get(op.logits, n, c) - get(op.whole, n, Summary::kMax)) / get(op.whole, n, Summary::kSumExp);
+    set(op.logits, n, c, target >= 0 ? (share - (op.first_id + c == target ? 1 : 0)) * op.scale : 0);
+  });
 }
 
 void set_dithered(const Tensor& t, int64_t col, double value, const Dither& dither, uint32_t tensor) {

@@ -1,0 +1,71 @@
+"""Runs one job in Trireme or in the PyTorch peer, each in a process of its own, and returns what it reported."""
+
+import ctypes.util
+import json
+import os
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parent.parent
+PROGRAM = os.environ.get("TRIREME", str(ROOT / "build/release/bin/trireme"))
+
+
+@dataclass
+class Run:
+    steps: list[dict[str, float]]
+    peak_bytes: int  # resident, summed over ranks
+    startup_seconds: float  # from launch to the start of the first update
+
+
+def output_of(command: list[str], **variables: str) -> str:
+    done = subprocess.run(command, env={**os.environ, **variables}, capture_output=True, text=True, check=False)
+    if done.returncode != 0:
+        sys.exit(f"{' '.join(command)} failed:\n{done.stderr}")
+    return done.stdout
+
+
+def json_lines(text: str) -> list[Any]:
+    return [json.loads(line) for line in text.splitlines()]
+
+
+class Job:
+    """Unshuffled, with Trireme's defaults for everything that is not given; the peer follows them."""
+
+    def __init__(self, folder: Path, model: str, data: Path, batch: int, updates: int, precision: str) -> None:
+        self.model, self.batch, self.updates, self.precision = model, batch, updates, precision
+        self.file, self.samples, self.output = folder / "job.json", folder / "samples.jsonl", folder / "run"
+        job = {
+            "model": {"source": model},
+            "data": {"train": str(data.resolve()), "shuffle": False},
+            "train": {"batch": batch, "duration": f"{updates}ba", "precision": precision},
+            "output": str(self.output),
+        }
+        self.file.write_text(json.dumps(job))
+        self.samples.write_text(output_of([PROGRAM, "data", str(self.file), "--json"]))
+
+    def in_trireme(self, *arguments: str) -> Run:
+        launched = time.time()
+        status = json.loads(output_of([PROGRAM, "train", str(self.file), *arguments, "--overwrite", "--json"]))
+        metrics = self.output / "metrics.jsonl"
+        steps = [line for line in json_lines(metrics.read_text()) if line["event"] == "step"]
+        # Timed from outside, like the peer's: the last line was written when all the updates had run.
+        startup = metrics.stat().st_mtime - sum(step["seconds"] for step in steps) - launched
+        return Run(steps, sum(rank["peak_resident_bytes"] for rank in status["ranks"]), startup)
+
+    def in_pytorch(self, ranks: int = 1) -> Run:
+        tcmalloc = ctypes.util.find_library("tcmalloc_minimal")
+        if tcmalloc is None:
+            sys.exit("the peer runs with tcmalloc: install libtcmalloc-minimal4, or gperftools from conda-forge")
+        torchrun = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", f"--nproc-per-node={ranks}"]
+        command = [sys.executable, *(torchrun if ranks > 1 else []), str(ROOT / "tools/peer.py")]
+        command += [self.model, str(self.samples), f"--updates={self.updates}", f"--batch={self.batch}"]
+        command += ["--bf16"] if self.precision == "bf16" else []
+        launched = time.time()
+        lines = json_lines(output_of(command, LD_PRELOAD=tcmalloc))
+        steps = [line for line in lines if line["rank"] == 0]
+        peaks = {line["rank"]: line["peak_bytes"] for line in lines}
+        return Run(steps, sum(peaks.values()), steps[0]["started"] - launched)
