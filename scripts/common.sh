@@ -1,0 +1,69 @@
+# shellcheck shell=bash
+# Sourced by every script here. It moves to the repository's root and chooses between conda and the system.
+
+set -euo pipefail
+cd "$(dirname "$(realpath "${BASH_SOURCE[0]}")")/.."
+
+export TRIREME_CACHE=${TRIREME_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/trireme}
+
+say() { printf '==> %s\n' "$*" >&2; }
+
+# fail PROBLEM FIX
+fail() {
+  printf 'error: %s\n  fix: %s\n' "$1" "$2" >&2
+  exit 2
+}
+
+# Prints the packages of environment.yml that the active environment lacks.
+missing_from_conda() {
+  local package
+  sed -n '/^dependencies:/,$ s/^  - \([a-z0-9_-]*\).*/\1/p' environment.yml | while read -r package; do
+    compgen -G "$CONDA_PREFIX/conda-meta/$package-[0-9]*.json" >/dev/null || echo "$package"
+  done
+}
+
+# Otherwise CMake would mix the environment's libraries and compilers with the system's.
+leave_conda() {
+  [[ -n ${CONDA_PREFIX:-} ]] || return 0
+  local name
+  PATH=$(tr : '\n' <<<"$PATH" | awk -v prefix="$CONDA_PREFIX/" 'index($0, prefix) != 1' | paste -sd:)
+  for name in CC CXX CFLAGS CPPFLAGS CXXFLAGS LDFLAGS CMAKE_PREFIX_PATH PKG_CONFIG_PATH LD_LIBRARY_PATH; do
+    if [[ ${!name:-} == *"$CONDA_PREFIX"* || ${!name:-} == *-conda-* ]]; then unset "$name"; fi
+  done
+  unset CONDA_PREFIX
+}
+
+# One job a core, as long as each has 1 GiB: the largest files need most of that to compile.
+job_count() {
+  local cores bytes limit
+  cores=$(env -u OMP_NUM_THREADS nproc)
+  bytes=$(($(awk '/^MemAvailable:/ {print $2}' /proc/meminfo) * 1024))
+  # In a container, /proc/meminfo describes the host.
+  for limit in /sys/fs/cgroup/memory.max /sys/fs/cgroup/memory/memory.limit_in_bytes; do
+    if [[ -r $limit && $(<"$limit") != max ]] && (($(<"$limit") < bytes)); then bytes=$(<"$limit"); fi
+  done
+  local room=$((bytes >> 30 > 0 ? bytes >> 30 : 1))
+  echo "${CMAKE_BUILD_PARALLEL_LEVEL:-$((room < cores ? room : cores))}"
+}
+
+# configure PRESET FOLDER [CMAKE ARGUMENT ...]
+configure() {
+  local preset=$1 folder=$2 cache=$2/CMakeCache.txt
+  shift 2
+  # CMake never looks again for what it has found, so a cache from another environment or path has to go.
+  if [[ -f $cache ]] && ! [[ $(sed -n 's/^CMAKE_MAKE_PROGRAM:[A-Z]*=//p' "$cache") -ef $(command -v ninja) &&
+    $(sed -n 's/^CMAKE_HOME_DIRECTORY:[A-Z]*=//p' "$cache") -ef . ]]; then
+    say "$folder was configured with other tools or at another path; configuring it afresh"
+    set -- --fresh "$@"
+  fi
+  if [[ -n ${CONDA_PREFIX:-} ]]; then set -- "-DCMAKE_PREFIX_PATH=$CONDA_PREFIX" "$@"; fi
+  cmake --preset "$preset" -B "$folder" --log-level=NOTICE "$@" | sed '/^Preset CMake variables/d; /^  [A-Z_]*=/d; /^$/d'
+}
+
+if [[ -n ${CONDA_PREFIX:-} ]]; then
+  mapfile -t lacking < <(missing_from_conda)
+  if ((${#lacking[@]} > 0)); then
+    say "Not using the conda environment $CONDA_PREFIX, which lacks ${lacking[*]}"
+    leave_conda
+  fi
+fi
