@@ -106,6 +106,7 @@ Observer Console::observer() {
     progress(line, p.update == 1);
   };
   const auto evaluation = [this](double share) {
+    if (share == 0) last_progress_ = std::chrono::steady_clock::now();  // a short evaluation needs no bar
     progress(fmt::format("evaluating {} {:.0f}%", bar(share), 100 * share), false);
   };
   return {download, update, evaluation};

@@ -62,10 +62,8 @@ class JobReader {
       throw InputError(origin, fmt::format("unknown key '{}'", shorten(name)),
                        fmt::format("did you mean {}? docs/job-file.md lists the keys", nearest_key(name)));
     }
-    if (node.IsNull()) {
-      if (name == "data.columns") job_.data.columns = {};
-      return;
-    }
+    if (name == "data.columns") job_.data.columns = {};  // they make sense only together
+    if (node.IsNull()) return;
     if (!node.IsMap()) {
       value_of(node, name.empty() ? origin : origin + ": " + name).refuse("keys with values, such as " + inner.front());
     }

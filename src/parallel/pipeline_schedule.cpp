@@ -114,17 +114,10 @@ void PipelineSchedule::write_program(int stage) {
 }
 
 PipelineSchedule::Needs PipelineSchedule::reserve(int stage, int most_microbatches, bool backward) {
-  Needs most;
-  const auto consider = [&](int microbatches) {
-    for (const bool direction : {false, backward}) {
-      build(stage, microbatches, direction);
-      most = {std::max(most.flights, needs().flights), std::max(most.mailboxes, needs().mailboxes)};
-    }
-  };
-  // Past three groups of microbatches, programs only repeat their middle.
-  for (int count = multiple(); count < std::min(most_microbatches, 3 * stages_); count += multiple()) consider(count);
-  consider(most_microbatches);
-  return most;
+  build(stage, most_microbatches, false);
+  const Needs forward_only = needs();
+  build(stage, most_microbatches, backward);
+  return {std::max(needs().flights, forward_only.flights), std::max(needs().mailboxes, forward_only.mailboxes)};
 }
 
 void PipelineSchedule::build(int stage, int microbatches, bool backward) {

@@ -50,6 +50,7 @@ class Step {
 
   const StepSettings& settings() const { return settings_; }
   const Placement& placement() const { return placement_; }
+  const TrainingState& state() const { return state_; }
   const Passes& passes() const { return passes_; }
   const Collector& collector() const { return collector_; }
 

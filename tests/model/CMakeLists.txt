@@ -1,0 +1,1 @@
+trireme_test(model SOURCES model_files_test.cpp)

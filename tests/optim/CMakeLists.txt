@@ -1,0 +1,1 @@
+trireme_test(optim SOURCES optim_test.cpp)

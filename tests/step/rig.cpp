@@ -1,0 +1,120 @@
+#include "step/rig.h"
+
+#include <cmath>
+
+#include "comm/single.h"
+#include "device/cpu/cpu_device.h"
+
+namespace trireme::test {
+namespace {
+
+constexpr int64_t kVocabulary = 131;
+constexpr int64_t kArenaBytes = 4 << 20;
+
+class LivelyWeights final : public WeightSource {
+ public:
+  void read(const Parameter& parameter, int64_t first, std::span<float> values) const override {
+    const RandomStream random(3, parameter.name);
+    for (size_t i = 0; i < values.size(); ++i)
+      values[i] = (parameter.role == Role::kNorm ? 1.0F : 0.0F) + 0.2F * random.normal(first + i);
+  }
+  DType dtype() const override { return DType::kF32; }
+  uint64_t fingerprint() const override { return 0; }
+};
+
+Collector::Sink into(Tensors& tensors) {
+  return [&tensors](const Parameter& parameter, std::span<const float> values) {
+    std::vector<float>& all = tensors[parameter.name];
+    all.insert(all.end(), values.begin(), values.end());
+  };
+}
+
+}  // namespace
+
+Architecture tiny_architecture(bool tied) {
+  return {.names = {"embedding", "norm", "head", "block.", "norm1", "q", "k", "v", "o", "norm2", "gate", "up", "down"},
+          .vocabulary = kVocabulary,
+          .width = 20,
+          .blocks = 7,
+          .heads = 16,
+          .key_heads = 8,
+          .head_size = 4,
+          .mlp_width = 24,
+          .norm_epsilon = 1e-5F,
+          .rope = {.frequencies = {1, 0.1}, .max_positions = 512},
+          .attention_bias = true,
+          .mlp_bias = true,
+          .tied_head = tied,
+          .padding_id = 100,
+          .initial_deviation = 0.02F};
+}
+
+SampleSet random_samples(const std::vector<int>& lengths, int prompt) {
+  SampleSet samples;
+  const RandomStream random(5, "samples");
+  for (const int length : lengths) {
+    std::vector<int32_t> ids(length);
+    for (int t = 0; t < length; ++t) ids[t] = static_cast<int32_t>(random.below(samples.tokens() + t, kVocabulary));
+    std::vector<int32_t> labels = ids;
+    std::fill_n(labels.begin(), std::min(prompt, length), kNoTarget);
+    samples.add(ids, labels, length);
+  }
+  return samples;
+}
+
+std::vector<Sample> all_of(const SampleSet& samples) {
+  std::vector<Sample> all(samples.size());
+  for (int64_t i = 0; i < samples.size(); ++i) all[i] = samples[i];
+  return all;
+}
+
+StepSettings settings_for(const Architecture& architecture, const SampleSet& samples) {
+  // A head in several chunks and slices.
+  return {.architecture = architecture,
+          .microbatch_tokens = samples.tokens(),
+          .head = {.logit_bytes = 40'000, .ids = 64},
+          .batch = {samples.size(), samples.longest()}};
+}
+
+Rig::Rig(const StepSettings& settings, const WeightSource* weights, Collectives* world)
+    : alone_(std::make_unique<SingleRank>()),
+      host_(make_cpu_device()),
+      world_(make_opaque_collectives(world != nullptr ? *world : *alone_, device_)),
+      device_arena_(device_, kArenaBytes),
+      host_arena_(*host_, kArenaBytes, Place::kHost),
+      step_(settings, {device_arena_, host_arena_}, *world_) {
+  const LivelyWeights lively;
+  step_.load(weights != nullptr ? *weights : lively);
+}
+
+Tensors Rig::weights() {
+  Tensors tensors;
+  step_.collect_weights(into(tensors));
+  return tensors;
+}
+
+Tensors Rig::gradients() {
+  Tensors tensors;
+  step_.collect_gradients(into(tensors));
+  return tensors;
+}
+
+::testing::AssertionResult are_close(const Tensors& actual, const Tensors& expected, double tolerance) {
+  if (actual.size() != expected.size() || actual.empty())
+    return ::testing::AssertionFailure() << actual.size() << " tensors, not " << expected.size();
+  for (const auto& [name, wanted] : expected) {
+    const std::vector<float>& got = actual.at(name);
+    if (got.size() != wanted.size()) return ::testing::AssertionFailure() << name << " has another size";
+    double error = 0;
+    double size = 0;
+    for (size_t i = 0; i < wanted.size(); ++i) {
+      error += std::pow(got[i] - wanted[i], 2);
+      size += std::pow(wanted[i], 2);
+    }
+    if (!(std::sqrt(error) <= tolerance * std::sqrt(size)))
+      return ::testing::AssertionFailure() << name << " is off by " << std::sqrt(error / size);
+  }
+  return ::testing::AssertionSuccess();
+}
+
+}  // namespace trireme::test

@@ -1,0 +1,125 @@
+#include <atomic>
+#include <cmath>
+#include <cstdlib>
+#include <new>
+
+#include "comm/single.h"
+#include "device/reference/reference_device.h"
+#include "step/rig.h"
+#include "step/sampler.h"
+
+namespace {
+std::atomic<int64_t> allocations = 0;
+}
+
+// Counts for AnUpdateAllocatesNothing.
+void* operator new(size_t bytes) {
+  ++allocations;
+  if (void* memory = std::malloc(bytes)) return memory;
+  throw std::bad_alloc();
+}
+void* operator new(size_t bytes, const std::nothrow_t& /*tag*/) noexcept { return std::malloc(bytes); }
+void operator delete(void* memory) noexcept { std::free(memory); }
+void operator delete(void* memory, size_t /*bytes*/) noexcept { std::free(memory); }
+
+namespace trireme::test {
+namespace {
+
+using Outcome = UpdateResult::Outcome;
+
+TEST(Update, PackedSamplesGiveWhatTheyGiveOneByOneWeightedByTargets) {
+  const SampleSet samples = random_samples({11, 101});
+  Rig rig(settings_for(tiny_architecture(true), samples));
+  Tensors summed;
+  double loss = 0;
+  for (const Sample& sample : all_of(samples)) {
+    loss += rig->update(std::vector{sample}, 0, 0).score.loss_sum;
+    for (const auto& [name, values] : rig.gradients()) {
+      summed[name].resize(values.size());
+      for (size_t i = 0; i < values.size(); ++i)
+        summed[name][i] += values[i] * static_cast<float>(sample.targets) / 110;
+    }
+  }
+  EXPECT_NEAR(rig->update(all_of(samples), 0, 0).score.loss(), loss / 110, 1e-6);
+  EXPECT_TRUE(are_close(rig.gradients(), summed, 2e-5));
+}
+
+TEST(Update, OneSampleCannotSeeAnother) {
+  const SampleSet silent = random_samples({40, 40}, 40);
+  const SampleSet scored = random_samples({30});
+  Rig rig(settings_for(tiny_architecture(false), silent));
+  EXPECT_EQ(rig->evaluate(std::vector{silent[0], scored[0]}).loss_sum,
+            rig->evaluate(std::vector{silent[1], scored[0]}).loss_sum);
+}
+
+TEST(Update, WithoutTargetsAMicrobatchAddsNothingAndAnUpdateChangesNothing) {
+  const SampleSet samples = random_samples({40, 50}, 40);
+  StepSettings settings = settings_for(tiny_architecture(false), samples);
+  settings.microbatch_tokens = 50;
+  settings.optimizer.weight_decay = 0.1;
+  Rig plain(settings);
+  Rig disturbed(settings);
+  plain->update(std::vector{samples[1]}, 0, 1e-2);
+  EXPECT_EQ(disturbed->update(std::vector{samples[0]}, 0, 1e-2).outcome, Outcome::kNoTargets);
+  EXPECT_EQ(disturbed->update(all_of(samples), 1, 1e-2).outcome, Outcome::kApplied);
+  EXPECT_EQ(disturbed.weights(), plain.weights());
+}
+
+TEST(Update, RandomWeightsFollowTheirRole) {
+  const Architecture architecture = tiny_architecture(false);
+  const Tensors weights =
+      Rig(settings_for(architecture, random_samples({2})), random_weights(architecture, 1, DType::kF32).get())
+          .weights();
+  EXPECT_EQ(weights.at("block.0.norm1.weight"), std::vector<float>(20, 1));
+  EXPECT_EQ(weights.at("block.0.o.bias"), std::vector<float>(20, 0));
+  EXPECT_NE(weights.at("embedding.weight"), weights.at("head.weight"));
+  double squares = 0;
+  for (const float value : weights.at("head.weight")) squares += value * value;
+  EXPECT_NEAR(std::sqrt(squares / (131 * 20)), 0.02, 1e-3);
+}
+
+TEST(Update, AnUpdateAllocatesNothing) {
+  const SampleSet samples = random_samples({9, 30, 17, 4, 21});
+  const std::vector<Sample> batch = all_of(samples);
+  for (const Offload offload : {Offload::kNone, Offload::kAll}) {
+    StepSettings settings = settings_for(tiny_architecture(true), samples);
+    settings.architecture.blocks = 2;
+    settings.microbatch_tokens = 32;
+    settings.layout.offload = offload;
+    ReferenceDevice device;
+    Arena arena(device, 4 << 20);
+    Arena host_arena(device, 4 << 20, Place::kHost);
+    SingleRank world;
+    Step step(settings, {arena, host_arena}, world);
+    step.load(*random_weights(settings.architecture, 1, DType::kF32));
+
+    const int64_t before = allocations;
+    const Outcome first = step.update(std::span(batch).first(1), 0, 1e-3).outcome;
+    const Outcome second = step.update(batch, 1, 1e-3).outcome;
+    step.evaluate(batch);
+    const int64_t made = allocations - before;
+    EXPECT_EQ(made, 0);
+    EXPECT_GT(before, 0);
+    EXPECT_TRUE(first == Outcome::kApplied && second == Outcome::kApplied);
+  }
+}
+
+TEST(Sampler, DrawsInProportionFromTheNucleus) {
+  const std::vector<float> logits = {std::log(0.1F), std::log(0.6F), std::log(0.3F)};
+  const auto shares = [&](const SamplingSettings& settings) {
+    Sampler sampler(settings);
+    std::vector<double> counts(3);
+    for (int i = 0; i < 10'000; ++i) counts[sampler.next(logits)] += 1e-4;
+    return counts;
+  };
+  EXPECT_NEAR(shares({.temperature = 0})[1], 1, 1e-9);
+  EXPECT_NEAR(shares({.temperature = 1, .top_p = 1})[0], 0.1, 0.015);
+  EXPECT_NEAR(shares({.temperature = 0.5, .top_p = 1})[1], 0.36 / 0.46, 0.015);
+  EXPECT_EQ(shares({.temperature = 1, .top_p = 0.8})[0], 0);
+  EXPECT_NEAR(shares({.temperature = 1, .top_p = 0.8})[2], 1.0 / 3, 0.015);
+  EXPECT_EQ(shares({.seed = 1}), shares({.seed = 1}));
+  EXPECT_NE(shares({.seed = 1}), shares({.seed = 2}));
+}
+
+}  // namespace
+}  // namespace trireme::test
