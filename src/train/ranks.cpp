@@ -53,6 +53,8 @@ Ranks::Ranks(int asked) : world_(std::make_unique<SingleRank>()) {
     if (!launcher->speaks_mpi) refuse_launcher(*launcher, "gave MPI no way to find them");
     const MpiLibrary library;
     library_ = library.name();
+    if (launcher->name == "srun" && !launcher->speaks_pmix && !library.speaks_slurm_pmi())
+      refuse_launcher(*launcher, fmt::format("without the PMIx that {} needs", library_));
     mpi_ = std::make_unique<MpiTransport>(library);
     if (mpi_->size() != launcher->ranks) {
       mpi_->finish();

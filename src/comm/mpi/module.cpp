@@ -2,6 +2,8 @@
 
 #include <mpi.h>
 
+#include <initializer_list>
+
 #define TRIREME_TEXT(x) #x
 #define TRIREME_NUMBER(x) TRIREME_TEXT(x)
 
@@ -40,6 +42,20 @@ const char* reason_for(int code) {
   return reason;
 }
 
+bool speaks_slurm_pmi() {
+#if defined(OPEN_MPI)
+  // Only with a component that most builds lack. MPI's tool interface is the one way to ask before MPI_Init.
+  int unused = 0;
+  if (MPI_T_init_thread(MPI_THREAD_SERIALIZED, &unused) != MPI_SUCCESS) return true;
+  for (const char* variable : {"pmix_s1_major_version", "pmix_s2_major_version", "pmix_cray_major_version"}) {
+    if (MPI_T_cvar_get_index(variable, &unused) == MPI_SUCCESS) return true;
+  }
+  return false;
+#else
+  return true;
+#endif
+}
+
 const char* start(int* rank, int* size) {
   int provided = 0;
   if (MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided) != MPI_SUCCESS) return "MPI_Init failed";
@@ -67,7 +83,16 @@ void abort_all(int exit_status) { MPI_Abort(MPI_COMM_WORLD, exit_status); }
 }  // namespace
 
 const TriremeMpi* trireme_mpi() {
-  static constexpr TriremeMpi kModule = {
-      TriremeMpi::kVersion, kLibrary, TRIREME_MPIEXEC, kLocalArguments, start, send, receive, test, finish, abort_all};
+  static constexpr TriremeMpi kModule = {TriremeMpi::kVersion,
+                                         kLibrary,
+                                         TRIREME_MPIEXEC,
+                                         kLocalArguments,
+                                         speaks_slurm_pmi,
+                                         start,
+                                         send,
+                                         receive,
+                                         test,
+                                         finish,
+                                         abort_all};
   return &kModule;
 }

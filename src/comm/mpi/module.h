@@ -8,12 +8,15 @@
 extern "C" {
 
 struct TriremeMpi {
-  static constexpr int kVersion = 1;
+  static constexpr int kVersion = 2;
 
   int version;
   const char* library;                 // "Open MPI 4.1"
   const char* launcher;                // the library's own mpiexec
   const char* const* local_arguments;  // with which it starts any number of unbound ranks on this host; ends in null
+
+  // False if `start` would end the process under an srun that offers no PMIx.
+  bool (*speaks_slurm_pmi)();
 
   // These return null, or else the reason for their failure.
   const char* (*start)(int* rank, int* size);

@@ -32,6 +32,7 @@ MpiLibrary::MpiLibrary() {
 }
 
 std::string MpiLibrary::name() const { return module_->library; }
+bool MpiLibrary::speaks_slurm_pmi() const { return module_->speaks_slurm_pmi(); }
 
 std::vector<std::string> MpiLibrary::local_launch_command(int ranks) const {
   std::vector<std::string> command = {module_->launcher};

@@ -16,6 +16,8 @@ class MpiLibrary {
   MpiLibrary();
 
   std::string name() const;
+  // Whether it can join the ranks of an srun that offers PMI but not PMIx.
+  bool speaks_slurm_pmi() const;
   // The command, up to the program, that starts `ranks` ranks on this host.
   std::vector<std::string> local_launch_command(int ranks) const;
 
