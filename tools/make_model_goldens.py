@@ -92,6 +92,17 @@ def write_model(folder: Path, config: dict[str, Any]) -> None:
     (folder / "config.json").write_text(json.dumps(config, indent=2) + "\n")
 
 
+def bf16_gradient_error(folder: Path, batch: list[peer.Sample], exact: dict[str, torch.Tensor]) -> float:
+    """The worst tensor's, in PyTorch under autocast: a yardstick. As in Trireme, norms and the embedding round too."""
+    model = peer.load_model(folder)
+    for parameter in model.parameters():
+        parameter.data = parameter.data.bfloat16().float()
+    with torch.autocast("cpu", torch.bfloat16):
+        loss = peer.loss_of(model, batch, peer.count_targets(batch))
+    loss.backward()
+    return max(float((p.grad - exact[name]).norm() / exact[name].norm()) for name, p in model.named_parameters())
+
+
 def write_expected(folder: Path, samples: list[peer.Sample]) -> None:
     model = peer.load_model(folder)
     first_batch = samples[: SETTINGS.batch]
@@ -104,6 +115,7 @@ def write_expected(folder: Path, samples: list[peer.Sample]) -> None:
     before = peer.evaluate(model, samples)
     steps = [{key: step[key] for key in ("loss", "grad_norm", "lr")} for step in peer.train(model, samples, SETTINGS)]
     expected = {"eval_before": before, "eval_after": peer.evaluate(model, samples), "steps": steps}
+    expected["bf16_gradient_error"] = bf16_gradient_error(folder, first_batch, tensors)
     (folder / "expected.json").write_text(json.dumps(expected, indent=1) + "\n")
 
 

@@ -66,9 +66,10 @@ ExitStatus run_as_rank(const Arguments& arguments, Console& console, Time launch
 
 ExitStatus run_on_ranks(const Arguments& arguments, Console& console, Time launched) {
   const auto launcher = detect_launcher();
-  const bool alone = !launcher || (launcher->ranks == 1 && launcher->name == "srun");
+  const bool alone =
+      !launcher || (launcher->ranks == 1 && !launcher->name.starts_with("mpi"));  // which cannot be nested
   if (arguments.ranks <= 1 || !alone) return run_as_rank(arguments, console, launched);
-  Console::share_terminal();
+  console.share_terminal();
   return supervise(arguments.ranks, arguments.words);
 }
 

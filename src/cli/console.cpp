@@ -55,7 +55,10 @@ int Console::columns() {
   return ::ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
 }
 
-void Console::share_terminal() { ::setenv(kSharedColumns, std::to_string(columns()).c_str(), 1); }
+void Console::share_terminal() {
+  ::setenv(kSharedColumns, std::to_string(columns()).c_str(), 1);
+  progress_is_drawn_ = columns() > 0;  // a rank that is killed leaves its line behind
+}
 
 std::string Console::label(std::string_view word, const char* colour) const {
   return colour_ ? fmt::format("\x1b[1;{}m{}:\x1b[0m ", colour, word) : fmt::format("{}: ", word);

@@ -28,7 +28,7 @@ class Console {
   // For all ranks but rank 0. Errors are still shown.
   void silence() { silent_ = true; }
   // Lets ranks started from this process draw on its terminal, though they reach it through a pipe.
-  static void share_terminal();
+  void share_terminal();
 
   Observer observer();
   void show_error(std::string_view message, std::string_view remedy);

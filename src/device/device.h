@@ -10,6 +10,7 @@ namespace trireme {
 
 struct DeviceInfo {
   std::string description;      // for people: "cpu (2 threads, AVX-512, bf16 matrix units)"
+  int threads = 1;              // of the host
   bool fast_bf16 = false;       // bf16 works everywhere, but is faster than fp32 only here
   int64_t workspace_bytes = 0;  // what the back end holds for itself, fixed when it is made
 };

@@ -116,7 +116,7 @@ struct AttentionBackward {
   Tensor d_q;         // like q
   Tensor d_k;         // like k
   Tensor d_v;         // like v
-  Tensor scratch;     // [T, H * (D + 1)] fp32
+  Tensor scratch;     // [T, H * (D + 1)] fp32, dense
   Tensor d_out;       // like out
   Attention forward;  // as it ran, with no past
 };

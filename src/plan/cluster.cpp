@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <vector>
 
 #include "base/wording.h"
@@ -14,7 +15,6 @@ constexpr int64_t kGiB = int64_t{1} << 30;
 
 DeviceProfile cpu() {
   return {.name = "cpu",
-          .microbatch_tokens = 1024,
           .host_allowance = 64 * kMiB,
           .bf16_flops = 1e12,
           .fp32_flops = 5e11,
@@ -66,6 +66,8 @@ DeviceProfile find_profile(std::string_view name) {
 
 DeviceProfile profile_of(const DeviceInfo& cpu_info) {
   DeviceProfile profile = cpu();
+  // Enough rows to keep every thread at full speed; more would only take memory.
+  profile.microbatch_tokens = std::min<int64_t>(4096, 512 * int64_t{cpu_info.threads});
   profile.fast_bf16 = cpu_info.fast_bf16;
   profile.host_allowance += cpu_info.workspace_bytes;
   return profile;

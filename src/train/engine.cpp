@@ -1,5 +1,7 @@
 #include "train/engine.h"
 
+#include <sstream>
+
 #include "base/hash.h"
 #include "base/log.h"
 #include "base/wording.h"
@@ -72,10 +74,13 @@ Resolution plan_here(const Job& job, const Materials& materials, const Ranks& ra
   // Every rank must come to the same settings, so all plan for the weakest of them.
   const MemoryLimit memory = ranks.least_memory();
   DeviceInfo weakest = materials.device->info();
-  for (const std::string& other :
-       ranks.world().exchange(fmt::format("{:d}{}", weakest.fast_bf16, weakest.workspace_bytes))) {
-    weakest.fast_bf16 &= other[0] == '1';
-    weakest.workspace_bytes = std::max<int64_t>(weakest.workspace_bytes, std::stoll(other.substr(1)));
+  const auto own = fmt::format("{:d} {} {}", weakest.fast_bf16, weakest.threads, weakest.workspace_bytes);
+  for (const std::string& text : ranks.world().exchange(own)) {
+    DeviceInfo other;
+    std::istringstream(text) >> other.fast_bf16 >> other.threads >> other.workspace_bytes;
+    weakest.fast_bf16 &= other.fast_bf16;
+    weakest.threads = std::min(weakest.threads, other.threads);
+    weakest.workspace_bytes = std::max(weakest.workspace_bytes, other.workspace_bytes);
   }
   const Cluster cluster{profile_of(weakest), ranks.size(), ranks.most_on_a_host(), memory.bytes, memory.source};
 

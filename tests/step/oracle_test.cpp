@@ -65,7 +65,10 @@ TEST_P(Oracle, EveryGradient) {
   EXPECT_TRUE(are_close(gradients_with(DType::kF32, 150), gradients_, 2e-5));
 }
 
-TEST_P(Oracle, EveryGradientInBf16) { EXPECT_TRUE(are_close(gradients_with(DType::kBF16, 256), gradients_, 8e-2)); }
+TEST_P(Oracle, Bf16GradientsAreAboutAsExactAsPyTorchs) {
+  const double theirs = Json::read(folder_ / "expected.json", "unused")["bf16_gradient_error"].number();
+  EXPECT_TRUE(are_close(gradients_with(DType::kBF16, 256), gradients_, 1.5 * theirs));
+}
 
 INSTANTIATE_TEST_SUITE_P(Llama, Oracle, ::testing::Values("llama2", "llama3_1", "llama3_2", "biases_linear", "yarn"),
                          [](const auto& each) { return each.param; });

@@ -4,12 +4,12 @@
 
 #include "comm/single.h"
 #include "device/cpu/cpu_device.h"
+#include "plan/footprint.h"
 
 namespace trireme::test {
 namespace {
 
 constexpr int64_t kVocabulary = 131;
-constexpr int64_t kArenaBytes = 4 << 20;
 
 class LivelyWeights final : public WeightSource {
  public:
@@ -21,6 +21,11 @@ class LivelyWeights final : public WeightSource {
   DType dtype() const override { return DType::kF32; }
   uint64_t fingerprint() const override { return 0; }
 };
+
+int64_t traced_bytes(const StepSettings& settings, int rank, Place place) {
+  const TracedRank traced(settings, rank);
+  return (place == Place::kDevice ? traced.device_arena : traced.host_arena).used().total();
+}
 
 Collector::Sink into(Tensors& tensors) {
   return [&tensors](const Parameter& parameter, std::span<const float> values) {
@@ -80,8 +85,8 @@ Rig::Rig(const StepSettings& settings, const WeightSource* weights, Collectives*
     : alone_(std::make_unique<SingleRank>()),
       host_(make_cpu_device()),
       world_(make_opaque_collectives(world != nullptr ? *world : *alone_, device_)),
-      device_arena_(device_, kArenaBytes),
-      host_arena_(*host_, kArenaBytes, Place::kHost),
+      device_arena_(device_, traced_bytes(settings, world_->rank(), Place::kDevice)),
+      host_arena_(*host_, traced_bytes(settings, world_->rank(), Place::kHost), Place::kHost),
       step_(settings, {device_arena_, host_arena_}, *world_) {
   const LivelyWeights lively;
   step_.load(weights != nullptr ? *weights : lively);

@@ -22,7 +22,7 @@ std::vector<Sample> all_of(const SampleSet& samples);
 // For one rank in fp32, with batches of up to all these samples.
 StepSettings settings_for(const Architecture& architecture, const SampleSet& samples);
 
-// A rank's Step on the opaque device, with the CPU beside it as its host.
+// A rank's Step on the opaque device, with the CPU beside it as its host, in arenas of the planned size.
 class Rig {
  public:
   // Without `weights`, random ones of which norms and biases are random too.

@@ -15,8 +15,7 @@ namespace {
 // Tiles are padded to multiples of this: few enough shapes to cache, and whole vectors on every machine.
 constexpr int64_t kPadding = 32;
 constexpr int64_t kMostStackedRows = 256;
-constexpr int64_t kForwardKeys = 256;
-constexpr int64_t kBackwardKeys = 128;
+constexpr int64_t kKeys = 256;
 
 struct Tiling {
   const op::Attention& op;
@@ -70,8 +69,8 @@ void attend(const Tiling& tiling, const Task& task, Multiplier& multiplier, Work
 
   const int64_t first_query = op.past() + task.start;  // as a row of k
   const int64_t key_end = first_query + queries.tokens;
-  for (int64_t key = task.first; key < key_end; key += kForwardKeys) {
-    const HeadRange keys{key, std::min(kForwardKeys, key_end - key), task.key_head, 1};
+  for (int64_t key = task.first; key < key_end; key += kKeys) {
+    const HeadRange keys{key, std::min(kKeys, key_end - key), task.key_head, 1};
     const int64_t cols = round_up(keys.tokens, kPadding);
     const bool first = key == task.first;
     Workspace rest = workspace;
@@ -100,8 +99,8 @@ void attend(const Tiling& tiling, const Task& task, Multiplier& multiplier, Work
 class Turns {
  public:
   explicit Turns(const op::AttentionBackward& op)
-      : counters_(op.scratch.col_range(op.d_q.cols, op.forward.key_heads())) {
-    for (int64_t t = 0; t < counters_.rows; ++t) std::fill_n(counters_.row<int32_t>(t), counters_.cols, 0);
+      : counters_(op.scratch.view(op.d_q.rows, op.forward.key_heads(), op.d_q.size())) {
+    std::fill_n(counters_.row<int32_t>(0), counters_.size(), 0);
   }
 
   template <class Body>
@@ -126,12 +125,13 @@ void attend_backward(const op::AttentionBackward& op, const Tiling& tiling, cons
   const op::Attention& forward = op.forward;
   const DType dtype = forward.q.dtype;
   const int64_t size = forward.head_size;
-  const HeadRange keys{task.start, std::min(kBackwardKeys, task.last - task.start), task.key_head, 1};
+  const HeadRange keys{task.start, std::min(kKeys, task.last - task.start), task.key_head, 1};
   const int64_t key_rows = round_up(keys.tokens, kPadding);
   const Tensor k = workspace.take(dtype, key_rows, size);
   const Tensor v = workspace.take(dtype, key_rows, size);
   const Tensor d_k = workspace.take(DType::kF32, key_rows, size);
   const Tensor d_v = workspace.take(DType::kF32, key_rows, size);
+  const Tensor d_q_sum = op.scratch.view(op.d_q.rows, op.d_q.cols);
   stack_heads(k, forward.k, keys);
   stack_heads(v, forward.v, keys);
 
@@ -163,10 +163,10 @@ void attend_backward(const op::AttentionBackward& op, const Tiling& tiling, cons
     multiplier.run({d_k.first_rows(cols), softmax.d_products, q, true, false, accumulate}, rest);
     multiplier.run({.out = d_q, .a = softmax.d_products, .b = k.first_rows(cols)}, rest);
 
-    const int64_t turn = (task.start - task.first) / kBackwardKeys;
-    const bool last_turn = start < task.start + kBackwardKeys;
+    const int64_t turn = (task.start - task.first) / kKeys;
+    const bool last_turn = start < task.start + kKeys;
     turns.take(start, task.key_head, turn, [&] {
-      unstack_heads(last_turn ? op.d_q : op.scratch, d_q, queries, nullptr, turn > 0 ? op.scratch : Tensor{});
+      unstack_heads(last_turn ? op.d_q : d_q_sum, d_q, queries, nullptr, turn > 0 ? d_q_sum : Tensor{});
     });
   }
   unstack_heads(op.d_k, d_k, keys);
@@ -185,7 +185,7 @@ void run(const op::Attention& op, std::span<Multiplier> per_thread, Workspace wo
 void run(const op::AttentionBackward& op, std::span<Multiplier> per_thread, Workspace workspace) {
   const Tiling tiling{op.forward};
   Turns turns(op);
-  for_each_task(op.forward, kBackwardKeys, [&](const Task& task, int thread, int threads) {
+  for_each_task(op.forward, kKeys, [&](const Task& task, int thread, int threads) {
     try {
       attend_backward(op, tiling, task, turns, per_thread[thread], workspace.part(thread, threads));
     } catch (...) {

@@ -25,6 +25,7 @@ class CpuDevice final : public HostDevice {
     const char* units = cpu::bf16_matrix_units();
     return {.description = fmt::format("cpu ({}, {} vectors, {})", count_of(threads_, "thread"),
                                        cpu::vector_instructions(), units != nullptr ? units : "no bf16 units"),
+            .threads = threads_,
             .fast_bf16 = units != nullptr,
             .workspace_bytes = workspace_bytes()};
   }
