@@ -60,7 +60,13 @@ class Job:
         tcmalloc = ctypes.util.find_library("tcmalloc_minimal")
         if tcmalloc is None:
             sys.exit("the peer runs with tcmalloc: install libtcmalloc-minimal4, or gperftools from conda-forge")
-        torchrun = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", f"--nproc-per-node={ranks}"]
+        torchrun = [
+            "-m",
+            "torch.distributed.run",
+            "--standalone",
+            "--local-addr=127.0.0.1",
+            f"--nproc-per-node={ranks}",
+        ]
         command = [sys.executable, *(torchrun if ranks > 1 else []), str(ROOT / "tools/peer.py")]
         command += [self.model, str(self.samples), f"--updates={self.updates}", f"--batch={self.batch}"]
         command += ["--bf16"] if self.precision == "bf16" else []

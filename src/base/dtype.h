@@ -35,8 +35,10 @@ struct BFloat16 {
   float to_float() const { return std::bit_cast<float>(uint32_t{bits} << 16); }
 };
 
-// IEEE binary16, with the same rounding. Values beyond 65504 become infinite.
+// IEEE binary16, with the same rounding. Values beyond kLargest become infinite.
 struct Float16 {
+  static constexpr float kLargest = 65504;
+
   uint16_t bits;
 
   static Float16 from(float value);

@@ -60,7 +60,7 @@ void add_commands(CLI::App& app, Arguments& a) {
 
   CLI::App& data = add_command(app, a, Command::kData, "data", "Show samples as the model sees them");
   data.add_option("--limit", a.data.limit, "Samples to show (default: 3, or all with --json)")
-      ->check(CLI::PositiveNumber.description(""));
+      ->check(CLI::Range(1, 1 << 30).description(""));
   data.add_flag("--eval", a.data.eval, "Show data.eval in place of data.train");
 }
 

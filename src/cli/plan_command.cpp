@@ -80,6 +80,7 @@ void run_plan(const Arguments& arguments, Console& console) {
   }
 
   Plan plan{job, cluster, data.assumed, resolve(job, data.workload, cluster)};
+  warn_of_idle_ranks(plan.resolution.settings);
   plan.rehearsal = rehearse(plan.resolution.settings, data.batch, cluster);
   const bool fits = plan.resolution.footprint.fits();
   if (!fits) plan.advice = advise(job, data.workload, cluster);

@@ -7,6 +7,7 @@
 #include <array>
 
 #include "base/wording.h"
+#include "data/sample.h"
 
 namespace trireme {
 namespace {
@@ -22,11 +23,21 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 6> kUsualPai
                                                                                        {"input", "output"}}};
 
 // Next to a detected pair, these would be part of the prompt, and leaving them out would change the task.
-constexpr std::array<std::string_view, 4> kMorePrompt = {"instruction", "input", "context", "system"};
+constexpr std::array<std::string_view, 5> kMorePrompt = {"instruction", "input", "context", "system", "history"};
+
+// What other tools write in place of labels: 1 for a target, and 0 for any other token.
+constexpr std::array<std::string_view, 3> kTargetMasks = {"completion_mask", "assistant_masks", "loss_mask"};
 
 constexpr const char* kNameTheColumns = "set data.columns to {prompt: NAME, response: NAME} or to {text: NAME}";
 
 bool has(const dom::object& row, std::string_view column) { return row[column].error() == simdjson::SUCCESS; }
+
+bool is_empty(const dom::object& row, std::string_view column) {
+  dom::element value;
+  if (row[column].get(value) != simdjson::SUCCESS) return true;
+  const std::string json = simdjson::minify(value);
+  return json == "null" || json == R"("")" || json == "[]";
+}
 
 std::string column_names(const dom::object& row) {
   std::vector<std::string> names;
@@ -88,12 +99,26 @@ void drop_masked(Row& row, const std::vector<int64_t>& mask) {
   if (row.labels) keep(*row.labels);
 }
 
+void keep_targets(Row& row, std::string_view column, const std::vector<int64_t>& mask) {
+  if (mask.size() != row.ids.size()) {
+    throw BadRow{fmt::format("there are {} input_ids but {} entries in {}", row.ids.size(), mask.size(), column),
+                 "give one per token"};
+  }
+  if (!row.labels) row.labels = row.ids;
+  for (size_t i = 0; i < mask.size(); ++i) {
+    if (mask[i] == 0) (*row.labels)[i] = kNoTarget;
+  }
+}
+
 Row read_ids(const dom::object& object) {
   Row row{.kind = Row::Kind::kIds, .ids = integers_in(object, "input_ids")};
   if (has(object, "labels")) row.labels = integers_in(object, "labels");
   if (row.labels && row.labels->size() != row.ids.size()) {
     throw BadRow{fmt::format("there are {} input_ids but {} labels", row.ids.size(), row.labels->size()),
                  "give one label per token, unshifted, and -100 where a token is not a target"};
+  }
+  for (const std::string_view column : kTargetMasks) {
+    if (has(object, column)) keep_targets(row, column, integers_in(object, column));
   }
   if (has(object, "attention_mask")) drop_masked(row, integers_in(object, "attention_mask"));
   return row;
@@ -103,13 +128,27 @@ Row read_pair(const dom::object& object, std::string_view prompt, std::string_vi
   return {.kind = Row::Kind::kPromptAndResponse, .prompt = text_in(object, prompt), .text = text_in(object, response)};
 }
 
+BadRow explain(simdjson::error_code error, std::string_view line) {
+  constexpr const char* kCorrectIt = "correct the row or remove it";
+  if (error == simdjson::UTF8_ERROR) return {"the line is not valid UTF-8", "save the file as UTF-8"};
+  if (error == simdjson::STRING_ERROR)
+    return {"a string has a bad escape or half a surrogate pair: " + shorten(line), kCorrectIt};
+  if (line.find("}\r{") != std::string_view::npos)
+    return {"the lines end in CR alone", "save the file with LF or CRLF"};
+  if (error == simdjson::NUMBER_ERROR || line.find("NaN") != std::string_view::npos) {
+    return {"not valid JSON, perhaps for a NaN or a number beyond 64 bits: " + shorten(line),
+            "put it in quotes, or write null"};
+  }
+  return {(error == simdjson::SUCCESS ? "not a JSON object: " : "not valid JSON: ") + shorten(line),
+          "write JSON Lines: one whole object per line (`jq -c '.[]'` converts an array)"};
+}
+
 Row detect_and_read(const dom::object& object) {
   if (has(object, "input_ids")) return read_ids(object);
   for (const auto& [prompt, response] : kUsualPairs) {
     if (!has(object, prompt) || !has(object, response)) continue;
     for (const std::string_view other : kMorePrompt) {
-      std::string_view text;
-      if (other == prompt || object[other].get(text) != simdjson::SUCCESS || text.empty()) continue;
+      if (other == prompt || is_empty(object, other)) continue;
       throw BadRow{
           fmt::format("beside '{}' and '{}' there is text in '{}', which would be left out", prompt, response, other),
           fmt::format("join it to the prompt, or {}", kNameTheColumns)};
@@ -131,18 +170,10 @@ JsonRowParser::JsonRowParser(Columns columns) : columns_(std::move(columns)), pa
 JsonRowParser::~JsonRowParser() = default;
 
 Row JsonRowParser::parse(std::string_view line) {
-  constexpr const char* kOnePerLine = "write JSON Lines: one whole object per line (`jq -c '.[]'` converts an array)";
   dom::element document;
-  if (const auto error = parser_->parse(line.data(), line.size()).get(document); error == simdjson::UTF8_ERROR) {
-    throw BadRow{"the line is not valid UTF-8", "save the file as UTF-8"};
-  } else if (error == simdjson::STRING_ERROR) {
-    throw BadRow{"a string has a bad escape or half a surrogate pair: " + shorten(line),
-                 "correct the row or remove it"};
-  } else if (error != simdjson::SUCCESS) {
-    throw BadRow{"not valid JSON: " + shorten(line), kOnePerLine};
-  }
   dom::object object;
-  if (document.get(object) != simdjson::SUCCESS) throw BadRow{"not a JSON object: " + shorten(line), kOnePerLine};
+  const simdjson::error_code error = parser_->parse(line.data(), line.size()).get(document);
+  if (error != simdjson::SUCCESS || document.get(object) != simdjson::SUCCESS) throw explain(error, line);
 
   if (!columns_.text.empty()) return {.kind = Row::Kind::kText, .text = text_in(object, columns_.text)};
   if (!columns_.prompt.empty()) return read_pair(object, columns_.prompt, columns_.response);

@@ -2,7 +2,7 @@ trireme_layer(device
   SOURCES
     arena.cpp contracts.cpp host_device.cpp
     cpu/attention.cpp cpu/attention_tiles.cpp cpu/cpu_device.cpp cpu/cross_entropy.cpp cpu/elementwise.cpp
-    cpu/matmul.cpp cpu/norm.cpp cpu/optimizer.cpp cpu/rows.cpp
+    cpu/matmul.cpp cpu/norm.cpp cpu/optimizer.cpp cpu/rows.cpp cpu/team_matmul.cpp
     reference/reference_device.cpp reference/reference_ops.cpp
     trace/trace_device.cpp
   USES base

@@ -98,6 +98,7 @@ struct Rope {
 // Causal softmax attention inside each sample, with scores scaled by 1/sqrt(D). Query head h uses key head h / (H/G).
 struct Attention {
   static constexpr int64_t kMaxHeadSize = 256;
+  static constexpr int64_t kMaxGroup = 256;  // H / G
 
   Tensor out;            // [T, H * D] like q
   Tensor log_sum_exp;    // [T, H] fp32, of the scaled scores

@@ -25,6 +25,10 @@ bool is_text(const std::string& text) { return !text.empty() && text.find('\0') 
 fs::path resolved(const Value& value, const std::string& text) {
   const fs::path path = fs::absolute(value.folder / expand_home(text));
   std::error_code error;
+  if (text.starts_with('$') && !fs::exists(path, error)) {
+    value.refuse(fmt::format("'{}' starts with a variable, and those are not expanded", shorten(text)),
+                 "give the key on the command line, where the shell expands it");
+  }
   const fs::path parent = fs::weakly_canonical(path.parent_path(), error);
   return error ? path : (parent / path.filename()).lexically_normal();
 }

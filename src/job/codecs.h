@@ -48,12 +48,19 @@ Codec<Auto<T>> or_auto(Codec<T> inner) {
           [=](const Auto<T>& held) { return held ? inner.write(*held) : "auto"; }};
 }
 
-// Null stands for T's default value: empty, or zero.
+// `word` stands for T's default value: empty, or zero.
+template <class T>
+Codec<T> or_word(const std::string& word, Codec<T> inner) {
+  return {word + ", or " + inner.expected,
+          [=](const Value& value) {
+            return (value.shape == Value::Shape::kNull ? "null" : value.text) == word ? T() : inner.read(value);
+          },
+          [=](const T& held) { return held == T() ? word : inner.write(held); }};
+}
+
 template <class T>
 Codec<T> or_null(Codec<T> inner) {
-  return {"null, or " + inner.expected,
-          [=](const Value& value) { return value.shape == Value::Shape::kNull ? T() : inner.read(value); },
-          [=](const T& held) { return held == T() ? "null" : inner.write(held); }};
+  return or_word("null", std::move(inner));
 }
 
 Codec<bool> boolean();

@@ -5,6 +5,7 @@
 #include <yaml-cpp/yaml.h>
 
 #include <algorithm>
+#include <cstdio>
 #include <set>
 
 #include "base/error.h"
@@ -39,6 +40,7 @@ std::string nearest_key(const std::string& name) {
     if (key.name.find('.') != std::string::npos) known.push_back(key.name.substr(0, key.name.rfind('.')));
   }
   if (last_part(name) == "learning_rate") return "optimizer.lr";
+  if (name.ends_with("epochs") || name.ends_with("steps")) return "train.duration";
   return *nearest_name(name, known);
 }
 
@@ -96,6 +98,20 @@ class JobReader {
   std::set<std::string> seen_;
 };
 
+// JSON writes a character beyond U+FFFF as two escapes, which YAML refuses; it has one long escape for that.
+std::string with_yaml_escapes(std::string text) {
+  if (!text.starts_with('{')) return text;
+  for (size_t at = text.find('\\'); at != std::string::npos; at = text.find('\\', at + 2)) {
+    unsigned high = 0;
+    unsigned low = 0;
+    if (std::sscanf(text.substr(at, 12).c_str(), "\\u%4x\\u%4x", &high, &low) == 2 && high >> 10 == 0x36 &&
+        low >> 10 == 0x37) {
+      text.replace(at, 12, fmt::format("\\U{:08x}", 0x10000 + ((high & 0x3ff) << 10) + (low & 0x3ff)));
+    }
+  }
+  return text;
+}
+
 YAML::Node parse_file(const fs::path& file) {
   std::error_code ignored;
   if (fs::is_regular_file(file, ignored) && fs::file_size(file) > kLargestJobFile) {
@@ -103,7 +119,7 @@ YAML::Node parse_file(const fs::path& file) {
                      "name the job, not the data");
   }
   try {
-    std::vector<YAML::Node> documents = YAML::LoadAll(read_file(file));
+    std::vector<YAML::Node> documents = YAML::LoadAll(with_yaml_escapes(read_file(file)));
     std::erase_if(documents, [](const YAML::Node& document) { return document.IsNull(); });
     if (documents.size() > 1) {
       throw InputError(fmt::format("{}:{}", file.string(), documents[1].Mark().line + 1),

@@ -85,7 +85,7 @@ std::vector<Key> make_keys() {
       key("parallel.pipeline", FIELD(parallel.pipeline), integer(1, kMostRanks)),
       key("parallel.interleave", FIELD(parallel.interleave), integer(1, kMostRanks)),
       key("parallel.zero", FIELD(parallel.zero), or_auto(integer(0, 3))),
-      key("parallel.shard_group", FIELD(parallel.shard_group), or_auto(integer(1, kMostRanks))),
+      key("parallel.shard_group", FIELD(parallel.shard_group), or_auto(or_word("all", integer(1, kMostRanks)))),
       key("parallel.offload", FIELD(parallel.offload),
           choice<Offload>({{"none", Offload::kNone}, {"optimizer", Offload::kOptimizer}, {"all", Offload::kAll}})),
       key("parallel.recompute", FIELD(parallel.recompute),

@@ -58,6 +58,10 @@ Architecture read_llama(const Json& config) {
                  .initial_deviation = read_scale(config["initializer_range"], 0.02)};
 
   a.key_heads = read_size(config["num_key_value_heads"], a.heads);
+  if (a.heads > a.key_heads * op::Attention::kMaxGroup) {
+    config["num_attention_heads"].fail(
+        fmt::format("{} is more than {} per key head", a.heads, op::Attention::kMaxGroup));
+  }
   if (a.heads % a.key_heads != 0) {
     config["num_key_value_heads"].fail(fmt::format("{} does not divide num_attention_heads, {}", a.key_heads, a.heads));
   }

@@ -26,7 +26,7 @@ class WeightSource {
   virtual uint64_t fingerprint() const = 0;
 };
 
-// As Transformers initialises: normal matrices, norms of 1, biases of 0.
+// Normal matrices, norms of 1 and biases of 0.
 std::unique_ptr<WeightSource> random_weights(const Architecture& architecture, uint64_t seed, DType dtype);
 
 // The safetensors in `folder`. Their headers are checked against the architecture now: a missing, unexpected or

@@ -32,7 +32,7 @@ std::vector<Lever> levers_for(const Job& job, const Workload& workload, const Cl
   const auto& parallel = job.parallel;
   offer(job.train.microbatch_tokens.has_value(), "train.microbatch_tokens", "auto", 1);
   offer(parallel.recompute == Recompute::kNone, "parallel.recompute", "selective", 1);
-  offer(parallel.shard_group.has_value(), "parallel.shard_group", "auto", 2);
+  offer(parallel.shard_group > 0, "parallel.shard_group", "all", 2);
   for (int zero = 1; zero <= 3; ++zero) offer(parallel.zero.value_or(3) < zero, "parallel.zero", zero, zero);
   offer(parallel.recompute.value_or(Recompute::kFull) != Recompute::kFull, "parallel.recompute", "full", 5);
   offer(job.train.precision == DType::kF32 && cluster.device.fast_bf16, "train.precision", "bf16", 9);
@@ -85,9 +85,10 @@ std::optional<Advice> try_levers(const std::vector<Lever>& levers, const std::ve
 
 }  // namespace
 
-std::string Advice::arguments() const {
+std::string Advice::text() const {
   std::vector<std::string> words = overrides;
-  if (ranks > 0) words.push_back(fmt::format("--ranks {} --ranks-per-node {}", ranks, ranks_per_node));
+  if (ranks > 0)
+    words.push_back(fmt::format("{}on {} ranks, {} per host", words.empty() ? "" : "and ", ranks, ranks_per_node));
   return fmt::format("{}", fmt::join(words, " "));
 }
 
@@ -133,7 +134,7 @@ MemoryError does_not_fit(const Footprint& footprint, const std::vector<Advice>& 
   std::string remedy =
       advice.empty() ? "use a smaller model, or machines with more memory" : "each of these fits, cheapest first:";
   for (const Advice& each : advice) {
-    remedy += fmt::format("\n  {}  ({}{} per host{})", each.arguments(),
+    remedy += fmt::format("\n  {}  ({}{} per host{})", each.text(),
                           cluster.on_cpus() ? "" : format_bytes(each.device_peak) + " per device, ",
                           format_bytes(each.node_peak), each.changes_training ? "; changes the result" : "");
   }

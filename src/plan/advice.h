@@ -16,7 +16,7 @@ struct Advice {
   int64_t device_peak = 0;
   int64_t node_peak = 0;
 
-  std::string arguments() const;  // to add to the command line
+  std::string text() const;
 };
 
 // The cheapest few, cheapest first, each checked by planning it. None of them holds another.

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/log.h"
 #include "base/wording.h"
 
 namespace trireme {
@@ -79,7 +80,7 @@ Resolution resolve_with(const MemorySettings& memory, Job job, const Workload& w
   job.train.deterministic = job.train.deterministic.value_or(cluster.on_cpus());
   job.train.microbatch_tokens = memory.microbatch_tokens;
   job.parallel.zero = memory.zero;
-  job.parallel.shard_group = layout.mesh().shards;
+  job.parallel.shard_group = layout.shard_group;
   job.parallel.recompute = memory.recompute;
 
   StepSettings settings{
@@ -105,6 +106,12 @@ Resolution resolve(const Job& job, const Workload& workload, const Cluster& clus
     Resolution resolution = resolve_with(all[i], job, workload, cluster);
     if (resolution.footprint.fits() || i + 1 == all.size()) return resolution;
   }
+}
+
+void warn_of_idle_ranks(const StepSettings& settings) {
+  if (settings.batch.samples >= settings.layout.data()) return;
+  log::warning("a batch has at most {} for {} data-parallel ranks, so some have nothing to do; raise train.batch",
+               count_of(settings.batch.samples, "sample"), settings.layout.data());
 }
 
 bool can_fit(const Job& job, const Workload& workload, const Cluster& cluster) {

@@ -20,13 +20,13 @@ bool is_here(const std::vector<fs::path>& sources) {
 }
 
 Workload assumed_workload(const Job& job, const Architecture& architecture, int64_t max_length) {
-  constexpr int64_t kMostSamples = 1 << 22;
+  constexpr int64_t kMostSamples = 1 << 18;
   const BatchSize& size = job.train.batch;
   const int64_t samples = size.in_tokens ? std::max<int64_t>(1, size.count / max_length) : size.count;
-  if (samples > kMostSamples) {
+  if (!size.in_tokens && samples > kMostSamples) {
     throw InputError(job.place_of("train.batch"),
                      fmt::format("{} in one update are too many to plan", count_of(samples, "sample")),
-                     "for a number of tokens, write it as 4194304tok");
+                     fmt::format("if you meant tokens, write {}tok", size.count));
   }
   return {.architecture = architecture,
           .max_length = max_length,

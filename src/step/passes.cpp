@@ -6,10 +6,10 @@
 namespace trireme {
 namespace {
 
-// Token counts are multiples of this: of the tensor degree, and coarse enough that at most 64 shapes occur.
+// Token counts are multiples of this: of the tensor degree, and coarse enough that few shapes occur.
 int64_t granule_of(const StepSettings& settings) {
   const int64_t smallest = std::lcm(32, settings.layout.tensor);
-  return round_up(divide_up(settings.microbatch_tokens, 64), smallest);
+  return round_up(std::min<int64_t>(divide_up(settings.microbatch_tokens, 64), 256), smallest);
 }
 
 PassSettings pass_settings(const StepSettings& settings, int64_t granule) {

@@ -26,6 +26,7 @@ std::string not_an_id(std::string_view found) {
 std::string shown(dom::element value) { return shorten(simdjson::minify(value)); }
 
 // `value` as JSON, with null for the two tables. `path` is where it stands in the document.
+// NOLINTNEXTLINE(misc-no-recursion): the depth of a document is bounded.
 std::string without_tables(dom::element value, const std::string& path) {
   if (path == "/model/vocab" || path == "/model/merges") return "null";
   dom::object object;
@@ -127,6 +128,7 @@ void refuse_setting(const Json& setting, std::string_view problem) {
   setting.fail(problem, "choose another tokenizer, or tokenise the data elsewhere and give rows of input_ids");
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): the depth of a document is bounded.
 std::vector<Json> steps_of(const Json& component, std::string_view list_key) {
   if (!component) return {};
   if (component["type"].string() != "Sequence") return {component};

@@ -94,6 +94,7 @@ Resolution plan_here(const Job& job, const Materials& materials, const Ranks& ra
   log::info("device: {}{}", weakest.description, ranks.size() > 1 ? "; " + ranks.description() : "");
   log::info("memory: {} planned, of {} ({})", format_bytes(resolution.footprint.node_peak), format_bytes(memory.bytes),
             memory.source);
+  if (workload.trains) warn_of_idle_ranks(resolution.settings);
   return resolution;
 }
 

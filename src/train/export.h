@@ -15,14 +15,15 @@ struct ModelFiles {
     std::string contents;
   };
 
-  // config.json is the source's, with its dtype changed.
-  ModelFiles(Inputs& inputs, DType dtype);
+  // The configs gain the EOS with which the samples end, if they lack it; else generation would run past it.
+  explicit ModelFiles(Inputs& inputs);
 
-  DType dtype;
-  std::vector<Entry> entries;
+  std::string config;
+  std::vector<Entry> others;
 };
 
 // Writes a Hugging Face model, which appears under `folder` whole or not at all. All ranks call it; rank 0 writes.
-void export_model(Step& step, const ModelFiles& files, const fs::path& folder);
+// Weights too large for fp16 are written in bf16, with a warning, rather than lost.
+void export_model(Step& step, const ModelFiles& files, DType dtype, const fs::path& folder);
 
 }  // namespace trireme

@@ -19,7 +19,7 @@ Schedule make_schedule(const Job& job, const SampleSet& train) {
   const int64_t updates = updates_to_reach(job.train.duration, order);
   const Schedule schedule{job.schedule.shape, job.optimizer.lr, updates_to_reach(job.schedule.warmup, order, updates),
                           updates};
-  if (schedule.warmup > updates) {
+  if (schedule.warmup >= updates) {
     log::warning("schedule.warmup is {}, but the run has {}, so it never reaches optimizer.lr",
                  count_of(schedule.warmup, "update"), updates);
   }
@@ -44,6 +44,13 @@ void TrainingLoop::run() {
                      status.skipped_no_targets),
          "check the model's weights, and the data with `trireme data`");
   }
+}
+
+void TrainingLoop::check_ending() const {
+  if (not_finite_in_a_row_ == 0 && std::isfinite(parts_.status.eval_loss.value_or(0))) return;
+  stop(fmt::format("the model was written, but has probably diverged: its last {} not finite",
+                   not_finite_in_a_row_ > 0 ? "update was" : "evaluation was"),
+       "check it with `trireme eval`; lower optimizer.lr, or add schedule.warmup");
 }
 
 void TrainingLoop::update() {

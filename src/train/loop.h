@@ -30,6 +30,8 @@ class TrainingLoop {
   explicit TrainingLoop(const Parts& parts) : parts_(parts), order_(parts.train, parts.job.order()) {}
 
   void run();
+  // Throws if the run ended in values that were not finite. For after the export, so that nothing is lost.
+  void check_ending() const;
 
  private:
   using Time = std::chrono::steady_clock::time_point;

@@ -39,7 +39,7 @@ RunStatus train(const Job& job, const TrainOptions& options, const Ranks& ranks,
   const std::unique_ptr<WeightSource> weights = open_weights(materials->inputs, ranks);
   resolution.job.export_dtype = job.export_dtype.value_or(weights->dtype());
   std::optional<ModelFiles> model_files;
-  ranks.together([&] { model_files.emplace(materials->inputs, *resolution.job.export_dtype); });
+  ranks.together([&] { model_files.emplace(materials->inputs); });
   log::info("auto: {}", describe_autos(job, resolution.job));
 
   std::optional<RunFolder> folder;
@@ -53,10 +53,11 @@ RunStatus train(const Job& job, const TrainOptions& options, const Ranks& ranks,
     engine.emplace(resolution, *materials->device, ranks.world(), *weights);
     status.startup_seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - options.launched).count();
 
-    TrainingLoop({job, schedule, materials->train, materials->eval, ranks, *engine, folder ? &*folder : nullptr,
-                  observer, status})
-        .run();
-    export_model(engine->step(), *model_files, RunFolder::model_path(job.output));
+    TrainingLoop loop({job, schedule, materials->train, materials->eval, ranks, *engine, folder ? &*folder : nullptr,
+                       observer, status});
+    loop.run();
+    export_model(engine->step(), *model_files, *resolution.job.export_dtype, RunFolder::model_path(job.output));
+    loop.check_ending();
 
     status.rank_memory = ranks.world().exchange(fmt::format(
         R"({{"rank":{},"arena_bytes":{},"planned_host_bytes":{},"peak_resident_bytes":{}}})", ranks.rank(),

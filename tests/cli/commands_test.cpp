@@ -39,6 +39,13 @@ TEST_F(TextJob, AModelThatLearntOneAnswerGivesItAndStops) {
   EXPECT_TRUE(run({"generate", "out/model", "--prompt", std::string(500, '~')}).exited(2, {"--prompt", "64"}));
 }
 
+TEST_F(TextJob, TheExportNamesTheEosThatItWasTrainedOn) {
+  folder_.write("tiny/generation_config.json", R"({"eos_token_id": 7})");
+  ASSERT_TRUE(run({"train", "job.yaml", "train.duration=1ba"}).exited(0));
+  EXPECT_EQ(Json::read(folder_ / "out/model/generation_config.json", "unused")["eos_token_id"].shown(), "[2,7]");
+  EXPECT_EQ(Json::read(folder_ / "out/model/config.json", "unused")["eos_token_id"].integer(), 2);
+}
+
 TEST_F(TextJob, DataShowsSamplesAsTheModelSeesThem) {
   const Outcome shown = run({"data", "job.yaml"});
   EXPECT_TRUE(mentions(shown.out,

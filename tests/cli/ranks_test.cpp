@@ -97,6 +97,7 @@ TEST_F(Ranks, ALaunchersRanksAreJoined) {
   ASSERT_TRUE(run(job("train", "one")).exited(0));
   ASSERT_TRUE(launch(job("train", "two"), {{}, {}}).exited(0, {"2 ranks on 1 host"}));
   expect_same_training("one", "two");
+  EXPECT_TRUE(run({"eval", "two/job.yaml"}).exited(0)) << "the resolved job serves another number of ranks too";
 }
 
 TEST_F(Ranks, TheOneThatDiffersIsNamed) {

@@ -142,6 +142,13 @@ TEST_F(Train, SkippedUpdatesAreCountedAndRepeatedOnesStopTheRun) {
   EXPECT_FALSE(fs::exists(folder_ / "blown/model"));
 }
 
+TEST_F(Train, ARunThatDivergesAtItsEndKeepsItsModelButFails) {
+  const Words changes = {"optimizer.lr=1e30", "schedule.warmup=0ba", "train.duration=3ba", "export.dtype=fp16"};
+  EXPECT_TRUE(run(golden_job("train") + changes).exited(4, {"too large for fp16", "probably diverged"}));
+  EXPECT_EQ(status()["exit_status"].integer(), 4);
+  EXPECT_EQ(WeightFiles::open(folder_ / "out/model").tensors()[0].dtype, DType::kBF16);
+}
+
 TEST_F(Train, DroppedSamplesAreCounted) {
   EXPECT_TRUE(run(golden_job("train") + Words{"data.drop_last=true", "train.duration=1ep"})
                   .exited(0, {"leaves out 2 samples"}));

@@ -77,6 +77,11 @@ TEST_F(Reader, PaddingGoesByPositionSoARealEosStaysATarget) {
   EXPECT_EQ(as_vector(samples[0].labels), (Ids{kNoTarget, 8, kEos}));
 }
 
+TEST_F(Reader, OtherToolsTargetMasksAreApplied) {
+  EXPECT_EQ(as_vector(read(R"({"input_ids": [7, 8, 9], "completion_mask": [0, 0, 1]})")[0].labels),
+            (Ids{kNoTarget, kNoTarget, 9}));
+}
+
 TEST_F(Reader, TruncationIsCounted) {
   settings_.max_length = 3;
   const SampleSet samples = read(R"({"input_ids": [1, 2, 3]}
@@ -109,6 +114,9 @@ TEST_F(Reader, BadRowsNameTheirLine) {
   EXPECT_TRUE(refuses_second(R"({"prompt": "a", "response": null})", "'response' holds null"));
   EXPECT_TRUE(refuses_second(R"({"text": "a", "text": "b"})", "twice"));
   EXPECT_TRUE(refuses_second(R"({"instruction": "a", "input": "b", "output": "c"})", "would be left out"));
+  EXPECT_TRUE(refuses_second(R"({"prompt": "a", "response": "b", "history": [["c", "d"]]})", "'history'"));
+  EXPECT_TRUE(refuses_second(R"({"text": "a", "score": NaN})", "a NaN"));
+  EXPECT_TRUE(refuses_second("{}\r{}", "CR alone"));
   EXPECT_TRUE(refuses_second(R"({"messages": []})", "chat rows"));
   EXPECT_TRUE(refuses_second(R"({"input_ids": []})", "empty"));
   EXPECT_TRUE(refuses_second(R"({"input_ids": [1.5]})", "1.5"));

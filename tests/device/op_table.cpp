@@ -196,6 +196,7 @@ const std::vector<OpCase>& op_table() {
       {"linear", kGradients, linear(37, 53, 29, true)},
       {"linear_one_token", kGradients, linear(1, 67, 131, false)},
       {"linear_wide_gradient", kGradients, linear(5, 4999, 19, true, true)},
+      {"linear_deep", kValues, linear(2047, 401, 3, false)},
       {"linear_many_tokens", kGradients, linear(4301, 7, 17, true)},
       {"product_strided", kValues, strided_product},
       {"lookup", kGradients, lookup(41, 13, 131, -1)},

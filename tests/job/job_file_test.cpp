@@ -57,6 +57,7 @@ TEST_F(JobFile, TheFirstRunFolderFormatStillReads) {
 TEST_F(JobFile, JsonAndFilesFromWindowsRead) {
   EXPECT_EQ(read("{\n\t\"train\": {\n\t\t\"batch\": 3\n\t}\n}").train.batch.count, 3);
   EXPECT_EQ(read("\xef\xbb\xbftrain:\r\n  batch: 3\r\n").train.batch.count, 3);
+  EXPECT_EQ(read(R"({"output": "\ud83d\ude00"})").output, folder_ / "😀");
 }
 
 TEST_F(JobFile, PathsAreRelativeToWhereTheyWereWritten) {
@@ -96,6 +97,7 @@ TEST_F(JobFile, ABadValueGivesItsLineAndWhatIsExpected) {
   EXPECT_TRUE(refused("optimizer: {lr: .nan}", {"optimizer.lr"}));
   EXPECT_TRUE(refused("optimizer: {lr: -1}", {"optimizer.lr", "'-1'"}));
   EXPECT_TRUE(refused("optimizer: {betas: [0.9, 1]}", {"optimizer.betas", "[0.9, 1]"}));
+  EXPECT_TRUE(refused("output: $SCRATCH/run", {"$SCRATCH", "not expanded"}));
   EXPECT_TRUE(refused("optimizer: adamw", {"job.yaml:1: optimizer", "optimizer.name"}));
   EXPECT_TRUE(refused("data: {columns: {prompt: q}}", {"data.columns", "both prompt and response"}));
   EXPECT_TRUE(refused("", {"'train.batch'", "key=value"}, {"train.batch"}));

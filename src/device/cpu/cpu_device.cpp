@@ -8,7 +8,7 @@
 #include "base/wording.h"
 #include "device/cpu/attention.h"
 #include "device/cpu/kernels.h"
-#include "device/cpu/matmul.h"
+#include "device/cpu/team_matmul.h"
 #include "device/host_device.h"
 
 namespace trireme {
@@ -39,7 +39,7 @@ class CpuDevice final : public HostDevice {
     std::visit([this](const auto& typed) { compute(typed); }, op);
   }
 
-  void compute(const op::Matmul& op) { team_.run(op, workspace()); }
+  void compute(const op::Matmul& op) { cpu::run(op, team_, per_thread_, workspace()); }
   void compute(const op::Attention& op) { cpu::run(op, per_thread_, workspace()); }
   void compute(const op::AttentionBackward& op) { cpu::run(op, per_thread_, workspace()); }
   void compute(const op::RmsNormBackward& op) { cpu::run(op, workspace()); }

@@ -37,7 +37,7 @@ dnnl::memory::desc describe(const Tensor& t, bool transposed = false) {
 }
 
 // Empty if oneDNN has no such product on this machine.
-dnnl::matmul::primitive_desc describe(const op::Matmul& op) {
+dnnl::matmul::primitive_desc describe(const op::Matmul& op, const dnnl::memory::desc& b) {
   dnnl::primitive_attr attributes;
   attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
   if (op.accumulate) {
@@ -46,7 +46,6 @@ dnnl::matmul::primitive_desc describe(const op::Matmul& op) {
     attributes.set_post_ops(sum);
   }
   const auto a = describe(op.a, op.transpose_a);
-  const auto b = describe(op.b, op.transpose_b);
   const auto bias = op.bias ? describe(op.bias.flat()) : dnnl::memory::desc();
 #if DNNL_VERSION_MAJOR < 3
   return {dnnl::matmul::desc(a, b, bias, describe(op.out)), attributes, engine(), /*allow_empty=*/true};
@@ -89,7 +88,7 @@ class Primitive {
 bool onednn_multiplies_bf16() {
   static const bool supported = [] {
     const Tensor square{.dtype = DType::kBF16, .rows = 64, .cols = 64, .stride = 64};
-    const auto description = describe(op::Matmul{.out = square, .a = square, .b = square});
+    const auto description = describe(op::Matmul{.out = square, .a = square, .b = square}, describe(square));
     return description && !std::string_view(description.impl_info_str()).starts_with("ref");
   }();
   return supported;
@@ -97,22 +96,50 @@ bool onednn_multiplies_bf16() {
 
 }  // namespace
 
+struct Multiplier::Packing {
+  dnnl::memory from;
+  dnnl::memory to;
+  dnnl::reorder reorder;
+};
+
 struct Multiplier::Primitives {
   using Key = std::array<int64_t, 7>;
 
   dnnl::stream stream{engine()};
   std::map<Key, Primitive> by_shape;
 
-  const Primitive& get(const op::Matmul& op) {
-    int64_t flags = 0;
+  std::map<Key, Packing> packings;
+
+  static Key key_of(const op::Matmul& op, bool packed) {
+    int64_t flags = packed ? 1 : 0;
     for (const bool flag : {op.transpose_a, op.transpose_b, op.accumulate, static_cast<bool>(op.bias),
                             op.a.dtype == DType::kBF16, op.out.dtype == DType::kBF16}) {
       flags = 2 * flags + (flag ? 1 : 0);
     }
-    const Key key = {flags, op.out.rows, op.out.cols, op.depth(), op.a.stride, op.b.stride, op.out.stride};
+    return {flags, op.out.rows, op.out.cols, op.depth(), op.a.stride, op.b.stride, op.out.stride};
+  }
+
+  // A packing depends on `b` alone, so that the blocks of all products with one `b` can share their primitives.
+  const Packing& packing_of(const op::Matmul& op) {
+    const Key key = {op.transpose_b ? 1 : 0, op.b.rows, op.b.cols, op.b.stride, size_of(op.b.dtype)};
+    auto found = packings.find(key);
+    if (found == packings.end()) {
+      const auto plain = describe(op.b, op.transpose_b);
+      const auto type = op.b.dtype == DType::kBF16 ? dnnl::memory::data_type::bf16 : dnnl::memory::data_type::f32;
+      const dnnl::memory::desc any({op.depth(), op.out.cols}, type, dnnl::memory::format_tag::any);
+      const dnnl::memory from(plain, engine(), DNNL_MEMORY_NONE);
+      const dnnl::memory to(describe(op, any).weights_desc(), engine(), DNNL_MEMORY_NONE);
+      found = packings.emplace(key, Packing{from, to, dnnl::reorder(from, to)}).first;
+    }
+    return found->second;
+  }
+
+  const Primitive& get(const op::Matmul& op, const Packing* packing = nullptr) {
+    const Key key = key_of(op, packing != nullptr);
     auto found = by_shape.find(key);
     if (found == by_shape.end()) {
-      const auto description = describe(op);
+      const auto description =
+          describe(op, packing != nullptr ? packing->to.get_desc() : describe(op.b, op.transpose_b));
       expect(static_cast<bool>(description), "oneDNN has this product");
       found = by_shape.emplace(key, Primitive(description)).first;
     }
@@ -147,6 +174,30 @@ void Multiplier::run(const op::Matmul& op, Workspace workspace) {
   } else {
     run_widened(op, workspace);
   }
+}
+
+const Multiplier::Packing* Multiplier::pack(const op::Matmul& op, Workspace& workspace) {
+  if (op.b.dtype != DType::kBF16 || !onednn_multiplies_bf16()) return nullptr;
+  const Packing& packing = primitives_->packing_of(op);
+  const auto bytes = static_cast<int64_t>(packing.to.get_desc().get_size());
+  if (bytes > workspace.bytes() / 2) return nullptr;
+
+  const Tensor packed = workspace.take(DType::kBF16, 1, bytes / 2);
+  packing.from.set_data_handle(op.b.row(0));
+  packing.to.set_data_handle(packed.row(0));
+  const std::array<dnnl_exec_arg_t, 2> arguments = {
+      {{DNNL_ARG_FROM, packing.from.get()}, {DNNL_ARG_TO, packing.to.get()}}};
+  expect(dnnl_primitive_execute(packing.reorder.get(), primitives_->stream.get(), 2, arguments.data()) == dnnl_success,
+         "oneDNN packs an operand that it accepted");
+  return &packing;
+}
+
+void Multiplier::run_packed(const op::Matmul& op, const Packing& packing, Workspace workspace) {
+  const Primitive& primitive = primitives_->get(op, &packing);
+  if (primitive.scratch_bytes() > workspace.bytes()) return run(op, workspace);
+  op::Matmul packed = op;
+  packed.b.address = reinterpret_cast<uintptr_t>(packing.to.get_data_handle());
+  primitive.execute(primitives_->stream, packed, workspace.data());
 }
 
 // The slow way, which always works: small blocks, copied as fp32. That is exact, so the arithmetic is unchanged.

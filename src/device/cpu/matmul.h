@@ -17,6 +17,12 @@ class Multiplier {
 
   void run(const op::Matmul& op, Workspace workspace);
 
+  // For products that share their `b`. This copies it into the workspace in the layout that oneDNN would otherwise
+  // make each time. It does nothing, and returns null, for fp32 or if there is no room.
+  struct Packing;
+  const Packing* pack(const op::Matmul& op, Workspace& workspace);
+  void run_packed(const op::Matmul& op, const Packing& packing, Workspace workspace);
+
  private:
   struct Primitives;
 

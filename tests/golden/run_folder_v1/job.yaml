@@ -38,7 +38,7 @@ parallel:
   pipeline: 1
   interleave: 1
   zero: 0
-  shard_group: 1
+  shard_group: all
   offload: none
   recompute: none
 eval:
