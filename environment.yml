@@ -20,6 +20,7 @@ dependencies:
   - libcurl >=7.87
   - libhwloc >=2
   - libhwy >=1.0.3
+  - libsentencepiece
   - libutf8proc
   - libxml2-devel  # hwloc's pkg-config file asks for it
   - nlohmann_json
@@ -27,6 +28,7 @@ dependencies:
   - openmpi
   - openssl >=3
   - pcre2
+  - pugixml
   - simdjson
   - spdlog >=1.15  # older builds accept any fmt, and fail to compile with a recent one
   - xxhash >=0.8

@@ -1,5 +1,5 @@
 # Each folder of src/ is a library that may use only the folders before it in this list.
-set(TRIREME_LAYERS base device comm store text data model optim parallel job step plan train cli)
+set(TRIREME_LAYERS base device comm store text data model optim parallel job step plan diagnose train cli)
 
 macro(trireme_add_layers)
   foreach(layer IN LISTS TRIREME_LAYERS)
@@ -7,18 +7,23 @@ macro(trireme_add_layers)
   endforeach()
 endmacro()
 
-# trireme_layer(NAME SOURCES files... [USES layers...] [PUBLIC libraries...] [PRIVATE libraries...])
+# trireme_layer(NAME [USES layers...] [PUBLIC libraries...] [PRIVATE libraries...] [EXCEPT regex])
 #
+# The library is every .cpp file under the folder, but for those that match EXCEPT.
 # src/ is on nobody's include path. A layer publishes a folder that holds one link, to itself, so that
 # `#include "data/sample.h"` compiles only in targets that use `data`.
 function(trireme_layer name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;USES;PUBLIC;PRIVATE")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "EXCEPT" "USES;PUBLIC;PRIVATE")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
+  if(arg_EXCEPT)
+    list(FILTER sources EXCLUDE REGEX ${arg_EXCEPT})
+  endif()
 
   set(include_root ${PROJECT_BINARY_DIR}/include/${name})
   file(MAKE_DIRECTORY ${include_root})
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${include_root}/${name} SYMBOLIC)
 
-  add_library(trireme_${name} STATIC ${arg_SOURCES})
+  add_library(trireme_${name} STATIC ${sources})
   target_include_directories(trireme_${name} PUBLIC ${include_root})
   target_link_libraries(trireme_${name} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
 

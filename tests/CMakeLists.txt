@@ -4,10 +4,14 @@ include(GoogleTest)
 
 add_subdirectory(support)
 
-# trireme_test(NAME SOURCES files... [LIBRARIES targets...]) builds NAME_test, which tests the layer NAME.
+# trireme_test(NAME [LIBRARIES targets...] [EXCEPT regex]) builds NAME_test, for the layer NAME, from the folder's files.
 function(trireme_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
-  add_executable(${name}_test ${arg_SOURCES})
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "EXCEPT" "LIBRARIES")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
+  if(arg_EXCEPT)
+    list(FILTER sources EXCLUDE REGEX ${arg_EXCEPT})
+  endif()
+  add_executable(${name}_test ${sources})
   target_link_libraries(${name}_test PRIVATE trireme_${name} test_support GTest::gmock_main ${arg_LIBRARIES})
   # Test code is not what is being timed, and optimising GoogleTest's macros is most of its build time.
   target_compile_options(${name}_test PRIVATE -O0)
@@ -16,8 +20,8 @@ function(trireme_test name)
                        PROPERTIES ENVIRONMENT "RC_PARAMS=seed=17")
 endfunction()
 
-# plan and train are tested through the program, in cli/.
-list(REMOVE_ITEM TRIREME_LAYERS plan train)
+# plan, diagnose and train are tested through the program, in cli/.
+list(REMOVE_ITEM TRIREME_LAYERS plan diagnose train)
 foreach(layer IN LISTS TRIREME_LAYERS)
   add_subdirectory(${layer})
 endforeach()

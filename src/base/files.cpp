@@ -12,6 +12,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/pulse.h"
 
 namespace trireme {
 namespace {
@@ -31,6 +32,7 @@ template <class Call>
 auto retry_interrupted(Call call) {
   auto result = call();
   while (result < 0 && errno == EINTR) result = call();
+  pulse::beat();
   return result;
 }
 
@@ -82,6 +84,13 @@ void File::write(std::string_view bytes) {
   }
 }
 
+void File::write_behind() {
+  // An error seen here is not reported again by fsync.
+  if (::sync_file_range(descriptor_, 0, 0, SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE) != 0 &&
+      (errno == EIO || errno == ENOSPC || errno == EDQUOT))
+    fail_writing();
+}
+
 void File::sync() {
   if (::fsync(descriptor_) != 0) fail_writing();
 }
@@ -126,6 +135,15 @@ void write_file_atomically(const fs::path& path, std::string_view contents) {
     fs::remove(draft, ignored);
     throw;
   }
+}
+
+void sync_folder(const fs::path& path) {
+  const int descriptor = ::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (descriptor < 0) return;                                       // a folder may be writable without being readable
+  const bool failed = ::fsync(descriptor) != 0 && errno != EINVAL;  // some network file systems have no such call
+  const std::string reason = last_system_error();
+  ::close(descriptor);
+  if (failed) throw RunError(path.string(), "cannot write the folder: " + reason, "check the disk and its free space");
 }
 
 void make_folder(const fs::path& path) {

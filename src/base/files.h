@@ -29,6 +29,9 @@ class File {
   int64_t read_some(void* to, int64_t count);
 
   void write(std::string_view bytes);
+  // Sends what was written on to the disk, and waits for what was sent before. Called after each large write, it keeps
+  // the page cache from filling, and `sync` from taking minutes with no sign of progress.
+  void write_behind();
   // Returns once every byte written is on the disk.
   void sync();
 
@@ -47,6 +50,9 @@ std::string read_file(const fs::path& path);
 
 // Readers see the old contents or all of the new, even after a crash.
 void write_file_atomically(const fs::path& path, std::string_view contents);
+
+// Makes the folder's entries durable: what was created, renamed or removed in it.
+void sync_folder(const fs::path& path);
 
 // Creates the folder and its parents, or throws InputError.
 void make_folder(const fs::path& path);

@@ -1,7 +1,4 @@
-trireme_layer(cli
-  SOURCES arguments.cpp commands.cpp console.cpp data_view.cpp plan_command.cpp plan_json.cpp plan_view.cpp
-  USES base job plan train
-  PRIVATE CLI11::CLI11)
+trireme_layer(cli USES base job plan diagnose train PRIVATE CLI11::CLI11 EXCEPT "^main")
 
 add_executable(trireme main.cpp)
 target_link_libraries(trireme PRIVATE trireme_cli)

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string>
 
+#include "base/pulse.h"
 #include "base/tensor.h"
 #include "device/ops.h"
 
@@ -33,6 +34,7 @@ class Device {
   void run(const Op& op) {
     check_contract(op);
     launch(op);
+    pulse::beat();
   }
 
   // Fills a dense tensor, in order with the ops. `from` may be reused as soon as the call returns.

@@ -63,6 +63,8 @@ Codec<T> or_null(Codec<T> inner) {
   return or_word("null", std::move(inner));
 }
 
+inline Codec<DType> state_dtype() { return choice<DType>({{"fp32", DType::kF32}, {"bf16", DType::kBF16}}); }
+
 Codec<bool> boolean();
 Codec<int64_t> integer(int64_t least, int64_t most);
 Codec<double> number(double least, double most);

@@ -9,38 +9,23 @@
 
 #include "base/files.h"
 #include "data/order.h"
-#include "data/row.h"
+#include "job/auto.h"
+#include "job/data_section.h"
 #include "job/duration.h"
-#include "optim/adamw.h"
+#include "job/model_section.h"
+#include "job/optimizer_section.h"
 #include "optim/schedule.h"
 #include "parallel/layout.h"
 
 namespace trireme {
 
-// Empty for `auto`.
-template <class T>
-using Auto = std::optional<T>;
-
 enum class DeviceKind { kCpu, kCuda };
-enum class OptimizerName { kAdamW };
 
-// A job file's values, with their defaults. schema.cpp ties each to its key; docs/job-file.md explains them.
+// A job file's values, with their defaults. job_keys() ties each to its key; docs/job-file.md explains them.
 // Paths are absolute.
 struct Job {
-  struct {
-    std::string source;  // a folder or a Hub name
-    bool pretrained = true;
-    std::string tokenizer;  // empty for the model's own
-  } model;
-
-  struct {
-    std::vector<fs::path> train;
-    std::vector<fs::path> eval;
-    Columns columns;
-    Auto<int64_t> max_length;
-    bool shuffle = true;
-    bool drop_last = false;
-  } data;
+  ModelSection model;
+  DataSection data;
 
   struct {
     Duration duration{1, Duration::Unit::kEpochs};
@@ -54,12 +39,7 @@ struct Job {
     Auto<DeviceKind> device;
   } train;
 
-  struct {
-    OptimizerName name = OptimizerName::kAdamW;
-    double lr = 2e-5;
-    AdamWSettings adamw;  // with train.clip_norm
-    DType state_dtype = DType::kF32;
-  } optimizer;
+  OptimizerSection optimizer;
 
   struct {
     ScheduleShape shape = ScheduleShape::kCosine;

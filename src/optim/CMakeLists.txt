@@ -1,1 +1,1 @@
-trireme_layer(optim SOURCES adamw.cpp schedule.cpp USES base device model)
+trireme_layer(optim USES base device model)

@@ -1,4 +1,1 @@
-trireme_layer(parallel
-  SOURCES
-    collect.cpp gradient_store.cpp layout.cpp pipeline_schedule.cpp placement.cpp training_state.cpp weight_store.cpp
-  USES base device comm model optim)
+trireme_layer(parallel USES base device comm model optim)

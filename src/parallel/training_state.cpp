@@ -53,29 +53,56 @@ void TrainingState::write_weights(int unit, const Body& body) {
   weights_.publish(unit);
 }
 
-void TrainingState::load(const WeightSource& source) {
+void TrainingState::load(Kept kind, const WeightSource& source) {
   constexpr int64_t kChunk = kLoadingBytes / 2 / sizeof(float);
   std::vector<float> values(kChunk);
   std::vector<float> stored(kChunk);  // room for any dtype
   for (const int unit : placement_.units()) {
-    const Shard& shard = units_[unit];
-    write_weights(unit, [&](const Piece& whole, const Tensor& rounded) {
+    const Tensor& shard = units_[unit][kind];
+    const auto fill = [&](const Piece& whole, const Tensor& rounded) {
       for (int64_t done = 0; done < whole.size; done += kChunk) {
         const Piece piece = whole.part(done, std::min(kChunk, whole.size - done));
-        const Tensor master = piece.of(shard.master);
         parallel_for(piece.size, 4096, [&](int64_t first, int64_t last) {
           piece.window.for_each_run(first, last, [&](int64_t offset, int64_t logical_index, int64_t count) {
             source.read(*piece.parameter, logical_index, std::span(values).subspan(offset, count));
           });
-          if (master.dtype == DType::kF32) return;
-          convert_on_host(host_tensor(stored.data(), master.dtype, piece.size, 1).row(first), master.dtype,
+          if (shard.dtype == DType::kF32) return;
+          convert_on_host(host_tensor(stored.data(), shard.dtype, piece.size, 1).row(first), shard.dtype,
                           &values[first], DType::kF32, last - first);
         });
-        home_.upload(master, master.dtype == DType::kF32 ? values.data() : stored.data());
+        home_.upload(piece.of(shard), shard.dtype == DType::kF32 ? values.data() : stored.data());
       }
-      if (rounded) home_.run(op::Copy{rounded, whole.of(shard.master)});
-    });
+      if (rounded) home_.run(op::Copy{rounded, whole.of(shard)});
+    };
+    if (kind == Kept::kWeights) {
+      write_weights(unit, fill);
+    } else if (shard) {
+      for (const Piece& piece : placement_.pieces(unit)) fill(piece, {});
+    }
   }
+}
+
+std::vector<KeptPiece> TrainingState::pieces_to_save() const {
+  const MeshPoint& here = placement_.mesh().here();
+  std::vector<KeptPiece> kept;
+  for (const Kept kind : {Kept::kWeights, Kept::kMean, Kept::kVariance}) {
+    for (const int unit : placement_.units()) {
+      const Tensor& shard = units_[unit][kind];
+      if (!shard || placement_.stage_of(unit) != here.stage) continue;
+      for (const Piece& piece : placement_.pieces(unit)) {
+        const Piece own = owned_part(piece);
+        if (own.size > 0) kept.push_back({kind, own, own.of(shard)});
+      }
+    }
+  }
+  return kept;
+}
+
+Piece TrainingState::owned_part(const Piece& piece) const {
+  const MeshPoint& here = placement_.mesh().here();
+  if (piece.parameter->split == Split::kWhole && here.tensor != 0) return piece.part(0, 0);
+  const auto [first, last] = share_of(piece.size, 1024, here.replica, placement_.mesh().shape().replicas);
+  return piece.part(first, last - first);
 }
 
 double TrainingState::finish_gradients() {
@@ -85,10 +112,8 @@ double TrainingState::finish_gradients() {
   for (const int unit : placement_.units()) {
     if (placement_.stage_of(unit) != here.stage) continue;
     for (const Piece& piece : placement_.pieces(unit)) {
-      if (piece.parameter->split == Split::kWhole && here.tensor != 0) continue;
-      // Replicas hold the same values, so each takes a part.
-      const auto [first, last] = share_of(piece.size, 1024, here.replica, placement_.mesh().shape().replicas);
-      home_.run(op::SumSquares{squares_, piece.part(first, last - first).of(gradient(unit))});
+      const Piece own = owned_part(piece);
+      if (own.size > 0) home_.run(op::SumSquares{squares_, own.of(gradient(unit))});
     }
   }
   double squares = 0;

@@ -11,6 +11,15 @@
 
 namespace trireme {
 
+// What outlives an update, per parameter.
+enum class Kept { kWeights, kMean, kVariance };
+
+struct KeptPiece {
+  Kept kind;
+  Piece piece;
+  Tensor values;
+};
+
 // All that a rank keeps per parameter: weights, and when training also gradients, master weights and moments.
 // It is the Weights of every layout.
 class TrainingState final : public Weights {
@@ -19,7 +28,12 @@ class TrainingState final : public Weights {
 
   // Reads this rank's shard and no more, through host buffers of kLoadingBytes.
   static constexpr int64_t kLoadingBytes = int64_t{2} << 20;
-  void load(const WeightSource& source);
+  void load(Kept kind, const WeightSource& source);
+  // This rank's part of what a checkpoint holds. Over all ranks, each logical element that trains comes once per kind.
+  // The moments are undefined until the first step.
+  std::vector<KeptPiece> pieces_to_save() const;
+  // Where those pieces are.
+  Device& home() const { return home_; }
 
   void prefetch(int unit) override { weights_.prefetch(unit); }
   Tensor acquire(int unit) override { return weights_.acquire(unit); }
@@ -44,10 +58,17 @@ class TrainingState final : public Weights {
     Tensor master;  // the weight store's own shard, if that is alike
     Tensor mean;
     Tensor variance;
+
+    const Tensor& operator[](Kept kind) const {
+      return kind == Kept::kWeights ? master : (kind == Kept::kMean ? mean : variance);
+    }
   };
 
   template <class Body>
   void write_weights(int unit, const Body& body);
+
+  // Of the ranks of a stage that hold the same piece, each answers for a part, which may be empty.
+  Piece owned_part(const Piece& piece) const;
 
   Device& device_;
   Device& home_;

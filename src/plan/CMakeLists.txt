@@ -1,3 +1,1 @@
-trireme_layer(plan
-  SOURCES advice.cpp cluster.cpp footprint.cpp rehearsal.cpp resolve.cpp search.cpp workload.cpp
-  USES base device comm data job step)
+trireme_layer(plan USES base device comm data job step)

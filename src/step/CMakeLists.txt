@@ -1,1 +1,1 @@
-trireme_layer(step SOURCES decoder.cpp passes.cpp sampler.cpp step.cpp USES base device comm data model optim parallel)
+trireme_layer(step USES base device comm data model optim parallel)

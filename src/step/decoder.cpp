@@ -35,7 +35,7 @@ Decoder::Decoder(Architecture architecture, DType dtype, int64_t positions, Aren
 }
 
 void Decoder::load(const WeightSource& source) {
-  state_.load(source);
+  state_.load(Kept::kWeights, source);
   stage_.prepare();
 }
 

@@ -15,8 +15,15 @@ Step::Step(StepSettings settings, const RankMemory& memory, Collectives& world)
       totals_(memory.device.take(Use::kWorkspace, DType::kF64, 1, sizeof(Totals) / sizeof(double))) {}
 
 void Step::load(const WeightSource& source) {
-  state_.load(source);
+  state_.load(Kept::kWeights, source);
   passes_.prepare();
+  steps_taken_ = 0;
+}
+
+void Step::load_optimizer(const WeightSource& mean, const WeightSource& variance, int64_t steps_taken) {
+  state_.load(Kept::kMean, mean);
+  state_.load(Kept::kVariance, variance);
+  steps_taken_ = steps_taken;
 }
 
 UpdateResult Step::update(std::span<const Sample> batch, int64_t number, double learning_rate) {

@@ -36,7 +36,11 @@ class Step {
  public:
   Step(StepSettings settings, const RankMemory& memory, Collectives& world);
 
+  // Neither communicates. After `load` alone, the optimizer starts afresh.
   void load(const WeightSource& source);
+  void load_optimizer(const WeightSource& mean, const WeightSource& variance, int64_t steps_taken);
+  // Updates that were applied, not skipped.
+  int64_t steps_taken() const { return steps_taken_; }
 
   // Every rank is given the whole batch. `number` counts updates from 0.
   UpdateResult update(std::span<const Sample> batch, int64_t number, double learning_rate);

@@ -48,6 +48,9 @@ struct TensorSpec {
   int64_t bytes() const;
 };
 
+// Everything before the first tensor's bytes.
+std::string safetensors_header(const std::vector<TensorSpec>& tensors);
+
 // Streams tensors into a file, so that none has to be whole in memory. `path` changes only when `finish` succeeds.
 class SafetensorsWriter {
  public:

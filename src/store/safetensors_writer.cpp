@@ -24,8 +24,9 @@ std::string_view stored_name_of(DType dtype) {
   return {};
 }
 
-// Everything before the first tensor's bytes.
-std::string encode_header(const std::vector<TensorSpec>& tensors) {
+}  // namespace
+
+std::string safetensors_header(const std::vector<TensorSpec>& tensors) {
   std::string json = R"({"__metadata__":{"format":"pt"})";
   std::set<std::string_view> names = {"__metadata__"};
   int64_t offset = 0;
@@ -42,8 +43,6 @@ std::string encode_header(const std::vector<TensorSpec>& tensors) {
   return std::string(reinterpret_cast<const char*>(&length), sizeof length) + json;
 }
 
-}  // namespace
-
 int64_t TensorSpec::bytes() const {
   int64_t total = size_of(dtype);
   for (const int64_t extent : shape) total *= extent;
@@ -53,7 +52,7 @@ int64_t TensorSpec::bytes() const {
 // Writing a draft also protects the Hub cache: `path` may be a link to a blob, which writing in place would ruin.
 SafetensorsWriter::SafetensorsWriter(fs::path path, const std::vector<TensorSpec>& tensors)
     : path_(std::move(path)),
-      unwritten_header_(encode_header(tensors)),
+      unwritten_header_(safetensors_header(tensors)),
       draft_(path_.string() + ".draft", File::Mode::kReplace) {
   for (const TensorSpec& tensor : tensors) bytes_left_ += tensor.bytes();
 }

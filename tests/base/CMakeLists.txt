@@ -1,1 +1,1 @@
-trireme_test(base SOURCES files_test.cpp machine_test.cpp numbers_test.cpp wording_test.cpp)
+trireme_test(base)

@@ -1,1 +1,1 @@
-trireme_test(comm SOURCES collectives_test.cpp LIBRARIES test_doubles)
+trireme_test(comm LIBRARIES test_doubles)

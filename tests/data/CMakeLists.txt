@@ -1,1 +1,1 @@
-trireme_test(data SOURCES batches_test.cpp reader_test.cpp LIBRARIES rapidcheck)
+trireme_test(data LIBRARIES rapidcheck)

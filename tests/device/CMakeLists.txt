@@ -2,7 +2,7 @@ add_library(op_table STATIC op_bench.cpp op_table.cpp)
 target_include_directories(op_table PUBLIC ..)
 target_link_libraries(op_table PUBLIC trireme_device)
 
-trireme_test(device SOURCES limits_test.cpp ops_test.cpp LIBRARIES op_table PkgConfig::highway)
+trireme_test(device LIBRARIES op_table PkgConfig::highway EXCEPT "^op_")
 
 # oneDNN reads its limit once per process, so the path of machines without bf16 units is a run of its own.
 add_test(NAME Ops.WithOneDnnHeldToAvx2 COMMAND device_test --gtest_filter=*CpuMatchesReference*)

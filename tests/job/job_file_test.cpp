@@ -20,7 +20,10 @@ class JobFile : public ::testing::Test {
 };
 
 TEST_F(JobFile, TheDocumentedDefaultsAreTheRealOnes) {
-  const std::string page = read_file(JOB_FILE_PAGE);
+  std::string page;
+  for (const char* name : {"job-file.md", "models.md", "data.md", "optimizers.md", "checkpoints.md"}) {
+    if (fs::exists(fs::path(DOCS_FOLDER) / name)) page += read_file(fs::path(DOCS_FOLDER) / name);
+  }
   for (const Setting& setting : settings_of(Job())) {
     const bool required = setting.key == "model.source" || setting.key == "data.train" || setting.key == "output";
     EXPECT_TRUE(

@@ -1,1 +1,1 @@
-trireme_test(model SOURCES model_files_test.cpp)
+trireme_test(model)

@@ -1,1 +1,1 @@
-trireme_test(optim SOURCES optim_test.cpp)
+trireme_test(optim)

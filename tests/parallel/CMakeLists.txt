@@ -1,1 +1,1 @@
-trireme_test(parallel SOURCES layout_test.cpp pipeline_schedule_test.cpp)
+trireme_test(parallel)

@@ -1,1 +1,1 @@
-trireme_test(step SOURCES layouts_test.cpp oracle_test.cpp rig.cpp update_test.cpp LIBRARIES test_doubles trireme_plan)
+trireme_test(step LIBRARIES test_doubles trireme_plan)

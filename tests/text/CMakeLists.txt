@@ -1,1 +1,1 @@
-trireme_test(text SOURCES golden_test.cpp loading_test.cpp property_test.cpp LIBRARIES rapidcheck)
+trireme_test(text LIBRARIES rapidcheck)

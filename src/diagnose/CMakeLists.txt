@@ -1,0 +1,1 @@
+add_library(trireme_diagnose INTERFACE)

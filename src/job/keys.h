@@ -1,0 +1,44 @@
+#pragma once
+
+// For the files that define the keys of each section.
+
+#include <fmt/format.h>
+
+#include <vector>
+
+#include "job/codecs.h"
+#include "job/schema.h"
+
+namespace trireme {
+
+// `field` gives the key's place in a Job, const or not.
+template <class T, class Field>
+Key key(std::string key_name, Field field, codec::Codec<T> type) {
+  return {std::move(key_name),
+          [=](Job& job, const Value& value) {
+            std::optional<T> read = type.read(value);
+            if (!read) value.refuse(type.expected);
+            field(job) = std::move(*read);
+          },
+          [=](const Job& job) { return type.write(field(job)); }};
+}
+
+// A key whose feature has not landed. Only null, which asks for nothing, is accepted.
+inline Key not_yet(std::string key_name, const std::string& feature) {
+  return {std::move(key_name), [=](Job& /*job*/, const Value& value) {
+            if (value.shape == Value::Shape::kNull) return;
+            value.refuse(fmt::format("{} asks for {}, which is not supported yet", value.shown(), feature),
+                         "remove the key");
+          }};
+}
+
+#define FIELD(member) \
+  [](auto& job) -> auto& { return job.member; }
+
+inline constexpr int64_t kMostTokens = 1 << 24;
+
+std::vector<Key> model_keys();
+std::vector<Key> data_keys();
+std::vector<Key> optimizer_keys();
+
+}  // namespace trireme
