@@ -15,7 +15,11 @@ CLI::App& add_command(CLI::App& app, Arguments& arguments, Command command, cons
   CLI::App& sub = *app.add_subcommand(name, summary);
   sub.callback([&arguments, command] { arguments.command = command; });
   sub.add_flag("--json", arguments.json, "Print the result as JSON on stdout");
-  if (command == Command::kGenerate) return sub;
+  return sub;
+}
+
+CLI::App& add_job_command(CLI::App& app, Arguments& arguments, Command command, const char* name, const char* summary) {
+  CLI::App& sub = add_command(app, arguments, command, name, summary);
   sub.add_option("job", arguments.job, "The job file, in YAML or JSON")->required();
   sub.add_option("overrides", arguments.overrides, "Changes to the job, as key=value");
   return sub;
@@ -25,12 +29,15 @@ void add_ranks(CLI::App& sub, Arguments& arguments, const char* summary) {
   sub.add_option("--ranks", arguments.ranks, summary)->check(CLI::Range(1, kMostRanks).description(""));
 }
 
-void add_commands(CLI::App& app, Arguments& a) {
-  CLI::App& train = add_command(app, a, Command::kTrain, "train", "Train a model");
+void add_job_commands(CLI::App& app, Arguments& a) {
+  CLI::App& train = add_job_command(app, a, Command::kTrain, "train", "Train a model, or resume its training");
   add_ranks(train, a, "Start this many ranks on this host; under mpirun or srun, leave it out");
-  train.add_flag("--overwrite", a.overwrite, "Replace an earlier run's results in the output folder");
+  train.add_flag("--overwrite", a.overwrite, "Start afresh, and remove the earlier run's results and checkpoints");
+  train.add_option("--restarts", a.restarts, "Resume up to this many times after a fault that may pass")
+      ->check(CLI::Range(0, 1 << 20).description(""));
 
-  CLI::App& plan = add_command(app, a, Command::kPlan, "plan", "Show a job's memory and traffic, and whether it fits");
+  CLI::App& plan =
+      add_job_command(app, a, Command::kPlan, "plan", "Show a job's memory and traffic, and whether it fits");
   add_ranks(plan, a, "The cluster's ranks (default: tensor x pipeline)");
   plan.add_option("--ranks-per-node", a.plan.ranks_per_node, "Default: 8 GPUs, or all CPU ranks on one host")
       ->check(CLI::Range(1, kMostRanks).description(""));
@@ -40,12 +47,26 @@ void add_commands(CLI::App& app, Arguments& a) {
                   "Per node, as 1TiB (default: this machine's for CPUs, else 1TiB)");
   plan.add_flag("--search", a.plan.search, "Rank the layouts that fit the cluster");
 
-  CLI::App& eval = add_command(app, a, Command::kEval, "eval", "Measure loss, perplexity and accuracy on data.eval");
+  CLI::App& eval =
+      add_job_command(app, a, Command::kEval, "eval", "Measure loss, perplexity and accuracy on data.eval");
   add_ranks(eval, a, "Start this many ranks on this host");
 
+  CLI::App& data = add_job_command(app, a, Command::kData, "data", "Show samples as the model sees them");
+  data.add_option("--limit", a.data.limit, "Samples to show (default: 3, or all with --json)")
+      ->check(CLI::Range(1, 1 << 30).description(""));
+  data.add_flag("--eval", a.data.eval, "Show data.eval in place of data.train");
+
+  add_job_command(app, a, Command::kPrepare, "prepare", "Download and tokenise ahead, for hosts with no network");
+}
+
+void add_other_commands(CLI::App& app, Arguments& a) {
   CLI::App& generate = add_command(app, a, Command::kGenerate, "generate", "Sample text from a model");
   generate.add_option("model", a.generate.model, "A folder or a Hub name")->required();
-  generate.add_option("--prompt", a.generate.prompt, "The text to continue")->required();
+  generate.add_option("--prompt", a.generate.prompt, "The text to continue, or the user's message");
+  generate.add_flag("--chat", a.generate.chat, "Talk with the model, a line of stdin per turn");
+  generate.add_flag("--raw", a.generate.raw, "Continue the prompt as it is, without the chat template");
+  generate.add_option("--system", a.generate.system, "The system message");
+  generate.add_option("--chat-template", a.generate.chat_template, "A Jinja file (default: the model's own)");
   generate.add_option("--max-tokens", a.generate.max_tokens, "Stop after this many, if no EOS comes")
       ->capture_default_str()
       ->check(CLI::Range(1, 1 << 24).description(""));
@@ -58,10 +79,20 @@ void add_commands(CLI::App& app, Arguments& a) {
   generate.add_option("--precision", a.generate.precision, "auto, bf16 or fp32");
   generate.add_option("--tokenizer", a.generate.tokenizer, "A folder or a Hub name (default: the model's own)");
 
-  CLI::App& data = add_command(app, a, Command::kData, "data", "Show samples as the model sees them");
-  data.add_option("--limit", a.data.limit, "Samples to show (default: 3, or all with --json)")
-      ->check(CLI::Range(1, 1 << 30).description(""));
-  data.add_flag("--eval", a.data.eval, "Show data.eval in place of data.train");
+  CLI::App& exporting = add_command(app, a, Command::kExport, "export", "Write a Hugging Face model from a checkpoint");
+  exporting.add_option("checkpoint", a.exporting.checkpoint, "A checkpoint, or a folder of them, or a run's folder")
+      ->required();
+  exporting.add_option("folder", a.exporting.folder, "Where the model goes")->required();
+  exporting.add_option("--dtype", a.exporting.dtype, "bf16, fp16 or fp32 (default: the job's export.dtype)");
+  exporting.add_flag("--overwrite", a.overwrite, "Replace a model that is already there");
+
+  CLI::App& explain = add_command(app, a, Command::kExplain, "explain", "Name the first cause of a failed run");
+  explain.add_option("paths", a.explain.paths, "A run's folder, or any trainer's logs; - for stdin")->required();
+
+  CLI::App& doctor =
+      add_command(app, a, Command::kDoctor, "doctor", "Check this machine, or every rank under a launcher");
+  doctor.add_option("folder", a.doctor.folder, "Check this folder's disk (default: the current one)");
+  add_ranks(doctor, a, "Start this many ranks on this host");
 }
 
 void check_sampling(const SamplingSettings& sampling) {
@@ -83,7 +114,8 @@ Arguments parse_arguments(int count, const char* const* words) {
   app.set_version_flag("--version", std::string("trireme ") + version());
   app.add_flag("--json", arguments.json)->group("");
   app.require_subcommand(1);
-  add_commands(app, arguments);
+  add_job_commands(app, arguments);
+  add_other_commands(app, arguments);
   try {
     app.parse(count, words);
   } catch (const CLI::Success& help_or_version) {
@@ -94,7 +126,7 @@ Arguments parse_arguments(int count, const char* const* words) {
       throw InputError("", error.what(), "see `trireme " + app.get_subcommands().front()->get_name() + " --help`");
     }
     throw InputError("", count > 1 ? "'" + shorten(words[1]) + "' is not a command" : "no command was given",
-                     "use train, plan, eval, generate or data; see `trireme --help`");
+                     "use train, plan, prepare, eval, data, generate, export, explain or doctor; see `trireme --help`");
   }
   check_sampling(arguments.generate.sampling);
   return arguments;

@@ -8,7 +8,7 @@
 
 namespace trireme {
 
-enum class Command { kNone, kTrain, kPlan, kEval, kGenerate, kData };
+enum class Command { kNone, kTrain, kPlan, kEval, kGenerate, kData, kPrepare, kExport, kExplain, kDoctor };
 
 // The command line. Numbers that were not given are 0, and texts empty.
 struct Arguments {
@@ -20,6 +20,7 @@ struct Arguments {
   std::vector<std::string> overrides;
   int ranks = 0;
   bool overwrite = false;
+  int restarts = 0;
 
   struct {
     int ranks_per_node = 0;
@@ -41,7 +42,25 @@ struct Arguments {
     std::string precision;
     int64_t max_tokens = 128;
     SamplingSettings sampling;
+    bool chat = false;
+    bool raw = false;
+    std::string system;
+    std::string chat_template;
   } generate;
+
+  struct {
+    std::string checkpoint;
+    std::string folder;
+    std::string dtype;
+  } exporting;
+
+  struct {
+    std::vector<std::string> paths;
+  } explain;
+
+  struct {
+    std::string folder;
+  } doctor;
 };
 
 // A wrong command line is an InputError.

@@ -33,6 +33,16 @@ fs::path resolved(const Value& value, const std::string& text) {
   return error ? path : (parent / path.filename()).lexically_normal();
 }
 
+// Refuses a URL of any other kind.
+bool is_url(const Value& value, const std::string& text, const std::vector<std::string>& schemes) {
+  const size_t end = text.find("://");
+  if (end == std::string::npos || text.find('/') < end) return false;
+  if (std::ranges::count(schemes, text.substr(0, end + 3)) > 0) return true;
+  value.refuse(
+      fmt::format("'{}' is a kind of URL that this key does not take", shorten(text)),
+      schemes.empty() ? "give a local path" : "give a local path, or a URL that starts with " + list_of(schemes, "or"));
+}
+
 }  // namespace
 
 Codec<bool> boolean() {
@@ -90,7 +100,8 @@ Codec<std::string> name() {
 Codec<fs::path> path() {
   return {"a path",
           [](const Value& value) {
-            return is_text(value.text) ? std::optional(resolved(value, value.text)) : std::nullopt;
+            const bool local = is_text(value.text) && !is_url(value, value.text, {});
+            return local ? std::optional(resolved(value, value.text)) : std::nullopt;
           },
           [](const fs::path& held) { return json_string(held.string()); }};
 }
@@ -101,12 +112,8 @@ Codec<std::vector<fs::path>> paths() {
           [](const Value& value) -> std::optional<Paths> {
             Paths read;
             for (const std::string& text : value.shape == Value::Shape::kList ? value.items : std::vector{value.text}) {
-              if (text.find("://") != std::string::npos) {
-                value.refuse(fmt::format("'{}' is remote, which is not supported yet", shorten(text)),
-                             "download it first");
-              }
               if (!is_text(text)) return std::nullopt;
-              read.push_back(resolved(value, text));
+              read.push_back(is_url(value, text, {"s3://", "hf://"}) ? fs::path(text) : resolved(value, text));
             }
             return read.empty() ? std::nullopt : std::optional(read);
           },
@@ -121,6 +128,7 @@ Codec<std::string> folder_or_hub_name() {
   return {"a folder, or a Hub name such as HuggingFaceTB/SmolLM2-135M",
           [](const Value& value) -> std::optional<std::string> {
             if (!is_text(value.text)) return std::nullopt;
+            if (is_url(value, value.text, {"s3://"})) return value.text;
             const fs::path folder = resolved(value, value.text);
             std::error_code ignored;
             if (fs::exists(folder, ignored) || !looks_like_hub_name(value.text)) return folder.string();
@@ -130,6 +138,15 @@ Codec<std::string> folder_or_hub_name() {
                   "paths in a job file are relative to that file; write it so, or give it on the command line");
             }
             return value.text;
+          },
+          json_string};
+}
+
+Codec<std::string> folder_or_s3() {
+  return {"a folder, or s3://bucket/prefix",
+          [](const Value& value) -> std::optional<std::string> {
+            if (!is_text(value.text)) return std::nullopt;
+            return is_url(value, value.text, {"s3://"}) ? value.text : resolved(value, value.text).string();
           },
           json_string};
 }

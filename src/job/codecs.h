@@ -71,8 +71,9 @@ Codec<double> number(double least, double most);
 Codec<std::pair<double, double>> betas();
 Codec<std::string> name();
 Codec<fs::path> path();
-Codec<std::vector<fs::path>> paths();
+Codec<std::vector<fs::path>> paths();  // s3:// and hf:// URLs stay as they are
 Codec<std::string> folder_or_hub_name();
+Codec<std::string> folder_or_s3();
 Codec<BatchSize> batch_size();
 Codec<Duration> duration(std::vector<Duration::Unit> units, bool may_be_zero);
 

@@ -37,6 +37,8 @@ struct Job {
     Auto<bool> deterministic;
     int64_t seed = 17;
     Auto<DeviceKind> device;
+    Auto<double> stall_timeout;  // seconds
+    std::string from;            // a checkpoint, or empty
   } train;
 
   OptimizerSection optimizer;
@@ -60,6 +62,14 @@ struct Job {
     Duration every{1, Duration::Unit::kEpochs};
     bool first = false;
   } eval;
+
+  struct {
+    Duration every{30, Duration::Unit::kMinutes};  // of 0 for no checkpoints at all
+    int64_t keep = 2;                              // 0 for all
+    bool keep_best = false;
+    Auto<bool> background;
+    std::string folder;  // empty for OUTPUT/checkpoints
+  } checkpoint;
 
   Auto<DType> export_dtype;
   fs::path output;

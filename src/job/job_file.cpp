@@ -16,6 +16,10 @@ namespace trireme {
 namespace {
 
 constexpr int64_t kLargestJobFile = 1 << 20;
+// Aliases can make a small file stand for a huge one, so what is read out of it has limits too.
+constexpr int64_t kMostExpandedBytes = 16 << 20;
+constexpr int64_t kBytesPerValue = 64;
+constexpr int kDeepestValue = 8;
 
 std::string_view last_part(std::string_view key) { return key.substr(key.rfind('.') + 1); }
 
@@ -50,24 +54,25 @@ class JobReader {
   JobReader(Job& job, std::string file, fs::path folder)
       : job_(job), file_(std::move(file)), folder_(std::move(folder)) {}
 
-  // Only known sections are entered, so neither aliases nor nesting can make this slow.
+  // Only known sections are entered, so the recursion is shallow.
   void read(const std::string& name, const YAML::Node& node, int line) {  // NOLINT(misc-no-recursion)
-    const std::string origin = file_.empty() ? "command line" : fmt::format("{}:{}", file_, line + 1);
-    if (const Key* key = find_key(name.starts_with("model.lora.") ? "model.lora" : name)) {
+    const std::string origin = origin_at(line);
+    if (const Key* key = find_key(name)) {
       if (!seen_.insert(name).second) throw InputError(origin, name + " is given twice", "keep one of them");
-      key->read(job_, value_of(node, origin + ": " + name));
+      key->read(job_, value_of(node, name, line));
       job_.origins[name] = origin;
       return;
     }
     const std::vector<std::string> inner = keys_under(name);
     if (inner.empty()) {
+      if (set_entry(name, node, line)) return;
       throw InputError(origin, fmt::format("unknown key '{}'", shorten(name)),
                        fmt::format("did you mean {}? docs/job-file.md lists the keys", nearest_key(name)));
     }
     if (name == "data.columns") job_.data.columns = {};  // they make sense only together
     if (node.IsNull()) return;
     if (!node.IsMap()) {
-      value_of(node, name.empty() ? origin : origin + ": " + name).refuse("keys with values, such as " + inner.front());
+      value_of(node, name, line).refuse("keys with values, such as " + inner.front());
     }
     if (!seen_.insert(name).second) throw InputError(origin, name + " is given twice", "join the two sections");
     for (const auto& entry : node) {
@@ -77,17 +82,53 @@ class JobReader {
   }
 
  private:
-  Value value_of(const YAML::Node& node, std::string place) const {
-    Value value{.place = std::move(place), .folder = folder_};
+  std::string origin_at(int line) const {
+    return file_.empty() ? "command line" : fmt::format("{}:{}", file_, line + 1);
+  }
+
+  // `model.lora.rank=8` changes one entry of a key that takes a map.
+  bool set_entry(const std::string& name, const YAML::Node& node, int line) {
+    const Key* key = name.find('.') == std::string::npos ? nullptr : find_key(name.substr(0, name.rfind('.')));
+    if (key == nullptr) return false;
+    YAML::Node map = YAML::Load(key->write ? key->write(job_) : "null");
+    if (!map.IsMap() && !map.IsNull()) return false;
+    map[std::string(last_part(name))] = node;
+    key->read(job_, value_of(map, key->name, line));
+    job_.origins[key->name] = origin_at(line);
+    return true;
+  }
+
+  // NOLINTNEXTLINE(misc-no-recursion)
+  Value value_of(const YAML::Node& node, const std::string& name, int line, int depth = 0) {
+    using enum Value::Shape;
+    Value value{.place = name.empty() ? origin_at(line) : origin_at(line) + ": " + name, .folder = folder_};
+    expanded_bytes_ += kBytesPerValue + (node.IsScalar() ? std::ssize(node.Scalar()) : 0);
+    if (depth > kDeepestValue || expanded_bytes_ > kMostExpandedBytes) {
+      value.refuse(fmt::format("with its aliases written out, the job is over {} or {} levels deep",
+                               format_bytes(kMostExpandedBytes), kDeepestValue),
+                   "use fewer aliases, and name many files with a folder or a glob");
+    }
     if (node.IsScalar()) {
-      value.shape = Value::Shape::kScalar;
+      value.shape = kScalar;
       value.text = node.Scalar();
-    } else if (node.IsSequence() &&
-               std::all_of(node.begin(), node.end(), [](const YAML::Node& item) { return item.IsScalar(); })) {
-      value.shape = Value::Shape::kList;
-      for (const YAML::Node& item : node) value.items.push_back(item.Scalar());
-    } else if (!node.IsNull()) {
-      value.shape = Value::Shape::kOther;
+    } else if (node.IsSequence()) {
+      for (const YAML::Node& item : node)
+        value.children.push_back(value_of(item, name, std::max(line, item.Mark().line), depth + 1));
+      const bool flat = std::ranges::all_of(value.children, [](const Value& item) { return item.shape == kScalar; });
+      value.shape = flat ? kList : kNestedList;
+      for (size_t i = 0; flat && i < value.children.size(); ++i) value.items.push_back(value.children[i].text);
+    } else if (node.IsMap()) {
+      value.shape = kMap;
+      std::set<std::string> names;
+      for (const auto& entry : node) {
+        const std::string part = entry.first.IsScalar() ? entry.first.Scalar() : "?";
+        expanded_bytes_ += std::ssize(part);
+        Value child =
+            value_of(entry.second, name + "." + shorten(part), std::max(line, entry.first.Mark().line), depth + 1);
+        if (!names.insert(part).second) child.refuse("it is given twice", "keep one of them");
+        child.name = part;
+        value.children.push_back(std::move(child));
+      }
     }
     return value;
   }
@@ -96,6 +137,7 @@ class JobReader {
   std::string file_;
   fs::path folder_;
   std::set<std::string> seen_;
+  int64_t expanded_bytes_ = 0;
 };
 
 // JSON writes a character beyond U+FFFF as two escapes, which YAML refuses; it has one long escape for that.

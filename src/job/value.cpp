@@ -21,6 +21,20 @@ std::string Value::shown() const {
   }
 }
 
+const Value* Value::find(std::string_view entry) const {
+  const auto found = std::ranges::find(children, entry, &Value::name);
+  return found == children.end() ? nullptr : &*found;
+}
+
+void Value::allow_only(const std::vector<std::string>& known) const {
+  for (const Value& child : children) {
+    if (std::ranges::count(known, child.name) > 0) continue;
+    child.refuse(
+        fmt::format("unknown key '{}'", shorten(child.name)),
+        fmt::format("did you mean {}? the keys here are {}", *nearest_name(child.name, known), list_of(known)));
+  }
+}
+
 void Value::refuse(std::string_view expected) const {
   refuse(fmt::format("{} is not valid here", shown()), fmt::format("give {}", expected));
 }

@@ -11,13 +11,20 @@ namespace trireme {
 
 // What a job file or an override gives for one key.
 struct Value {
-  enum class Shape { kNull, kScalar, kList, kOther };
+  enum class Shape { kNull, kScalar, kList, kNestedList, kMap };
 
   Shape shape = Shape::kNull;
   std::string text;
   std::vector<std::string> items;  // of a list of scalars
+  std::vector<Value> children;     // of any list, or of a map in its order
+  std::string name;                // within a map
   std::string place;               // "job.yaml:12: train.batch"
   fs::path folder;                 // that its paths are relative to
+
+  // A map's entry, if it has one.
+  const Value* find(std::string_view entry) const;
+  // Refuses an entry of a map that is not among `known`, and names the nearest.
+  void allow_only(const std::vector<std::string>& known) const;
 
   // Throws an InputError that says that the value is not `expected`.
   [[noreturn]] void refuse(std::string_view expected) const;

@@ -118,14 +118,6 @@ TEST_F(JobFile, BrokenFilesAreRefused) {
       refuses([&] { require_keys(read("data: {eval: null}"), {"data.eval"}); }, {"job.yaml", "data.eval is not set"}));
 }
 
-TEST_F(JobFile, KeysWhoseFeatureHasNotLandedAreRefused) {
-  EXPECT_NO_THROW(read("model: {lora: null}"));
-  EXPECT_TRUE(refused("model: {lora: {rank: 8}}", {"model.lora", "not supported yet"}));
-  EXPECT_TRUE(refused("", {"model.lora.rank", "not supported yet"}, {"model.lora.rank=8"}));
-  EXPECT_TRUE(refused("checkpoint: {every: 30min}", {"checkpoint.every", "not supported yet"}));
-  EXPECT_TRUE(refused("train: {stall_timeout: 60}", {"train.stall_timeout", "not supported yet"}));
-}
-
 TEST(Duration, IsWorkedOutInUpdates) {
   SampleSet samples;
   const std::vector<int32_t> ids(5);
