@@ -77,11 +77,11 @@ void TokenMatcher::split(std::string_view text, std::vector<Piece>& pieces) cons
   pieces.push_back({text.substr(done), std::nullopt});
 }
 
-AddedTokens::AddedTokens(const Json& list, const Vocabulary& vocabulary, const Normalizer& normalizer) {
-  if (!list) return;
+AddedTokens::AddedTokens(const Json& list, std::span<const std::string> further, const Vocabulary& vocabulary,
+                         const Normalizer& normalizer) {
   Normalizer::Workspace workspace;
   int32_t next_id = vocabulary.count();
-  for (const Json& entry : list.items()) {
+  for (const Json& entry : list ? list.items() : std::vector<Json>()) {
     const std::string content = entry["content"].string();
     if (content.empty()) continue;
     const int32_t id = find(content).value_or(vocabulary.find(content).value_or(next_id));
@@ -97,6 +97,15 @@ AddedTokens::AddedTokens(const Json& list, const Vocabulary& vocabulary, const N
     texts_[id] = normalized ? normalizer.normalize(content, workspace) : content;
     (normalized ? in_normalized_text_ : in_raw_text_)
         .add(texts_[id], {id, entry["single_word"].boolean(), entry["lstrip"].boolean(), entry["rstrip"].boolean()});
+  }
+  for (const std::string& content : further) {
+    if (content.empty() || find(content)) continue;
+    const int32_t id = vocabulary.find(content).value_or(next_id);
+    if (id == next_id) ++next_id;
+    size_ = std::max(size_, id + 1);
+    ids_[content] = id;
+    texts_[id] = normalizer.normalize(content, workspace);
+    in_normalized_text_.add(texts_[id], {.id = id});
   }
 }
 

@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <unordered_map>
@@ -56,7 +57,8 @@ class TokenMatcher {
 class AddedTokens {
  public:
   // Ids are given as `tokenizers` gives them: the model's own if it has the token, else the next free one.
-  AddedTokens(const Json& list, const Vocabulary& vocabulary, const Normalizer& normalizer);
+  AddedTokens(const Json& list, std::span<const std::string> further, const Vocabulary& vocabulary,
+              const Normalizer& normalizer);
 
   const TokenMatcher& in_raw_text() const { return in_raw_text_; }
   const TokenMatcher& in_normalized_text() const { return in_normalized_text_; }

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <set>
+
 #include "base/log.h"
 #include "text/tokenizer_file.h"
 
@@ -26,12 +28,11 @@ void read_template(const Json& processor, int32_t size, SpecialTokens& tokens) {
   }
 }
 
-Json read_if_present(const fs::path& path) {
-  std::error_code ignored;
-  const std::string remedy(kBrokenTokenizerRemedy);
-  // A link that leads nowhere is a broken download, not an absent file.
-  return fs::exists(fs::symlink_status(path, ignored)) ? Json::read(path, remedy)
-                                                       : Json::parse("{}", path.string(), remedy);
+Json read_if_present(const TokenizerSource& source, std::string_view name) {
+  const std::string* contents = source.find(name);
+  const std::string place = source.place_of(name);
+  return Json::parse(contents != nullptr ? without_byte_order_mark(*contents, place) : "{}", place,
+                     std::string(kBrokenTokenizerRemedy));
 }
 
 std::optional<int32_t> named_token(const Json& entry, const SpecialTokens::Lookup& id_of) {
@@ -53,26 +54,37 @@ void warn_if_ignored(const Json& flag, bool is_added) {
 
 }  // namespace
 
-SpecialTokens SpecialTokens::read(const Json& post_processor, const fs::path& folder, const Lookup& id_of,
+SpecialTokens SpecialTokens::read(const Json& settings, const TokenizerSource& source, const Lookup& id_of,
                                   int32_t size) {
   SpecialTokens tokens;
-  for (const Json& step : steps_of(post_processor, "processors")) {
+  for (const Json& step : steps_of(settings["post_processor"], "processors")) {
     const std::string type = supported_name(step["type"], "post-processor", {"ByteLevel", "TemplateProcessing"});
     if (type == "ByteLevel") continue;  // here it changes offsets only
     if (!tokens.prefix.empty() || !tokens.suffix.empty()) refuse_setting(step, "a second template is not supported");
     read_template(step, size, tokens);
   }
 
-  const Json config = read_if_present(folder / "tokenizer_config.json");
-  const Json map = read_if_present(folder / "special_tokens_map.json");
+  const Json config = read_if_present(source, "tokenizer_config.json");
+  const Json map = read_if_present(source, "special_tokens_map.json");
   // A config with `added_tokens_decoder` is of the newer kind, which took over the map's job.
   const Json& preferred = config["added_tokens_decoder"] ? config : map;
   const Json& other = config["added_tokens_decoder"] ? map : config;
-  const auto named = [&](std::string_view key) {
-    return named_token(preferred[key] ? preferred[key] : other[key], id_of);
-  };
-  tokens.bos = named("bos_token");
-  tokens.eos = named("eos_token");
+  for (const std::string role :
+       {"bos_token", "eos_token", "unk_token", "sep_token", "pad_token", "cls_token", "mask_token"}) {
+    const Json entry = preferred[role] ? preferred[role] : other[role];
+    if (const std::optional<int32_t> id = named_token(entry, id_of)) {
+      tokens.named.push_back({role, (entry.is_object() ? entry["content"] : entry).string(), *id});
+    }
+  }
+
+  std::set<int32_t> ids(tokens.prefix.begin(), tokens.prefix.end());
+  ids.insert(tokens.suffix.begin(), tokens.suffix.end());
+  for (const NamedToken& token : tokens.named) ids.insert(token.id);
+  for (const Json& token : settings["added_tokens"] ? settings["added_tokens"].items() : std::vector<Json>()) {
+    const std::optional<int32_t> id = id_of(token["content"].string());
+    if (id && token["special"].boolean_or(false)) ids.insert(*id);
+  }
+  tokens.ids.assign(ids.begin(), ids.end());
 
   warn_if_ignored(config["add_bos_token"], !tokens.prefix.empty());
   warn_if_ignored(config["add_eos_token"], !tokens.suffix.empty());

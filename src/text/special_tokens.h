@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
-#include "base/files.h"
 #include "base/json.h"
+#include "text/tokenizer.h"
 
 namespace trireme {
 
@@ -17,13 +17,13 @@ struct SpecialTokens {
 
   // Follows Transformers 5. The post-processor alone decides the prefix and suffix: `add_bos_token` and
   // `add_eos_token` are ignored, with a warning if they disagree. BOS and EOS are named by the optional
-  // tokenizer_config.json and special_tokens_map.json in `folder`. `size` is the largest id + 1.
-  static SpecialTokens read(const Json& post_processor, const fs::path& folder, const Lookup& id_of, int32_t size);
+  // tokenizer_config.json and special_tokens_map.json. `size` is the largest id + 1.
+  static SpecialTokens read(const Json& settings, const TokenizerSource& source, const Lookup& id_of, int32_t size);
 
   std::vector<int32_t> prefix;
   std::vector<int32_t> suffix;
-  std::optional<int32_t> bos;
-  std::optional<int32_t> eos;
+  std::vector<NamedToken> named;
+  std::vector<int32_t> ids;
 };
 
 }  // namespace trireme

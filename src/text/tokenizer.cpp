@@ -52,22 +52,6 @@ class WorkspacePool {
   std::vector<std::unique_ptr<Workspace>> idle_;
 };
 
-fs::path find_tokenizer_json(const fs::path& folder) {
-  std::error_code ignored;
-  fs::path path = folder / "tokenizer.json";
-  if (fs::exists(path, ignored)) return path;
-  if (!fs::is_directory(folder, ignored)) {
-    throw InputError(folder.string(), "not a folder", "name the folder that holds tokenizer.json");
-  }
-  for (const std::string_view other : {"tokenizer.model", "vocab.json", "vocab.txt"}) {
-    if (!fs::exists(folder / other, ignored)) continue;
-    throw InputError(folder.string(), fmt::format("has {} but no tokenizer.json, the only form that is read", other),
-                     "convert it with Transformers: AutoTokenizer.from_pretrained(folder).save_pretrained(folder)");
-  }
-  throw InputError(folder.string(), "has no tokenizer.json",
-                   "copy the model's tokenizer files there, or set model.tokenizer to a folder that has them");
-}
-
 void require_utf8(std::string_view text) {
   const size_t valid = utf8::valid_length(text);
   if (valid == text.size()) return;
@@ -80,15 +64,15 @@ void require_utf8(std::string_view text) {
 }  // namespace
 
 struct Tokenizer::Parts {
-  Parts(const TokenizerFile& file, const fs::path& folder)
+  Parts(const TokenizerFile& file, const TokenizerSource& source)
       : model(file),
         normalizer(file.settings()["normalizer"]),
         pre_tokenizer(file.settings()["pre_tokenizer"]),
         decoder(file.settings()["decoder"]),
-        added(file.settings()["added_tokens"], model.vocabulary(), normalizer),
+        added(file.settings()["added_tokens"], source.added_tokens, model.vocabulary(), normalizer),
         size(std::max(model.vocabulary().size(), added.size())),
         special(SpecialTokens::read(
-            file.settings()["post_processor"], folder, [this](std::string_view text) { return id_of(text); }, size)) {}
+            file.settings(), source, [this](std::string_view text) { return id_of(text); }, size)) {}
 
   std::optional<int32_t> id_of(std::string_view text) const {
     const std::optional<int32_t> id = added.find(text);
@@ -130,8 +114,13 @@ struct Tokenizer::Parts {
   mutable WorkspacePool workspaces;
 };
 
-Tokenizer Tokenizer::load(const fs::path& folder) {
-  return Tokenizer(std::make_unique<const Parts>(TokenizerFile(find_tokenizer_json(folder)), folder));
+Tokenizer Tokenizer::load(const TokenizerSource& source) {
+  const std::string* contents = source.find("tokenizer.json");
+  if (contents == nullptr) {
+    throw InputError(source.path.string(), "has no tokenizer.json",
+                     "copy the model's tokenizer files there, or set model.tokenizer to a folder that has them");
+  }
+  return Tokenizer(std::make_unique<const Parts>(TokenizerFile(*contents, source.place_of("tokenizer.json")), source));
 }
 
 Tokenizer::Tokenizer(std::unique_ptr<const Parts> parts) : parts_(std::move(parts)) {}
@@ -146,10 +135,30 @@ void Tokenizer::encode(std::string_view text, std::vector<int32_t>& ids) const {
   parts_->workspaces.give_back(std::move(workspace));
 }
 
+void Tokenizer::encode(std::string_view text, std::vector<int32_t>& ids, std::vector<TextSpan>& spans) const {
+  const size_t first = ids.size();
+  encode(text, ids);
+  StreamDecoder stream(*this);
+  size_t at = 0;
+  for (size_t i = first; i < ids.size(); ++i) {
+    std::string piece = stream.push(ids[i]);
+    if (piece.starts_with(' ') && !text.substr(at).starts_with(piece)) piece.erase(0, 1);
+    const size_t end = std::min(text.size(), at + piece.size());
+    spans.push_back({at, piece.empty() && at < text.size() ? at + utf8::character_at(text, at).size : end});
+    at = end;
+  }
+}
+
 std::span<const int32_t> Tokenizer::prefix() const { return parts_->special.prefix; }
 std::span<const int32_t> Tokenizer::suffix() const { return parts_->special.suffix; }
-std::optional<int32_t> Tokenizer::bos() const { return parts_->special.bos; }
-std::optional<int32_t> Tokenizer::eos() const { return parts_->special.eos; }
+std::span<const NamedToken> Tokenizer::named_tokens() const { return parts_->special.named; }
+std::span<const int32_t> Tokenizer::special_ids() const { return parts_->special.ids; }
+
+std::optional<int32_t> Tokenizer::named_token(std::string_view role) const {
+  const auto found = std::ranges::find(parts_->special.named, role, &NamedToken::role);
+  return found == parts_->special.named.end() ? std::nullopt : std::optional(found->id);
+}
+
 int32_t Tokenizer::size() const { return parts_->size; }
 
 std::string Tokenizer::token_text(int32_t id) const { return std::string(parts_->text_of(id).value_or("")); }
@@ -179,13 +188,6 @@ std::string StreamDecoder::finish() {
   decoding_->finish(text);
   *decoding_ = Decoding(parts_->decoder, ByteRuns::kByCharacter);
   return text;
-}
-
-std::span<const std::string> tokenizer_file_names() {
-  static const std::array<std::string, 8> names = {
-      "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "tokenizer.model", "vocab.json",
-      "merges.txt",     "added_tokens.json",     "chat_template.jinja"};
-  return names;
 }
 
 }  // namespace trireme

@@ -56,8 +56,7 @@ std::optional<TokenizerFile::Merge> read_merge(dom::element entry) {
 }  // namespace
 
 struct TokenizerFile::Document {
-  explicit Document(const fs::path& path) {
-    const std::string contents = read_file(path);
+  Document(std::string_view contents, const fs::path& path) {
     const std::string_view text = without_byte_order_mark(contents, path);
     const simdjson::error_code error = parser.parse(text.data(), text.size()).get(root);
     if (error == SUCCESS) return;
@@ -70,8 +69,8 @@ struct TokenizerFile::Document {
   dom::element root;
 };
 
-TokenizerFile::TokenizerFile(const fs::path& path)
-    : document_(std::make_unique<const Document>(path)),
+TokenizerFile::TokenizerFile(std::string_view contents, const fs::path& path)
+    : document_(std::make_unique<const Document>(contents, path)),
       settings_(Json::parse(without_tables(document_->root, ""), path.string(), std::string(kBrokenTokenizerRemedy))) {}
 
 TokenizerFile::~TokenizerFile() = default;

@@ -27,7 +27,7 @@ class TokenizerFile {
     std::string_view right;
   };
 
-  explicit TokenizerFile(const fs::path& path);
+  TokenizerFile(std::string_view contents, const fs::path& path);
   ~TokenizerFile();
 
   // The document, with null in place of model.vocab and model.merges.

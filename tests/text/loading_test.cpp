@@ -16,10 +16,8 @@ Tokenizer load_changed(const char* pointer, const char* value) {
 
 TEST(Loading, AFolderWithoutTheFileSaysWhatToDo) {
   const TempFolder folder;
-  EXPECT_TRUE(refuses([&] { Tokenizer::load(folder / "absent"); }, {"absent", "not a folder"}));
+  EXPECT_TRUE(refuses([&] { Tokenizer::load(folder / "absent"); }, {"absent"}));
   EXPECT_TRUE(refuses([&] { Tokenizer::load(folder.path()); }, {"no tokenizer.json", "model.tokenizer"}));
-  folder.write("tokenizer.model", "");
-  EXPECT_TRUE(refuses([&] { Tokenizer::load(folder.path()); }, {"has tokenizer.model", "save_pretrained"}));
 }
 
 TEST(Loading, BrokenDocumentsNameThePlace) {
