@@ -24,7 +24,8 @@ bool valid(const op::Matmul& op) {
   const DType dtype = op.a.dtype;
   return (op.transpose_a ? is_float(op.a, k, m) : is_float(op.a, m, k)) &&
          (op.transpose_b ? is(op.b, dtype, n, k) : is(op.b, dtype, k, n)) && (!op.bias || is(op.bias, dtype, 1, n)) &&
-         (is(op.out, DType::kF32, m, n) || (is(op.out, dtype, m, n) && !op.accumulate)) && m > 0 && n > 0 && k > 0;
+         (is(op.out, DType::kF32, m, n) || is(op.out, dtype, m, n)) && (!op.bias || op.scale == 1) && m > 0 && n > 0 &&
+         k > 0;
 }
 
 bool valid(const op::SumRows& op) { return is_float(op.in) && is(op.sum, DType::kF32, 1, op.in.cols); }
@@ -35,16 +36,27 @@ bool valid_lookup(const Tensor& rows, const Tensor& table, const Tensor& indices
 bool valid(const op::GatherRows& op) { return valid_lookup(op.out, op.table, op.indices); }
 bool valid(const op::ScatterAddRows& op) { return valid_lookup(op.in, op.table, op.indices); }
 
-bool valid(const op::RmsNorm& op) {
-  return floats_of_one_shape(op.out, op.in) && is(op.inverse_rms, DType::kF32, op.in.rows, 1) &&
-         is_float(op.weight, 1, op.in.cols) &&
+bool valid(const DropMask& mask, int64_t rows) {
+  return mask.rate == 0 || (mask.rate > 0 && mask.rate < 1 && is(mask.tokens, DType::kI32, 1, rows));
+}
+bool valid(const op::Dropout& op) { return floats_of_one_shape(op.out, op.in) && valid(op.mask, op.in.rows); }
+
+bool valid_norm(const Tensor& in, const Tensor& inverse_rms, const Tensor& weight) {
+  return is_float(weight, 1, weight.cols) && weight.cols > 0 && in.cols % weight.cols == 0 &&
+         is(inverse_rms, DType::kF32, in.rows, in.cols / weight.cols);
+}
+
+bool valid(const op::Norm& op) {
+  return floats_of_one_shape(op.out, op.in) && valid_norm(op.in, op.inverse_rms, op.weight) &&
+         (!op.bias || is_float(op.bias, 1, op.weight.cols)) &&
          (op.addend ? floats_of_one_shape(op.addend, op.in) && floats_of_one_shape(op.sum, op.in) : !op.sum);
 }
 
-bool valid(const op::RmsNormBackward& op) {
+bool valid(const op::NormBackward& op) {
+  const auto absent_or_gradient = [&](const Tensor& t) { return !t || is(t, DType::kF32, 1, op.weight.cols); };
   return floats_of_one_shape(op.d_in, op.in) && floats_of_one_shape(op.d_out, op.in) &&
-         is(op.inverse_rms, DType::kF32, op.in.rows, 1) && is_float(op.weight, 1, op.in.cols) &&
-         is(op.d_weight, DType::kF32, 1, op.in.cols);
+         valid_norm(op.in, op.inverse_rms, op.weight) && absent_or_gradient(op.d_weight) &&
+         absent_or_gradient(op.d_bias);
 }
 
 bool valid(const op::Rope& op) {
@@ -56,7 +68,10 @@ bool valid(const op::Attention& op) {
   return is_float(op.q) && alike(op.out, op.q) && alike(op.v, op.k) && op.k.dtype == op.q.dtype && op.head_size > 0 &&
          op.head_size <= op::Attention::kMaxHeadSize && op.k.cols > 0 && op.k.cols % op.head_size == 0 &&
          op.q.cols % op.k.cols == 0 && is(op.log_sum_exp, DType::kF32, op.q.rows, op.heads()) &&
-         is(op.sample_starts, DType::kI32, 1, op.past() == 0 ? op.sample_starts.cols : 2) && op.past() >= 0;
+         is(op.sample_starts, DType::kI32, 1, op.past() == 0 ? op.sample_starts.cols : 2) && op.past() >= 0 &&
+         op.window >= 0 && op.scale >= 0 && (!op.slopes || is(op.slopes, DType::kF32, 1, op.heads())) &&
+         valid(op.dropout, op.q.rows) && (op.causal || (op.past() == 0 && op.window == 0 && !op.slopes)) &&
+         (!op.dropout || op.past() == 0);
 }
 
 bool valid(const op::AttentionBackward& op) {
@@ -66,11 +81,12 @@ bool valid(const op::AttentionBackward& op) {
          is(op.scratch, DType::kF32, forward.q.rows, forward.q.cols + forward.heads());
 }
 
-bool valid(const op::SwiGlu& op) { return is_float(op.out) && is_float(op.gate_up, op.out.rows, 2 * op.out.cols); }
-
-bool valid(const op::SwiGluBackward& op) {
-  return valid(op::SwiGlu{op.d_out, op.gate_up}) && floats_of_one_shape(op.d_gate_up, op.gate_up);
+bool valid(const op::Activation& op) {
+  return is_float(op.out) && is_float(op.in, op.out.rows, (op.gated() ? 2 : 1) * op.out.cols) &&
+         (op.function != op::Function::kClamp || op.limit > 0);
 }
+
+bool valid(const op::ActivationBackward& op) { return valid(op.forward()) && floats_of_one_shape(op.d_in, op.in); }
 
 bool valid(const op::SummariseLogits& op) {
   return is_float(op.logits) && op.logits.cols > 0 && is(op.targets, DType::kI32, 1, op.logits.rows) &&
@@ -97,6 +113,11 @@ bool valid(const op::AdamW& op) {
   return op.master.rows == 1 && floats_of_one_shape(op.mean, op.master) &&
          floats_of_one_shape(op.variance, op.master) && floats_of_one_shape(op.gradient, op.master) &&
          (!op.rounded || floats_of_one_shape(op.rounded, op.master)) && op.step >= 1;
+}
+
+bool valid(const op::Lion& op) {
+  return op.master.rows == 1 && floats_of_one_shape(op.mean, op.master) &&
+         floats_of_one_shape(op.gradient, op.master) && (!op.rounded || floats_of_one_shape(op.rounded, op.master));
 }
 
 template <class Typed>

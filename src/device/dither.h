@@ -6,13 +6,20 @@
 
 namespace trireme {
 
+inline constexpr uint32_t kSpread = 0x9e3779b1U;
+inline constexpr uint32_t kMix1 = 0x7feb352dU;
+inline constexpr uint32_t kMix2 = 0x846ca68bU;
+
+// The random numbers of ops: a hash that is cheap in vector registers. Its high bits are the good ones.
+constexpr uint32_t scramble(uint32_t index, uint32_t key) {
+  uint32_t x = (index * kSpread) ^ key;
+  x = (x ^ (x >> 16)) * kMix1;
+  return (x ^ (x >> 15)) * kMix2;
+}
+
 // Stochastic rounding to bf16: 16 random bits are added below the kept ones, and then cut off, so that a value is
 // stored right on average. The bits depend on `key` and the element's logical index, not on who holds it.
 struct Dither {
-  static constexpr uint32_t kSpread = 0x9e3779b1U;
-  static constexpr uint32_t kMix1 = 0x7feb352dU;
-  static constexpr uint32_t kMix2 = 0x846ca68bU;
-
   uint32_t key = 0;
   Window window;
 
@@ -21,10 +28,7 @@ struct Dither {
 
   // Every back end computes exactly this.
   uint32_t bits(uint32_t tensor, int64_t logical_index) const {
-    uint32_t x = (static_cast<uint32_t>(logical_index) * kSpread) ^ key_of(tensor);
-    x = (x ^ (x >> 16)) * kMix1;
-    x = (x ^ (x >> 15)) * kMix2;
-    return x >> 16;
+    return scramble(static_cast<uint32_t>(logical_index), key_of(tensor)) >> 16;
   }
 };
 

@@ -6,11 +6,13 @@
 // "float" is fp32 or bf16, chosen per tensor unless tensors are said to be alike; arithmetic is in fp32 or better.
 // Rows may be strided. `+=` marks an output that is added to; other outputs are overwritten without being read.
 
+#include <cmath>
 #include <cstdint>
 #include <variant>
 
 #include "base/tensor.h"
 #include "device/dither.h"
+#include "device/drop_mask.h"
 
 namespace trireme::op {
 
@@ -32,15 +34,16 @@ struct Add {
   Tensor b;
 };
 
-// out = a b + bias.
+// out = a b + bias, or out = scale a b.
 struct Matmul {
   Tensor out;  // [M, N], like a or fp32
   Tensor a;    // [M, K], or [K, M] if transposed
   Tensor b;    // [K, N], or [N, K] if transposed; like a
   bool transpose_a = false;
   bool transpose_b = false;
-  bool accumulate = false;  // += into an fp32 `out`
+  bool accumulate = false;  // +=
   Tensor bias;              // [1, N] like a; optional
+  float scale = 1;
 
   int64_t depth() const { return transpose_a ? a.rows : a.cols; }
 };
@@ -56,6 +59,7 @@ struct GatherRows {
   Tensor table;    // [R, C]
   Tensor indices;  // [1, N] int32
   int64_t first_index = 0;
+  bool accumulate = false;  // +=
 };
 
 // The gradient of GatherRows. Repeated indices are added in the order of the rows.
@@ -67,24 +71,38 @@ struct ScatterAddRows {
   int64_t skipped_index = -1;  // gets nothing
 };
 
-// x = in + addend; out = weight * x / sqrt(mean(x^2) + epsilon), per row.
-struct RmsNorm {
-  Tensor out;          // [T, W]
-  Tensor inverse_rms;  // [T, 1] fp32, for the backward pass
-  Tensor sum;          // [T, W]; receives x. Given if and only if `addend` is
-  Tensor in;           // [T, W]
-  Tensor addend;       // [T, W]; optional
-  Tensor weight;       // [1, W]
-  float epsilon = 0;
+// out = in * mask.gain() where the mask keeps it, else 0. On a gradient, it is its own backward pass.
+struct Dropout {
+  Tensor out;  // [T, C]; may be `in`
+  Tensor in;   // [T, C]; a column is a logical feature
+  DropMask mask;
 };
 
-struct RmsNormBackward {
-  Tensor d_in;         // [T, W] +=, because the residual path's gradient is already there
-  Tensor d_weight;     // [1, W] fp32 +=
-  Tensor d_out;        // [T, W]
-  Tensor in;           // [T, W]: x
-  Tensor inverse_rms;  // [T, 1] fp32
-  Tensor weight;       // [1, W]
+// RMSNorm, or LayerNorm if `centred`. With x = in + addend, and y = x or x - mean(x):
+// out = weight * y / sqrt(mean(y^2) + epsilon) + bias. A row is n stretches of C columns, each normed by itself:
+// one for the residual stream, or one per head.
+struct Norm {
+  Tensor out;          // [T, n * C]; may be `in`
+  Tensor inverse_rms;  // [T, n] fp32, of y, for the backward pass
+  Tensor sum;          // [T, n * C]; receives x. Given if and only if `addend` is
+  Tensor in;           // [T, n * C]
+  Tensor addend;       // [T, n * C]; optional
+  Tensor weight;       // [1, C]
+  float epsilon = 0;
+  bool centred = false;
+  Tensor bias;  // [1, C]; optional
+};
+
+struct NormBackward {
+  Tensor d_in;         // [T, n * C]
+  Tensor d_weight;     // [1, C] fp32 +=; optional
+  Tensor d_out;        // [T, n * C]
+  Tensor in;           // [T, n * C]: x
+  Tensor inverse_rms;  // [T, n] fp32
+  Tensor weight;       // [1, C]
+  bool centred = false;
+  Tensor d_bias;           // [1, C] fp32 +=; optional
+  bool accumulate = true;  // += into `d_in`, which holds the residual path's gradient. If not, `d_in` may be `d_out`
 };
 
 // Rotates features i and i + D/2 of every head, in place: the half-split layout of Hugging Face weights.
@@ -95,19 +113,27 @@ struct Rope {
   bool backward = false;  // applies the transpose, which turns a gradient back
 };
 
-// Causal softmax attention inside each sample, with scores scaled by 1/sqrt(D). Query head h uses key head h / (H/G).
+// Softmax attention inside each sample. Query head h uses key head h / (H/G). The score of query t for key s is
+// scale * q.k - slopes[h] * (t - s), and dropout falls on the softmax's weights.
 struct Attention {
   static constexpr int64_t kMaxHeadSize = 256;
   static constexpr int64_t kMaxGroup = 256;  // H / G
 
   Tensor out;            // [T, H * D] like q
-  Tensor log_sum_exp;    // [T, H] fp32, of the scaled scores
+  Tensor log_sum_exp;    // [T, H] fp32, of the scores
   Tensor q;              // [T, H * D]
   Tensor k;              // [past + T, G * D] like q. `past` keys, from a cache, need there to be one sample
   Tensor v;              // [past + T, G * D] like q
   Tensor sample_starts;  // [1, samples + 1] int32, rising from 0 to T
   int64_t head_size = 0;
+  bool causal = true;      // otherwise a query sees its whole sample, and there is no past, window or slope
+  int64_t window = 0;      // a query sees only this many keys, its own included; 0 for all
+  float scale = 0;         // 0 for 1 / sqrt(D)
+  Tensor slopes;           // [1, H] fp32, for ALiBi; optional
+  DropMask dropout;        // needs there to be no past
+  int64_t first_head = 0;  // among those of all ranks, for `dropout`
 
+  float score_scale() const { return scale != 0 ? scale : 1 / std::sqrt(static_cast<float>(head_size)); }
   int64_t heads() const { return q.cols / head_size; }
   int64_t key_heads() const { return k.cols / head_size; }
   int64_t past() const { return k.rows - q.rows; }
@@ -122,16 +148,34 @@ struct AttentionBackward {
   Attention forward;  // as it ran, with no past
 };
 
-// out = silu(gate) * up.
-struct SwiGlu {
-  Tensor out;      // [T, F]
-  Tensor gate_up;  // [T, 2F]: gate, then up
+enum class Function {
+  kSilu,
+  kGelu,      // exact, by erf
+  kGeluTanh,  // GPT-2's approximation
+  kRelu,
+  kClamp,  // to [-limit, limit], with the limit rounded to the dtype of `in`. Its slope at the limit is 0, so the
+           // backward pass may be given the output in place of the input
 };
 
-struct SwiGluBackward {
-  Tensor d_gate_up;  // [T, 2F]; may be `gate_up`
-  Tensor d_out;      // [T, F]
-  Tensor gate_up;    // [T, 2F]
+// out = function(in), or function(gate) * up if `in` is twice as wide.
+struct Activation {
+  Tensor out;  // [T, F]; may be `in`
+  Tensor in;   // [T, F], or [T, 2F]: gate, then up
+  Function function = Function::kSilu;
+  float limit = 0;
+
+  bool gated() const { return in.cols != out.cols; }
+  float rounded_limit() const { return in.dtype == DType::kBF16 ? BFloat16::from(limit).to_float() : limit; }
+};
+
+struct ActivationBackward {
+  Tensor d_in;   // shaped as `in`; may be `in` or `d_out`
+  Tensor d_out;  // [T, F]
+  Tensor in;
+  Function function = Function::kSilu;
+  float limit = 0;
+
+  Activation forward() const { return {d_out, in, function, limit}; }
 };
 
 // Cross-entropy comes in parts, so that the vocabulary can be cut into slices, between ranks or to suit a
@@ -198,15 +242,35 @@ struct AdamW {
   Dither dither;
 };
 
+// One step of Lion, with g the gradient times `gradient_scale`: the master decays as in AdamW and moves against the
+// sign of beta1 mean + (1 - beta1) g; then the mean becomes beta2 mean + (1 - beta2) g. Tensors are as in AdamW.
+struct Lion {
+  Tensor master;
+  Tensor mean;
+  Tensor rounded;
+  Tensor gradient;
+  double learning_rate = 0;
+  double beta1 = 0;
+  double beta2 = 0;
+  double weight_decay = 0;
+  double gradient_scale = 1;
+  Dither dither;
+};
+
+using RmsNorm = Norm;
+using RmsNormBackward = NormBackward;
+using SwiGlu = Activation;
+using SwiGluBackward = ActivationBackward;
+
 }  // namespace trireme::op
 
 namespace trireme {
 
 // A back end visits this, so one that lacks an op does not compile.
 using Op = std::variant<op::Zero, op::Copy, op::Add, op::Matmul, op::SumRows, op::GatherRows, op::ScatterAddRows,
-                        op::RmsNorm, op::RmsNormBackward, op::Rope, op::Attention, op::AttentionBackward, op::SwiGlu,
-                        op::SwiGluBackward, op::SummariseLogits, op::CrossEntropy, op::CrossEntropyBackward,
-                        op::Accumulate, op::SumSquares, op::AdamW>;
+                        op::Dropout, op::Norm, op::NormBackward, op::Rope, op::Attention, op::AttentionBackward,
+                        op::Activation, op::ActivationBackward, op::SummariseLogits, op::CrossEntropy,
+                        op::CrossEntropyBackward, op::Accumulate, op::SumSquares, op::AdamW, op::Lion>;
 
 // Throws if the op's shapes or dtypes break the contract written above.
 void check_contract(const Op& op);

@@ -12,7 +12,7 @@ struct OpCase {
   enum Kind {
     kValues,     // small odd sizes: back ends are compared with `reference`
     kGradients,  // the same, and the backward ops are checked by finite differences
-    kTimed,      // SmolLM2-135M's sizes, for the kernel benchmark
+    kTimed,      // the sizes of SmolLM2-135M and BERT-base, for the kernel benchmark
   };
 
   std::string name;

@@ -23,7 +23,11 @@ struct Tiling {
   // A power of two that divides the key tiles, so that a query tile lies on the diagonal of exactly one.
   int64_t queries =
       static_cast<int64_t>(std::bit_floor<uint64_t>(std::clamp<int64_t>(kMostStackedRows / group, 1, 64)));
-  float scale = 1 / std::sqrt(static_cast<float>(op.head_size));
+
+  // The first key that a query sees, in a sample that starts at `first`. All three are rows of k.
+  int64_t first_key(int64_t query, int64_t first) const {
+    return op.window > 0 ? std::max(first, query + 1 - op.window) : first;
+  }
 };
 
 // The tokens [first, last) of one sample, one key head, and the tile that starts at token `start`.
@@ -68,16 +72,18 @@ void attend(const Tiling& tiling, const Task& task, Multiplier& multiplier, Work
   stack_heads(q, op.q, queries);
 
   const int64_t first_query = op.past() + task.start;  // as a row of k
-  const int64_t key_end = first_query + queries.tokens;
-  for (int64_t key = task.first; key < key_end; key += kKeys) {
+  const int64_t key_end = op.causal ? first_query + queries.tokens : task.last;
+  // Key tiles are longer than query tiles, so every query sees a key of the first, and its maximum is finite.
+  const int64_t first_key = tiling.first_key(first_query, task.first);
+  for (int64_t key = first_key; key < key_end; key += kKeys) {
     const HeadRange keys{key, std::min(kKeys, key_end - key), task.key_head, 1};
     const int64_t cols = round_up(keys.tokens, kPadding);
-    const bool first = key == task.first;
+    const bool first = key == first_key;
     Workspace rest = workspace;
     const Tensor k = rest.take(dtype, cols, op.head_size);
     const Tensor v = rest.take(dtype, cols, op.head_size);
     const Tensor weights = rest.take(dtype, rows, cols);
-    const ScoreTile tile{rest.take(DType::kF32, rows, cols), queries, first_query - key, tiling.scale};
+    const ScoreTile tile{op, rest.take(DType::kF32, rows, cols), queries, keys, task.first};
 
     stack_heads(k, op.k, keys);
     stack_heads(v, op.v, keys);
@@ -136,22 +142,24 @@ void attend_backward(const op::AttentionBackward& op, const Tiling& tiling, cons
   stack_heads(v, forward.v, keys);
 
   // The last queries come first: they see every key, so their products can start the sums d_k and d_v.
-  const int64_t last_start = task.start + (task.last - 1 - task.start) / tiling.queries * tiling.queries;
-  for (int64_t start = last_start; start >= task.start; start -= tiling.queries) {
+  const int64_t key_end = task.start + keys.tokens;
+  const int64_t query_end = forward.window > 0 ? std::min(task.last, key_end - 1 + forward.window) : task.last;
+  const int64_t last_start = task.start + (query_end - 1 - task.start) / tiling.queries * tiling.queries;
+  for (int64_t start = last_start; start >= (forward.causal ? task.start : task.first); start -= tiling.queries) {
     const HeadRange queries{start, std::min(tiling.queries, task.last - start), task.key_head * tiling.group,
                             tiling.group};
     const int64_t rows = round_up(queries.rows(), kPadding);
-    const int64_t cols = std::min(key_rows, round_up(start + queries.tokens - task.start, kPadding));
+    const int64_t seen_end = forward.causal ? start + queries.tokens : task.last;
+    const int64_t cols = std::min(key_rows, round_up(seen_end - task.start, kPadding));
     const bool accumulate = start != last_start;
     Workspace rest = workspace;
     const Tensor q = rest.take(dtype, rows, size);
     const Tensor d_q = rest.take(DType::kF32, rows, size);
-    const ScoreTile tile{rest.take(DType::kF32, rows, cols), queries, start - task.start, tiling.scale};
+    const ScoreTile tile{forward, rest.take(DType::kF32, rows, cols), queries, keys, task.first};
     const SoftmaxGradient softmax{.weights = rest.take(dtype, rows, cols),
                                   .d_products = rest.take(dtype, rows, cols),
                                   .d_weights = rest.take(DType::kF32, rows, cols),
-                                  .log_sum_exp = forward.log_sum_exp,
-                                  .out = forward.out,
+
                                   .d_out = rest.take(dtype, rows, size)};
 
     stack_heads(q, forward.q, queries);
@@ -163,8 +171,8 @@ void attend_backward(const op::AttentionBackward& op, const Tiling& tiling, cons
     multiplier.run({d_k.first_rows(cols), softmax.d_products, q, true, false, accumulate}, rest);
     multiplier.run({.out = d_q, .a = softmax.d_products, .b = k.first_rows(cols)}, rest);
 
-    const int64_t turn = (task.start - task.first) / kKeys;
-    const bool last_turn = start < task.start + kKeys;
+    const int64_t turn = (task.start - task.first) / kKeys - (tiling.first_key(start, task.first) - task.first) / kKeys;
+    const bool last_turn = seen_end <= key_end;
     turns.take(start, task.key_head, turn, [&] {
       unstack_heads(last_turn ? op.d_q : d_q_sum, d_q, queries, nullptr, turn > 0 ? d_q_sum : Tensor{});
     });

@@ -26,9 +26,18 @@ HWY_INLINE void for_each_row(const HeadRange& range, const Body& body) {
   }
 }
 
+// How many positions the tile's first key lies before `token`.
+HWY_INLINE int64_t lead_of(const ScoreTile& tile, int64_t token) {
+  return tile.op.past() + token - tile.keys.first_token;
+}
+
 // The causal mask: how many of the tile's keys `token` may see.
 HWY_INLINE int64_t visible_keys(const ScoreTile& tile, int64_t token) {
-  return std::clamp<int64_t>(tile.lead + token - tile.queries.first_token + 1, 0, tile.products.cols);
+  return tile.op.causal ? std::clamp<int64_t>(lead_of(tile, token) + 1, 0, tile.keys.tokens) : tile.keys.tokens;
+}
+
+HWY_INLINE DropRow dropout_of(const ScoreTile& tile, int64_t token, int64_t head) {
+  return {tile.op.dropout, token, tile.op.first_head + head, tile.keys.first_token - tile.sample_start};
 }
 
 // Calls body(whole vector, how many of its lanes are visible) along a padded row.
@@ -39,6 +48,26 @@ HWY_INLINE void for_visible(int64_t visible, const Body& body) {
 
 HWY_INLINE void zero_hidden(const Row& row, int64_t visible, int64_t keys) {
   for (int64_t at = round_up(visible, lanes()); at < keys; at += lanes()) row.store({at, lanes(), true}, splat(0));
+}
+
+// Writes ALiBi and the window into the products, in a pass of its own that other models do not pay for.
+void penalise_distance(const ScoreTile& tile) {
+  const op::Attention& op = tile.op;
+  if (!op.slopes && op.window == 0) return;
+  for_each_row(tile.queries, [&](int64_t row, int64_t token, int64_t head) TRIREME_VECTOR {
+    const int64_t visible = visible_keys(tile, token);
+    const int64_t lead = lead_of(tile, token);
+    if (op.slopes) {
+      const Row products(tile.products, row);
+      const Vector slope = splat(op.slopes.row<float>(0)[head] / op.score_scale());
+      for_visible(visible, [&](Chunk c, Chunk /*seen*/) TRIREME_VECTOR {
+        const Vector nearness = hn::Add(hn::Iota(Floats(), 0), splat(static_cast<float>(c.offset - lead)));
+        products.store(c, hn::MulAdd(nearness, slope, products.load(c)));
+      });
+    }
+    if (op.window == 0) return;
+    std::fill_n(tile.products.row<float>(row), std::clamp<int64_t>(lead + 1 - op.window, 0, visible), -kInfinity);
+  });
 }
 
 void stack(const Tensor& tile, const Tensor& from, const HeadRange& range) {
@@ -65,8 +94,9 @@ void unstack(const Tensor& to, const Tensor& tile, const HeadRange& range, const
 }
 
 void advance(const RunningSoftmax& running, const Tensor& weights, const ScoreTile& tile, bool first) {
-  const Vector scale = splat(tile.scale);
-  for_each_row(tile.queries, [&](int64_t row, int64_t token, int64_t /*head*/) TRIREME_VECTOR {
+  const Vector scale = splat(tile.op.score_scale());
+  penalise_distance(tile);
+  for_each_row(tile.queries, [&](int64_t row, int64_t token, int64_t head) TRIREME_VECTOR {
     const int64_t visible = visible_keys(tile, token);
     const Row products(tile.products, row);
     const Row out(weights, row);
@@ -75,13 +105,14 @@ void advance(const RunningSoftmax& running, const Tensor& weights, const ScoreTi
     for_visible(visible, [&](Chunk c, Chunk seen)
                              TRIREME_VECTOR { maxima = hn::Max(maxima, pad(seen, products.load(c), -kInfinity)); });
     const float old_max = first ? -kInfinity : running.max[row];
-    const float max = std::max(old_max, max_of(maxima) * tile.scale);
+    const float max = std::max(old_max, max_of(maxima) * hn::GetLane(scale));
 
+    const DropRow dropout = dropout_of(tile, token, head);
     Vector sums = splat(0);
     for_visible(visible, [&](Chunk c, Chunk seen) TRIREME_VECTOR {
       const Vector weight = pad(seen, exp_of(hn::MulSub(products.load(c), scale, splat(max))), 0);
       sums = hn::Add(sums, weight);
-      out.store(c, weight);
+      out.store(c, hn::Mul(weight, dropout.factors(c)));
     });
     zero_hidden(out, visible, weights.cols);
 
@@ -101,25 +132,28 @@ void advance(const RunningSoftmax& running, const Tensor& weights, const ScoreTi
 
 void differentiate(const SoftmaxGradient& gradient, const ScoreTile& tile) {
   const int64_t size = gradient.d_out.cols;
-  const Vector scale = splat(tile.scale);
+  const Vector scale = splat(tile.op.score_scale());
+  penalise_distance(tile);
   for_each_row(tile.queries, [&](int64_t row, int64_t token, int64_t head) TRIREME_VECTOR {
     // The mean of d_weights under the softmax, over all keys, equals d_out . out.
-    const Row out(gradient.out, token, head * size);
+    const Row out(tile.op.out, token, head * size);
     const Row d_out(gradient.d_out, row);
     Vector dot = splat(0);
     for_chunks(0, size, [&](Chunk c) TRIREME_VECTOR { dot = hn::MulAdd(out.load(c), d_out.load(c), dot); });
     const Vector scaled_mean = hn::Mul(hn::SumOfLanes(Floats(), dot), scale);
-    const Vector log_sum_exp = splat(gradient.log_sum_exp.row<float>(token)[head]);
+    const Vector log_sum_exp = splat(tile.op.log_sum_exp.row<float>(token)[head]);
 
     const int64_t visible = visible_keys(tile, token);
     const Row products(tile.products, row);
     const Row d_weights(gradient.d_weights, row);
     const Row weights(gradient.weights, row);
     const Row d_products(gradient.d_products, row);
+    const DropRow dropout = dropout_of(tile, token, head);
     for_visible(visible, [&](Chunk c, Chunk seen) TRIREME_VECTOR {
       const Vector weight = pad(seen, exp_of(hn::MulSub(products.load(c), scale, log_sum_exp)), 0);
-      weights.store(c, weight);
-      d_products.store(c, hn::Mul(weight, hn::MulSub(d_weights.load(c), scale, scaled_mean)));
+      const Vector kept = dropout.factors(c);
+      weights.store(c, hn::Mul(weight, kept));
+      d_products.store(c, hn::Mul(weight, hn::MulSub(d_weights.load(c), hn::Mul(kept, scale), scaled_mean)));
     });
     zero_hidden(weights, visible, tile.products.cols);
     zero_hidden(d_products, visible, tile.products.cols);

@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "base/tensor.h"
+#include "device/ops.h"
 
 namespace trireme::cpu {
 
@@ -19,12 +19,13 @@ struct HeadRange {
   int64_t rows() const { return tokens * heads; }
 };
 
-// The scores of a stack of queries against a run of keys, whose first is `lead` positions before the first query.
+// The scores of a stack of queries against a run of keys.
 struct ScoreTile {
+  const op::Attention& op;
   Tensor products;  // [rows, keys] fp32, not yet scaled; both sizes padded, `keys` to whole vectors
   HeadRange queries;
-  int64_t lead;
-  float scale;
+  HeadRange keys;
+  int64_t sample_start;  // as a row of k
 };
 
 // Copies the range into `tile`, and zeros the tile's other rows.
@@ -47,12 +48,10 @@ struct RunningSoftmax {
 void advance_softmax(const RunningSoftmax& running, const Tensor& weights, const ScoreTile& tile, bool first);
 
 struct SoftmaxGradient {
-  Tensor weights;      // [rows, keys], written
-  Tensor d_products;   // [rows, keys], written
-  Tensor d_weights;    // [rows, keys] fp32
-  Tensor log_sum_exp;  // [T, H] fp32
-  Tensor out;          // [T, H * D]
-  Tensor d_out;        // [rows, D], stacked
+  Tensor weights;     // [rows, keys], written
+  Tensor d_products;  // [rows, keys], written
+  Tensor d_weights;   // [rows, keys] fp32
+  Tensor d_out;       // [rows, D], stacked
 };
 
 void differentiate_softmax(const SoftmaxGradient& gradient, const ScoreTile& tile);

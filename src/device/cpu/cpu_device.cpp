@@ -42,7 +42,7 @@ class CpuDevice final : public HostDevice {
   void compute(const op::Matmul& op) { cpu::run(op, team_, per_thread_, workspace()); }
   void compute(const op::Attention& op) { cpu::run(op, per_thread_, workspace()); }
   void compute(const op::AttentionBackward& op) { cpu::run(op, per_thread_, workspace()); }
-  void compute(const op::RmsNormBackward& op) { cpu::run(op, workspace()); }
+  void compute(const op::NormBackward& op) { cpu::run(op, workspace()); }
   void compute(const op::SumSquares& op) { cpu::run(op, workspace()); }
   void compute(const auto& op) { cpu::run(op); }
 

@@ -1,4 +1,4 @@
-// Rotary positions and SwiGLU.
+// Rotary positions and dropout.
 
 #include "base/threads.h"
 #include "device/cpu/kernels.h"
@@ -34,40 +34,12 @@ void rope_rows(const op::Rope& op, int64_t first, int64_t last) {
   }
 }
 
-// A NaN may be lost to the clamp, but both callers multiply by x again.
-HWY_INLINE Vector sigmoid_of(Vector x) {
-  return hn::Div(splat(1), hn::Add(splat(1), exp_of(hn::Min(hn::Neg(x), splat(60)))));
-}
-
-void swiglu_rows(const op::SwiGlu& op, int64_t first, int64_t last) {
-  const int64_t width = op.out.cols;
+void dropout_rows(const op::Dropout& op, int64_t first, int64_t last) {
   for (int64_t t = first; t < last; ++t) {
-    const Row gates(op.gate_up, t);
-    const Row ups(op.gate_up, t, width);
+    const Row in(op.in, t);
     const Row out(op.out, t);
-    for_chunks(0, width, [&](Chunk c) TRIREME_VECTOR {
-      const Vector gate = gates.load(c);
-      out.store(c, hn::Mul(hn::Mul(gate, ups.load(c)), sigmoid_of(gate)));
-    });
-  }
-}
-
-void swiglu_backward_rows(const op::SwiGluBackward& op, int64_t first, int64_t last) {
-  const int64_t width = op.d_out.cols;
-  for (int64_t t = first; t < last; ++t) {
-    const Row gates(op.gate_up, t);
-    const Row ups(op.gate_up, t, width);
-    const Row d_gates(op.d_gate_up, t);
-    const Row d_ups(op.d_gate_up, t, width);
-    const Row d_out(op.d_out, t);
-    for_chunks(0, width, [&](Chunk c) TRIREME_VECTOR {
-      const Vector gate = gates.load(c);
-      const Vector sigmoid = sigmoid_of(gate);
-      const Vector scaled = hn::Mul(d_out.load(c), sigmoid);
-      const Vector slope = hn::MulAdd(gate, hn::Sub(splat(1), sigmoid), splat(1));
-      d_gates.store(c, hn::Mul(hn::Mul(scaled, ups.load(c)), slope));
-      d_ups.store(c, hn::Mul(scaled, gate));
-    });
+    const DropRow dropout(op.mask, t);
+    for_chunks(0, op.in.cols, [&](Chunk c) TRIREME_VECTOR { out.store(c, hn::Mul(in.load(c), dropout.factors(c))); });
   }
 }
 
@@ -80,8 +52,7 @@ HWY_AFTER_NAMESPACE();
 namespace trireme::cpu {
 
 HWY_EXPORT(rope_rows);
-HWY_EXPORT(swiglu_rows);
-HWY_EXPORT(swiglu_backward_rows);
+HWY_EXPORT(dropout_rows);
 HWY_EXPORT(target_name);
 
 void run(const op::Rope& op) {
@@ -90,15 +61,9 @@ void run(const op::Rope& op) {
   });
 }
 
-void run(const op::SwiGlu& op) {
-  parallel_for(op.out.rows, 1, [&](int64_t first, int64_t last) {
-    HWY_DYNAMIC_DISPATCH(swiglu_rows)(op, first, last);
-  });
-}
-
-void run(const op::SwiGluBackward& op) {
-  parallel_for(op.d_out.rows, 1, [&](int64_t first, int64_t last) {
-    HWY_DYNAMIC_DISPATCH(swiglu_backward_rows)(op, first, last);
+void run(const op::Dropout& op) {
+  parallel_for(op.in.rows, 1, [&](int64_t first, int64_t last) {
+    HWY_DYNAMIC_DISPATCH(dropout_rows)(op, first, last);
   });
 }
 

@@ -14,17 +14,19 @@ void run(const op::Add& op);
 void run(const op::SumRows& op);
 void run(const op::GatherRows& op);
 void run(const op::ScatterAddRows& op);
-void run(const op::RmsNorm& op);
-void run(const op::RmsNormBackward& op, Workspace workspace);
+void run(const op::Dropout& op);
+void run(const op::Norm& op);
+void run(const op::NormBackward& op, Workspace workspace);
 void run(const op::Rope& op);
-void run(const op::SwiGlu& op);
-void run(const op::SwiGluBackward& op);
+void run(const op::Activation& op);
+void run(const op::ActivationBackward& op);
 void run(const op::SummariseLogits& op);
 void run(const op::CrossEntropy& op);
 void run(const op::CrossEntropyBackward& op);
 void run(const op::Accumulate& op);
 void run(const op::SumSquares& op, Workspace workspace);
 void run(const op::AdamW& op);
+void run(const op::Lion& op);
 
 // The instruction set that the kernels use on this machine: "AVX3", "AVX2", "NEON".
 const char* vector_instructions();

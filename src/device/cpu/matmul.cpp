@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <map>
 #include <oneapi/dnnl/dnnl.hpp>
 
@@ -40,11 +41,14 @@ dnnl::memory::desc describe(const Tensor& t, bool transposed = false) {
 dnnl::matmul::primitive_desc describe(const op::Matmul& op, const dnnl::memory::desc& b) {
   dnnl::primitive_attr attributes;
   attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
-  if (op.accumulate) {
-    dnnl::post_ops sum;
-    sum.append_sum();
-    attributes.set_post_ops(sum);
-  }
+  dnnl::post_ops afterwards;
+#if DNNL_VERSION_MAJOR < 3
+  if (op.scale != 1) attributes.set_output_scales(0, {op.scale});
+#else
+  if (op.scale != 1) afterwards.append_eltwise(dnnl::algorithm::eltwise_linear, op.scale, 0);
+#endif
+  if (op.accumulate) afterwards.append_sum();
+  attributes.set_post_ops(afterwards);
   const auto a = describe(op.a, op.transpose_a);
   const auto bias = op.bias ? describe(op.bias.flat()) : dnnl::memory::desc();
 #if DNNL_VERSION_MAJOR < 3
@@ -111,8 +115,8 @@ struct Multiplier::Primitives {
   std::map<Key, Packing> packings;
 
   static Key key_of(const op::Matmul& op, bool packed) {
-    int64_t flags = packed ? 1 : 0;
-    for (const bool flag : {op.transpose_a, op.transpose_b, op.accumulate, static_cast<bool>(op.bias),
+    int64_t flags = std::bit_cast<uint32_t>(op.scale);
+    for (const bool flag : {packed, op.transpose_a, op.transpose_b, op.accumulate, static_cast<bool>(op.bias),
                             op.a.dtype == DType::kBF16, op.out.dtype == DType::kBF16}) {
       flags = 2 * flags + (flag ? 1 : 0);
     }

@@ -1,4 +1,4 @@
-// RMSNorm, with the residual sum fused in.
+// RMSNorm and LayerNorm, with the residual sum fused in.
 
 #include <cmath>
 
@@ -14,51 +14,85 @@
 HWY_BEFORE_NAMESPACE();
 namespace trireme::cpu::HWY_NAMESPACE {
 
-void norm_rows(const op::RmsNorm& op, int64_t first, int64_t last) {
-  const int64_t width = op.in.cols;
-  const Row weight(op.weight, 0);
-  for (int64_t t = first; t < last; ++t) {
-    const Row x(op.addend ? op.sum : op.in, t);
-    if (op.addend) {
-      const Row in(op.in, t);
-      const Row addend(op.addend, t);
-      for_chunks(0, width, [&](Chunk c) TRIREME_VECTOR { x.store(c, hn::Add(in.load(c), addend.load(c))); });
-    }
-    Vector squares = splat(0);
-    for_chunks(0, width, [&](Chunk c) TRIREME_VECTOR {
-      const Vector value = x.load(c);
-      squares = hn::MulAdd(value, value, squares);
-    });
-    const float inverse_rms = 1 / std::sqrt(sum_of(squares) / static_cast<float>(width) + op.epsilon);
-    *op.inverse_rms.row<float>(t) = inverse_rms;
+// The mean over `size` columns of term(chunk).
+template <class Term>
+HWY_INLINE float mean_of(int64_t size, const Term& term) {
+  Vector sums = splat(0);
+  for_chunks(0, size, [&](Chunk c) TRIREME_VECTOR { sums = hn::Add(sums, pad(c, term(c), 0)); });
+  return sum_of(sums) / static_cast<float>(size);
+}
 
-    const Row out(op.out, t);
-    for_chunks(0, width, [&](Chunk c) TRIREME_VECTOR {
-      out.store(c, hn::Mul(weight.load(c), hn::Mul(x.load(c), splat(inverse_rms))));
-    });
+HWY_INLINE Vector centre_of(const Row& x, int64_t size, bool centred) {
+  return splat(centred ? mean_of(size, [&](Chunk c) TRIREME_VECTOR { return x.load(c); }) : 0);
+}
+
+HWY_INLINE void norm_stretch(const op::Norm& op, int64_t t, int64_t stretch) {
+  const int64_t size = op.weight.cols;
+  const Row x(op.addend ? op.sum : op.in, t, stretch * size);
+  if (op.addend) {
+    const Row in(op.in, t, stretch * size);
+    const Row addend(op.addend, t, stretch * size);
+    for_chunks(0, size, [&](Chunk c) TRIREME_VECTOR { x.store(c, hn::Add(in.load(c), addend.load(c))); });
+  }
+  const Vector centre = centre_of(x, size, op.centred);
+  const float square = mean_of(size, [&](Chunk c) TRIREME_VECTOR {
+    const Vector y = hn::Sub(x.load(c), centre);
+    return hn::Mul(y, y);
+  });
+  const float inverse_rms = 1 / std::sqrt(square + op.epsilon);
+  op.inverse_rms.row<float>(t)[stretch] = inverse_rms;
+
+  const Row weight(op.weight, 0);
+  const Row bias(op.bias, 0);
+  const Row out(op.out, t, stretch * size);
+  const bool has_bias = static_cast<bool>(op.bias);
+  for_chunks(0, size, [&](Chunk c) TRIREME_VECTOR {
+    const Vector normed = hn::Mul(hn::Sub(x.load(c), centre), splat(inverse_rms));
+    out.store(c, hn::MulAdd(weight.load(c), normed, has_bias ? bias.load(c) : splat(0)));
+  });
+}
+
+void norm_rows(const op::Norm& op, int64_t first, int64_t last) {
+  for (int64_t t = first; t < last; ++t) {
+    for (int64_t stretch = 0; stretch < op.inverse_rms.cols; ++stretch) norm_stretch(op, t, stretch);
   }
 }
 
-void norm_backward_rows(const op::RmsNormBackward& op, const Tensor& partial, int64_t first, int64_t last) {
-  const int64_t width = op.in.cols;
+HWY_INLINE void norm_backward_stretch(const op::NormBackward& op, int64_t t, int64_t stretch) {
+  const int64_t size = op.weight.cols;
   const Row weight(op.weight, 0);
-  const Row d_weight(partial, 0);
-  for (int64_t t = first; t < last; ++t) {
-    const Row in(op.in, t);
-    const Row d_out(op.d_out, t);
-    const Row d_in(op.d_in, t);
-    const Vector inverse_rms = splat(*op.inverse_rms.row<float>(t));
+  const Row d_weight(op.d_weight, 0);
+  const Row d_bias(op.d_bias, 0);
+  const Row in(op.in, t, stretch * size);
+  const Row d_out(op.d_out, t, stretch * size);
+  const Row d_in(op.d_in, t, stretch * size);
+  const bool has_d_weight = static_cast<bool>(op.d_weight);
+  const bool has_d_bias = static_cast<bool>(op.d_bias);
+  const bool accumulate = op.accumulate;
+  const Vector inverse_rms = splat(op.inverse_rms.row<float>(t)[stretch]);
+  const Vector centre = centre_of(in, size, op.centred);
+  const auto normed = [&](Chunk c) TRIREME_VECTOR { return hn::Mul(hn::Sub(in.load(c), centre), inverse_rms); };
 
-    Vector products = splat(0);
-    for_chunks(0, width, [&](Chunk c) TRIREME_VECTOR {
-      const Vector product = hn::Mul(d_out.load(c), hn::Mul(in.load(c), inverse_rms));
-      d_weight.add(c, product);
-      products = hn::MulAdd(product, weight.load(c), products);
-    });
-    const Vector along = hn::Mul(splat(sum_of(products) / static_cast<float>(width)), inverse_rms);
-    for_chunks(0, width, [&](Chunk c) TRIREME_VECTOR {
-      d_in.add(c, hn::Mul(hn::NegMulAdd(in.load(c), along, hn::Mul(d_out.load(c), weight.load(c))), inverse_rms));
-    });
+  Vector sums = splat(0);
+  const Vector along = splat(mean_of(size, [&](Chunk c) TRIREME_VECTOR {
+    const Vector gradient = d_out.load(c);
+    const Vector product = hn::Mul(gradient, normed(c));
+    const Vector factor = weight.load(c);
+    if (has_d_weight) d_weight.add(c, product);
+    if (has_d_bias) d_bias.add(c, gradient);
+    sums = hn::MulAdd(gradient, factor, sums);
+    return hn::Mul(product, factor);
+  }));
+  const Vector level = splat(op.centred ? sum_of(sums) / static_cast<float>(size) : 0);
+  for_chunks(0, size, [&](Chunk c) TRIREME_VECTOR {
+    const Vector across = hn::NegMulAdd(normed(c), along, hn::MulSub(d_out.load(c), weight.load(c), level));
+    d_in.store(c, hn::MulAdd(across, inverse_rms, accumulate ? d_in.load(c) : splat(0)));
+  });
+}
+
+void norm_backward_rows(const op::NormBackward& op, int64_t first, int64_t last) {
+  for (int64_t t = first; t < last; ++t) {
+    for (int64_t stretch = 0; stretch < op.inverse_rms.cols; ++stretch) norm_backward_stretch(op, t, stretch);
   }
 }
 
@@ -71,20 +105,26 @@ namespace trireme::cpu {
 HWY_EXPORT(norm_rows);
 HWY_EXPORT(norm_backward_rows);
 
-void run(const op::RmsNorm& op) {
+void run(const op::Norm& op) {
   parallel_for(op.in.rows, 1, [&](int64_t first, int64_t last) { HWY_DYNAMIC_DISPATCH(norm_rows)(op, first, last); });
 }
 
-void run(const op::RmsNormBackward& op, Workspace workspace) {
-  const Tensor partials = workspace.take(DType::kF32, thread_count(), op.in.cols);
+void run(const op::NormBackward& op, Workspace workspace) {
+  // Each thread has a row of its own for the weight's gradient and then the bias's.
+  const int64_t size = op.weight.cols;
+  const Tensor partials = workspace.take(DType::kF32, thread_count(), 2 * size);
   parallel_for(partials.rows, 1, [&](int64_t first_part, int64_t last_part) {
     for (int64_t part = first_part; part < last_part; ++part) {
       const auto [first, last] = share_of(op.in.rows, 1, part, partials.rows);
       std::memset(partials.row(part), 0, partials.cols * sizeof(float));
-      HWY_DYNAMIC_DISPATCH(norm_backward_rows)(op, partials.row_range(part, 1), first, last);
+      op::NormBackward own = op;
+      if (op.d_weight) own.d_weight = partials.row_range(part, 1).col_range(0, size);
+      if (op.d_bias) own.d_bias = partials.row_range(part, 1).col_range(size, size);
+      HWY_DYNAMIC_DISPATCH(norm_backward_rows)(own, first, last);
     }
   });
-  run(op::SumRows{op.d_weight, partials});
+  if (op.d_weight) run(op::SumRows{op.d_weight, partials.col_range(0, size)});
+  if (op.d_bias) run(op::SumRows{op.d_bias, partials.col_range(size, size)});
 }
 
 }  // namespace trireme::cpu

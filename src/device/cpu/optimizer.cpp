@@ -25,10 +25,7 @@ class DitheredRow : public Row {
   HWY_INLINE Vector store_dithered(Chunk chunk, Vector v) const {
     if (dithered_) {
       const Words words;
-      const auto index = hn::Add(hn::Iota(words, 0), hn::Set(words, static_cast<uint32_t>(chunk.offset + shift_)));
-      auto x = hn::Xor(hn::Mul(index, hn::Set(words, Dither::kSpread)), hn::Set(words, key_));
-      x = hn::Mul(hn::Xor(x, hn::ShiftRight<16>(x)), hn::Set(words, Dither::kMix1));
-      x = hn::Mul(hn::Xor(x, hn::ShiftRight<15>(x)), hn::Set(words, Dither::kMix2));
+      const auto x = scramble_from(chunk.offset + shift_, key_);
       const auto cut = hn::And(hn::Add(hn::BitCast(words, v), hn::ShiftRight<16>(x)), hn::Set(words, 0xffff0000U));
       v = hn::IfThenElse(hn::IsNaN(v), v, hn::BitCast(Floats(), cut));
     }
@@ -64,8 +61,9 @@ double sum_squares(const Tensor& in, int64_t first, int64_t last) {
   return total;
 }
 
+HWY_INLINE Vector constant(double value) { return splat(static_cast<float>(value)); }
+
 void adamw_run(const op::AdamW& op, int64_t first, int64_t logical_index, int64_t count) {
-  const auto constant = [](double value) TRIREME_VECTOR { return splat(static_cast<float>(value)); };
   const Vector gradient_scale = constant(op.gradient_scale);
   const Vector mean_rate = constant(1 - op.beta1);
   const Vector beta2 = constant(op.beta2);
@@ -95,6 +93,30 @@ void adamw_run(const op::AdamW& op, int64_t first, int64_t logical_index, int64_
   });
 }
 
+void lion_run(const op::Lion& op, int64_t first, int64_t logical_index, int64_t count) {
+  const Vector gradient_scale = constant(op.gradient_scale);
+  const Vector blend_rate = constant(1 - op.beta1);
+  const Vector mean_rate = constant(1 - op.beta2);
+  const Vector step_size = constant(op.learning_rate);
+  const Vector kept = constant(1 - op.learning_rate * op.weight_decay);
+
+  const DitheredRow masters(op.master, op.dither.key_of(0), logical_index - first);
+  const DitheredRow means(op.mean, op.dither.key_of(1), logical_index - first);
+  const Row gradients(op.gradient, 0);
+  const Row rounded(op.rounded, 0);
+  const bool has_rounded = static_cast<bool>(op.rounded);
+  for_chunks(first, first + count, [&](Chunk c) TRIREME_VECTOR {
+    const Vector mean = means.load(c);
+    const Vector news = hn::MulSub(gradients.load(c), gradient_scale, mean);
+    const Vector blend = hn::MulAdd(news, blend_rate, mean);
+    // 0 and NaN stay what they are.
+    const Vector step = hn::IfThenElse(hn::Gt(hn::Abs(blend), splat(0)), hn::CopySign(step_size, blend), blend);
+    means.store_dithered(c, hn::MulAdd(news, mean_rate, mean));
+    const Vector stored = masters.store_dithered(c, hn::MulSub(masters.load(c), kept, step));
+    if (has_rounded) rounded.store(c, stored);
+  });
+}
+
 }  // namespace trireme::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -104,6 +126,7 @@ namespace trireme::cpu {
 HWY_EXPORT(sum_squares);
 HWY_EXPORT(accumulate_run);
 HWY_EXPORT(adamw_run);
+HWY_EXPORT(lion_run);
 
 constexpr int64_t kGrain = 4096;
 
@@ -128,6 +151,12 @@ void run(const op::Accumulate& op) {
 void run(const op::AdamW& op) {
   parallel_for(op.master.cols, kGrain, [&](int64_t first, int64_t last) {
     op.dither.window.for_each_run(first, last, [&](auto... run) { HWY_DYNAMIC_DISPATCH(adamw_run)(op, run...); });
+  });
+}
+
+void run(const op::Lion& op) {
+  parallel_for(op.master.cols, kGrain, [&](int64_t first, int64_t last) {
+    op.dither.window.for_each_run(first, last, [&](auto... run) { HWY_DYNAMIC_DISPATCH(lion_run)(op, run...); });
   });
 }
 

@@ -102,10 +102,13 @@ void run(const op::GatherRows& op) {
   parallel_for(op.out.rows, 1, [&](int64_t first, int64_t last) {
     for (int64_t r = first; r < last; ++r) {
       const int64_t row = op.indices.row<int32_t>(0)[r] - op.first_index;
-      if (row >= 0 && row < op.table.rows) {
-        copy_or_convert(op.out.row_range(r, 1), op.table.row_range(row, 1));
+      const Tensor out = op.out.row_range(r, 1);
+      if (row < 0 || row >= op.table.rows) {
+        if (!op.accumulate) zero_block(out);
+      } else if (op.accumulate) {
+        HWY_DYNAMIC_DISPATCH(add_block)({out, out, op.table.row_range(row, 1)});
       } else {
-        zero_block(op.out.row_range(r, 1));
+        copy_or_convert(out, op.table.row_range(row, 1));
       }
     }
   });

@@ -13,6 +13,7 @@
 #include <limits>
 
 #include "base/tensor.h"
+#include "device/drop_mask.h"
 
 // Marks a lambda that holds vector code.
 #undef TRIREME_VECTOR
@@ -121,6 +122,42 @@ HWY_INLINE Vector exp_of(Vector x) {
   const auto exponent = hn::ShiftLeft<23>(hn::Add(hn::BitCast(Words(), shifted), hn::Set(Words(), 127)));
   return hn::IfThenZeroElse(hn::Lt(x, splat(-60.0F)), hn::Mul(series, hn::BitCast(Floats(), exponent)));
 }
+
+// `scramble` of the indices from `first_index` on.
+HWY_INLINE hn::Vec<Words> scramble_from(int64_t first_index, uint32_t key) {
+  const Words words;
+  const auto spread = hn::Add(hn::Mul(hn::Iota(words, 0), hn::Set(words, kSpread)),
+                              hn::Set(words, static_cast<uint32_t>(first_index) * kSpread));
+  auto x = hn::Xor(spread, hn::Set(words, key));
+  x = hn::Mul(hn::Xor(x, hn::ShiftRight<16>(x)), hn::Set(words, kMix1));
+  return hn::Mul(hn::Xor(x, hn::ShiftRight<15>(x)), hn::Set(words, kMix2));
+}
+
+// What dropout does to one row, whose first column is the logical feature `first_feature`.
+class DropRow {
+ public:
+  HWY_INLINE DropRow(const DropMask& mask, int64_t row, int64_t head = 0, int64_t first_feature = 0)
+      : drops_(mask),
+        key_(drops_ ? mask.row_key(mask.tokens.row<int32_t>(0)[row], head) : 0),
+        threshold_(static_cast<int32_t>(mask.threshold())),
+        gain_(mask.gain()),
+        first_feature_(first_feature) {}
+
+  // The gain or 0, per lane.
+  HWY_INLINE Vector factors(Chunk chunk) const {
+    if (!drops_) return splat(1);
+    const hn::RebindToSigned<Floats> integers;
+    const auto draws = hn::BitCast(integers, hn::ShiftRight<1>(scramble_from(first_feature_ + chunk.offset, key_)));
+    return hn::IfThenZeroElse(hn::RebindMask(Floats(), hn::Lt(draws, hn::Set(integers, threshold_))), splat(gain_));
+  }
+
+ private:
+  bool drops_;
+  uint32_t key_;
+  int32_t threshold_;
+  float gain_;
+  int64_t first_feature_;
+};
 
 }  // namespace trireme::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

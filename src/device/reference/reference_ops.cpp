@@ -4,6 +4,8 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <numbers>
+#include <utility>
 
 namespace trireme::reference {
 namespace {
@@ -62,7 +64,8 @@ void run(const op::Matmul& op) {
       return (op.transpose_a ? get(op.a, k, m) : get(op.a, m, k)) *
              (op.transpose_b ? get(op.b, n, k) : get(op.b, k, n));
     });
-    set(op.out, m, n, product + (op.bias ? get(op.bias, 0, n) : 0) + (op.accumulate ? get(op.out, m, n) : 0));
+    set(op.out, m, n,
+        op.scale * product + (op.bias ? get(op.bias, 0, n) : 0) + (op.accumulate ? get(op.out, m, n) : 0));
   });
 }
 
@@ -75,7 +78,8 @@ void run(const op::SumRows& op) {
 void run(const op::GatherRows& op) {
   for_each_element(op.out, [&](int64_t r, int64_t c) {
     const int64_t row = index_at(op.indices, r) - op.first_index;
-    set(op.out, r, c, row >= 0 && row < op.table.rows ? get(op.table, row, c) : 0);
+    const double found = row >= 0 && row < op.table.rows ? get(op.table, row, c) : 0;
+    set(op.out, r, c, found + (op.accumulate ? get(op.out, r, c) : 0));
   });
 }
 
@@ -88,30 +92,54 @@ void run(const op::ScatterAddRows& op) {
   });
 }
 
-void run(const op::RmsNorm& op) {
-  if (op.addend) run(op::Add{op.sum, op.in, op.addend});
-  const Tensor& x = op.addend ? op.sum : op.in;
-  for (int64_t t = 0; t < x.rows; ++t) {
-    const double squares = sum_over(0, x.cols, [&](int64_t c) { return get(x, t, c) * get(x, t, c); });
-    const double inverse_rms = 1 / std::sqrt(squares / static_cast<double>(x.cols) + op.epsilon);
-    set(op.inverse_rms, t, 0, inverse_rms);
-    for (int64_t c = 0; c < x.cols; ++c) set(op.out, t, c, get(op.weight, 0, c) * get(x, t, c) * inverse_rms);
-  }
+double dropout_factor(const DropMask& mask, int64_t row, int64_t head, int64_t feature) {
+  if (!mask) return 1;
+  return mask.keeps(mask.row_key(mask.tokens.row<int32_t>(0)[row], head), feature) ? mask.gain() : 0;
 }
 
-void run(const op::RmsNormBackward& op) {
-  const auto normed = [&](int64_t t, int64_t c) { return get(op.in, t, c) * get(op.inverse_rms, t, 0); };
-  const auto d_normed = [&](int64_t t, int64_t c) { return get(op.d_out, t, c) * get(op.weight, 0, c); };
-  for (int64_t t = 0; t < op.in.rows; ++t) {
-    const double along = sum_over(0, op.in.cols, [&](int64_t c) { return d_normed(t, c) * normed(t, c); }) /
-                         static_cast<double>(op.in.cols);
-    for (int64_t c = 0; c < op.in.cols; ++c) {
-      add(op.d_in, t, c, (d_normed(t, c) - normed(t, c) * along) * get(op.inverse_rms, t, 0));
+void run(const op::Dropout& op) {
+  for_each_element(
+      op.out, [&](int64_t t, int64_t c) { set(op.out, t, c, get(op.in, t, c) * dropout_factor(op.mask, t, 0, c)); });
+}
+
+// Calls body(row, number of the stretch in it, its first column, the mean over its columns of a function of them).
+template <class Body>
+void for_each_stretch(const Tensor& inverse_rms, int64_t size, Body body) {
+  for_each_element(inverse_rms, [&](int64_t t, int64_t n) {
+    body(t, n, n * size,
+         [&](auto term) { return sum_over(n * size, (n + 1) * size, term) / static_cast<double>(size); });
+  });
+}
+
+void run(const op::Norm& op) {
+  if (op.addend) run(op::Add{op.sum, op.in, op.addend});
+  const Tensor& x = op.addend ? op.sum : op.in;
+  for_each_stretch(op.inverse_rms, op.weight.cols, [&](int64_t t, int64_t n, int64_t first, auto mean_of) {
+    const double mean = op.centred ? mean_of([&](int64_t c) { return get(x, t, c); }) : 0;
+    const auto y = [&](int64_t c) { return get(x, t, c) - mean; };
+    const double inverse_rms = 1 / std::sqrt(mean_of([&](int64_t c) { return y(c) * y(c); }) + op.epsilon);
+    set(op.inverse_rms, t, n, inverse_rms);
+    for (int64_t i = 0; i < op.weight.cols; ++i) {
+      set(op.out, t, first + i, get(op.weight, 0, i) * y(first + i) * inverse_rms + (op.bias ? get(op.bias, 0, i) : 0));
     }
-  }
-  for (int64_t c = 0; c < op.in.cols; ++c) {
-    add(op.d_weight, 0, c, sum_over(0, op.in.rows, [&](int64_t t) { return get(op.d_out, t, c) * normed(t, c); }));
-  }
+  });
+}
+
+void run(const op::NormBackward& op) {
+  for_each_stretch(op.inverse_rms, op.weight.cols, [&](int64_t t, int64_t n, int64_t first, auto mean_of) {
+    const double inverse_rms = get(op.inverse_rms, t, n);
+    const double mean = op.centred ? mean_of([&](int64_t c) { return get(op.in, t, c); }) : 0;
+    const auto normed = [&](int64_t c) { return (get(op.in, t, c) - mean) * inverse_rms; };
+    const auto d_normed = [&](int64_t c) { return get(op.d_out, t, c) * get(op.weight, 0, c - first); };
+    const double along = mean_of([&](int64_t c) { return d_normed(c) * normed(c); });
+    const double level = op.centred ? mean_of(d_normed) : 0;
+    for (int64_t c = first; c < first + op.weight.cols; ++c) {
+      if (op.d_weight) add(op.d_weight, 0, c - first, get(op.d_out, t, c) * normed(c));
+      if (op.d_bias) add(op.d_bias, 0, c - first, get(op.d_out, t, c));
+      const double d_in = (d_normed(c) - level - normed(c) * along) * inverse_rms;
+      set(op.d_in, t, c, d_in + (op.accumulate ? get(op.d_in, t, c) : 0));
+    }
+  });
 }
 
 void run(const op::Rope& op) {
@@ -133,13 +161,23 @@ struct Scores {
   const op::Attention& op;
   int64_t size = op.head_size;
   int64_t group = op.heads() / op.key_heads();
-  double scale = 1 / std::sqrt(static_cast<double>(size));
+  double scale = op.score_scale();
 
   double dot(const Tensor& by_query, const Tensor& by_key, int64_t t, int64_t s, int64_t h) const {
     return sum_over(0, size,
                     [&](int64_t i) { return get(by_query, t, h * size + i) * get(by_key, s, h / group * size + i); });
   }
-  double score(int64_t t, int64_t s, int64_t h) const { return dot(op.q, op.k, t, s, h) * scale; }
+  double score(int64_t t, int64_t s, int64_t h) const {
+    const int64_t distance = op.past() + t - s;
+    if ((op.causal && distance < 0) || (op.window > 0 && distance >= op.window))
+      return -std::numeric_limits<double>::infinity();
+    return dot(op.q, op.k, t, s, h) * scale - (op.slopes ? get(op.slopes, 0, h) * static_cast<double>(distance) : 0);
+  }
+  double kept(int64_t t, int64_t s, int64_t h, int64_t first) const {
+    return dropout_factor(op.dropout, t, op.first_head + h, s - first);
+  }
+  // The end of the keys that query t may see.
+  int64_t end(int64_t t, int64_t last) const { return op.causal ? op.past() + t + 1 : last; }
   double weight(int64_t t, int64_t s, int64_t h) const { return std::exp(score(t, s, h) - get(op.log_sum_exp, t, h)); }
 
   // Calls body(row, head, first row of its sample, end of its sample) for `heads` heads.
@@ -172,15 +210,15 @@ class HeadSum {
 
 void run(const op::Attention& op) {
   const Scores scores{op};
-  scores.for_each_head(op.heads(), [&](int64_t t, int64_t h, int64_t first, int64_t /*last*/) {
-    const int64_t end = op.past() + t + 1;
+  scores.for_each_head(op.heads(), [&](int64_t t, int64_t h, int64_t first, int64_t last) {
+    const int64_t end = scores.end(t, last);
     double max = -std::numeric_limits<double>::infinity();
     for (int64_t s = first; s < end; ++s) max = std::max(max, scores.score(t, s, h));
     const double sum = sum_over(first, end, [&](int64_t s) { return std::exp(scores.score(t, s, h) - max); });
     set(op.log_sum_exp, t, h, max + std::log(sum));
     HeadSum out(op.head_size);
     for (int64_t s = first; s < end; ++s)
-      out.add(std::exp(scores.score(t, s, h) - max) / sum, op.v, s, h / scores.group);
+      out.add(std::exp(scores.score(t, s, h) - max) / sum * scores.kept(t, s, h, first), op.v, s, h / scores.group);
     out.store(op.out, t, h);
   });
 }
@@ -188,23 +226,25 @@ void run(const op::Attention& op) {
 void run(const op::AttentionBackward& op) {
   const op::Attention& forward = op.forward;
   const Scores scores{forward};
-  const auto d_product = [&](int64_t t, int64_t s, int64_t h) {
+  const auto d_product = [&](int64_t t, int64_t s, int64_t h, int64_t first) {
     const double expected = sum_over(h * scores.size, (h + 1) * scores.size,
                                      [&](int64_t c) { return get(op.d_out, t, c) * get(forward.out, t, c); });
-    return scores.weight(t, s, h) * (scores.dot(op.d_out, forward.v, t, s, h) - expected) * scores.scale;
+    const double d_weight = scores.dot(op.d_out, forward.v, t, s, h) * scores.kept(t, s, h, first);
+    return scores.weight(t, s, h) * (d_weight - expected) * scores.scale;
   };
-  scores.for_each_head(forward.heads(), [&](int64_t t, int64_t h, int64_t first, int64_t /*last*/) {
+  scores.for_each_head(forward.heads(), [&](int64_t t, int64_t h, int64_t first, int64_t last) {
     HeadSum d_q(scores.size);
-    for (int64_t s = first; s <= t; ++s) d_q.add(d_product(t, s, h), forward.k, s, h / scores.group);
+    for (int64_t s = first; s < scores.end(t, last); ++s)
+      d_q.add(d_product(t, s, h, first), forward.k, s, h / scores.group);
     d_q.store(op.d_q, t, h);
   });
-  scores.for_each_head(forward.key_heads(), [&](int64_t s, int64_t key_head, int64_t /*first*/, int64_t last) {
+  scores.for_each_head(forward.key_heads(), [&](int64_t s, int64_t key_head, int64_t first, int64_t last) {
     HeadSum d_k(scores.size);
     HeadSum d_v(scores.size);
-    for (int64_t t = s; t < last; ++t) {
+    for (int64_t t = forward.causal ? s : first; t < last; ++t) {
       for (int64_t h = key_head * scores.group; h < (key_head + 1) * scores.group; ++h) {
-        d_k.add(d_product(t, s, h), forward.q, t, h);
-        d_v.add(scores.weight(t, s, h), op.d_out, t, h);
+        d_k.add(d_product(t, s, h, first), forward.q, t, h);
+        d_v.add(scores.weight(t, s, h) * scores.kept(t, s, h, first), op.d_out, t, h);
       }
     }
     d_k.store(op.d_k, s, key_head);
@@ -212,22 +252,46 @@ void run(const op::AttentionBackward& op) {
   });
 }
 
-double sigmoid(double x) { return 1 / (1 + std::exp(-x)); }
+// The function's value and slope.
+std::pair<double, double> evaluate(const op::Activation& op, double x) {
+  const double root_of_2_over_pi = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+  switch (op.function) {
+    case op::Function::kSilu: {
+      const double sigmoid = 1 / (1 + std::exp(-x));
+      return {x * sigmoid, sigmoid * (1 + x * (1 - sigmoid))};
+    }
+    case op::Function::kGelu: {
+      const double below = std::erfc(-x / std::numbers::sqrt2) / 2;
+      return {x * below, below + x * std::exp(-x * x / 2) * root_of_2_over_pi / 2};
+    }
+    case op::Function::kGeluTanh: {
+      const double tanh = std::tanh(root_of_2_over_pi * (x + 0.044715 * x * x * x));
+      const double d_tanh = (1 - tanh * tanh) * root_of_2_over_pi * (1 + 3 * 0.044715 * x * x);
+      return {x * (1 + tanh) / 2, (1 + tanh + x * d_tanh) / 2};
+    }
+    case op::Function::kRelu: return {std::max(x, 0.0), x > 0 ? 1 : 0};
+    case op::Function::kClamp: {
+      const double limit = op.rounded_limit();
+      return {std::clamp(x, -limit, limit), std::fabs(x) < limit ? 1 : 0};
+    }
+  }
+  return {};
+}
 
-void run(const op::SwiGlu& op) {
+void run(const op::Activation& op) {
   for_each_element(op.out, [&](int64_t t, int64_t c) {
-    const double gate = get(op.gate_up, t, c);
-    set(op.out, t, c, gate * sigmoid(gate) * get(op.gate_up, t, op.out.cols + c));
+    set(op.out, t, c, evaluate(op, get(op.in, t, c)).first * (op.gated() ? get(op.in, t, op.out.cols + c) : 1));
   });
 }
 
-void run(const op::SwiGluBackward& op) {
+void run(const op::ActivationBackward& op) {
+  const op::Activation forward = op.forward();
   for_each_element(op.d_out, [&](int64_t t, int64_t c) {
-    const double gate = get(op.gate_up, t, c);
-    const double up = get(op.gate_up, t, op.d_out.cols + c);
+    const auto [value, slope] = evaluate(forward, get(op.in, t, c));
+    const double up = forward.gated() ? get(op.in, t, op.d_out.cols + c) : 1;
     const double d_out = get(op.d_out, t, c);
-    set(op.d_gate_up, t, c, d_out * up * sigmoid(gate) * (1 + gate * (1 - sigmoid(gate))));
-    set(op.d_gate_up, t, op.d_out.cols + c, d_out * gate * sigmoid(gate));
+    set(op.d_in, t, c, d_out * up * slope);
+    if (forward.gated()) set(op.d_in, t, op.d_out.cols + c, d_out * value);
   });
 }
 
@@ -307,6 +371,19 @@ void run(const op::AdamW& op) {
     set_dithered(op.master, c, master, op.dither, 0);
     set_dithered(op.mean, c, mean, op.dither, 1);
     set_dithered(op.variance, c, variance, op.dither, 2);
+    if (op.rounded) set(op.rounded, 0, c, get(op.master, 0, c));
+  }
+}
+
+void run(const op::Lion& op) {
+  for (int64_t c = 0; c < op.master.cols; ++c) {
+    const double gradient = get(op.gradient, 0, c) * op.gradient_scale;
+    const double mean = get(op.mean, 0, c);
+    const double blend = op.beta1 * mean + (1 - op.beta1) * gradient;
+    const double sign = blend == 0 ? 0 : blend / std::fabs(blend);
+    const double master = get(op.master, 0, c) * (1 - op.learning_rate * op.weight_decay) - op.learning_rate * sign;
+    set_dithered(op.master, c, master, op.dither, 0);
+    set_dithered(op.mean, c, op.beta2 * mean + (1 - op.beta2) * gradient, op.dither, 1);
     if (op.rounded) set(op.rounded, 0, c, get(op.master, 0, c));
   }
 }
