@@ -4,16 +4,11 @@
 #include <utility>
 
 #include "device/ops.h"
-#include "model/parameters.h"
+#include "optim/optimizer.h"
 
 namespace trireme {
 
-struct AdamWSettings {
-  std::pair<double, double> betas = {0.9, 0.999};
-  double epsilon = 1e-8;
-  double weight_decay = 0;
-  double clip_norm = 1;  // of the whole gradient; 0 for no clipping
-};
+using AdamWSettings = OptimizerSettings;
 
 // What one step does to every parameter, wherever its pieces lie.
 class AdamWStep {

@@ -1,0 +1,56 @@
+#include "optim/optimizer.h"
+
+#include <algorithm>
+
+namespace trireme {
+
+std::pair<double, double> OptimizerSettings::betas_in_use() const {
+  if (betas) return *betas;
+  if (!keeps_variance()) return {0.9, 0.99};
+  return {0.9, decoupled() ? 0.95 : 0.999};
+}
+
+OptimizerStep::OptimizerStep(const OptimizerSettings& settings, int64_t step, double learning_rate,
+                             double gradient_norm)
+    : settings_(settings),
+      step_(step),
+      learning_rate_(learning_rate),
+      // As torch.nn.utils.clip_grad_norm_ has it.
+      gradient_scale_(settings.clip_norm > 0 ? std::min(1.0, settings.clip_norm / (gradient_norm + 1e-6)) : 1) {}
+
+// The ops multiply this by the present learning rate.
+double OptimizerStep::weight_decay_for(Role role) const {
+  if (settings_.decoupled()) return settings_.lr > 0 ? settings_.weight_decay / settings_.lr : 0;
+  return role == Role::kNorm || role == Role::kBias ? 0 : settings_.weight_decay;
+}
+
+Op OptimizerStep::op_for(Role role, const OptimizerPiece& piece) const {
+  const auto [beta1, beta2] = settings_.betas_in_use();
+  if (!settings_.keeps_variance()) {
+    return op::Lion{.master = piece.master,
+                    .mean = piece.mean,
+                    .rounded = piece.rounded,
+                    .gradient = piece.gradient,
+                    .learning_rate = learning_rate_,
+                    .beta1 = beta1,
+                    .beta2 = beta2,
+                    .weight_decay = weight_decay_for(role),
+                    .gradient_scale = gradient_scale_,
+                    .dither = piece.dither};
+  }
+  return op::AdamW{.master = piece.master,
+                   .mean = piece.mean,
+                   .variance = piece.variance,
+                   .rounded = piece.rounded,
+                   .gradient = piece.gradient,
+                   .learning_rate = learning_rate_,
+                   .beta1 = beta1,
+                   .beta2 = beta2,
+                   .epsilon = settings_.epsilon,
+                   .weight_decay = weight_decay_for(role),
+                   .gradient_scale = gradient_scale_,
+                   .step = step_,
+                   .dither = piece.dither};
+}
+
+}  // namespace trireme
