@@ -19,7 +19,7 @@ struct DropMask {
 
   // Every back end computes exactly this. Outside attention there is one head, and inside it a feature is the
   // key's position in its sample.
-  uint32_t row_key(int32_t token, int64_t head = 0) const {
+  uint32_t row_key(int32_t token, int64_t head) const {
     return scramble(static_cast<uint32_t>(head), scramble(static_cast<uint32_t>(token), scramble(key, 1)));
   }
   uint32_t threshold() const { return static_cast<uint32_t>(rate * 0x1p31F); }

@@ -74,8 +74,9 @@ struct ScatterAddRows {
 // out = in * mask.gain() where the mask keeps it, else 0. On a gradient, it is its own backward pass.
 struct Dropout {
   Tensor out;  // [T, C]; may be `in`
-  Tensor in;   // [T, C]; a column is a logical feature
+  Tensor in;   // [T, C]
   DropMask mask;
+  int64_t first_feature = 0;  // the logical feature of the first column
 };
 
 // RMSNorm, or LayerNorm if `centred`. With x = in + addend, and y = x or x - mean(x):

@@ -1,7 +1,9 @@
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numeric>
 
 #include "base/threads.h"
 #include "device/cpu/cpu_device.h"
@@ -37,6 +39,36 @@ TEST(Cpu, RoundingToBf16IsExactlyTheHosts) {
   const Tensor out = bench.output(1, std::ssize(values));
   device->run(op::Copy{out, bench.given(DType::kF32, 1, values)});
   for (size_t i = 0; i < values.size(); ++i) EXPECT_EQ(bench.read(out)[i], BFloat16::from(values[i]).to_float());
+}
+
+// Where a mask of 256 tokens by 512 features keeps a 1.
+std::vector<double> kept_by(uint32_t key, int32_t first_token = 0, int64_t first_feature = 0) {
+  const auto device = make_cpu_device();
+  OpBench bench(*device, DType::kF32, 1 << 20);
+  std::vector<int32_t> tokens(256);
+  std::iota(tokens.begin(), tokens.end(), first_token);
+  const Tensor ones = bench.given(DType::kF32, 256, std::vector<float>(size_t{256} * 512, 1));
+  device->run(op::Dropout{ones, ones, {0.25F, key, bench.indices(tokens)}, first_feature});
+  return bench.read(ones);
+}
+
+// Five standard errors are 0.008 for the mean, and 0.012 for a product.
+TEST(Dropout, KeepsTheMeanAndNeighboursAreIndependent) {
+  const std::vector<double> mask = kept_by(0);
+  const auto count = static_cast<double>(mask.size());
+  EXPECT_NEAR(std::accumulate(mask.begin(), mask.end(), 0.0) / count, 1, 0.008);
+  EXPECT_NEAR(static_cast<double>(std::ranges::count(mask, 0)) / count, 0.25, 0.006);
+  for (const auto& other : {kept_by(1), kept_by(0, 1), kept_by(0, 512), kept_by(0, 0, 1), kept_by(0, 0, 64)}) {
+    EXPECT_NEAR(std::inner_product(mask.begin(), mask.end(), other.begin(), 0.0) / count, 1, 0.012);
+  }
+}
+
+TEST(Dropout, FollowsTheTokenAndTheFeatureWhereverTheyLie) {
+  const std::vector<double> whole = kept_by(3);
+  const std::vector<double> moved = kept_by(3, 100, 37);
+  for (size_t t = 100; t < 256; ++t) {
+    for (size_t c = 37; c < 512; ++c) ASSERT_EQ(moved[(t - 100) * 512 + c - 37], whole[t * 512 + c]);
+  }
 }
 
 // With no room for oneDNN's scratch, products are cut down until they fit.

@@ -112,8 +112,8 @@ SetUp dropout(int64_t tokens, int64_t width, float rate) {
     const OpBench::Pair x{b.input(tokens, width), b.output(tokens, width)};
     const OpBench::Pair y{b.output(tokens, width), b.input(kF32, tokens, width)};
     const DropMask mask = drop_mask(b, rate, tokens);
-    b.forward = {op::Dropout{y.value, x.value, mask}};
-    b.backward = {op::Dropout{x.gradient, y.gradient, mask}};
+    b.forward = {op::Dropout{y.value, x.value, mask, 5}};
+    b.backward = {op::Dropout{x.gradient, y.gradient, mask, 5}};
     b.variables = {x};
     b.results = {y};
   };

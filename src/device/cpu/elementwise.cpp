@@ -38,7 +38,7 @@ void dropout_rows(const op::Dropout& op, int64_t first, int64_t last) {
   for (int64_t t = first; t < last; ++t) {
     const Row in(op.in, t);
     const Row out(op.out, t);
-    const DropRow dropout(op.mask, t);
+    const DropRow dropout(op.mask, t, 0, op.first_feature);
     for_chunks(0, op.in.cols, [&](Chunk c) TRIREME_VECTOR { out.store(c, hn::Mul(in.load(c), dropout.factors(c))); });
   }
 }

@@ -136,7 +136,7 @@ HWY_INLINE hn::Vec<Words> scramble_from(int64_t first_index, uint32_t key) {
 // What dropout does to one row, whose first column is the logical feature `first_feature`.
 class DropRow {
  public:
-  HWY_INLINE DropRow(const DropMask& mask, int64_t row, int64_t head = 0, int64_t first_feature = 0)
+  HWY_INLINE DropRow(const DropMask& mask, int64_t row, int64_t head, int64_t first_feature)
       : drops_(mask),
         key_(drops_ ? mask.row_key(mask.tokens.row<int32_t>(0)[row], head) : 0),
         threshold_(static_cast<int32_t>(mask.threshold())),

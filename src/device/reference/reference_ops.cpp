@@ -98,8 +98,9 @@ double dropout_factor(const DropMask& mask, int64_t row, int64_t head, int64_t f
 }
 
 void run(const op::Dropout& op) {
-  for_each_element(
-      op.out, [&](int64_t t, int64_t c) { set(op.out, t, c, get(op.in, t, c) * dropout_factor(op.mask, t, 0, c)); });
+  for_each_element(op.out, [&](int64_t t, int64_t c) {
+    set(op.out, t, c, get(op.in, t, c) * dropout_factor(op.mask, t, 0, op.first_feature + c));
+  });
 }
 
 // Calls body(row, number of the stretch in it, its first column, the mean over its columns of a function of them).
