@@ -1,73 +1,26 @@
-"""Writes tests/golden/models: tiny Llamas, and what PyTorch with Transformers computes with them in fp32."""
+"""Writes tests/golden/models: tiny models, and what PyTorch with Transformers and peft computes with them in fp32."""
 
 import json
 import random
 import shutil
+from collections.abc import Callable
+from dataclasses import replace
+from fnmatch import fnmatch
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import foundry
 import peer
 import torch
+from golden_configs import ADAPTERS, MODELS, VARIANTS, VOCABULARY
+from peft import PeftModel
 from safetensors.torch import save_file
-from transformers import LlamaConfig, LlamaForCausalLM
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForMaskedLM
 
 GOLDEN = Path(__file__).resolve().parent.parent / "tests/golden/models"
-VOCABULARY = 67
 SETTINGS = peer.Settings(updates=10, batch=4, lr=3e-3, warmup=2, weight_decay=0.1, clip_norm=0.5)
-COMMON = {
-    "architectures": ["LlamaForCausalLM"],
-    "model_type": "llama",
-    "vocab_size": VOCABULARY,
-    "hidden_size": 16,
-    "intermediate_size": 24,
-    "num_hidden_layers": 2,
-    "max_position_embeddings": 512,
-}
-
-
-def llama3_scaling(factor: float) -> dict[str, Any]:
-    """The original context is far shorter than the samples, so that every band of frequencies matters."""
-    bands = {"low_freq_factor": 1.0, "high_freq_factor": 4.0, "original_max_position_embeddings": 32}
-    return {"rope_type": "llama3", "factor": factor, **bands}
-
-
-# Each config is spelled as one generation of Transformers writes it.
-MODELS: dict[str, dict[str, Any]] = {
-    "llama2": {"num_attention_heads": 2, "pad_token_id": 0, "rope_scaling": None, "torch_dtype": "float16"},
-    "llama3_1": {
-        "hidden_size": 32,
-        "num_attention_heads": 8,
-        "num_key_value_heads": 2,
-        "rms_norm_eps": 1e-2,
-        "rope_theta": 50.0,
-        "rope_scaling": llama3_scaling(8.0),
-        "torch_dtype": "bfloat16",
-    },
-    "llama3_2": {
-        "num_attention_heads": 3,
-        "num_key_value_heads": 1,
-        "hidden_size": 18,
-        "head_dim": 12,
-        "tie_word_embeddings": True,
-        "pad_token_id": 5,
-        "rope_parameters": {"rope_theta": 500.0, **llama3_scaling(32.0)},
-        "dtype": "bfloat16",
-    },
-    "biases_linear": {
-        "num_attention_heads": 4,
-        "num_key_value_heads": 2,
-        "attention_bias": True,
-        "mlp_bias": True,
-        "rope_scaling": {"type": "linear", "factor": 4.0},
-        "torch_dtype": "float32",
-    },
-    "yarn": {
-        "num_attention_heads": 1,
-        "rope_theta": 100.0,
-        "rope_scaling": {"rope_type": "yarn", "factor": 8.0, "original_max_position_embeddings": 64},
-        "torch_dtype": "bfloat16",
-    },
-}
+KEPT_LOGITS = 8  # per token, to keep the files small; the Llamas have all
 
 
 def make_samples() -> list[peer.Sample]:
@@ -80,50 +33,120 @@ def make_samples() -> list[peer.Sample]:
     return samples
 
 
+def mask(samples: list[peer.Sample]) -> list[peer.Sample]:
+    """About a third of each is hidden. Id 1 does not occur: it is RoBERTa's padding, which takes no position."""
+    mask_id = 4
+    draw = random.Random(17)
+    masked = []
+    for sample in samples:
+        ids = [2 if token == 1 else token for token in sample["input_ids"]]
+        hidden = set(draw.sample(range(len(ids)), 1 + len(ids) // 3))
+        masked.append(
+            {
+                "input_ids": [mask_id if at in hidden else token for at, token in enumerate(ids)],
+                "labels": [token if at in hidden else peer.NO_TARGET for at, token in enumerate(ids)],
+            }
+        )
+    return masked
+
+
+def randomise(model: Any) -> None:
+    """Far from the usual start, where attention is flat, norms are 1 and biases 0, and mistakes would not show."""
+    for name, parameter in model.named_parameters():
+        is_gain = name.endswith("weight") and parameter.ndim == 1
+        if parameter.requires_grad:
+            torch.nn.init.normal_(parameter, mean=1.0 if is_gain else 0.0, std=0.3)
+
+
 def write_model(folder: Path, config: dict[str, Any]) -> None:
     torch.manual_seed(17)
-    model = LlamaForCausalLM(LlamaConfig(**json.loads(json.dumps(config))))
-    # Far from the usual start, where attention is flat, norms are 1 and biases 0, and mistakes would not show.
-    for name, parameter in model.named_parameters():
-        torch.nn.init.normal_(parameter, mean=1.0 if "norm" in name else 0.0, std=0.3)
+    if config["model_type"] == "mpt":
+        model = foundry.new_mpt(config)
+    else:
+        maker: Any = AutoModelForMaskedLM if config["model_type"] in peer.MASKED_FAMILIES else AutoModelForCausalLM
+        model = maker.from_config(AutoConfig.for_model(**json.loads(json.dumps(config))), dtype=torch.float32)
+    randomise(model)
     model.to(getattr(torch, config.get("dtype") or config["torch_dtype"]))
     model.save_pretrained(folder, max_shard_size="6KB" if folder.name == "llama2" else "1GB")
     (folder / "generation_config.json").unlink(missing_ok=True)
-    (folder / "config.json").write_text(json.dumps(config, indent=2) + "\n")
+    (folder / "config.json").write_text(
+        json.dumps({"architectures": [type(model).__name__], **config}, indent=2) + "\n"
+    )
 
 
-def bf16_gradient_error(folder: Path, batch: list[peer.Sample], exact: dict[str, torch.Tensor]) -> float:
-    """The worst tensor's, in PyTorch under autocast: a yardstick. As in Trireme, norms and the embedding round too."""
-    model = peer.load_model(folder)
-    for parameter in model.parameters():
+def load(name: str) -> Any:
+    return (foundry.load_mpt if name == "mpt_learned" else peer.load_model)(GOLDEN / name)
+
+
+def write_adapter(folder: Path, base: str, lora: dict[str, Any]) -> None:
+    torch.manual_seed(17)
+    model = peer.with_lora(load(base), **lora)
+    randomise(model)
+    model.save_pretrained(folder)
+    (folder / "README.md").unlink()
+    config = json.loads((folder / "adapter_config.json").read_text())
+    config.update(base_model_name_or_path=f"../{base}", target_modules=lora["targets"])
+    (folder / "adapter_config.json").write_text(json.dumps(config, indent=2) + "\n")
+
+
+def load_adapter(folder: Path, base: str) -> Any:
+    return PeftModel.from_pretrained(load(base), folder, is_trainable=True)
+
+
+def gradients(model: Any, batch: list[peer.Sample], bf16: bool = False) -> dict[str, torch.Tensor]:
+    """Under the names that the files use. As in Trireme, bf16 rounds the norms and the embedding too."""
+    for parameter in model.parameters() if bf16 else []:
         parameter.data = parameter.data.bfloat16().float()
-    with torch.autocast("cpu", torch.bfloat16):
-        loss = peer.loss_of(model, batch, peer.count_targets(batch))
+    with torch.autocast("cpu", torch.bfloat16, enabled=bf16):
+        loss = peer.loss_of(model, batch, peer.count_targets(model, batch))
     loss.backward()
-    return max(float((p.grad - exact[name]).norm() / exact[name].norm()) for name, p in model.named_parameters())
+    return {name.replace(".default", ""): p.grad for name, p in model.named_parameters() if p.requires_grad}
 
 
-def write_expected(folder: Path, samples: list[peer.Sample]) -> None:
-    model = peer.load_model(folder)
-    first_batch = samples[: SETTINGS.batch]
-    peer.loss_of(model, first_batch, peer.count_targets(first_batch)).backward()
-    tensors = {name: parameter.grad.clone() for name, parameter in model.named_parameters()}
-    tensors["logits"] = model(torch.tensor([samples[0]["input_ids"]])).logits[0].detach()
-    save_file(tensors, folder / "expected.safetensors")
-
-    model.zero_grad()
+def training(model: Any, samples: list[peer.Sample], settings: peer.Settings) -> dict[str, Any]:
     before = peer.evaluate(model, samples)
-    steps = [{key: step[key] for key in ("loss", "grad_norm", "lr")} for step in peer.train(model, samples, SETTINGS)]
-    expected = {"eval_before": before, "eval_after": peer.evaluate(model, samples), "steps": steps}
-    expected["bf16_gradient_error"] = bf16_gradient_error(folder, first_batch, tensors)
+    steps = [{key: step[key] for key in ("loss", "grad_norm", "lr")} for step in peer.train(model, samples, settings)]
+    return {"eval_before": before, "eval_after": peer.evaluate(model, samples), "steps": steps}
+
+
+def write_expected(folder: Path, fresh: Callable[[], Any], **facts: object) -> None:
+    model = fresh()
+    samples = peer.read_samples(GOLDEN / ("masked.jsonl" if peer.is_masked(model) else "samples.jsonl"))
+    exact = gradients(model, samples[: SETTINGS.batch])
+    logits = model(torch.tensor([samples[0]["input_ids"]])).logits[0].detach()
+    logits = logits if model.config.model_type == "llama" and not facts else logits[:, :KEPT_LOGITS].contiguous()
+    save_file({**exact, "logits": logits}, folder / "expected.safetensors")
+
+    expected = {**facts, **training(fresh(), samples, SETTINGS)}
+    # The worst tensor's, as a yardstick. Without rotation, softmax cancels the keys' bias, whose gradient is noise.
+    rounded = gradients(fresh(), samples[: SETTINGS.batch], bf16=True)
+    errors = [(rounded[name] - exact[name]).norm() / exact[name].norm() for name in exact if "key.bias" not in name]
+    expected["bf16_gradient_error"] = float(max(errors))
     (folder / "expected.json").write_text(json.dumps(expected, indent=1) + "\n")
+
+
+def write_variants(samples: list[peer.Sample]) -> None:
+    expected = {}
+    for name, changes in VARIANTS.items():
+        model = load("biases_linear")
+        for tensor, parameter in model.named_parameters():
+            parameter.requires_grad = not any(fnmatch(tensor, pattern) for pattern in changes.get("model.freeze", []))
+        settings = replace(
+            SETTINGS,
+            optimizer=changes.get("optimizer.name", SETTINGS.optimizer),
+            weight_decay=changes.get("optimizer.weight_decay", SETTINGS.weight_decay),
+        )
+        overrides = [f"{key}={json.dumps(value)}" for key, value in changes.items()]
+        expected[name] = {"overrides": overrides, **training(model, samples, settings)}
+    (GOLDEN / "variants.json").write_text(json.dumps(expected, indent=1) + "\n")
 
 
 def main() -> None:
     shutil.rmtree(GOLDEN, ignore_errors=True)
     GOLDEN.mkdir(parents=True)
     samples = make_samples()
-    (GOLDEN / "samples.jsonl").write_text("".join(json.dumps(sample) + "\n" for sample in samples))
+    for file, rows in {"samples.jsonl": samples, "masked.jsonl": mask(samples)}.items():
+        (GOLDEN / file).write_text("".join(json.dumps(row) + "\n" for row in rows))
     job = {
         "data": {"train": "samples.jsonl", "eval": "samples.jsonl", "shuffle": False},
         "train": {
@@ -136,9 +159,13 @@ def main() -> None:
         "schedule": {"name": "cosine", "warmup": f"{SETTINGS.warmup}ba"},
     }
     (GOLDEN / "job.json").write_text(json.dumps(job, indent=2) + "\n")
-    for name, changes in MODELS.items():
-        write_model(GOLDEN / name, {**COMMON, **changes})
-        write_expected(GOLDEN / name, samples)
+    for name, config in MODELS.items():
+        write_model(GOLDEN / name, config)
+        write_expected(GOLDEN / name, partial(load, name))
+    for name, (base, lora) in ADAPTERS.items():
+        write_adapter(GOLDEN / name, base, lora)
+        write_expected(GOLDEN / name, partial(load_adapter, GOLDEN / name, base), base=base, lora=lora)
+    write_variants(samples)
 
 
 if __name__ == "__main__":

@@ -16,10 +16,12 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
-from transformers import AutoModelForCausalLM, get_scheduler
+from foundry import Lion
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForMaskedLM, get_scheduler
 
 Sample = dict[str, list[int]]
 NO_TARGET = -100
+MASKED_FAMILIES = ("bert", "roberta")
 
 
 @dataclass
@@ -31,6 +33,7 @@ class Settings:
     weight_decay: float = 0.0
     clip_norm: float = 1.0
     bf16: bool = False
+    optimizer: str = "adamw"
 
 
 def read_samples(path: Path) -> list[Sample]:
@@ -38,11 +41,24 @@ def read_samples(path: Path) -> list[Sample]:
 
 
 def load_model(source: str | Path) -> Any:
-    return AutoModelForCausalLM.from_pretrained(source, dtype=torch.float32).train()
+    masked = AutoConfig.from_pretrained(source).model_type in MASKED_FAMILIES
+    loader = AutoModelForMaskedLM if masked else AutoModelForCausalLM
+    return loader.from_pretrained(source, dtype=torch.float32).train()
 
 
-def count_targets(samples: list[Sample]) -> int:
-    return sum(label != NO_TARGET for sample in samples for label in sample["labels"][1:])
+def with_lora(model: Any, rank: int, alpha: float, targets: list[str]) -> Any:
+    from peft import LoraConfig, get_peft_model
+
+    return get_peft_model(model, LoraConfig(r=rank, lora_alpha=alpha, target_modules=targets))
+
+
+def is_masked(model: Any) -> bool:
+    return model.config.model_type in MASKED_FAMILIES
+
+
+def count_targets(model: Any, samples: list[Sample]) -> int:
+    first = 0 if is_masked(model) else 1
+    return sum(label != NO_TARGET for sample in samples for label in sample["labels"][first:])
 
 
 def loss_of(model: Any, samples: list[Sample], targets: int) -> torch.Tensor:
@@ -52,20 +68,37 @@ def loss_of(model: Any, samples: list[Sample], targets: int) -> torch.Tensor:
     def padded(rows: list[list[int]], filler: int) -> torch.Tensor:
         return torch.tensor([row + [filler] * (longest - len(row)) for row in rows])
 
-    loss: torch.Tensor = model(
-        input_ids=padded([sample["input_ids"] for sample in samples], 0),
-        attention_mask=padded([[1] * len(sample["input_ids"]) for sample in samples], 0),
-        labels=padded([sample["labels"] for sample in samples], NO_TARGET),
-        num_items_in_batch=targets,
-        use_cache=False,
-    ).loss
-    return loss
+    inputs = {
+        "input_ids": padded([sample["input_ids"] for sample in samples], 0),
+        "attention_mask": padded([[1] * len(sample["input_ids"]) for sample in samples], 0),
+        "labels": padded([sample["labels"] for sample in samples], NO_TARGET),
+    }
+    if "token_type_ids" in samples[0]:
+        inputs["token_type_ids"] = padded([sample["token_type_ids"] for sample in samples], 0)
+    loss: torch.Tensor = model(**inputs, use_cache=False).loss
+    return loss * (count_targets(model, samples) / targets)
 
 
 def evaluate(model: Any, samples: list[Sample]) -> float:
-    targets = count_targets(samples)
+    targets = count_targets(model, samples)
+    model.eval()
     with torch.no_grad():
-        return sum(loss_of(model, [sample], targets).item() for sample in samples)
+        loss = sum(loss_of(model, [sample], targets).item() for sample in samples if count_targets(model, [sample]))
+    model.train()
+    return loss
+
+
+def make_optimizer(model: Any, settings: Settings) -> torch.optim.Optimizer:
+    decoupled = settings.optimizer.startswith("decoupled")
+    decay = settings.weight_decay / settings.lr if decoupled else settings.weight_decay
+    trained = [p for p in model.parameters() if p.requires_grad]
+    groups = [
+        {"params": [p for p in trained if p.ndim > 1], "weight_decay": decay},
+        {"params": [p for p in trained if p.ndim == 1], "weight_decay": decay if decoupled else 0.0},
+    ]
+    if "lion" in settings.optimizer:
+        return Lion(groups, lr=settings.lr)
+    return torch.optim.AdamW(groups, lr=settings.lr, betas=(0.9, 0.95 if decoupled else 0.999), fused=True)
 
 
 def shard(model: Any, bf16: bool) -> None:
@@ -80,11 +113,7 @@ def shard(model: Any, bf16: bool) -> None:
 
 def train(model: Any, samples: list[Sample], settings: Settings) -> Iterator[dict[str, float]]:
     rank, ranks = (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else (0, 1)
-    groups = [
-        {"params": [p for p in model.parameters() if p.ndim > 1], "weight_decay": settings.weight_decay},
-        {"params": [p for p in model.parameters() if p.ndim == 1], "weight_decay": 0.0},
-    ]
-    optimizer = torch.optim.AdamW(groups, lr=settings.lr, fused=True)
+    optimizer = make_optimizer(model, settings)
     schedule = get_scheduler("cosine", optimizer, settings.warmup, settings.updates)
     batches = [samples[first : first + settings.batch] for first in range(0, len(samples), settings.batch)]
 
@@ -92,7 +121,7 @@ def train(model: Any, samples: list[Sample], settings: Settings) -> Iterator[dic
         started = time.time()
         batch = batches[update % len(batches)]
         with torch.autocast("cpu", torch.bfloat16, enabled=settings.bf16):
-            loss = loss_of(model, batch[rank::ranks], count_targets(batch))
+            loss = loss_of(model, batch[rank::ranks], count_targets(model, batch))
         (loss * ranks).backward()  # FSDP takes the mean over ranks
         norm = torch.nn.utils.clip_grad_norm_(model.parameters(), settings.clip_norm)
         lr = schedule.get_last_lr()[0]
@@ -119,9 +148,12 @@ def main() -> None:
     parser.add_argument("--updates", type=int, required=True)
     parser.add_argument("--batch", type=int, required=True)
     parser.add_argument("--bf16", action="store_true")
+    parser.add_argument("--lora", type=json.loads, help="as model.lora in a job, with rank, alpha and targets")
     arguments = parser.parse_args()
 
     model = load_model(arguments.model)
+    if arguments.lora:
+        model = with_lora(model, **arguments.lora)
     if "RANK" in os.environ:
         dist.init_process_group("gloo")
         shard(model, arguments.bf16)
