@@ -6,15 +6,15 @@
 
 namespace trireme {
 
-inline constexpr uint32_t kSpread = 0x9e3779b1U;
-inline constexpr uint32_t kMix1 = 0x7feb352dU;
-inline constexpr uint32_t kMix2 = 0x846ca68bU;
+inline constexpr uint32_t kScrambleSpread = 0x9e3779b1U;
+inline constexpr uint32_t kScrambleMix1 = 0x7feb352dU;
+inline constexpr uint32_t kScrambleMix2 = 0x846ca68bU;
 
 // The random numbers of ops: a hash that is cheap in vector registers. Its high bits are the good ones.
 constexpr uint32_t scramble(uint32_t index, uint32_t key) {
-  uint32_t x = (index * kSpread) ^ key;
-  x = (x ^ (x >> 16)) * kMix1;
-  return (x ^ (x >> 15)) * kMix2;
+  uint32_t x = (index * kScrambleSpread) ^ key;
+  x = (x ^ (x >> 16)) * kScrambleMix1;
+  return (x ^ (x >> 15)) * kScrambleMix2;
 }
 
 // Stochastic rounding to bf16: 16 random bits are added below the kept ones, and then cut off, so that a value is
@@ -24,7 +24,7 @@ struct Dither {
   Window window;
 
   // An op that stores several tensors numbers them, so that each gets bits of its own.
-  uint32_t key_of(uint32_t tensor) const { return (key + tensor) * kMix2; }
+  uint32_t key_of(uint32_t tensor) const { return (key + tensor) * kScrambleMix2; }
 
   // Every back end computes exactly this.
   uint32_t bits(uint32_t tensor, int64_t logical_index) const {

@@ -126,11 +126,11 @@ HWY_INLINE Vector exp_of(Vector x) {
 // `scramble` of the indices from `first_index` on.
 HWY_INLINE hn::Vec<Words> scramble_from(int64_t first_index, uint32_t key) {
   const Words words;
-  const auto spread = hn::Add(hn::Mul(hn::Iota(words, 0), hn::Set(words, kSpread)),
-                              hn::Set(words, static_cast<uint32_t>(first_index) * kSpread));
+  const auto spread = hn::Add(hn::Mul(hn::Iota(words, 0), hn::Set(words, kScrambleSpread)),
+                              hn::Set(words, static_cast<uint32_t>(first_index) * kScrambleSpread));
   auto x = hn::Xor(spread, hn::Set(words, key));
-  x = hn::Mul(hn::Xor(x, hn::ShiftRight<16>(x)), hn::Set(words, kMix1));
-  return hn::Mul(hn::Xor(x, hn::ShiftRight<15>(x)), hn::Set(words, kMix2));
+  x = hn::Mul(hn::Xor(x, hn::ShiftRight<16>(x)), hn::Set(words, kScrambleMix1));
+  return hn::Mul(hn::Xor(x, hn::ShiftRight<15>(x)), hn::Set(words, kScrambleMix2));
 }
 
 // What dropout does to one row, whose first column is the logical feature `first_feature`.
