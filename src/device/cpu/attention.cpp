@@ -20,9 +20,10 @@ constexpr int64_t kKeys = 256;
 struct Tiling {
   const op::Attention& op;
   int64_t group = op.heads() / op.key_heads();
-  // A power of two that divides the key tiles, so that a query tile lies on the diagonal of exactly one.
-  int64_t queries =
-      static_cast<int64_t>(std::bit_floor<uint64_t>(std::clamp<int64_t>(kMostStackedRows / group, 1, 64)));
+  // A power of two that divides the key tiles, so that a query tile lies on the diagonal of exactly one. Under
+  // a causal mask it is shorter, because half of that diagonal square is wasted.
+  int64_t queries = static_cast<int64_t>(
+      std::bit_floor<uint64_t>(std::clamp<int64_t>(kMostStackedRows / group, 1, op.causal ? 64 : 128)));
 
   // The first key that a query sees, in a sample that starts at `first`. All three are rows of k.
   int64_t first_key(int64_t query, int64_t first) const {

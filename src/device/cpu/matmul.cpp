@@ -184,7 +184,7 @@ const Multiplier::Packing* Multiplier::pack(const op::Matmul& op, Workspace& wor
   if (op.b.dtype != DType::kBF16 || !onednn_multiplies_bf16()) return nullptr;
   const Packing& packing = primitives_->packing_of(op);
   const auto bytes = static_cast<int64_t>(packing.to.get_desc().get_size());
-  if (bytes > workspace.bytes() / 2) return nullptr;
+  if (bytes > workspace.bytes() / 4 * 3) return nullptr;
 
   const Tensor packed = workspace.take(DType::kBF16, 1, bytes / 2);
   packing.from.set_data_handle(op.b.row(0));

@@ -5,6 +5,7 @@
 
 #include "base/threads.h"
 #include "device/cpu/kernels.h"
+#include "device/cpu/thin_matmul.h"
 
 namespace trireme::cpu {
 namespace {
@@ -55,6 +56,7 @@ void run_by_weight_rows(const op::Matmul& op, const Multiplier::Packing& packing
 }  // namespace
 
 void run(const op::Matmul& op, Multiplier& team, std::span<Multiplier> per_thread, Workspace workspace) {
+  if (run_if_thin(op, per_thread, workspace)) return;
   const int64_t threads = thread_count();
   if (!op.transpose_a && op.out.rows >= kLeastTokensPerThread * threads)
     return run_by_tokens(op, per_thread, workspace);
