@@ -6,8 +6,8 @@ namespace trireme {
 
 AdamWStep::AdamWStep(const AdamWSettings& settings, int64_t step, double learning_rate, double gradient_norm)
     : op_{.learning_rate = learning_rate,
-          .beta1 = settings.betas_in_use().first,
-          .beta2 = settings.betas_in_use().second,
+          .beta1 = settings.betas.first,
+          .beta2 = settings.betas.second,
           .epsilon = settings.epsilon,
           .weight_decay = settings.weight_decay,
           // As torch.nn.utils.clip_grad_norm_ has it.

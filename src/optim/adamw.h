@@ -4,11 +4,16 @@
 #include <utility>
 
 #include "device/ops.h"
-#include "optim/optimizer.h"
+#include "model/parameters.h"
 
 namespace trireme {
 
-using AdamWSettings = OptimizerSettings;
+struct AdamWSettings {
+  std::pair<double, double> betas = {0.9, 0.999};
+  double epsilon = 1e-8;
+  double weight_decay = 0;
+  double clip_norm = 1;  // of the whole gradient; 0 for no clipping
+};
 
 // What one step does to every parameter, wherever its pieces lie.
 class AdamWStep {
