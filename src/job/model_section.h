@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 namespace trireme {
 
@@ -9,6 +10,7 @@ struct ModelSection {
   std::string source;  // a folder or a Hub name
   bool pretrained = true;
   std::string tokenizer;  // empty for the model's own
+  std::vector<std::string> added_tokens;
 };
 
 }  // namespace trireme

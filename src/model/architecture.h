@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include "model/rope.h"
 
@@ -42,6 +43,12 @@ struct TensorNames {
   std::string derived;  // the ending of tensors that old files hold but that follow from the config
 };
 
+// Further ids that each token has, such as its segment. They get an embedding of their own.
+struct IdChannel {
+  std::string name;  // of the data's column
+  int64_t size = 0;
+};
+
 // A model, as a description. A family is a function that fills this in from config.json.
 struct Architecture {
   std::string family;
@@ -61,6 +68,9 @@ struct Architecture {
   bool tied_head = false;
   int64_t padding_id = -1;  // its embedding row gets no gradient from the lookup, as in torch.nn.Embedding
   float initial_deviation = 0;
+  int64_t max_positions = 0;
+  bool masked_lm = false;  // attention goes both ways, and a token predicts itself rather than the next
+  std::vector<IdChannel> channels;
 };
 
 }  // namespace trireme

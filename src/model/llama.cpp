@@ -74,6 +74,7 @@ Architecture read_llama(const Json& config) {
         fmt::format("the head size, {}, is odd or above {}", a.head_size, op::Attention::kMaxHeadSize));
   }
   a.rope = read_rope(config, a.head_size);
+  a.max_positions = a.rope.max_positions;
 
   if (const Json padding = config["pad_token_id"]) {
     a.padding_id = padding.integer() < 0 ? a.vocabulary + padding.integer() : padding.integer();  // as Python indexes

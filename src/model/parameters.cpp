@@ -95,6 +95,9 @@ ParameterTable::ParameterTable(const Architecture& architecture, int tensor_degr
   norm.add(Slot::kFinalNorm, Role::kNorm, Split::kWhole, {{architecture.names.final_norm, architecture.width}});
   units_.push_back(norm.finish());
   if (!architecture.tied_head) units_.push_back(table_unit(architecture, architecture.names.head, tensor_degree));
+  for (int unit = 0; unit < std::ssize(units_); ++unit) {
+    for (Parameter& parameter : units_[unit].parameters) parameter.unit = unit;
+  }
 }
 
 int64_t ParameterTable::parameter_count() const {

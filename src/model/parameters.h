@@ -28,6 +28,7 @@ struct Parameter {
   int64_t local_rows;  // on every tensor-parallel rank; the last may have rows of padding
   int64_t local_cols;
   int64_t offset;  // in its unit
+  int unit = 0;
 
   int64_t size() const { return rows * cols; }
   std::vector<int64_t> shape() const { return role == Role::kMatrix ? std::vector{rows, cols} : std::vector{rows}; }

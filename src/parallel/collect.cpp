@@ -30,15 +30,25 @@ void Collector::collect(const ShardOf& shard_of, const Sink& sink) const {
       const int64_t most_rows = buffer_.cols / parameter.cols;
       for (int64_t row = 0; row < parameter.rows; row += most_rows) {
         const auto rows = std::span(chunk).first(std::min(most_rows, parameter.rows - row) * parameter.cols);
-        collect_rows(unit, parameter, row, rows, shard_of);
+        collect_chunk(parameter, row, rows, shard_of);
         if (placement_.mesh().world().rank() == 0) sink(parameter, rows);
       }
     }
   }
 }
 
-void Collector::collect_rows(int unit, const Parameter& parameter, int64_t first_row, std::span<float> rows,
+void Collector::collect_rows(const Parameter& parameter, int64_t first_row, std::span<float> rows,
                              const ShardOf& shard_of) const {
+  const int64_t most = buffer_.cols / parameter.cols * parameter.cols;
+  for (int64_t done = 0; done < std::ssize(rows); done += most) {
+    collect_chunk(parameter, first_row + done / parameter.cols,
+                  rows.subspan(done, std::min(most, std::ssize(rows) - done)), shard_of);
+  }
+}
+
+void Collector::collect_chunk(const Parameter& parameter, int64_t first_row, std::span<float> rows,
+                              const ShardOf& shard_of) const {
+  const int unit = parameter.unit;
   const Mesh& mesh = placement_.mesh();
   const int me = mesh.world().rank();
   std::vector<float> values;

@@ -23,10 +23,13 @@ class Collector {
   // All ranks call this, with their shards of master weights or of gradients. On rank 0, `sink` gets every
   // parameter's values in the table's order.
   void collect(const ShardOf& shard_of, const Sink& sink) const;
+  // The same for some whole rows of one parameter, which rank 0 gets in `rows`.
+  void collect_rows(const Parameter& parameter, int64_t first_row, std::span<float> rows,
+                    const ShardOf& shard_of) const;
 
  private:
-  void collect_rows(int unit, const Parameter& parameter, int64_t first_row, std::span<float> rows,
-                    const ShardOf& shard_of) const;
+  void collect_chunk(const Parameter& parameter, int64_t first_row, std::span<float> rows,
+                     const ShardOf& shard_of) const;
   void fetch(int unit, const Piece& piece, int owner, const ShardOf& shard_of, std::span<float> values) const;
 
   Device& device_;

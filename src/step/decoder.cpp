@@ -49,6 +49,11 @@ std::span<const float> Decoder::advance(std::span<const int32_t> tokens) {
   return logits_;
 }
 
+void Decoder::rewind(int64_t length) {
+  expect(length >= 0 && length <= length_, "a text is rewound to a length that it has had");
+  length_ = static_cast<int32_t>(length);
+}
+
 void Decoder::forward(std::span<const int32_t> tokens) {
   const auto count = static_cast<int32_t>(tokens.size());
   std::array<int32_t, kPromptChunk> positions{};

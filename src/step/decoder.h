@@ -17,6 +17,8 @@ class Decoder {
 
   // Appends the tokens to the text, and returns the logits for the one after them, until the next call.
   std::span<const float> advance(std::span<const int32_t> tokens);
+  // Forgets all of the text but its first `length` tokens.
+  void rewind(int64_t length);
 
  private:
   void forward(std::span<const int32_t> tokens);

@@ -58,6 +58,12 @@ std::span<const Sample> Passes::samples_of(int microbatch) const {
   return packer_.microbatch(int64_t{microbatch} * placement_.layout().data() + placement_.mesh().data_rank());
 }
 
+int64_t Passes::tokens_here() const {
+  int64_t tokens = 0;
+  for (int microbatch = 0; microbatch < microbatches(); ++microbatch) tokens += tokens_in(samples_of(microbatch));
+  return tokens;
+}
+
 void Passes::run(const Tensor& totals, float gradient_scale) {
   using enum PipelineAction::Kind;
   const bool learning = gradient_scale != 0;

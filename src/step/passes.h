@@ -22,6 +22,8 @@ class Passes {
   // Every rank packs the whole batch, and then runs `microbatches()` of its microbatches.
   void pack(std::span<const Sample> batch) { packer_.pack(batch); }
   int microbatches() const { return static_cast<int>(packer_.microbatches() / placement_.layout().data()); }
+  // Those of the batch that fall to this data-parallel rank, without filler.
+  int64_t tokens_here() const;
   // Adds to op::CrossEntropy's `totals` on the last stage. Unless `gradient_scale` is 0, runs backward too.
   void run(const Tensor& totals, float gradient_scale);
 

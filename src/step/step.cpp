@@ -15,6 +15,7 @@ Step::Step(StepSettings settings, const RankMemory& memory, Collectives& world)
       totals_(memory.device.take(Use::kWorkspace, DType::kF64, 1, sizeof(Totals) / sizeof(double))) {}
 
 void Step::load(const WeightSource& source) {
+  settle();
   state_.load(Kept::kWeights, source);
   passes_.prepare();
   steps_taken_ = 0;
@@ -66,6 +67,11 @@ Step::Totals Step::sum_over_ranks(double gradient_squares) {
 void Step::collect_weights(const Collector::Sink& sink) {
   settle();
   collector_.collect([&](int unit) { return state_.master(unit); }, sink);
+}
+
+void Step::collect_rows(const Parameter& parameter, int64_t first_row, std::span<float> rows) {
+  settle();
+  collector_.collect_rows(parameter, first_row, rows, [&](int unit) { return state_.master(unit); });
 }
 
 void Step::collect_gradients(const Collector::Sink& sink) {

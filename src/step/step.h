@@ -36,7 +36,7 @@ class Step {
  public:
   Step(StepSettings settings, const RankMemory& memory, Collectives& world);
 
-  // Neither communicates. After `load` alone, the optimizer starts afresh.
+  // All ranks call these, as often as they like. After `load` alone, the optimizer starts afresh.
   void load(const WeightSource& source);
   void load_optimizer(const WeightSource& mean, const WeightSource& variance, int64_t steps_taken);
   // Updates that were applied, not skipped.
@@ -46,7 +46,8 @@ class Step {
   UpdateResult update(std::span<const Sample> batch, int64_t number, double learning_rate);
   Score evaluate(std::span<const Sample> batch);
 
-  // See Collector. After either, no transfer is in flight.
+  // See Collector. After any of these, no transfer is in flight.
+  void collect_rows(const Parameter& parameter, int64_t first_row, std::span<float> rows);
   void collect_weights(const Collector::Sink& sink);
   void collect_gradients(const Collector::Sink& sink);
   // Ends the transfers that an update leaves running. All ranks call it before they let go of the step.

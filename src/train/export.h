@@ -22,8 +22,14 @@ struct ModelFiles {
   std::vector<Entry> others;
 };
 
-// Writes a Hugging Face model, which appears under `folder` whole or not at all. All ranks call it; rank 0 writes.
-// Weights too large for fp16 are written in bf16, with a warning, rather than lost.
+// Both write a Hugging Face model, in bounded memory, which appears under `folder` whole or not at all. Weights too
+// large for fp16 are written in bf16, with a warning, rather than lost.
+
+// All ranks call it, and rank 0 writes. It replaces an earlier `folder`. If writing fails, all throw a SharedError.
 void export_model(Step& step, const ModelFiles& files, DType dtype, const fs::path& folder);
+
+// With no ranks. A `folder` that has anything in it is an InputError.
+void export_model(const Architecture& architecture, const WeightSource& weights, const ModelFiles& files, DType dtype,
+                  const fs::path& folder);
 
 }  // namespace trireme
