@@ -13,7 +13,15 @@ from runs import Job, Run
 MODEL = "HuggingFaceTB/SmolLM2-135M"
 VOCABULARY = 49152
 WARM_UP = 1  # updates that are not timed, on both sides
-WORKS = ("full", "gsm8k", "fsdp", "ranks")
+BERT = "google-bert/bert-base-uncased"
+BERT_WORDS = range(1000, 30522)
+BERT_START, BERT_END = 101, 102
+LORA_TARGETS = {
+    "lora": ["q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"],
+    "lora-qv": ["q_proj", "v_proj"],
+}
+ON_GSM8K = ("gsm8k", *LORA_TARGETS)
+WORKS = ("full", *ON_GSM8K, "bert", "fsdp", "ranks")
 Contender = tuple[str, Callable[[], Run]]
 
 
@@ -38,21 +46,30 @@ def race(title: str, rounds: int, *contenders: Contender) -> None:
         print(line, flush=True)
 
 
-def full_length_samples(path: Path, count: int) -> Path:
-    draw = random.Random(17)
-    rows = ({"input_ids": [draw.randrange(VOCABULARY) for _ in range(512)]} for _ in range(count))
-    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+def write_rows(path: Path, rows: list[list[int]]) -> Path:
+    path.write_text("".join(json.dumps({"input_ids": ids}) + "\n" for ids in rows))
     return path
 
 
-def measure(work: str, folder: Path, arguments: argparse.Namespace) -> None:
-    updates = WARM_UP + arguments.updates
+def job_for(work: str, folder: Path, gsm8k: Path, updates: int) -> tuple[str, Job]:
+    draw = random.Random(17)
     if work == "gsm8k":
-        title = "GSM8K, 16 rows per update, loss on answers"
-        job = Job(folder, MODEL, arguments.gsm8k, 16, updates, "bf16")
-    else:
-        title = "4 x 512 tokens per update, all targets"
-        job = Job(folder, MODEL, full_length_samples(folder / "full.jsonl", 4 * updates), 4, updates, "bf16")
+        return "GSM8K, 16 rows per update, loss on answers", Job(folder, MODEL, gsm8k, 16, updates, "bf16")
+    if work in LORA_TARGETS:
+        lora = {"rank": 8, "alpha": 16, "targets": LORA_TARGETS[work]}
+        title = f"GSM8K, 16 rows per update, LoRA of rank 8 on {', '.join(LORA_TARGETS[work])}"
+        return title, Job(folder, MODEL, gsm8k, 16, updates, "bf16", {"model.lora": lora})
+    if work == "bert":
+        rows = [[BERT_START, *draw.choices(BERT_WORDS, k=126), BERT_END] for _ in range(16 * updates)]
+        title = "BERT-base masked LM, 16 x 128 tokens per update, with dropout"
+        return title, Job(folder, BERT, write_rows(folder / "rows.jsonl", rows), 16, updates, "bf16")
+    rows = [draw.choices(range(VOCABULARY), k=512) for _ in range(4 * updates)]
+    title = "4 x 512 tokens per update, all targets"
+    return title, Job(folder, MODEL, write_rows(folder / "rows.jsonl", rows), 4, updates, "bf16")
+
+
+def measure(work: str, folder: Path, arguments: argparse.Namespace) -> None:
+    title, job = job_for(work, folder, arguments.gsm8k, WARM_UP + arguments.updates)
 
     def on_two_ranks(zero: int) -> Contender:
         return f"Trireme, 2 ranks, ZeRO {zero}", lambda: job.in_trireme(f"parallel.zero={zero}", "--ranks=2")
@@ -74,8 +91,8 @@ def main() -> None:
     arguments = parser.parse_args()
 
     for work in arguments.work or WORKS:
-        if work == "gsm8k" and arguments.gsm8k is None:
-            print("\nGSM8K was not run: name its file with --gsm8k")
+        if work in ON_GSM8K and arguments.gsm8k is None:
+            print(f"\n{work} was not run: name GSM8K's file with --gsm8k")
             continue
         with tempfile.TemporaryDirectory() as folder:
             measure(work, Path(folder), arguments)

@@ -39,7 +39,7 @@ def load_mpt(folder: Path) -> Any:
     return model
 
 
-class Lion(torch.optim.Optimizer):
+class Lion(torch.optim.Optimizer):  # type: ignore[misc]
     """Decays as torch.optim.AdamW does."""
 
     def __init__(self, groups: list[dict[str, Any]], lr: float, betas: tuple[float, float] = (0.9, 0.99)) -> None:

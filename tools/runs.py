@@ -35,25 +35,40 @@ def json_lines(text: str) -> list[Any]:
 class Job:
     """Unshuffled, with Trireme's defaults for everything that is not given; the peer follows them."""
 
-    def __init__(self, folder: Path, model: str, data: Path, batch: int, updates: int, precision: str) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        model: str,
+        data: Path,
+        batch: int,
+        updates: int,
+        precision: str,
+        more: dict[str, Any] | None = None,
+    ) -> None:
+        """`more` holds further keys by their dotted names. Of those, the peer follows only model.lora."""
         self.model, self.batch, self.updates, self.precision = model, batch, updates, precision
         self.file, self.samples, self.output = folder / "job.json", folder / "samples.jsonl", folder / "run"
+        self.lora = (more or {}).get("model.lora")
         job = {
             "model": {"source": model},
             "data": {"train": str(data.resolve()), "shuffle": False},
             "train": {"batch": batch, "duration": f"{updates}ba", "precision": precision},
+            "checkpoint": {"every": None},
             "output": str(self.output),
+            **(more or {}),
         }
         self.file.write_text(json.dumps(job))
         self.samples.write_text(output_of([PROGRAM, "data", str(self.file), "--json"]))
 
+    def events(self, kind: str) -> list[Any]:
+        return [line for line in json_lines((self.output / "metrics.jsonl").read_text()) if line["event"] == kind]
+
     def in_trireme(self, *arguments: str) -> Run:
         launched = time.time()
         status = json.loads(output_of([PROGRAM, "train", str(self.file), *arguments, "--overwrite", "--json"]))
-        metrics = self.output / "metrics.jsonl"
-        steps = [line for line in json_lines(metrics.read_text()) if line["event"] == "step"]
+        steps = self.events("step")
         # Timed from outside, like the peer's: the last line was written when all the updates had run.
-        startup = metrics.stat().st_mtime - sum(step["seconds"] for step in steps) - launched
+        startup = (self.output / "metrics.jsonl").stat().st_mtime - sum(step["seconds"] for step in steps) - launched
         return Run(steps, sum(rank["peak_resident_bytes"] for rank in status["ranks"]), startup)
 
     def in_pytorch(self, ranks: int = 1) -> Run:
@@ -70,6 +85,7 @@ class Job:
         command = [sys.executable, *(torchrun if ranks > 1 else []), str(ROOT / "tools/peer.py")]
         command += [self.model, str(self.samples), f"--updates={self.updates}", f"--batch={self.batch}"]
         command += ["--bf16"] if self.precision == "bf16" else []
+        command += [f"--lora={json.dumps(self.lora)}"] if self.lora else []
         launched = time.time()
         lines = json_lines(output_of(command, LD_PRELOAD=tcmalloc))
         steps = [line for line in lines if line["rank"] == 0]
