@@ -4,6 +4,7 @@ from typing import Any
 
 VOCABULARY = 67
 LONGEST_SAMPLE = 150
+AGES = 13
 LLAMA = {
     "architectures": ["LlamaForCausalLM"],
     "model_type": "llama",
@@ -123,6 +124,12 @@ OTHERS: dict[str, dict[str, Any]] = {
         "attn_config": {"alibi": False},
     },
     "bert": {**ENCODER, "model_type": "bert", "max_position_embeddings": LONGEST_SAMPLE, "pad_token_id": 0},
+    "bert_channels": {
+        **ENCODER,
+        "model_type": "bert",
+        "max_position_embeddings": LONGEST_SAMPLE,
+        "id_channels": {"age": AGES},
+    },
     "roberta": {
         **ENCODER,
         "model_type": "roberta",

@@ -13,7 +13,7 @@ from typing import Any
 import foundry
 import peer
 import torch
-from golden_configs import ADAPTERS, MODELS, VARIANTS, VOCABULARY
+from golden_configs import ADAPTERS, AGES, MODELS, VARIANTS, VOCABULARY
 from peft import PeftModel
 from safetensors.torch import save_file
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForMaskedLM
@@ -50,6 +50,17 @@ def mask(samples: list[peer.Sample]) -> list[peer.Sample]:
     return masked
 
 
+def with_channels(sample: peer.Sample) -> peer.Sample:
+    places = range(len(sample["input_ids"]))
+    return {**sample, "token_type_ids": [at // 5 % 2 for at in places], "age": [at // 3 % AGES for at in places]}
+
+
+def samples_for(model: Any) -> list[peer.Sample]:
+    if hasattr(model.config, "id_channels"):
+        return peer.read_samples(GOLDEN / "channels.jsonl")
+    return peer.read_samples(GOLDEN / ("masked.jsonl" if peer.is_masked(model) else "samples.jsonl"))
+
+
 def randomise(model: Any) -> None:
     """Far from the usual start, where attention is flat, norms are 1 and biases 0, and mistakes would not show."""
     for name, parameter in model.named_parameters():
@@ -65,6 +76,7 @@ def write_model(folder: Path, config: dict[str, Any]) -> None:
     else:
         maker: Any = AutoModelForMaskedLM if config["model_type"] in peer.MASKED_FAMILIES else AutoModelForCausalLM
         model = maker.from_config(AutoConfig.for_model(**json.loads(json.dumps(config))), dtype=torch.float32)
+    peer.add_channels(model)
     randomise(model)
     model.to(getattr(torch, config.get("dtype") or config["torch_dtype"]))
     model.save_pretrained(folder, max_shard_size="6KB" if folder.name == "llama2" else "1GB")
@@ -111,9 +123,9 @@ def training(model: Any, samples: list[peer.Sample], settings: peer.Settings) ->
 
 def write_expected(folder: Path, fresh: Callable[[], Any], **facts: object) -> None:
     model = fresh()
-    samples = peer.read_samples(GOLDEN / ("masked.jsonl" if peer.is_masked(model) else "samples.jsonl"))
+    samples = samples_for(model)
     exact = gradients(model, samples[: SETTINGS.batch])
-    logits = model(torch.tensor([samples[0]["input_ids"]])).logits[0].detach()
+    logits = peer.outputs_of(model, samples[:1]).logits[0].detach()
     logits = logits if model.config.model_type == "llama" and not facts else logits[:, :KEPT_LOGITS].contiguous()
     save_file({**exact, "logits": logits}, folder / "expected.safetensors")
 
@@ -145,7 +157,9 @@ def main() -> None:
     shutil.rmtree(GOLDEN, ignore_errors=True)
     GOLDEN.mkdir(parents=True)
     samples = make_samples()
-    for file, rows in {"samples.jsonl": samples, "masked.jsonl": mask(samples)}.items():
+    masked = mask(samples)
+    files = {"samples.jsonl": samples, "masked.jsonl": masked, "channels.jsonl": list(map(with_channels, masked))}
+    for file, rows in files.items():
         (GOLDEN / file).write_text("".join(json.dumps(row) + "\n" for row in rows))
     job = {
         "data": {"train": "samples.jsonl", "eval": "samples.jsonl", "shuffle": False},

@@ -17,6 +17,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 from foundry import Lion
+from safetensors.torch import load_file
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForMaskedLM, get_scheduler
 
 Sample = dict[str, list[int]]
@@ -43,7 +44,20 @@ def read_samples(path: Path) -> list[Sample]:
 def load_model(source: str | Path) -> Any:
     masked = AutoConfig.from_pretrained(source).model_type in MASKED_FAMILIES
     loader = AutoModelForMaskedLM if masked else AutoModelForCausalLM
-    return loader.from_pretrained(source, dtype=torch.float32).train()
+    model = loader.from_pretrained(source, dtype=torch.float32).train()
+    for name, table in add_channels(model).items():
+        table.weight.data = load_file(Path(source) / "model.safetensors")[name].float()
+    return model
+
+
+def add_channels(model: Any) -> dict[str, Any]:
+    """Gives an encoder the embeddings of Trireme's `id_channels`, and returns them by their tensors' names."""
+    tables = {}
+    for channel, size in getattr(model.config, "id_channels", {}).items():
+        table = torch.nn.Embedding(size, model.config.hidden_size)
+        model.base_model.embeddings.add_module(f"{channel}_embeddings", table)
+        tables[f"{model.base_model_prefix}.embeddings.{channel}_embeddings.weight"] = table
+    return tables
 
 
 def with_lora(model: Any, rank: int, alpha: float, targets: list[str]) -> Any:
@@ -61,21 +75,28 @@ def count_targets(model: Any, samples: list[Sample]) -> int:
     return sum(label != NO_TARGET for sample in samples for label in sample["labels"][first:])
 
 
-def loss_of(model: Any, samples: list[Sample], targets: int) -> torch.Tensor:
-    """The summed loss of one padded batch, over `targets`."""
+def outputs_of(model: Any, samples: list[Sample]) -> Any:
+    """Of one padded batch."""
     longest = max(len(sample["input_ids"]) for sample in samples)
 
     def padded(rows: list[list[int]], filler: int) -> torch.Tensor:
         return torch.tensor([row + [filler] * (longest - len(row)) for row in rows])
 
-    inputs = {
-        "input_ids": padded([sample["input_ids"] for sample in samples], 0),
-        "attention_mask": padded([[1] * len(sample["input_ids"]) for sample in samples], 0),
-        "labels": padded([sample["labels"] for sample in samples], NO_TARGET),
-    }
-    if "token_type_ids" in samples[0]:
-        inputs["token_type_ids"] = padded([sample["token_type_ids"] for sample in samples], 0)
-    loss: torch.Tensor = model(**inputs, use_cache=False).loss
+    def column(name: str) -> torch.Tensor:
+        return padded([sample[name] for sample in samples], NO_TARGET if name == "labels" else 0)
+
+    inputs = {name: column(name) for name in ("input_ids", "labels", "token_type_ids") if name in samples[0]}
+    inputs["attention_mask"] = padded([[1] * len(sample["input_ids"]) for sample in samples], 0)
+    if channels := getattr(model.config, "id_channels", {}):
+        tables = model.base_model.embeddings
+        further = sum(getattr(tables, f"{channel}_embeddings")(column(channel)) for channel in channels)
+        inputs["inputs_embeds"] = tables.word_embeddings(inputs.pop("input_ids")) + further
+    return model(**inputs, use_cache=False)
+
+
+def loss_of(model: Any, samples: list[Sample], targets: int) -> torch.Tensor:
+    """The batch's summed loss, over `targets`."""
+    loss: torch.Tensor = outputs_of(model, samples).loss
     return loss * (count_targets(model, samples) / targets)
 
 
