@@ -17,9 +17,12 @@ dependencies:
   # Libraries
   - cli11
   - fmt
+  - hdf5 >=1.10.7
+  - libarrow
   - libcurl >=7.87
   - libhwloc >=2
   - libhwy >=1.0.3
+  - libparquet
   - libsentencepiece
   - libutf8proc
   - libxml2-devel  # hwloc's pkg-config file asks for it
@@ -33,8 +36,11 @@ dependencies:
   - spdlog >=1.15  # older builds accept any fmt, and fail to compile with a recent one
   - xxhash >=0.8
   - yaml-cpp
+  - zlib
+  - zstd
   # Tests
   - benchmark
   - gmock
   - gtest
   - rapidcheck
+  - seaweedfs =4.09  # later versions refuse writes for 15 s after each start

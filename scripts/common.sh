@@ -14,6 +14,34 @@ fail() {
   exit 2
 }
 
+use_conda='use conda-forge, which needs no root: conda env create -f environment.yml && conda activate trireme'
+
+# Installs those of the Debian packages that are missing.
+install_packages() {
+  command -v apt-get >/dev/null || fail "this system has no apt, and this script installs Debian's packages" "$use_conda"
+
+  local package missing=() as_root=()
+  for package in "$@"; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] || missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+
+  grep -qx VERSION_CODENAME=bookworm /etc/os-release || say "This is not Debian 12. If the build fails, $use_conda"
+  local ask_for_them="have root run 'apt-get install ${missing[*]}'; or $use_conda"
+  if ((EUID != 0)); then
+    command -v sudo >/dev/null || fail "packages are missing, and there is no sudo to install them" "$ask_for_them"
+    as_root=(sudo)
+  fi
+  say "Installing with ${as_root[*]:+sudo }apt-get: ${missing[*]}"
+  "${as_root[@]}" true || fail "packages are missing, and sudo was refused" "$ask_for_them"
+
+  local apt=("${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -q -o DPkg::Lock::Timeout=300)
+  # The lists may be stale or absent. But one broken third-party source should not stop the install.
+  "${apt[@]}" update || say "Some package lists could not be updated; going on with the rest"
+  "${apt[@]}" install -y --no-install-recommends --no-remove "${missing[@]}" ||
+    fail "apt-get could not install the packages" "see its message above; or $use_conda"
+}
+
 # Prints the packages of environment.yml that the active environment lacks.
 missing_from_conda() {
   local package

@@ -15,6 +15,7 @@ std::string marked_text(const Sample& sample, const Tokenizer* tokenizer) {
   const bool colour = may_colour(STDOUT_FILENO);
   std::optional<StreamDecoder> decoder;
   if (tokenizer != nullptr) decoder.emplace(*tokenizer);
+  const TrainedTokens tokens = as_trained(sample);
   std::string text;
   bool inside = false;
   const auto mark = [&](bool target) {
@@ -23,12 +24,12 @@ std::string marked_text(const Sample& sample, const Tokenizer* tokenizer) {
     inside = target;
   };
   for (int64_t t = 0; t < sample.length(); ++t) {
-    const bool target = t > 0 && sample.labels[t] != kNoTarget;
+    const bool target = (t > 0 || sample.prediction != Prediction::kNext) && tokens.labels[t] != kNoTarget;
     if (!target) mark(false);
     if (!decoder && t > 0) text += " ";
     mark(target);
-    text += decoder ? printable(decoder->push(sample.ids[t])) : std::to_string(sample.ids[t]);
-    if (target && sample.labels[t] != sample.ids[t]) text += fmt::format("(label {})", sample.labels[t]);
+    text += decoder ? printable(decoder->push(tokens.ids[t])) : std::to_string(tokens.ids[t]);
+    if (target && tokens.labels[t] != tokens.ids[t]) text += fmt::format("(label {})", tokens.labels[t]);
   }
   if (decoder) text += decoder->finish();
   mark(false);
@@ -55,9 +56,9 @@ void print_samples(const SampleSet& samples, int64_t limit, const Tokenizer* tok
 
 void print_samples_as_json(const SampleSet& samples, int64_t limit) {
   for (int64_t i = 0; i < std::min(limit, samples.size()); ++i) {
-    const Sample sample = samples[i];
-    print(fmt::format("{{\"input_ids\":[{}],\"labels\":[{}]}}\n", fmt::join(sample.ids, ","),
-                      fmt::join(sample.labels, ",")));
+    const TrainedTokens tokens = as_trained(samples[i]);
+    print(fmt::format("{{\"input_ids\":[{}],\"labels\":[{}]}}\n", fmt::join(tokens.ids, ","),
+                      fmt::join(tokens.labels, ",")));
   }
 }
 

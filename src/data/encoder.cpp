@@ -31,7 +31,7 @@ void add_ids(const Row& row, const EncodingSettings& settings, SampleSet& sample
   if (row.ids.empty()) throw BadRow{"input_ids is empty", "remove the row"};
   const std::vector<int32_t> ids = checked(row.ids, "input_ids", settings.vocabulary);
   samples.add(ids, row.labels ? checked(*row.labels, "labels", settings.vocabulary) : labels_from(ids, 0),
-              settings.max_length);
+              std::ssize(ids));
 }
 
 void add_text(const Row& row, const EncodingSettings& settings, SampleSet& samples) {
@@ -46,7 +46,7 @@ void add_text(const Row& row, const EncodingSettings& settings, SampleSet& sampl
   ids.push_back(*eos);
 
   check_ids(ids, tokenizer, settings.vocabulary);
-  samples.add(ids, labels_from(ids, first_target), settings.max_length);
+  samples.add(ids, labels_from(ids, first_target), std::ssize(ids));
 }
 
 }  // namespace

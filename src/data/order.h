@@ -20,6 +20,16 @@ struct OrderSettings {
   uint64_t seed = 0;
 };
 
+// What one part of a weighted set gives to each epoch.
+struct Quota {
+  SampleSet::Share share;
+  int64_t samples = 0;
+  int64_t stride = 1;  // between the samples that it gives in turn, when shuffling
+};
+
+// They add up to the set's size, and each is at least 1. Empty if the set is not weighted.
+std::vector<Quota> quotas_of(const SampleSet& samples);
+
 // How much training has been done.
 struct Clock {
   int64_t updates = 0;
@@ -28,14 +38,16 @@ struct Clock {
   double epochs = 0;
 };
 
-// The samples of each update, which depend on the seed and the update's number alone. No batch spans two epochs.
+// The samples of each update and their masks, which depend on the seed and the update's number alone. No batch spans
+// two epochs. An epoch has as many samples as the set. If its parts are weighted, each gives its share of them, and
+// goes on in the next epoch from where it stopped.
 class BatchOrder {
  public:
   BatchOrder(const SampleSet& samples, const OrderSettings& settings);
 
   // Bounds on any one batch.
   int64_t most_samples() const { return most_samples_; }
-  int64_t most_tokens() const;
+  int64_t most_tokens() const { return most_tokens_; }
   // Whether an epoch gives no batch at all, because of drop_last.
   bool empty() const;
   // What drop_last leaves out of the first epoch.
@@ -50,12 +62,16 @@ class BatchOrder {
   const Clock& clock() const { return clock_; }
 
  private:
+  void find_bounds();
+  void list_mixture();
   void start_epoch();
   int64_t end_of_batch(int64_t first) const;
 
   const SampleSet& samples_;
   OrderSettings settings_;
+  std::vector<Quota> quotas_;  // empty unless the parts are weighted
   int64_t most_samples_ = 0;
+  int64_t most_tokens_ = 0;
   int64_t dropped_at_first_ = 0;
   std::vector<int64_t> order_;
   std::vector<Sample> batch_;

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "base/tensor.h"
+#include "data/masking.h"
 
 namespace trireme {
 
@@ -55,15 +56,22 @@ void Packer::pack(std::span<const Sample> samples) {
   for (const int64_t microbatch : microbatch_of_) ++starts_[microbatch];
   std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
   packed_.resize(samples.size());
-  for (int64_t i = std::ssize(samples) - 1; i >= 0; --i) packed_[--starts_[microbatch_of_[i]]] = samples[i];
+  for (int64_t i = std::ssize(samples) - 1; i >= 0; --i) {
+    Sample& packed = packed_[--starts_[microbatch_of_[i]]];
+    packed = samples[i];
+    packed.index = static_cast<int32_t>(i);
+  }
 }
 
 std::span<const Sample> Packer::microbatch(int64_t index) const {
   return std::span(packed_).subspan(starts_[index], starts_[index + 1] - starts_[index]);
 }
 
-FlatMicrobatch::FlatMicrobatch(int64_t capacity, int64_t granule) : granule_(granule) {
-  for (auto* array : {&ids, &positions, &sample_starts, &target_rows, &target_ids}) array->reserve(capacity + 1);
+FlatMicrobatch::FlatMicrobatch(int64_t capacity, int64_t granule, int64_t channels)
+    : granule_(granule), channels_(channels) {
+  for (auto* array : {&ids, &positions, &sample_indices, &sample_starts, &target_rows, &target_ids})
+    array->reserve(capacity + 1);
+  channel_ids.reserve(channels * capacity);
 }
 
 // An empty microbatch still has tokens, because its rank must take part in every collective.
@@ -71,26 +79,40 @@ int64_t FlatMicrobatch::tokens_for(std::span<const Sample> samples) const {
   return round_up(std::max<int64_t>(tokens_in(samples), 1), granule_);
 }
 
+void FlatMicrobatch::add_tokens(const Sample& sample) {
+  const int32_t shift = sample.prediction == Prediction::kNext ? 1 : 0;
+  TokenWalk walk(sample);
+  for (int32_t t = 0; t < sample.length(); ++t) {
+    const TokenWalk::Token token = walk.next();
+    if (token.label != kNoTarget && t >= shift) {
+      target_rows.push_back(static_cast<int32_t>(ids.size()) - shift);
+      target_ids.push_back(token.label);
+    }
+    ids.push_back(token.id);
+    positions.push_back(t);
+    sample_indices.push_back(sample.index);
+  }
+}
+
 void FlatMicrobatch::assign(std::span<const Sample> samples) {
-  for (auto* array : {&ids, &positions, &sample_starts, &target_rows, &target_ids}) array->clear();
+  for (auto* array : {&ids, &positions, &sample_indices, &sample_starts, &target_rows, &target_ids}) array->clear();
   const auto next_row = [&] { return static_cast<int32_t>(ids.size()); };
+  const int64_t tokens = tokens_for(samples);
+  channel_ids.assign(channels_ * tokens, 0);
 
   for (const Sample& sample : samples) {
     sample_starts.push_back(next_row());
-    for (int32_t t = 0; t < sample.length(); ++t) {
-      if (t + 1 < sample.length() && sample.labels[t + 1] != kNoTarget) {
-        target_rows.push_back(next_row());
-        target_ids.push_back(sample.labels[t + 1]);
-      }
-      ids.push_back(sample.ids[t]);
-      positions.push_back(t);
+    for (int64_t c = 0; c < std::min(channels_, std::ssize(sample.channels) / sample.length()); ++c) {
+      std::ranges::copy(sample.channels.subspan(c * sample.length(), sample.length()),
+                        channel_ids.begin() + c * tokens + next_row());
     }
+    add_tokens(sample);
   }
 
-  const int64_t tokens = tokens_for(samples);
   if (next_row() < tokens) sample_starts.push_back(next_row());
   ids.resize(tokens, 0);
   positions.resize(tokens, 0);
+  sample_indices.resize(tokens, -1);
   sample_starts.push_back(next_row());
   target_rows.resize(round_up(std::ssize(target_rows), granule_), -1);
   target_ids.resize(target_rows.size(), -1);

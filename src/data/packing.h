@@ -24,7 +24,7 @@ class Packer {
 
   int64_t most_microbatches() const { return always_enough(limits_.most_samples); }
 
-  // Allocates nothing.
+  // Also gives each sample its index within the update. Allocates nothing.
   void pack(std::span<const Sample> samples);
   int64_t microbatches() const { return std::ssize(starts_) - 1; }
   std::span<const Sample> microbatch(int64_t index) const;
@@ -46,21 +46,26 @@ class FlatMicrobatch {
  public:
   // Token and target counts are rounded up to multiples of `granule`, so that only a few shapes occur. The filler
   // is inert: its tokens are a sample of their own, and its targets have row and id -1.
-  FlatMicrobatch(int64_t capacity, int64_t granule);
+  FlatMicrobatch(int64_t capacity, int64_t granule, int64_t channels = 0);
 
   // With the filler.
   int64_t tokens_for(std::span<const Sample> samples) const;
-  // Allocates nothing.
+  // Draws the masks of samples that have them to draw. Allocates nothing.
   void assign(std::span<const Sample> samples);
 
   std::vector<int32_t> ids;
   std::vector<int32_t> positions;
-  std::vector<int32_t> sample_starts;  // and the end of the last
-  std::vector<int32_t> target_rows;    // the token that predicts each target
+  std::vector<int32_t> sample_indices;  // of each token's sample, within the update; -1 for the filler
+  std::vector<int32_t> channel_ids;     // [channel][token]; 0 for the filler, and where a sample has none
+  std::vector<int32_t> sample_starts;   // and the end of the last
+  std::vector<int32_t> target_rows;     // the token that predicts each target
   std::vector<int32_t> target_ids;
 
  private:
+  void add_tokens(const Sample& sample);
+
   int64_t granule_;
+  int64_t channels_;
 };
 
 }  // namespace trireme

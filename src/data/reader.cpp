@@ -86,7 +86,12 @@ SampleSet read_samples(std::span<const fs::path> files, const Columns& columns, 
           }
         }
       });
-      for (const SampleSet& part : parts) samples.append(part);
+      for (const SampleSet& part : parts) {
+        for (int64_t i = 0; i < part.size(); ++i) {
+          const TrainedTokens tokens = as_trained(part[i]);
+          samples.add(tokens.ids, tokens.labels, settings.max_length);
+        }
+      }
     }
   }
   return samples;

@@ -5,14 +5,9 @@
 #include <string>
 #include <vector>
 
-namespace trireme {
+#include "data/read_options.h"
 
-// Which columns hold the text: `prompt` with `response`, or `text`. If all are empty, the usual names are detected.
-struct Columns {
-  std::string prompt;
-  std::string response;
-  std::string text;
-};
+namespace trireme {
 
 // What a reader found in one row, whatever the file's format.
 struct Row {

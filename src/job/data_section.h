@@ -1,21 +1,40 @@
 #pragma once
 
+#include <chrono>
+#include <string>
 #include <vector>
 
 #include "base/files.h"
-#include "data/row.h"
+#include "data/read_options.h"
 #include "job/auto.h"
 
 namespace trireme {
 
+// One of several sets under data.train or data.eval.
+struct DataSet {
+  std::string name;
+  size_t sources = 0;  // how many of the key's sources are this set's, after those of the sets before it
+  double weight = 0;   // 0 if none is given
+  Columns columns;     // if either says anything, these two replace the section's
+  Templates templates;
+};
+
 // The job's `data` keys, with their defaults.
-struct DataSection {
-  std::vector<fs::path> train;
+struct DataSection : ReadOptions {
+  std::vector<fs::path> train;  // files, folders, globs and URLs
   std::vector<fs::path> eval;
-  Columns columns;
+  std::vector<DataSet> train_sets;  // empty if the sources are one set
+  std::vector<DataSet> eval_sets;
+  double held_out = 0;
+  fs::path chat_template;
+  Auto<std::chrono::year_month_day> chat_date;
   Auto<int64_t> max_length;
   bool shuffle = true;
   bool drop_last = false;
+  double mask_rate = 0.15;
+  Auto<int64_t> mask_id;
+  std::vector<int32_t> special_ids;
+  fs::path cache;
 };
 
 }  // namespace trireme

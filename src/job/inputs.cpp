@@ -28,7 +28,9 @@ Inputs::Inputs(const Job& job, const OnDownload& on_download)
       config_file_(model_.require("config.json")),
       config_(read_model_config(config_file_)),
       max_length_(resolve_max_length(job, config_.architecture)) {
-  if (!job.model.tokenizer.empty()) own_tokenizer_source_.emplace(job.model.tokenizer, on_download);
+  std::error_code ignored;
+  if (!job.model.tokenizer.empty() && !fs::is_regular_file(job.model.tokenizer, ignored))
+    own_tokenizer_source_.emplace(job.model.tokenizer, on_download);
 }
 
 std::unique_ptr<WeightSource> Inputs::weights() {
@@ -37,21 +39,42 @@ std::unique_ptr<WeightSource> Inputs::weights() {
 }
 
 fs::path Inputs::tokenizer_folder() {
-  if (!own_tokenizer_source_) return model_.fetch(tokenizer_file_names());
-  own_tokenizer_source_->require("tokenizer.json");
-  return own_tokenizer_source_->fetch(tokenizer_file_names());
+  if (!own_tokenizer_source_ && !job_.model.tokenizer.empty()) return job_.model.tokenizer;
+  return (own_tokenizer_source_ ? *own_tokenizer_source_ : model_).fetch(tokenizer_file_names());
+}
+
+const TokenizerSource& Inputs::tokenizer_source() {
+  const std::scoped_lock lock(tokenizer_mutex_);
+  if (tokenizer_source_) return *tokenizer_source_;
+  TokenizerSource source = TokenizerSource::read(tokenizer_folder());
+  // A model may come without a tokenizer, but one that the job names must exist. Loading says what is missing.
+  if (!job_.model.tokenizer.empty() && !source.has_vocabulary()) Tokenizer::load(source);
+  return tokenizer_source_.emplace(std::move(source));
 }
 
 const Tokenizer& Inputs::tokenizer() {
   const std::scoped_lock lock(tokenizer_mutex_);
   if (tokenizer_) return *tokenizer_;
-  const fs::path folder = tokenizer_folder();
+  const TokenizerSource& source = tokenizer_source();
   try {
-    return tokenizer_.emplace(Tokenizer::load(folder));
+    return tokenizer_.emplace(Tokenizer::load(source));
   } catch (const InputError& error) {
-    if (fs::exists(folder / "tokenizer.json")) throw;
+    if (source.has_vocabulary()) throw;
     throw MissingTokenizer(error);
   }
+}
+
+std::vector<NamedSamples> Inputs::eval_sets() {
+  const DataSection& data = job_.data;
+  if (data.eval.empty()) return {};
+  if (data.eval_sets.empty()) return {{"", read_set(data.eval, "data.eval")}};
+  std::vector<NamedSamples> sets;
+  std::span<const fs::path> rest = data.eval;
+  for (const DataSet& set : data.eval_sets) {
+    sets.push_back({set.name, read_set(rest.first(set.sources), "data.eval." + set.name)});
+    rest = rest.subspan(set.sources);
+  }
+  return sets;
 }
 
 SampleSet Inputs::read_set(std::span<const fs::path> sources, std::string_view key) {

@@ -18,6 +18,11 @@ struct MissingTokenizer : InputError {
   explicit MissingTokenizer(const InputError& error) : InputError(error) {}
 };
 
+struct NamedSamples {
+  std::string name;  // empty if the job gives none
+  SampleSet samples;
+};
+
 // The files that a job names. The config is read at once, and the rest is fetched and checked when first asked for.
 class Inputs {
  public:
@@ -34,12 +39,16 @@ class Inputs {
   std::unique_ptr<WeightSource> weights();
   // Where the tokenizer's files are, if it has any.
   fs::path tokenizer_folder();
+  const TokenizerSource& tokenizer_source();
   const Tokenizer& tokenizer();
   const Tokenizer* tokenizer_if_used() const { return tokenizer_ ? &*tokenizer_ : nullptr; }
 
   // Reads data.train or data.eval, and logs its counts. A set without any target is an InputError.
   SampleSet train_samples() { return read_set(job_.data.train, "data.train"); }
-  SampleSet eval_samples() { return read_set(job_.data.eval, "data.eval"); }
+  bool has_eval() const { return !job_.data.eval.empty() || job_.data.held_out > 0; }
+  // Empty if the job has nothing to evaluate on.
+  std::vector<NamedSamples> eval_sets();
+  SampleSet eval_samples() { return eval_sets().front().samples; }
 
  private:
   SampleSet read_set(std::span<const fs::path> sources, std::string_view key);
@@ -50,7 +59,8 @@ class Inputs {
   ModelConfig config_;
   int64_t max_length_;
   std::optional<ModelSource> own_tokenizer_source_;
-  std::mutex tokenizer_mutex_;
+  std::recursive_mutex tokenizer_mutex_;
+  std::optional<TokenizerSource> tokenizer_source_;
   std::optional<Tokenizer> tokenizer_;
 };
 

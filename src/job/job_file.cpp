@@ -10,7 +10,7 @@
 
 #include "base/error.h"
 #include "base/wording.h"
-#include "job/schema.h"
+#include "job/keys.h"
 
 namespace trireme {
 namespace {
@@ -69,7 +69,9 @@ class JobReader {
       throw InputError(origin, fmt::format("unknown key '{}'", shorten(name)),
                        fmt::format("did you mean {}? docs/job-file.md lists the keys", nearest_key(name)));
     }
-    if (name == "data.columns") job_.data.columns = {};  // they make sense only together
+    // These make sense only together.
+    if (name == "data.columns") job_.data.columns = {};
+    if (name == "data.template") job_.data.templates = {};
     if (node.IsNull()) return;
     if (!node.IsMap()) {
       value_of(node, name, line).refuse("keys with values, such as " + inner.front());
@@ -175,20 +177,13 @@ YAML::Node parse_file(const fs::path& file) {
   }
 }
 
-void check_columns(const Job& job) {
-  const Columns& c = job.data.columns;
-  if (c.prompt.empty() == c.response.empty() && (c.text.empty() || c.prompt.empty())) return;
-  throw InputError(job.place_of(c.prompt.empty() ? "data.columns.response" : "data.columns.prompt"),
-                   "these columns do not make a sample", "name both prompt and response, or text alone");
-}
-
 }  // namespace
 
 Job read_job(const fs::path& file, std::span<const std::string> overrides) {
   Job job{.file = file.string()};
   JobReader(job, job.file, file.parent_path()).read("", parse_file(file), 0);
   for (const std::string& assignment : overrides) apply_override(job, assignment);
-  check_columns(job);
+  check_data_keys(job);
   return job;
 }
 

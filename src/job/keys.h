@@ -41,4 +41,7 @@ std::vector<Key> model_keys();
 std::vector<Key> data_keys();
 std::vector<Key> optimizer_keys();
 
+// Refuses data keys that contradict each other.
+void check_data_keys(const Job& job);
+
 }  // namespace trireme

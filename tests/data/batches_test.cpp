@@ -84,7 +84,10 @@ TEST(FlatMicrobatch, NoTokenPredictsAcrossASampleBoundary) {
   const Ids b = {8, 9};
   const Ids a_labels = {5, kNoTarget, 7};
   FlatMicrobatch flat(8, 4);
-  flat.assign(std::vector<Sample>{{a, a_labels, 1}, {b, b, 1}});
+  SampleSet samples;
+  samples.add(a, a_labels, 3);
+  samples.add(b, b, 2);
+  flat.assign(std::vector{samples[0], samples[1]});
   EXPECT_EQ(flat.ids, (Ids{5, 6, 7, 8, 9, 0, 0, 0}));
   EXPECT_EQ(flat.positions, (Ids{0, 1, 2, 0, 1, 0, 0, 0}));
   EXPECT_EQ(flat.sample_starts, (Ids{0, 3, 5, 8}));

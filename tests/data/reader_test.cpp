@@ -47,7 +47,7 @@ TEST_F(Reader, TheResponseAndItsEosAreTheTargets) {
         R"({"instruction": "the sea", "input": "", "output": "an oar"})"}) {
     const SampleSet samples = read(row);
     EXPECT_EQ(as_vector(samples[0].ids), joined({{kBos}, prompt, response, {kEos}}));
-    EXPECT_EQ(as_vector(samples[0].labels), joined({Ids(1 + prompt.size(), kNoTarget), response, {kEos}}));
+    EXPECT_EQ(as_trained(samples[0]).labels, joined({Ids(1 + prompt.size(), kNoTarget), response, {kEos}}));
     EXPECT_EQ(samples.targets(), response.size() + 1);
   }
   EXPECT_EQ(read(R"({"a": "the sea", "b": "an oar", "text": "no"})", {"a", "b"}).hash(),
@@ -67,18 +67,18 @@ TEST_F(Reader, IdsAreTakenAsTheyAreAndNeedNoTokenizer) {
   settings_.tokenizer = nullptr;
   const SampleSet samples = read(R"({"input_ids": [7, 8, 499]}
 {"input_ids": [7, 8, 9], "labels": [7, -100, 3]})");
-  EXPECT_EQ(as_vector(samples[0].labels), (Ids{kNoTarget, 8, 499}));
-  EXPECT_EQ(as_vector(samples[1].labels), (Ids{7, kNoTarget, 3}));
+  EXPECT_EQ(as_trained(samples[0]).labels, (Ids{kNoTarget, 8, 499}));
+  EXPECT_EQ(as_trained(samples[1]).labels, (Ids{7, kNoTarget, 3}));
   EXPECT_EQ(samples.targets(), 3);
 }
 
 TEST_F(Reader, PaddingGoesByPositionSoARealEosStaysATarget) {
   const SampleSet samples = read(R"({"input_ids": [2, 7, 8, 2, 2, 2], "attention_mask": [0, 1, 1, 1, 0, 0]})");
-  EXPECT_EQ(as_vector(samples[0].labels), (Ids{kNoTarget, 8, kEos}));
+  EXPECT_EQ(as_trained(samples[0]).labels, (Ids{kNoTarget, 8, kEos}));
 }
 
 TEST_F(Reader, OtherToolsTargetMasksAreApplied) {
-  EXPECT_EQ(as_vector(read(R"({"input_ids": [7, 8, 9], "completion_mask": [0, 0, 1]})")[0].labels),
+  EXPECT_EQ(as_trained(read(R"({"input_ids": [7, 8, 9], "completion_mask": [0, 0, 1]})")[0]).labels,
             (Ids{kNoTarget, kNoTarget, 9}));
 }
 
