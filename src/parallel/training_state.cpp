@@ -7,13 +7,14 @@
 namespace trireme {
 
 TrainingState::TrainingState(const RankMemory& memory, const Placement& placement, const StateDTypes& dtypes,
-                             bool trains)
+                             int moments)
     : device_(memory.device.device()),
       home_(memory.home(placement.layout()).device()),
       placement_(placement),
       weights_(memory, placement, dtypes.compute),
       units_(placement.unit_count()) {
   Arena& home = memory.home(placement.layout());
+  const bool trains = moments > 0;
   const bool weights_at_home = placement.layout().offload != Offload::kOptimizer;
   expect(trains || weights_at_home, "only a run that trains offloads an optimizer");
   const bool separate_master = trains && (dtypes.master != dtypes.compute || !weights_at_home);
@@ -23,7 +24,7 @@ TrainingState::TrainingState(const RankMemory& memory, const Placement& placemen
     shard.master = separate_master ? home.take(Use::kWeights, dtypes.master, 1, size) : weights_.shard(unit);
     if (!trains) continue;
     shard.mean = home.take(Use::kOptimizer, dtypes.optimizer, 1, size);
-    shard.variance = home.take(Use::kOptimizer, dtypes.optimizer, 1, size);
+    if (moments > 1) shard.variance = home.take(Use::kOptimizer, dtypes.optimizer, 1, size);
   }
   if (!trains) return;
   gradients_.emplace(memory, placement, dtypes.gradient);
@@ -121,24 +122,23 @@ double TrainingState::finish_gradients() {
   return squares;
 }
 
-void TrainingState::apply(const AdamWStep& step, const RandomStream& dither) {
+void TrainingState::apply(const OptimizerStep& step, const RandomStream& dither) {
   weights_.retract();
   if (&home_ != &device_) device_.synchronize();  // the device may still be reading weights from the host
   for (const int unit : placement_.units()) {
     const Shard& shard = units_[unit];
     if (step.is_first()) {  // not at start-up, which would then wait for the pages
       home_.run(op::Zero{shard.mean});
-      home_.run(op::Zero{shard.variance});
+      if (shard.variance) home_.run(op::Zero{shard.variance});
     }
     write_weights(unit, [&](const Piece& piece, const Tensor& rounded) {
-      op::AdamW op = step.for_role(piece.parameter->role);
-      op.master = piece.of(shard.master);
-      op.mean = piece.of(shard.mean);
-      op.variance = piece.of(shard.variance);
-      op.rounded = rounded;
-      op.gradient = piece.of(gradient(unit));
-      op.dither = {static_cast<uint32_t>(dither.fork(piece.parameter->name).bits(0)), piece.window};
-      home_.run(op);
+      const auto key = static_cast<uint32_t>(dither.fork(piece.parameter->name).bits(0));
+      home_.run(step.op_for(piece.parameter->role, {.master = piece.of(shard.master),
+                                                    .mean = piece.of(shard.mean),
+                                                    .variance = shard.variance ? piece.of(shard.variance) : Tensor{},
+                                                    .rounded = rounded,
+                                                    .gradient = piece.of(gradient(unit)),
+                                                    .dither = {key, piece.window}}));
     });
   }
 }

@@ -5,7 +5,7 @@
 
 #include "model/weight_source.h"
 #include "model/weights.h"
-#include "optim/adamw.h"
+#include "optim/optimizer.h"
 #include "parallel/gradient_store.h"
 #include "parallel/weight_store.h"
 
@@ -24,7 +24,8 @@ struct KeptPiece {
 // It is the Weights of every layout.
 class TrainingState final : public Weights {
  public:
-  TrainingState(const RankMemory& memory, const Placement& placement, const StateDTypes& dtypes, bool trains);
+  // `moments` is how many the optimizer keeps, and 0 for a run that does not train.
+  TrainingState(const RankMemory& memory, const Placement& placement, const StateDTypes& dtypes, int moments);
 
   // Reads this rank's shard and no more, through host buffers of kLoadingBytes.
   static constexpr int64_t kLoadingBytes = int64_t{2} << 20;
@@ -45,7 +46,7 @@ class TrainingState final : public Weights {
   // Completes the gradients, and returns this rank's term of their squared norm. Over all ranks, each logical
   // element counts once.
   double finish_gradients();
-  void apply(const AdamWStep& step, const RandomStream& dither);
+  void apply(const OptimizerStep& step, const RandomStream& dither);
   // Ends the transfers that are still in flight.
   void settle() { weights_.retract(); }
 

@@ -114,7 +114,7 @@ Rehearsal rehearse_briefly(const StepSettings& settings, std::span<const Sample>
 
 int64_t checkpoint_bytes(const StepSettings& settings) {
   return ParameterTable(settings.architecture, 1).parameter_count() *
-         (size_of(settings.dtypes.master) + 2 * size_of(settings.dtypes.optimizer));
+         (size_of(settings.dtypes.master) + settings.moments() * size_of(settings.dtypes.optimizer));
 }
 
 }  // namespace trireme

@@ -22,7 +22,7 @@ Decoder::Decoder(Architecture architecture, DType dtype, int64_t positions, Aren
             .backward = false},
       mesh_(world_, {}),
       placement_(architecture_, {}, mesh_),
-      state_({arena, arena}, placement_, {.compute = dtype}, /*trains=*/false),
+      state_({arena, arena}, placement_, {.compute = dtype}, /*moments=*/0),
       stage_(arena, world_, architecture_, placement_.table(), state_, pass_, /*has_head=*/true),
       caches_(architecture_.blocks),
       wide_logits_(arena.take(Use::kWorkspace, DType::kF32, 1, architecture_.vocabulary)),

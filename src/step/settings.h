@@ -3,7 +3,7 @@
 #include <cstdint>
 
 #include "model/activations.h"
-#include "optim/adamw.h"
+#include "optim/optimizer.h"
 #include "parallel/layout.h"
 #include "parallel/memory.h"
 
@@ -31,8 +31,11 @@ struct StepSettings {
   HeadChunk head;
   BatchLimits batch;
   bool trains = true;
-  AdamWSettings optimizer;
+  OptimizerSettings optimizer;
   uint64_t seed = 0;
+
+  // How many the optimizer keeps of each parameter that trains.
+  int moments() const { return !trains ? 0 : (optimizer.keeps_variance() ? 2 : 1); }
 };
 
 }  // namespace trireme

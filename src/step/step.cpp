@@ -9,7 +9,7 @@ Step::Step(StepSettings settings, const RankMemory& memory, Collectives& world)
       device_(memory.device.device()),
       mesh_(world, settings_.layout.mesh()),
       placement_(settings_.architecture, settings_.layout, mesh_),
-      state_(memory, placement_, settings_.dtypes, settings_.trains),
+      state_(memory, placement_, settings_.dtypes, settings_.moments()),
       passes_(memory.device, settings_, placement_, state_),
       collector_(memory.device, placement_),
       totals_(memory.device.take(Use::kWorkspace, DType::kF64, 1, sizeof(Totals) / sizeof(double))) {}
@@ -43,7 +43,7 @@ UpdateResult Step::update(std::span<const Sample> batch, int64_t number, double 
   const Score score{totals.loss, std::llround(totals.correct), targets};
   const double norm = std::sqrt(totals.gradient_squares);
   if (!std::isfinite(totals.loss) || !std::isfinite(norm)) return {kNotFinite, score, norm};
-  state_.apply(AdamWStep(settings_.optimizer, ++steps_taken_, learning_rate, norm), dither.fork("optimizer"));
+  state_.apply(OptimizerStep(settings_.optimizer, ++steps_taken_, learning_rate, norm), dither.fork("optimizer"));
   return {kApplied, score, norm};
 }
 
