@@ -1,15 +1,33 @@
 #include "job/keys.h"
 
 namespace trireme {
+namespace {
+
+// The default follows the optimizer's name, which may come later in the job.
+Key betas_key() {
+  const auto type = codec::betas();
+  return {"optimizer.betas",
+          [=](Job& job, const Value& value) {
+            job.optimizer.betas = type.read(value);
+            if (!job.optimizer.betas) value.refuse(type.expected);
+          },
+          [=](const Job& job) { return type.write(job.optimizer.betas_in_use()); }};
+}
+
+}  // namespace
 
 std::vector<Key> optimizer_keys() {
   using namespace codec;
   return {
-      key("optimizer.name", FIELD(optimizer.name), choice<OptimizerName>({{"adamw", OptimizerName::kAdamW}})),
+      key("optimizer.name", FIELD(optimizer.name),
+          choice<OptimizerName>({{"adamw", OptimizerName::kAdamW},
+                                 {"lion", OptimizerName::kLion},
+                                 {"decoupled_adamw", OptimizerName::kDecoupledAdamW},
+                                 {"decoupled_lionw", OptimizerName::kDecoupledLion}})),
       key("optimizer.lr", FIELD(optimizer.lr), number(0, 1e38)),
-      key("optimizer.betas", FIELD(optimizer.adamw.betas), betas()),
-      key("optimizer.eps", FIELD(optimizer.adamw.epsilon), number(1e-30, 1e6)),
-      key("optimizer.weight_decay", FIELD(optimizer.adamw.weight_decay), number(0, 1e6)),
+      betas_key(),
+      key("optimizer.eps", FIELD(optimizer.epsilon), number(1e-30, 1e6)),
+      key("optimizer.weight_decay", FIELD(optimizer.weight_decay), number(0, 1e6)),
       key("optimizer.state_dtype", FIELD(optimizer.state_dtype), state_dtype()),
   };
 }

@@ -1,16 +1,11 @@
 #pragma once
 
-#include "optim/adamw.h"
+#include "optim/optimizer.h"
 
 namespace trireme {
 
-enum class OptimizerName { kAdamW };
-
-// The job's `optimizer` keys, with their defaults.
-struct OptimizerSection {
-  OptimizerName name = OptimizerName::kAdamW;
-  double lr = 2e-5;
-  AdamWSettings adamw;  // with train.clip_norm
+// The job's `optimizer` keys and train.clip_norm, with their defaults.
+struct OptimizerSection : OptimizerSettings {
   DType state_dtype = DType::kF32;
 };
 

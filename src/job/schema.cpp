@@ -17,7 +17,7 @@ std::vector<Key> train_keys() {
       key("train.master_dtype", FIELD(train.master_dtype), state_dtype()),
       key("train.gradient_dtype", FIELD(train.gradient_dtype), state_dtype()),
       key("train.deterministic", FIELD(train.deterministic), or_auto(boolean())),
-      key("train.clip_norm", FIELD(optimizer.adamw.clip_norm), or_null(number(0, 1e30))),
+      key("train.clip_norm", FIELD(optimizer.clip_norm), or_null(number(0, 1e30))),
       key("train.seed", FIELD(train.seed), integer(0, (int64_t{1} << 53) - 1)),
       key("train.device", FIELD(train.device),
           or_auto(choice<DeviceKind>({{"cpu", DeviceKind::kCpu}, {"cuda", DeviceKind::kCuda}}))),

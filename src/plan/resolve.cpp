@@ -92,7 +92,7 @@ Resolution resolve_with(const MemorySettings& memory, Job job, const Workload& w
       .head = cluster.device.head,
       .batch = workload.batch,
       .trains = workload.trains,
-      .optimizer = job.optimizer.adamw,
+      .optimizer = job.optimizer,
       .seed = static_cast<uint64_t>(job.train.seed)};
   Footprint footprint = measure_footprint(settings, workload, cluster);
   return {std::move(job), std::move(settings), std::move(footprint)};

@@ -45,8 +45,8 @@ output: out)");
   EXPECT_EQ(job.model.source, "owner/name");
   EXPECT_EQ(job.data.max_length, 1024);
   EXPECT_TRUE(job.train.batch.in_tokens);
-  EXPECT_EQ(job.optimizer.adamw.betas, std::pair(0.8, 0.95));
-  EXPECT_EQ(job.optimizer.adamw.clip_norm, 0);
+  EXPECT_EQ(job.optimizer.betas, std::pair(0.8, 0.95));
+  EXPECT_EQ(job.optimizer.clip_norm, 0);
   EXPECT_TRUE(mentions(write_job(job), {"\n  lr: 3.0e-07\n", "\n  columns:\n    prompt: \"q: \"\n"}));
   EXPECT_EQ(write_job(read(write_job(job))), write_job(job));
 }
@@ -78,7 +78,7 @@ TEST_F(JobFile, OverridesWinInTheirOrder) {
                         "data.columns={prompt: q, response: a}"});
   EXPECT_EQ(job.train.batch.count, 4);
   EXPECT_EQ(job.train.seed, 5);
-  EXPECT_EQ(job.optimizer.adamw.betas.second, 0.2);
+  EXPECT_EQ(job.optimizer.betas_in_use().second, 0.2);
   EXPECT_TRUE(job.data.eval.empty());
   EXPECT_EQ(job.data.columns.text, "");
 }
