@@ -4,6 +4,12 @@ include(GoogleTest)
 
 add_subdirectory(support)
 
+# A real S3 server, which scripts/setup installs.
+find_program(WEED weed HINTS $ENV{TRIREME_CACHE} $ENV{HOME}/.cache/trireme PATH_SUFFIXES seaweedfs/bin)
+add_library(test_s3 STATIC support/s3_server.cpp)
+target_link_libraries(test_s3 PUBLIC test_support trireme_store)
+target_compile_definitions(test_s3 PRIVATE WEED="$<$<BOOL:${WEED}>:${WEED}>")
+
 # trireme_test(NAME [LIBRARIES targets...] [EXCEPT regex]) builds NAME_test, for the layer NAME, from the folder's files.
 function(trireme_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "EXCEPT" "LIBRARIES")

@@ -1,1 +1,1 @@
-trireme_layer(store USES base PRIVATE CURL::libcurl OpenSSL::Crypto)
+trireme_layer(store USES base PRIVATE CURL::libcurl OpenSSL::Crypto PkgConfig::pugixml Threads::Threads)

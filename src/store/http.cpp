@@ -6,12 +6,15 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
-#include <charconv>
 #include <exception>
+#include <random>
 #include <thread>
+#include <utility>
 
 #include "base/error.h"
 #include "base/files.h"
+#include "base/pulse.h"
+#include "store/words.h"
 
 namespace trireme {
 namespace {
@@ -19,8 +22,10 @@ namespace {
 using Clock = std::chrono::steady_clock;
 using HeaderList = std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)>;
 
-constexpr size_t kMostIgnoredBytes = 1 << 20;
-constexpr int64_t kLongestPauseSeconds = 60;
+constexpr size_t kMostKeptBytes = 16 << 20;
+constexpr int64_t kLongestRetryAfterSeconds = 60;
+constexpr Milliseconds kLongestPause{20'000};
+constexpr Milliseconds kBeatInterval{250};
 
 // What libcurl's callbacks share during one request.
 struct Exchange {
@@ -28,15 +33,9 @@ struct Exchange {
   const HttpRequest& request;
   HttpResponse response;
   Clock::time_point last_heard = Clock::now();
-  size_t ignored_bytes = 0;
+  curl_off_t bytes_sent = 0;
   std::exception_ptr thrown;  // exceptions must not unwind through C
 };
-
-std::string_view trimmed(std::string_view text) {
-  constexpr std::string_view kSpace = " \t\r\n";
-  text.remove_prefix(std::min(text.find_first_not_of(kSpace), text.size()));
-  return text.substr(0, text.find_last_not_of(kSpace) + 1);
-}
 
 size_t receive_header(char* data, size_t /*one*/, size_t size, void* context) {
   auto& exchange = *static_cast<Exchange*>(context);
@@ -48,7 +47,7 @@ size_t receive_header(char* data, size_t /*one*/, size_t size, void* context) {
   } else if (const size_t colon = line.find(':'); colon != std::string_view::npos) {
     std::string name(line.substr(0, colon));
     for (char& c : name) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-    exchange.response.headers[name] = trimmed(line.substr(colon + 1));
+    exchange.response.headers[name] = stripped(line.substr(colon + 1));
   }
   return size;
 }
@@ -63,17 +62,18 @@ size_t receive_body(char* data, size_t /*one*/, size_t size, void* context) {
       exchange.thrown = std::current_exception();
     }
   } else {
-    // Draining a short error page keeps the connection usable.
-    exchange.ignored_bytes += size;
-    wanted = exchange.ignored_bytes <= kMostIgnoredBytes;
+    exchange.response.body.append(data, size);
+    wanted = exchange.response.body.size() <= kMostKeptBytes;
   }
   exchange.last_heard = Clock::now();
   return wanted ? size : 0;
 }
 
 // libcurl's own low-speed limit averages over several seconds, and so notices a stall late.
-int abort_if_stalled(void* context, curl_off_t, curl_off_t, curl_off_t, curl_off_t) {
-  const auto& exchange = *static_cast<const Exchange*>(context);
+int abort_if_stalled(void* context, curl_off_t, curl_off_t, curl_off_t, curl_off_t bytes_sent) {
+  auto& exchange = *static_cast<Exchange*>(context);
+  pulse::beat();
+  if (std::exchange(exchange.bytes_sent, bytes_sent) != bytes_sent) exchange.last_heard = Clock::now();
   return Clock::now() - exchange.last_heard > exchange.request.stall_timeout ? 1 : 0;
 }
 
@@ -104,6 +104,7 @@ void apply_environment(CURL* handle, std::string_view url) {
 void apply_request(CURL* handle, const HttpRequest& request) {
   curl_easy_setopt(handle, CURLOPT_URL, request.url.c_str());
   curl_easy_setopt(handle, CURLOPT_PROTOCOLS_STR, "http,https");
+  curl_easy_setopt(handle, CURLOPT_PATH_AS_IS, 1L);  // in an S3 key, ".." is a name like any other
   curl_easy_setopt(handle, CURLOPT_USERAGENT, "trireme");
   curl_easy_setopt(handle, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
   curl_easy_setopt(handle, CURLOPT_BUFFERSIZE, 1L << 19);
@@ -114,7 +115,15 @@ void apply_request(CURL* handle, const HttpRequest& request) {
     curl_easy_setopt(handle, CURLOPT_NOBODY, 1L);
     // The stall check may run only once a second. With no body to wait for, this exact limit means the same.
     curl_easy_setopt(handle, CURLOPT_TIMEOUT_MS, static_cast<long>(request.stall_timeout.count()));
+  } else if (request.method != HttpRequest::Method::kGet) {
+    curl_easy_setopt(handle, CURLOPT_CUSTOMREQUEST, name_of(request.method));
   }
+  if (request.method == HttpRequest::Method::kPut || request.method == HttpRequest::Method::kPost) {
+    curl_easy_setopt(handle, CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(request.body.size()));
+    curl_easy_setopt(handle, CURLOPT_POSTFIELDS, request.body.empty() ? "" : request.body.data());
+    curl_easy_setopt(handle, CURLOPT_UPLOAD_BUFFERSIZE, 1L << 19);
+  }
+  if (!request.certificates.empty()) curl_easy_setopt(handle, CURLOPT_CAINFO, request.certificates.c_str());
 }
 
 void attach(Exchange& exchange) {
@@ -138,19 +147,17 @@ HeaderList header_list(const std::vector<std::string>& headers) {
 
 }  // namespace
 
+const char* name_of(HttpRequest::Method method) {
+  constexpr std::array kNames = {"HEAD", "GET", "PUT", "POST", "DELETE"};
+  return kNames.at(static_cast<size_t>(method));
+}
+
 std::string HttpResponse::header(std::string_view name) const {
   const auto found = headers.find(name);
   return found == headers.end() ? std::string() : found->second;
 }
 
-std::optional<int64_t> HttpResponse::header_count(std::string_view name) const {
-  const std::string text = header(name);
-  const char* end = text.data() + text.size();
-  int64_t count = 0;
-  const auto parsed = std::from_chars(text.data(), end, count);
-  if (parsed.ec != std::errc() || parsed.ptr != end || count < 0) return std::nullopt;
-  return count;
-}
+std::optional<int64_t> HttpResponse::header_count(std::string_view name) const { return parse_count(header(name)); }
 
 std::string HttpResponse::summary() const {
   return failure.empty() ? fmt::format("the server answered {}", status) : failure;
@@ -178,17 +185,22 @@ HttpResponse HttpClient::send(const HttpRequest& request) {
     exchange.response.failure =
         fmt::format("nothing arrived for {:g}s", std::chrono::duration<double>(request.stall_timeout).count());
   } else if (result != CURLE_OK) {
-    exchange.response.failure = detail[0] != '\0' ? trimmed(detail.data()) : curl_easy_strerror(result);
+    exchange.response.failure = detail[0] != '\0' ? stripped(detail.data()) : curl_easy_strerror(result);
   }
   return std::move(exchange.response);
 }
 
 bool Backoff::wait_after(const HttpResponse& failed) {
-  if (retries_left_ <= 0) return false;
+  if (is_spent()) return false;
   --retries_left_;
-  const std::chrono::seconds asked(std::min(failed.header_count("retry-after").value_or(0), kLongestPauseSeconds));
-  std::this_thread::sleep_for(std::max<Milliseconds>(pause_, asked));
-  pause_ *= 2;
+  const std::chrono::seconds asked(std::min(failed.header_count("retry-after").value_or(0), kLongestRetryAfterSeconds));
+  std::random_device entropy;
+  const Milliseconds spread(std::uniform_int_distribution<int64_t>(0, pause_.count() / 4)(entropy));
+  for (auto left = std::max<Milliseconds>(pause_ - spread, asked); left.count() > 0; left -= kBeatInterval) {
+    std::this_thread::sleep_for(std::min(left, kBeatInterval));
+    pulse::beat();
+  }
+  pause_ = std::min(2 * pause_, kLongestPause);
   return true;
 }
 

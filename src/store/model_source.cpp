@@ -8,6 +8,8 @@
 #include "base/error.h"
 #include "base/wording.h"
 #include "store/hub/snapshot.h"
+#include "store/s3/folder.h"
+#include "store/storage.h"
 #include "store/weight_layout.h"
 
 namespace trireme {
@@ -31,15 +33,19 @@ std::optional<HubName> hub_name_of(const std::string& source) {
 bool looks_like_hub_name(std::string_view text) { return HubName::parse(text).has_value(); }
 
 ModelSource::ModelSource(std::string name_or_folder, OnDownload on_download) : name_(std::move(name_or_folder)) {
-  if (const std::optional<HubName> name = hub_name_of(name_)) {
-    hub_ = std::make_shared<HubSnapshot>(*name, HubSettings::from_environment(), std::move(on_download));
-  }
+  open(std::move(on_download), HubSettings::from_environment);
 }
 
 ModelSource::ModelSource(std::string name_or_folder, OnDownload on_download, const HubSettings& settings)
     : name_(std::move(name_or_folder)) {
-  if (const std::optional<HubName> name = hub_name_of(name_)) {
-    hub_ = std::make_shared<HubSnapshot>(*name, settings, std::move(on_download));
+  open(std::move(on_download), [&] { return settings; });
+}
+
+void ModelSource::open(OnDownload on_download, const std::function<HubSettings()>& hub_settings) {
+  if (is_s3_url(name_)) {
+    s3_ = std::make_shared<S3Folder>(S3Url::parse(name_), std::move(on_download));
+  } else if (const std::optional<HubName> name = hub_name_of(name_)) {
+    hub_ = std::make_shared<HubSnapshot>(*name, hub_settings(), std::move(on_download));
   }
 }
 
@@ -75,18 +81,22 @@ std::optional<fs::path> ModelSource::locate(std::string_view file, bool required
                      "name the file without a leading slash or \"..\"");
   }
   using Need = HubSnapshot::Need;
-  const bool found = hub_ ? hub_->fetch(file, required ? Need::kRequired : Need::kOptional) : has(file);
-  if (!found) return std::nullopt;
+  if (hub_ ? !hub_->fetch(file, required ? Need::kRequired : Need::kOptional) : !has(file)) return std::nullopt;
+  if (s3_) s3_->fetch(file);
   return folder() / file;
 }
 
 bool ModelSource::has(std::string_view file) {
   if (hub_) return hub_->has(file);
+  if (s3_) return s3_->has(file);
   // A dangling link or an unreadable folder counts, so that reading the file gives the true reason.
   std::error_code ignored;
   return fs::symlink_status(folder() / file, ignored).type() != fs::file_type::not_found;
 }
 
-fs::path ModelSource::folder() { return hub_ ? hub_->folder() : expand_home(name_); }
+fs::path ModelSource::folder() {
+  if (hub_) return hub_->folder();
+  return s3_ ? s3_->folder() : expand_home(name_);
+}
 
 }  // namespace trireme

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -12,19 +13,21 @@
 namespace trireme {
 
 class HubSnapshot;
+class S3Folder;
 struct HubSettings;
 
 // "owner/model" or "model", with an optional "@revision". Many relative paths look like this too.
 bool looks_like_hub_name(std::string_view text);
 
-// Where a model's files come from: a folder, or one commit of a Hub repository by way of the Hugging Face cache.
+// Where a model's files come from: a folder, s3://bucket/prefix by way of Trireme's cache, or one commit of a Hub
+// repository by way of the Hugging Face cache.
 //
 // A model that is missing, refused, or out of reach with nothing cached throws InputError, and a download that keeps
 // failing RunError. If the Hub cannot be used but the cache can, that is a warning, and `find` sees only the cache.
 // Copies share their commit. Processes may share a cache, but threads may not share a ModelSource.
 class ModelSource {
  public:
-  // An existing folder, else a Hub name; anything else is an InputError. Makes no request yet.
+  // An s3:// URL or an existing folder, else a Hub name; anything else is an InputError. Makes no request yet.
   ModelSource(std::string name_or_folder, OnDownload on_download);
   // With these settings in place of the environment's.
   ModelSource(std::string name_or_folder, OnDownload on_download, const HubSettings& settings);
@@ -41,12 +44,15 @@ class ModelSource {
   fs::path fetch_weights();
 
  private:
+  void open(OnDownload on_download, const std::function<HubSettings()>& hub_settings);
   std::optional<fs::path> locate(std::string_view file, bool required);
   bool has(std::string_view file);
   fs::path folder();
 
   std::string name_;
-  std::shared_ptr<HubSnapshot> hub_;  // null for a folder
+  // At most one is set, and neither for a folder.
+  std::shared_ptr<HubSnapshot> hub_;
+  std::shared_ptr<S3Folder> s3_;
 };
 
 }  // namespace trireme

@@ -66,7 +66,10 @@ void SafetensorsWriter::append(std::span<const std::byte> bytes) {
   expect(std::ssize(bytes) <= bytes_left_, "no more bytes are appended than the tensors hold");
   write_header_once();
   draft_.write({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
-  bytes_left_ -= std::ssize(bytes);
+  // At each multiple of the interval, so that `finish` never waits long for the disk with no sign of progress.
+  constexpr int64_t kWriteBehindBytes = int64_t{8} << 20;
+  const int64_t before = std::exchange(bytes_left_, bytes_left_ - std::ssize(bytes));
+  if (before / kWriteBehindBytes != bytes_left_ / kWriteBehindBytes) draft_.write_behind();
 }
 
 void SafetensorsWriter::finish() {

@@ -1,7 +1,7 @@
 #include "store/storage.h"
 
-#include "base/error.h"
 #include "store/disk_storage.h"
+#include "store/s3/s3_storage.h"
 
 namespace trireme {
 
@@ -20,7 +20,7 @@ void Storage::write(std::string_view name, std::string_view contents) {
 bool is_s3_url(std::string_view location) { return location.starts_with("s3://"); }
 
 std::unique_ptr<Storage> open_storage(const std::string& location) {
-  if (is_s3_url(location)) throw InputError(location, "S3 is not supported yet", "name a folder");
+  if (is_s3_url(location)) return make_s3_storage(location, S3Settings::from_environment());
   return make_disk_storage(location);
 }
 

@@ -42,7 +42,8 @@ InputError no_weights_error(std::string_view source, bool has_pickle_weights) {
     return {source,
             "the weights are in PyTorch's pickle format (pytorch_model.bin), and Trireme reads only safetensors",
             "convert them once in Python, with transformers.AutoModelForCausalLM.from_pretrained(SOURCE)"
-            ".save_pretrained(FOLDER), copy the tokenizer's files there, and use that folder"};
+            ".save_pretrained(FOLDER) (AutoModelForMaskedLM for BERT and RoBERTa), copy the tokenizer's files there, "
+            "and use that folder"};
   }
   return {source, fmt::format("found neither {} nor {}", kSingleWeightsFile, kShardIndexFile),
           "name a model with safetensors weights, or set model.init=random to train from scratch"};

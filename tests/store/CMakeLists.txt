@@ -1,1 +1,1 @@
-trireme_test(store LIBRARIES OpenSSL::Crypto Threads::Threads)
+trireme_test(store LIBRARIES test_s3 OpenSSL::Crypto Threads::Threads)

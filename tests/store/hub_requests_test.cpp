@@ -111,7 +111,7 @@ TEST_F(HubRequests, ASilentOrAbsentHubIsOutOfReach) {
   impatient.first_contact_timeout = Milliseconds(50);
   EXPECT_TRUE(refuses([&] { ModelSource("owner/model", {}, impatient).find("config.json"); }, {"cannot reach"}));
   hub.stop();
-  EXPECT_TRUE(refuses(config, {"owner/model", "cannot reach", hub.url(), "hf download"}));
+  EXPECT_TRUE(refuses(config, {"owner/model", "cannot reach", hub.url(), "trireme prepare"}));
   EXPECT_FALSE(fs::exists(home / "hub"));
 }
 

@@ -41,6 +41,8 @@ Request read_request(int connection) {
     const size_t colon = line.find(": ");
     if (colon != std::string::npos) request.headers[line.substr(0, colon)] = line.substr(colon + 2);
   }
+  if (request.headers.contains("Content-Length")) request.body.resize(std::stoul(request.headers["Content-Length"]));
+  if (!request.body.empty()) ::recv(connection, request.body.data(), request.body.size(), MSG_WAITALL);
   return request;
 }
 

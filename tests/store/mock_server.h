@@ -13,6 +13,7 @@ struct Request {
   std::string method;
   std::string target;
   std::map<std::string, std::string> headers;
+  std::string body;
 };
 
 struct Reply {

@@ -4,21 +4,17 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
-#include <thread>
-
 #include "base/error.h"
-#include "base/log.h"
-#include "base/wording.h"
-#include "store/hub/name.h"
+#include "store/digest.h"
+#include "store/downloading.h"
 
 namespace trireme {
 namespace {
 
-constexpr Milliseconds kLockPoll{50};
 constexpr std::chrono::hours kNotServedLifetime{24};
 
-std::string folder_name(std::string_view repository) {
-  std::string name = fmt::format("models--{}", repository);
+std::string folder_name(const HubName& repository) {
+  std::string name = fmt::format("{}--{}", repository.is_dataset ? "datasets" : "models", repository.repository);
   if (const size_t slash = name.find('/'); slash != std::string::npos) name.replace(slash, 1, "--");
   return name;
 }
@@ -39,18 +35,9 @@ std::string read_ref(const fs::path& path) {
   }
 }
 
-void write_if_possible(const fs::path& path, std::string_view contents) {
-  try {
-    make_folder(path.parent_path());
-    write_file_atomically(path, contents);
-  } catch (const std::runtime_error& error) {
-    log::write_to_file_only(log::Level::kInfo, fmt::format("the Hub cache was not updated: {}", error.what()));
-  }
-}
-
 }  // namespace
 
-HubCache::HubCache(const HubSettings& settings, std::string_view repository)
+HubCache::HubCache(const HubSettings& settings, const HubName& repository)
     : folder_(settings.cache / folder_name(repository)),
       locks_(settings.cache / ".locks" / folder_name(repository)),
       use_symlinks_(settings.use_symlinks),
@@ -82,6 +69,11 @@ bool HubCache::was_lately_not_served(std::string_view commit, std::string_view f
   return !error && fs::file_time_type::clock::now() - written < kNotServedLifetime;
 }
 
+fs::path HubCache::listing_file(std::string_view commit, std::string_view folder, Depth depth) const {
+  const std::string_view kind = depth == Depth::kAnyDepth ? "tree" : "level";
+  return folder_ / ".listings" / commit / fmt::format("{}-{}.json", kind, sha256_hex(folder).substr(0, 32));
+}
+
 void HubCache::record_commit(std::string_view revision, std::string_view commit) const {
   const fs::path ref = folder_ / "refs" / revision;
   if (revision != commit && read_ref(ref) != commit) write_if_possible(ref, commit);
@@ -105,7 +97,8 @@ void HubCache::add(std::string_view commit, std::string_view file, const Blob& b
   const fs::path blob_path = folder_ / "blobs" / blob.etag;
   make_folder(blob_path.parent_path());
   try {
-    const File held = lock(blob, file);
+    const File held =
+        lock_download(locks_ / (blob.etag + ".lock"), file, lock_timeout_, [&] { return bytes_arrived(blob); });
     if (is_file(entry)) return;
     const bool is_new = !is_file(blob_path) || fs::file_size(blob_path) != static_cast<uintmax_t>(blob.size);
     if (is_new) {
@@ -118,27 +111,6 @@ void HubCache::add(std::string_view commit, std::string_view file, const Blob& b
     throw RunError(error.path1().string(), fmt::format("cannot add {} to the cache: {}", file, error.code().message()),
                    "check the disk's free space and the permissions, or set HF_HOME to another folder");
   }
-}
-
-File HubCache::lock(const Blob& blob, std::string_view file) const {
-  make_folder(locks_);
-  const fs::path path = locks_ / (blob.etag + ".lock");
-  int64_t arrived = -1;
-  for (Milliseconds idle{0}; idle < lock_timeout_; idle += kLockPoll) {
-    // Opened anew each time, because a holder may delete the file as it lets go.
-    File candidate(path, File::Mode::kAppend);
-    if (candidate.try_lock()) return candidate;
-    if (arrived < 0) log::info("waiting for another process that is downloading {}", file);
-    if (const int64_t now = bytes_arrived(blob); now != arrived) {
-      arrived = now;
-      idle = {};
-    }
-    std::this_thread::sleep_for(kLockPoll);
-  }
-  throw RunError(path.string(),
-                 fmt::format("another process is downloading {} but has made no progress for {}", file,
-                             format_seconds(std::chrono::duration<double>(lock_timeout_).count())),
-                 "resume or end that process, then run again");
 }
 
 // huggingface_hub puts a random word in the name of its partial file, so every name that starts right is counted.

@@ -7,7 +7,9 @@
 
 #include "base/files.h"
 #include "store/hub/blob.h"
+#include "store/hub/name.h"
 #include "store/hub/settings.h"
+#include "store/listing.h"
 
 namespace trireme {
 
@@ -18,12 +20,13 @@ namespace trireme {
 //                       snapshots/COMMIT/FILE    a relative link to a blob
 //                       .no_exist/COMMIT/FILE    empty: the commit has no such file
 //                       .not_served/COMMIT/FILE  ours alone, and good for a day: a mirror gave a bare 404
+//                       .listings/COMMIT/*.json  ours alone: the files in a folder
 //   .locks/models--OWNER--NAME/ETAG.lock         under flock while a process writes that blob
 //
-// Callers have checked that every name they pass is safe in a path.
+// A data set has "datasets" for "models". Callers have checked that every name they pass is safe in a path.
 class HubCache {
  public:
-  HubCache(const HubSettings& settings, std::string_view repository);
+  HubCache(const HubSettings& settings, const HubName& repository);
 
   const fs::path& folder() const { return folder_; }
   fs::path snapshot(std::string_view commit) const { return folder_ / "snapshots" / commit; }
@@ -34,6 +37,7 @@ class HubCache {
   bool has(std::string_view commit, std::string_view file) const;
   bool is_known_absent(std::string_view commit, std::string_view file) const;
   bool was_lately_not_served(std::string_view commit, std::string_view file) const;
+  fs::path listing_file(std::string_view commit, std::string_view folder, Depth depth) const;
 
   // These only save later requests, so a cache that cannot be written is no error.
   void record_commit(std::string_view revision, std::string_view commit) const;
@@ -46,7 +50,6 @@ class HubCache {
            const std::function<void(const fs::path&)>& complete) const;
 
  private:
-  File lock(const Blob& blob, std::string_view file) const;
   int64_t bytes_arrived(const Blob& blob) const;
   void link(const fs::path& blob_path, const fs::path& entry, bool blob_is_new) const;
 

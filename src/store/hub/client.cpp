@@ -3,20 +3,27 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "base/error.h"
+#include "base/json.h"
 #include "store/hub/refusal.h"
 #include "store/url.h"
+#include "store/weight_layout.h"
 
 namespace trireme {
 namespace {
 
 using Clock = std::chrono::steady_clock;
+using Method = HttpRequest::Method;
 
 constexpr int kMostRedirects = 10;
 constexpr int kFirstContactAttempts = 3;
 constexpr size_t kLongestEtag = 128;
+constexpr const char* kFileList = "the list of files";
+constexpr const char* kCheckEndpoint =
+    "check that HF_ENDPOINT names a Hugging Face Hub and that no proxy answers in its place";
 
 // The Hub describes a large file in its redirect, and the storage behind that has an ETag of its own.
 // So the earliest answer that has a header wins.
@@ -30,6 +37,19 @@ bool names_commit(const HttpResponse& response) { return response.headers.contai
 
 bool describes_blob(const HttpResponse& response) {
   return response.headers.contains("x-linked-etag") && response.headers.contains("x-linked-size");
+}
+
+bool never_enough(const HttpResponse& /*redirect*/) { return false; }
+
+// The query of the next page, from `Link: <URL?QUERY>; rel="next"`; empty on the last page. The rest of that URL is
+// not used, because a mirror passes on the Hub's own.
+std::string next_query(const HttpResponse& page) {
+  const std::string links = page.header("link");
+  const size_t relation = links.find("rel=\"next\"");
+  if (relation == std::string::npos) return {};
+  const size_t end = links.rfind('>', relation);
+  const size_t start = links.find('?', links.rfind('<', end));
+  return start < end ? links.substr(start + 1, end - start - 1) : std::string();
 }
 
 bool means_no_such_file(const HttpResponse& response) {
@@ -48,7 +68,7 @@ std::string bare_etag(std::string etag) {
 HubClient::HubClient(HubName name, HubSettings settings) : name_(std::move(name)), settings_(std::move(settings)) {}
 
 std::optional<std::string> HubClient::current_commit(std::string_view file, Effort effort) {
-  const HttpResponse response = head(name_.revision, file, effort, names_commit);
+  const HttpResponse response = ask(Method::kHead, url_of(name_.revision, file), file, effort, names_commit);
   if (response.status == 404 && !names_commit(response)) return std::nullopt;
   std::string commit = response.header("x-repo-commit");
   if (!is_commit(commit)) reject_answer(file, "X-Repo-Commit");
@@ -56,7 +76,7 @@ std::optional<std::string> HubClient::current_commit(std::string_view file, Effo
 }
 
 HubClient::Entry HubClient::describe(std::string_view commit, std::string_view file) {
-  const HttpResponse response = head(commit, file, Effort::kRetries, describes_blob);
+  const HttpResponse response = ask(Method::kHead, url_of(commit, file), file, Effort::kRetries, describes_blob);
   if (names_commit(response) && response.header("x-repo-commit") != commit) reject_answer(file, "X-Repo-Commit");
   if (response.status == 404) return {.absence_is_final = response.header("x-error-code") == "EntryNotFound"};
 
@@ -70,15 +90,43 @@ HubClient::Entry HubClient::describe(std::string_view commit, std::string_view f
   return {.blob = Blob{std::move(etag), *size}};
 }
 
+Listing HubClient::list(std::string_view commit, std::string_view folder, Depth depth) {
+  const std::string url =
+      fmt::format("{}/api/{}/{}/tree/{}{}{}", settings_.endpoint, name_.is_dataset ? "datasets" : "models",
+                  name_.repository, commit, folder.empty() ? "" : "/", percent_encode(folder));
+  Listing listing;
+  std::set<std::string> asked;
+  for (std::string query = depth == Depth::kAnyDepth ? "recursive=true" : "recursive=false"; !query.empty();) {
+    if (!asked.insert(query).second) reject_answer(kFileList, "Link");
+    const HttpResponse page =
+        ask(Method::kGet, fmt::format("{}?{}", url, query), kFileList, Effort::kRetries, never_enough);
+    if (page.status == 404) {
+      if (asked.size() == 1 && page.header("x-error-code") == "EntryNotFound") break;
+      throw InputError(name_.shown(), fmt::format("{} does not list the files", origin_of(settings_.endpoint).value()),
+                       "check the name and HF_ENDPOINT; through a mirror that has no lists, name each file");
+    }
+    const Json entries = Json::parse(page.body, fmt::format("{}: {}", name_.shown(), kFileList), kCheckEndpoint);
+    for (const Json& entry : entries.items()) {
+      if (entry["type"].string() != "file") continue;
+      const Json path = entry["path"];
+      if (!stays_inside_folder(path.string())) path.fail(path.shown() + " is not a file inside the repository");
+      listing.push_back({path.string(), entry["size"].integer(), entry["oid"].string_or("")});
+    }
+    query = next_query(page);
+  }
+  std::ranges::sort(listing, {}, &ListedFile::name);
+  return listing;
+}
+
 HttpResponse HubClient::get(std::string_view commit, std::string_view file, int64_t offset,
                             std::function<bool(const HttpResponse&, std::string_view)> on_body) {
-  HttpRequest request{.method = HttpRequest::Method::kGet,
+  HttpRequest request{.method = Method::kGet,
                       .url = url_of(commit, file),
                       .connect_timeout = settings_.connect_timeout,
                       .stall_timeout = settings_.stall_timeout,
                       .on_body = std::move(on_body)};
   if (offset > 0) request.headers.push_back(fmt::format("Range: bytes={}-", offset));
-  HttpResponse response = follow_redirects(request, [](const HttpResponse&) { return false; });
+  HttpResponse response = follow_redirects(request, never_enough);
   // From the storage behind the Hub these mean that a signed link has expired, and the next attempt gets a new one.
   const bool denied = response.status == 401 || response.status == 403;
   if (denied && origin_of(request.url) == origin_of(settings_.endpoint)) {
@@ -88,7 +136,7 @@ HttpResponse HubClient::get(std::string_view commit, std::string_view file, int6
 }
 
 std::string HubClient::url_of(std::string_view revision, std::string_view file) const {
-  return fmt::format("{}/{}/resolve/{}/{}", settings_.endpoint, name_.repository, percent_encode(revision),
+  return fmt::format("{}/{}/resolve/{}/{}", settings_.endpoint, name_.path(), percent_encode(revision),
                      percent_encode(file, "/"));
 }
 
@@ -114,15 +162,15 @@ HttpResponse HubClient::follow_redirects(HttpRequest& request, const IsEnough& i
 }
 
 // Returns an answer that is a success, a redirect that says enough, or "no such file".
-HttpResponse HubClient::head(std::string_view revision, std::string_view file, Effort effort,
-                             const IsEnough& is_enough) {
+HttpResponse HubClient::ask(Method method, const std::string& url, std::string_view about, Effort effort,
+                            const IsEnough& is_enough) {
   const bool quick = effort == Effort::kOneQuickTry;
   const Milliseconds contact_timeout = quick ? settings_.cached_contact_timeout : settings_.first_contact_timeout;
   const Clock::time_point start = Clock::now();
   Backoff backoff(quick ? 1 : settings_.attempts, settings_.first_pause);
   for (int attempt = 1;; ++attempt) {
-    HttpRequest request{.method = HttpRequest::Method::kHead,
-                        .url = url_of(revision, file),
+    HttpRequest request{.method = method,
+                        .url = url,
                         .connect_timeout = settings_.connect_timeout,
                         .stall_timeout = settings_.metadata_timeout};
     if (!has_answered_) request.stall_timeout = std::min(request.stall_timeout, contact_timeout);
@@ -136,16 +184,18 @@ HttpResponse HubClient::head(std::string_view revision, std::string_view file, E
     // A node with no route to the Hub should say so in seconds; a Hub that has answered gets every attempt.
     const bool out_of_reach =
         !has_answered_ && (attempt >= kFirstContactAttempts || Clock::now() - start >= contact_timeout);
-    if (out_of_reach || !backoff.wait_after(response)) give_up(file, response);
+    if (out_of_reach || !backoff.wait_after(response)) give_up(about, response);
   }
 }
 
 void HubClient::give_up(std::string_view file, const HttpResponse& last) const {
   const std::string hub = origin_of(settings_.endpoint).value();
   if (!has_answered_) {
-    throw InputError(name_.shown(), fmt::format("cannot reach {} for {}: {}", hub, file, last.summary()),
-                     "check the network, HTTPS_PROXY and SSL_CERT_FILE; or run `hf download` on a machine that "
-                     "has a network and shares HF_HOME; if you meant a folder, check its path");
+    throw InputError(
+        name_.shown(), fmt::format("cannot reach {} for {}: {}", hub, file, last.summary()),
+        fmt::format("check the network, HTTPS_PROXY and SSL_CERT_FILE; or run `trireme prepare` on a machine that "
+                    "has a network and shares HF_HOME{}",
+                    name_.folder_hint()));
   }
   throw RunError(name_.shown(), fmt::format("asking {} for {} failed: {}", hub, file, last.summary()),
                  last.status == 429 ? "wait a few minutes, or set HF_TOKEN, which raises the Hub's rate limit"
@@ -156,7 +206,7 @@ void HubClient::reject_answer(std::string_view file, std::string_view header) co
   throw InputError(name_.shown(),
                    fmt::format("the answer from {} about {} has no valid {} header",
                                origin_of(settings_.endpoint).value(), file, header),
-                   "check that HF_ENDPOINT names a Hugging Face Hub and that no proxy answers in its place");
+                   kCheckEndpoint);
 }
 
 }  // namespace trireme

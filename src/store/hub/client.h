@@ -9,11 +9,12 @@
 #include "store/hub/blob.h"
 #include "store/hub/name.h"
 #include "store/hub/settings.h"
+#include "store/listing.h"
 
 namespace trireme {
 
-// Requests about one repository, all to ENDPOINT/REPOSITORY/resolve/REVISION/FILE, which every mirror serves.
-// The token goes to the endpoint's origin only, wherever redirects lead.
+// Requests about one repository. All but `list` go to ENDPOINT/REPOSITORY/resolve/REVISION/FILE, which every mirror
+// serves. The token goes to the endpoint's origin only, wherever redirects lead.
 //
 // A refusal throws HubRefusal. A Hub that has never answered throws InputError, one that keeps failing RunError.
 class HubClient {
@@ -35,6 +36,9 @@ class HubClient {
 
   Entry describe(std::string_view commit, std::string_view file);
 
+  // The files in a folder, sorted, with names that are safe in a path; "" is the top. An absent folder has none.
+  Listing list(std::string_view commit, std::string_view folder, Depth depth);
+
   // One attempt at the bytes from `offset` on. Failures other than a refusal are left in the response.
   HttpResponse get(std::string_view commit, std::string_view file, int64_t offset,
                    std::function<bool(const HttpResponse&, std::string_view)> on_body);
@@ -44,7 +48,8 @@ class HubClient {
 
   std::string url_of(std::string_view revision, std::string_view file) const;
   HttpResponse follow_redirects(HttpRequest& request, const IsEnough& is_enough);
-  HttpResponse head(std::string_view revision, std::string_view file, Effort effort, const IsEnough& is_enough);
+  HttpResponse ask(HttpRequest::Method method, const std::string& url, std::string_view about, Effort effort,
+                   const IsEnough& is_enough);
   [[noreturn]] void give_up(std::string_view file, const HttpResponse& last) const;
   [[noreturn]] void reject_answer(std::string_view file, std::string_view header) const;
 

@@ -7,20 +7,18 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/wording.h"
+#include "store/downloading.h"
 
 namespace trireme {
 namespace {
 
-using Clock = std::chrono::steady_clock;
-
-constexpr Milliseconds kProgressInterval{50};
 // One mismatch may come from a stale partial file. A second means that the source is wrong, and files are large.
 constexpr int kMostMismatches = 2;
 
 class Transfer {
  public:
-  Transfer(std::string_view file, const Blob& blob, const fs::path& partial, const OnDownload& on_download)
-      : file_(file), blob_(blob), on_download_(on_download), out_(partial, File::Mode::kAppend), done_(out_.size()) {
+  Transfer(std::string_view file, const Blob& blob, const fs::path& partial, DownloadReporter& reporter)
+      : file_(file), blob_(blob), reporter_(reporter), out_(partial, File::Mode::kAppend), done_(out_.size()) {
     if (done_ > blob_.size) start_again();
   }
 
@@ -36,7 +34,7 @@ class Transfer {
     if (done_ == blob_.size) return {.status = 200};
     body_started_ = false;
     objection_.clear();
-    report();
+    reporter_.report(done_);
     HttpResponse response = hub.get(commit, file_, done_, [this](const HttpResponse& answer, std::string_view piece) {
       return receive(answer, piece);
     });
@@ -64,7 +62,7 @@ class Transfer {
     if (std::ssize(piece) > blob_.size - done_) return object("the server sent more bytes than the file has");
     out_.write(piece);
     done_ += std::ssize(piece);
-    report();
+    reporter_.report(done_);
     return true;
   }
 
@@ -74,39 +72,22 @@ class Transfer {
     return false;
   }
 
-  void report() {
-    if (!on_download_ || done_ == blob_.size || Clock::now() < next_report_) return;
-    next_report_ = Clock::now() + kProgressInterval;
-    on_download_({file_, done_, blob_.size});
-  }
-
   std::string_view file_;
   const Blob& blob_;
-  const OnDownload& on_download_;
+  DownloadReporter& reporter_;
   File out_;
   int64_t done_;
   bool body_started_ = false;
   std::string objection_;
-  Clock::time_point next_report_;
 };
-
-void require_space(const fs::path& partial, std::string_view file, int64_t bytes) {
-  std::error_code error;
-  const fs::space_info space = fs::space(partial, error);
-  // Some network and FUSE file systems report no figures at all.
-  if (error || space.capacity == 0 || space.available >= static_cast<uintmax_t>(bytes)) return;
-  throw RunError(partial.parent_path().string(),
-                 fmt::format("{} needs {}, but the disk has {} free", file, format_bytes(bytes),
-                             format_bytes(static_cast<int64_t>(space.available))),
-                 "free some space, or set HF_HOME to a folder on a larger disk");
-}
 
 }  // namespace
 
 void download(HubClient& hub, std::string_view commit, std::string_view file, const Blob& blob, const fs::path& partial,
               const OnDownload& on_download) {
-  Transfer transfer(file, blob, partial, on_download);
-  require_space(partial, file, blob.size - transfer.done());
+  DownloadReporter reporter(on_download, file, blob.size);
+  Transfer transfer(file, blob, partial, reporter);
+  require_space(partial, file, blob.size - transfer.done(), "HF_HOME");
 
   const Backoff fresh_backoff(hub.settings().attempts, hub.settings().first_pause);
   Backoff backoff = fresh_backoff;
@@ -132,7 +113,7 @@ void download(HubClient& hub, std::string_view commit, std::string_view file, co
     }
     log::warning("{}; trying again", problem);
   }
-  if (on_download) on_download({file, blob.size, blob.size});
+  reporter.finish();
 }
 
 }  // namespace trireme

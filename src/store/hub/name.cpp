@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "base/error.h"
+#include "base/wording.h"
+#include "store/url.h"
 #include "store/weight_layout.h"
 
 namespace trireme {
@@ -37,17 +40,29 @@ std::optional<HubName> HubName::parse(std::string_view text) {
   return HubName{std::string(repository), std::string(revision)};
 }
 
-std::string HubName::shown() const { return revision == kDefaultRevision ? repository : repository + "@" + revision; }
-
-bool is_hex(std::string_view text, size_t digits) {
-  return text.size() == digits && text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
+std::string HubName::shown() const {
+  const std::string name = is_dataset ? "hf://" + path() : repository;
+  return revision == kDefaultRevision ? name : name + "@" + revision;
 }
 
-bool is_word(std::string_view text, std::string_view punctuation) {
-  return !text.empty() && std::ranges::all_of(text, [&](char c) {
-    return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '_' ||
-           punctuation.find(c) != std::string_view::npos;
-  });
+DatasetUrl DatasetUrl::parse(std::string_view text) {
+  constexpr std::string_view kPrefix = "hf://datasets/";
+  const std::string_view rest = text.starts_with(kPrefix) ? text.substr(kPrefix.size()) : "";
+  const auto next_slash = [&](size_t after) { return std::min(rest.find('/', after + 1), rest.size()); };
+  size_t end = next_slash(next_slash(0));
+  if (const size_t at = rest.find('@');
+      at < end && (rest.substr(at).starts_with("@refs/pr/") || rest.substr(at).starts_with("@refs/convert/"))) {
+    end = next_slash(next_slash(end));
+  }
+  std::optional<HubName> name = HubName::parse(percent_decode(rest.substr(0, end)));
+  const std::string_view path = rest.substr(std::min(end + 1, rest.size()));
+  if (!name || name->repository.find('/') == std::string::npos ||
+      (!path.empty() && !stays_inside_folder(path.ends_with('/') ? path.substr(0, path.size() - 1) : path))) {
+    throw InputError(shorten(text, 200), "this names no file or folder in a data set on the Hub",
+                     "write hf://datasets/owner/name/path, or hf://datasets/owner/name@revision/path");
+  }
+  name->is_dataset = true;
+  return {std::move(*name), std::string(path)};
 }
 
 }  // namespace trireme

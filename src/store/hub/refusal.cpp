@@ -22,13 +22,13 @@ std::string quoted_reason(const HttpResponse& response, const std::string& token
 HubRefusal explain_refusal(const HttpResponse& response, const HubName& name, const HubSettings& settings) {
   const std::string code = response.header("x-error-code");
   const std::string hub = origin_of(settings.endpoint).value();
-  const std::string page = fmt::format("{}/{}", hub, name.repository);
+  const std::string page = fmt::format("{}/{}", hub, name.path());
   const bool has_token = !settings.token.empty();
   const std::string access = has_token ? fmt::format("the token in {} has no access to it", settings.token_source)
                                        : std::string("no token is set");
 
   if (code == "GatedRepo") {
-    return {name.shown(), "the model is gated, and " + access,
+    return {name.shown(), fmt::format("the {} is gated, and {}", name.noun(), access),
             has_token ? fmt::format("ask for access at {} from the token's account; a fine-grained token also needs "
                                     "the permission to read gated repositories",
                                     page)
@@ -55,8 +55,9 @@ HubRefusal explain_refusal(const HttpResponse& response, const HubName& name, co
 }
 
 HubRefusal unknown_repository(const HubName& name, std::string_view problem) {
-  return {name.shown(), fmt::format("there is no such folder, and {}", problem),
-          fmt::format("check the spelling; for a private model, {} with an account that can read it", kLogIn)};
+  return {
+      name.shown(), fmt::format("{}{}", name.is_dataset ? "" : "there is no such folder, and ", problem),
+      fmt::format("check the spelling; for a private {}, {} with an account that can read it", name.noun(), kLogIn)};
 }
 
 }  // namespace trireme

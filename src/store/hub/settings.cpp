@@ -1,35 +1,14 @@
 #include "store/hub/settings.h"
 
-#include <fmt/format.h>
-#include <strings.h>
-
-#include <algorithm>
-#include <cmath>
-#include <cstdlib>
 #include <initializer_list>
 
 #include "base/error.h"
-#include "base/wording.h"
 #include "store/url.h"
+#include "store/variables.h"
+#include "store/words.h"
 
 namespace trireme {
 namespace {
-
-constexpr double kLongestTimeoutSeconds = 600;
-
-bool is_on(const char* name) {
-  const std::string value = environment_variable(name).value_or("");
-  const auto equals = [&](const char* word) { return ::strcasecmp(value.c_str(), word) == 0; };
-  return equals("1") || equals("on") || equals("yes") || equals("true");
-}
-
-// The first of the variables that is set; null if none is.
-const char* first_set(std::initializer_list<const char*> names) {
-  for (const char* name : names) {
-    if (environment_variable(name)) return name;
-  }
-  return nullptr;
-}
 
 fs::path path_from(std::initializer_list<const char*> names, const fs::path& fallback) {
   const char* name = first_set(names);
@@ -53,18 +32,6 @@ std::string read_endpoint() {
   return endpoint;
 }
 
-Milliseconds read_timeout(const char* name, Milliseconds fallback) {
-  const auto text = environment_variable(name);
-  if (!text) return fallback;
-  char* end = nullptr;
-  const double seconds = std::strtod(text->c_str(), &end);
-  if (*end != '\0' || !(seconds >= 0)) {
-    throw InputError(name, fmt::format("\"{}\" is not a number of seconds", shorten(*text)), "correct or unset it");
-  }
-  if (seconds == 0) return fallback;
-  return Milliseconds(std::llround(std::ceil(1000 * std::min(seconds, kLongestTimeoutSeconds))));
-}
-
 void read_token(const fs::path& home, HubSettings& settings) {
   std::string& token = settings.token;
   const fs::path file = path_from({"HF_TOKEN_PATH"}, home / "token");
@@ -79,10 +46,8 @@ void read_token(const fs::path& home, HubSettings& settings) {
       return;  // there is none, or it is another user's in a shared HF_HOME; public models need none
     }
   }
-  constexpr const char* kSpace = " \t\r\n";
-  token.erase(0, token.find_first_not_of(kSpace));
-  token.erase(token.find_last_not_of(kSpace) + 1);
-  if (std::ranges::any_of(token, [](unsigned char c) { return c <= ' ' || c > '~'; })) {
+  token = std::string(stripped(token));
+  if (!is_visible_ascii(token)) {
     throw InputError(settings.token_source, "the token holds a space, a line break or a character that is not ASCII",
                      "copy it again from https://huggingface.co/settings/tokens");
   }

@@ -2,23 +2,27 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "base/error.h"
 #include "base/log.h"
 #include "store/hub/download.h"
 #include "store/hub/refusal.h"
+#include "store/weight_layout.h"
 
 namespace trireme {
 namespace {
 
 // Every model has this file, and a gated repository withholds it.
 constexpr std::string_view kConfigFile = "config.json";
+// Data sets have no such file, but every repository starts with this one.
+constexpr std::string_view kAttributesFile = ".gitattributes";
 
 }  // namespace
 
 HubSnapshot::HubSnapshot(const HubName& name, const HubSettings& settings, OnDownload on_download)
-    : hub_(name, settings), cache_(settings, name.repository), on_download_(std::move(on_download)) {
+    : hub_(name, settings), cache_(settings, name), on_download_(std::move(on_download)) {
   if (is_commit(name.revision)) commit_ = name.revision;
 }
 
@@ -41,8 +45,19 @@ bool HubSnapshot::has(std::string_view file) {
   return cached.has_value() ? *cached : ask_hub(file).has_value();
 }
 
+Listing HubSnapshot::list(std::string_view subfolder, Depth depth) {
+  folder();  // chooses the commit
+  const fs::path saved = cache_.listing_file(*commit_, subfolder, depth);
+  const auto is_safe = [](const ListedFile& file) { return stays_inside_folder(file.name); };
+  if (auto listing = load_listing(saved); listing && std::ranges::all_of(*listing, is_safe)) return std::move(*listing);
+  if (!hub_.settings().offline_variable.empty()) fail_offline(subfolder.empty() ? "the list of files" : subfolder);
+  Listing listing = hub_.list(*commit_, subfolder, depth);
+  save_listing(saved, listing);
+  return listing;
+}
+
 fs::path HubSnapshot::folder() {
-  if (!commit_) choose_commit(kConfigFile);
+  if (!commit_) choose_commit(hub_.name().is_dataset ? kAttributesFile : kConfigFile);
   if (!commit_) throw unknown_repository(hub_.name(), "the Hub has no such repository or revision");
   return cache_.snapshot(*commit_);
 }
@@ -90,7 +105,7 @@ void HubSnapshot::choose_commit(std::string_view file) {
     current = hub_.current_commit(file, cached ? HubClient::Effort::kOneQuickTry : HubClient::Effort::kRetries);
   } catch (const HubRefusal& refusal) {
     // A compute node may lack the token that fetched the model. But a cached licence alone must not hide a refusal.
-    if (!cached || !(cache_.has(*cached, file) || cache_.has(*cached, kConfigFile))) throw;
+    if (!cached || !(hub_.name().is_dataset || cache_.has(*cached, file) || cache_.has(*cached, kConfigFile))) throw;
     return use_cache_alone(*cached, refusal.what());
   } catch (const Error& error) {
     if (!cached) throw;
@@ -117,12 +132,12 @@ void HubSnapshot::use_cache_alone(const std::string& commit, std::string_view re
 
 void HubSnapshot::fail_offline(std::string_view file) const {
   const std::string& variable = hub_.settings().offline_variable;
-  throw InputError(hub_.name().shown(),
-                   fmt::format("{} is not in the cache at {}, and {} forbids downloading it", file,
-                               hub_.settings().cache.string(), variable),
-                   fmt::format("unset {}, or run `hf download` on a machine that has a network and shares "
-                               "HF_HOME; if you meant a folder, check its path",
-                               variable));
+  throw InputError(
+      hub_.name().shown(),
+      fmt::format("{} is not in the cache at {}, and {} forbids downloading it", file, hub_.settings().cache.string(),
+                  variable),
+      fmt::format("unset {}, or run `trireme prepare` on a machine that has a network and shares HF_HOME{}", variable,
+                  hub_.name().folder_hint()));
 }
 
 }  // namespace trireme

@@ -26,6 +26,9 @@ class HubSnapshot {
   // The same answer for an optional file, with no download.
   bool has(std::string_view file);
 
+  // The files in a folder of the commit, sorted; "" is the top. The Hub is asked once, and the cache from then on.
+  Listing list(std::string_view subfolder, Depth depth);
+
   fs::path folder();
 
  private:

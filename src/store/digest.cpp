@@ -1,0 +1,41 @@
+#include "store/digest.h"
+
+#include <fmt/format.h>
+#include <openssl/evp.h>
+#include <openssl/hmac.h>
+
+#include "base/error.h"
+
+namespace trireme {
+namespace {
+
+constexpr size_t kDigestBytes = 32;
+
+void check(bool succeeded) {
+  if (!succeeded) throw RunError("", "OpenSSL cannot compute SHA-256", "check OpenSSL's set-up");
+}
+
+}  // namespace
+
+std::string sha256_hex(std::string_view bytes) {
+  std::string digest(kDigestBytes, '\0');
+  check(EVP_Digest(bytes.data(), bytes.size(), reinterpret_cast<unsigned char*>(digest.data()), nullptr, EVP_sha256(),
+                   nullptr) == 1);
+  return to_hex(digest);
+}
+
+std::string hmac_sha256(std::string_view key, std::string_view bytes) {
+  std::string digest(kDigestBytes, '\0');
+  check(HMAC(EVP_sha256(), key.data(), static_cast<int>(key.size()),
+             reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size(),
+             reinterpret_cast<unsigned char*>(digest.data()), nullptr) != nullptr);
+  return digest;
+}
+
+std::string to_hex(std::string_view bytes) {
+  std::string hex;
+  for (const char byte : bytes) hex += fmt::format("{:02x}", static_cast<unsigned char>(byte));
+  return hex;
+}
+
+}  // namespace trireme

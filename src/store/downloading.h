@@ -1,0 +1,42 @@
+#pragma once
+
+// What the Hub's cache and S3's have in common.
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <string_view>
+
+#include "base/files.h"
+#include "store/progress.h"
+
+namespace trireme {
+
+// Takes the lock at `path`, which lasts until the file closes. While another process has it, waits for as long as
+// `bytes_arrived` keeps changing; after `timeout` without a change, throws RunError.
+File lock_download(const fs::path& path, std::string_view file, std::chrono::milliseconds timeout,
+                   const std::function<int64_t()>& bytes_arrived);
+
+// Throws RunError unless the disk that holds `partial` has room. `variable` is the one that moves the cache.
+void require_space(const fs::path& partial, std::string_view file, int64_t bytes, std::string_view variable);
+
+// For notes that only save later requests. A failure goes to the log file.
+void write_if_possible(const fs::path& path, std::string_view contents);
+
+// Calls `on_download` as its contract says.
+class DownloadReporter {
+ public:
+  DownloadReporter(const OnDownload& on_download, std::string_view file, int64_t total)
+      : on_download_(on_download), file_(file), total_(total) {}
+
+  void report(int64_t done);
+  void finish() const;
+
+ private:
+  const OnDownload& on_download_;
+  std::string_view file_;
+  int64_t total_;
+  std::chrono::steady_clock::time_point next_report_;
+};
+
+}  // namespace trireme

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "store/s3/address.h"
+#include "store/s3/mirror.h"
+
+namespace trireme {
+
+// The files under s3://bucket/prefix as they were at the first look-up, in a local folder that fills on demand.
+class S3Folder {
+ public:
+  // Makes no request yet.
+  S3Folder(const S3Url& url, OnDownload on_download);
+
+  bool has(std::string_view file) { return find(file) != nullptr; }
+  // Puts a file that it has in folder(). The name must be safe in a path.
+  void fetch(std::string_view file);
+  // A prefix with nothing under it is an InputError.
+  const fs::path& folder();
+
+ private:
+  const ListedFile* find(std::string_view file);
+
+  S3Mirror mirror_;
+  std::string prefix_;
+  Listing objects_;
+  std::optional<fs::path> folder_;  // set with `objects_`
+};
+
+}  // namespace trireme

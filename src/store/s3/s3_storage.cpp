@@ -1,0 +1,95 @@
+#include "store/s3/s3_storage.h"
+
+#include <algorithm>
+#include <cstring>
+#include <future>
+#include <utility>
+
+#include "base/error.h"
+#include "store/s3/address.h"
+#include "store/s3/objects.h"
+#include "store/s3/upload.h"
+#include "store/weight_layout.h"
+
+namespace trireme {
+namespace {
+
+// A checkpoint has a file for each rank, and each removal is a round trip.
+constexpr size_t kRemovalsAtOnce = 8;
+
+class S3Storage final : public Storage {
+ public:
+  S3Storage(const S3Url& url, S3Settings settings)
+      : client_(std::make_shared<S3Client>(std::move(settings), url.bucket)), root_(url.as_folder()) {}
+
+  std::string location(std::string_view name) const override {
+    std::string url = client_->location(root_ + std::string(name));
+    if (name.empty()) url.pop_back();
+    return url;
+  }
+
+  std::vector<StoredFile> list(std::string_view folder) const override {
+    std::vector<StoredFile> files;
+    for (const ListedFile& object : list_objects(*client_, prefix_of(folder), Depth::kAnyDepth)) {
+      std::string name = object.name.substr(root_.size());
+      // The others are a console's markers for folders, and keys that no file could be named after.
+      if (stays_inside_folder(name)) files.push_back({std::move(name), object.bytes});
+    }
+    return files;
+  }
+
+  void read(std::string_view name, int64_t offset, std::span<std::byte> to) const override {
+    read_object(*client_, {.key = key_of(name), .offset = offset, .bytes = std::ssize(to)},
+                [&](std::string_view piece) {
+                  std::memcpy(to.data(), piece.data(), piece.size());
+                  to = to.subspan(piece.size());
+                });
+  }
+
+  std::unique_ptr<Upload> create(std::string_view name, int64_t bytes) override {
+    return start_upload(client_, key_of(name), bytes);
+  }
+
+  void remove(std::string_view name) override { remove_object(key_of(name)); }
+
+  void remove_folder(std::string_view folder) override {
+    const Listing objects = list_objects(*client_, prefix_of(folder), Depth::kAnyDepth);
+    std::vector<std::future<void>> workers;
+    for (size_t first = 0; first < std::min(kRemovalsAtOnce, objects.size()); ++first) {
+      workers.push_back(std::async(std::launch::async, [&, first] {
+        for (size_t i = first; i < objects.size(); i += kRemovalsAtOnce) remove_object(objects[i].name);
+      }));
+    }
+    for (std::future<void>& worker : workers) worker.get();
+    abort_uploads(*client_, prefix_of(folder));
+  }
+
+ private:
+  std::string key_of(std::string_view name) const {
+    expect(stays_inside_folder(name), "a stored file's name is relative, and has no empty part, . or ..");
+    return root_ + std::string(name);
+  }
+
+  std::string prefix_of(std::string_view folder) const {
+    if (folder.ends_with('/')) folder.remove_suffix(1);
+    return folder.empty() ? root_ : key_of(folder) + "/";
+  }
+
+  void remove_object(const std::string& key) {
+    if (key.empty()) return;  // that request would remove the bucket
+    S3Request request{.method = HttpRequest::Method::kDelete, .key = key};
+    const S3Answer answer = client_->send(request);
+    if (!answer.succeeded() && !answer.lacks_key()) client_->fail(request, answer);
+  }
+
+  std::shared_ptr<S3Client> client_;
+  std::string root_;  // "" or "prefix/"
+};
+
+}  // namespace
+
+std::unique_ptr<Storage> make_s3_storage(std::string_view url, S3Settings settings) {
+  return std::make_unique<S3Storage>(S3Url::parse(url), std::move(settings));
+}
+
+}  // namespace trireme

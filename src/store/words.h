@@ -1,0 +1,25 @@
+#pragma once
+
+// Short texts from servers and settings.
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+namespace trireme {
+
+std::string_view stripped(std::string_view text);
+
+// Nothing unless it is a whole number, 0 or more.
+std::optional<int64_t> parse_count(std::string_view text);
+
+// Exactly `digits` lower-case hexadecimal digits.
+bool is_hex(std::string_view text, size_t digits);
+
+// Not empty, and made of ASCII letters, digits, underscores and the characters of `punctuation`.
+bool is_word(std::string_view text, std::string_view punctuation);
+
+// No space, control character or byte past ASCII, so it is safe in a header.
+bool is_visible_ascii(std::string_view text);
+
+}  // namespace trireme
