@@ -225,7 +225,7 @@ void check_crash(S3Server& server) {
 }
 
 TEST(S3Storage, KeepsTheContractOnARealServerThatFreezesAndDies) {
-  if (!S3Server::is_installed()) GTEST_SKIP() << S3Server::kNotInstalled;
+  if (S3Server::is_skipped()) GTEST_SKIP() << S3Server::kNotInstalled;
   S3Server server;
   open_s3("s3://bucket")->write("runs/one-more", "beside the prefix");
   const std::unique_ptr<Storage> storage = open_s3("s3://bucket/runs/one/");

@@ -23,6 +23,8 @@ namespace {
 constexpr std::array<std::string_view, 4> kServices = {"s3", "master", "volume", "filer"};
 constexpr std::chrono::seconds kLongestStart{120};
 
+bool is_installed() { return ::access(WEED, X_OK) == 0; }
+
 // SO_REUSEADDR lets the server bind the port as well, while the kernel hands it to nobody else.
 int reserve_port(int& port) {
   const int descriptor = ::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
@@ -101,9 +103,10 @@ void S3Environment::forget_keys() {
   set("AWS_SECRET_ACCESS_KEY", std::nullopt);
 }
 
-bool S3Server::is_installed() { return ::access(WEED, X_OK) == 0; }
+bool S3Server::is_skipped() { return !is_installed() && !environment_variable("TRIREME_REQUIRE_ALL"); }
 
 S3Server::S3Server() : ports_(2 * kServices.size()) {
+  if (!is_installed()) throw std::runtime_error(kNotInstalled);
   for (int& port : ports_) reservations_.push_back(reserve_port(port));
   environment_.emplace(fmt::format("http://127.0.0.1:{}", ports_[0]));
   folder_.write("identities.json", fmt::format(R"({{"identities": [

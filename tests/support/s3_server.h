@@ -37,8 +37,9 @@ class S3Environment {
 class S3Server {
  public:
   static constexpr const char* kNotInstalled = "SeaweedFS is not installed; scripts/setup says how to get it";
-  // if (!S3Server::is_installed()) GTEST_SKIP() << S3Server::kNotInstalled;
-  static bool is_installed();
+  // It is not installed, and TRIREME_REQUIRE_ALL is not set. A test starts with:
+  //   if (S3Server::is_skipped()) GTEST_SKIP() << S3Server::kNotInstalled;
+  static bool is_skipped();
 
   S3Server();
   S3Server(const S3Server&) = delete;
