@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
-"""Writes tests/golden/tokenizers: small tokenizers of each published form, and what Hugging Face makes of them.
+"""Writes tests/golden/tokenizers: small tokenizers of each published form, and what its library makes of them.
 
-Needs `tokenizers` and Transformers 5.
+Needs `tokenizers`, Transformers 5, `sentencepiece` and `tiktoken`.
 """
 
 import json
@@ -10,6 +10,7 @@ import shutil
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from tokenizer_files import CODES, Files, all_forms
 from tokenizer_forms import (
     LLAMA3_REGEX,
     Json,
@@ -29,6 +30,7 @@ from tokenizer_forms import (
     template,
     with_tokens,
 )
+from tokenizer_references import reference_for
 from tokenizers import Tokenizer
 from transformers import AutoTokenizer
 
@@ -56,6 +58,13 @@ TEXTS = [
     "oar, oars, _oar \u00e9oar oar\u200d  [left]  [right]  [both] \u3000[both]\n sea  port\u00e9 porte\u0301",
     "a" * 70 + "the" * 20 + " " * 30 + "." * 9,
 ]
+MORE_TEXTS = [  # for the forms in tokenizer_files.py
+    "[CLS] The ROWERS don't row [MASK], do not. [mask][SEP]<mask>",
+    "\u0130stanbul \u039f\u0394\u039f\u03a3 \u00c9T\u00c9 unrowed " + "r" * 100 + " " + "r" * 101,
+    " ".join([*CODES, "ICD10:E11", "pad"]),
+]
+ADDED_TOKENS = ["<tool>", "the", "Trireme"]
+TEXT_WITH_ADDED_TOKENS = "a<tool>b <tool> other Trireme trireme"
 SHORT_TEXTS = ["-the--sea -port-", " a  12\u00bd3 b\n", "sea"]
 
 BEHAVIORS = ["Removed", "Isolated", "MergedWithPrevious", "MergedWithNext", "Contiguous"]
@@ -94,6 +103,12 @@ def variants(documents: dict[str, Json]) -> list[tuple[str, Json]]:
     ]
     smollm2: list[Json] = [{"/normalizer": {"type": form}} for form in ("NFD", "NFKC", "NFKD")]
     smollm2 += [{"/normalizer": replace({"Regex": r"\s+"}, " ")}, {"/pre_tokenizer": byte_level(True, True)}]
+    smollm2 += [{"/normalizer": {"type": step}} for step in ("Lowercase", "StripAccents")]
+    smollm2 += [{"/normalizer": {"type": "Strip", "strip_left": left, "strip_right": True}} for left in (False, True)]
+    smollm2 += [{"/pre_tokenizer": sequence("pretokenizers", byte_level(), digits(False))}]
+    ends = {"cls": ["<s>", 1], "sep": ["</s>", 2]}
+    llama2 += [{"/post_processor": {"type": "BertProcessing", **ends}}]
+    llama2 += [{"/post_processor": {"type": "RobertaProcessing", "trim_offsets": True, "add_prefix_space": True, **ends}}]
     llama3: list[Json] = [
         {"/model/ignore_merges": False},
         {"/normalizer": {"type": "NFC"}, "/pre_tokenizer": sequence("pretokenizers", qwen_split, byte_level(False))},
@@ -157,6 +172,27 @@ def write_form(folder: Path, document: Json, config: Json) -> None:
     write(folder / "expected.json", expected)
 
 
+def write_files(folder: Path, files: Files) -> None:
+    folder.mkdir(parents=True)
+    for name, contents in files.items():
+        (folder / name).write_bytes(contents)
+    reference = reference_for(folder)
+    auto = AutoTokenizer.from_pretrained(folder)
+    ids = [reference(text) for text in TEXTS + MORE_TEXTS]
+    expected = {
+        "size": len(auto),
+        "named": {role: getattr(auto, role + "_id") for role in auto.special_tokens_map},
+        "around": auto("")["input_ids"],
+        "ids": [digest(row) for row in ids],
+        "decoded": [digest(decode(auto.backend_tokenizer, row).encode()) for row in ids],
+    }
+    auto.add_tokens(ADDED_TOKENS)
+    expected |= {"added": auto.convert_tokens_to_ids(ADDED_TOKENS), "size_with_added": len(auto)}
+    if "sentencepiece" not in folder.name:  # where Transformers marks the start of a word in its own way
+        expected["ids_with_added"] = auto.encode(TEXT_WITH_ADDED_TOKENS, add_special_tokens=False)
+    write(folder / "expected.json", expected)
+
+
 def variant_case(name: str, document: Json, changes: Json) -> Json:
     tokenizer = load(changed(document, changes))
     ids = [tokenizer.encode(text).ids for text in TEXTS]
@@ -174,6 +210,8 @@ def pre_tokenizer_cases() -> list[Json]:
     settings += [split({"Regex": regex}) for regex in (r"^.|.$", r"[]\u002d\x61]+", r"(?i)(?<=E)A|\d{2}|\W\z")]
     settings += [split({"String": ""}), digits(False), digits(True), byte_level(False, True)]
     settings += [sequence("pretokenizers", split({"String": "-"}, "Removed"), metaspace("always", True))]
+    settings += [{"type": step} for step in ("BertPreTokenizer", "Whitespace", "WhitespaceSplit", "Punctuation")]
+    settings += [{"type": "Punctuation", "behavior": "Contiguous"}, {"type": "CharDelimiterSplit", "delimiter": "-"}]
     cases = []
     for setting in settings:
         cut = bare(pre_tokenizer=setting).pre_tokenizer.pre_tokenize_str
@@ -181,10 +219,17 @@ def pre_tokenizer_cases() -> list[Json]:
     return cases
 
 
+def unigram_case(folder: Path) -> Json:
+    """The tokenizer.json that Transformers makes of a SentencePiece model, which `tokenizers` reads in its own way."""
+    tokenizer = AutoTokenizer.from_pretrained(folder).backend_tokenizer
+    return {"tokenizer": json.loads(tokenizer.to_str()), "ids": [digest(encode(tokenizer, text)) for text in TEXTS]}
+
+
 def unicode_cases() -> list[Json]:
     """What normalizers make of every character. One that deletes a class shows who belongs to it."""
     characters = [chr(code) for code in range(0x110000) if not 0xD800 <= code < 0xE000]
     settings = [replace({"Regex": regex}, "") for regex in SWEPT_CLASSES] + [{"type": "NFC"}, {"type": "NFKD"}]
+    settings += [{"type": "BertNormalizer", "clean_text": True, "handle_chinese_chars": True, "lowercase": True}]
     cases = []
     for setting in settings:
         after = "" if setting["type"] == "Replace" else "\u0334"  # a mark that every other mark is ordered after
@@ -204,9 +249,13 @@ def main() -> None:
     for name, (document, config) in forms.items():
         write_form(OUTPUT / name, document, config)
     documents = {name: document for name, (document, _) in forms.items()}
+    for name, files in all_forms().items():
+        write_files(OUTPUT / name, files)
     write(OUTPUT / "texts.json", TEXTS)
+    write(OUTPUT / "more_texts.json", {"texts": MORE_TEXTS, "added": ADDED_TOKENS, "text": TEXT_WITH_ADDED_TOKENS})
     write(OUTPUT / "variants.json", [variant_case(name, documents[name], edit) for name, edit in variants(documents)])
     write(OUTPUT / "pre_tokenizers.json", pre_tokenizer_cases())
+    write(OUTPUT / "unigram.json", unigram_case(OUTPUT / "sentencepiece_unigram"))
     write(OUTPUT / "unicode.json", unicode_cases())
 
 

@@ -1,9 +1,9 @@
 #!/usr/bin/env python3
 """Writes src/text/unicode_tables.h: the characters on which `tokenizers` and our libraries can disagree.
 
-`tokenizers` classifies by Unicode 16 and normalises by Unicode 9. PCRE2 and utf8proc follow whichever version the
-distribution ships. This script asks `tokenizers` about every code point and lists those where the answer differs from
-the oldest or the newest version that we build against.
+`tokenizers` classifies by Unicode 16 (for BERT, 8) and normalises by Unicode 9. PCRE2 and utf8proc follow whichever
+version the distribution ships. This script asks `tokenizers` about every code point and lists those where the answer
+differs from the oldest or the newest version that we build against, and all of BERT's classes.
 
 Needs Python 3.11, whose `unicodedata` is the oldest version, and `unicodedata2` for the newest.
 """
@@ -11,10 +11,11 @@ Needs Python 3.11, whose `unicodedata` is the oldest version, and `unicodedata2`
 import bisect
 import unicodedata
 from collections import defaultdict
+from collections.abc import Callable
 from pathlib import Path
 
 import unicodedata2  # type: ignore[import-not-found, import-untyped, unused-ignore]
-from tokenizers import Regex, normalizers
+from tokenizers import Regex, normalizers, pre_tokenizers
 
 OLDEST_VERSION = "14.0.0"  # of Debian 12's PCRE2
 OUTPUT = Path(__file__).resolve().parent.parent / "src/text/unicode_tables.h"
@@ -43,6 +44,28 @@ inline constexpr Range kUnsettled[] = {{
 // Characters that `tokenizers` never decomposes, reorders or composes, though utf8proc might.
 inline constexpr Range kNeverNormalized[] = {{
 {never_normalized}
+}};
+
+// BERT's classes, by the old version that `tokenizers` has for them.
+inline constexpr Range kPunctuation[] = {{
+{punctuation}
+}};
+inline constexpr Range kInvisible[] = {{
+{invisible}
+}};
+inline constexpr Range kNonspacingMarks[] = {{
+{nonspacing_marks}
+}};
+inline constexpr Range kMarks[] = {{
+{marks}
+}};
+inline constexpr Range kIdeographs[] = {{
+{ideographs}
+}};
+
+// Capitals that the oldest version does not have, each with its lower case.
+inline constexpr Range kRecentCapitals[] = {{
+{recent_capitals}
 }};
 
 // clang-format on
@@ -88,6 +111,28 @@ def never_normalized() -> set[int]:
     return codes
 
 
+def bert_tables() -> dict[str, str]:
+    def only(step: str) -> Callable[[str], str]:
+        steps = {name: name == step for name in ("clean_text", "handle_chinese_chars", "strip_accents", "lowercase")}
+        normalize: Callable[[str], str] = normalizers.BertNormalizer(**steps).normalize_str
+        return normalize
+
+    def those(holds: Callable[[str], bool]) -> str:
+        return table({ord(character): 0 for character in CHARACTERS if holds(character)})
+
+    clean, pad, strip, lower = map(only, ("clean_text", "handle_chinese_chars", "strip_accents", "lowercase"))
+    cut = pre_tokenizers.BertPreTokenizer().pre_tokenize_str
+    strip_all = normalizers.StripAccents().normalize_str
+    return {
+        "punctuation": those(lambda character: len(cut(f"a{character}a")) == 3),
+        "invisible": those(lambda character: not clean(character)),
+        "nonspacing_marks": those(lambda character: not strip(character)),
+        "marks": those(lambda character: not strip_all(character)),
+        "ideographs": those(lambda character: pad(character) != character),
+        "recent_capitals": table({ord(each): ord(lower(each)) for each in CHARACTERS if lower(each) != each.lower()}),
+    }
+
+
 def table(values: dict[int, int]) -> str:
     ranges: list[list[int]] = []
     for code, value in sorted(values.items()):
@@ -97,7 +142,7 @@ def table(values: dict[int, int]) -> str:
             ranges.append([code, code, value])
     lines = [" "]
     for fields in ranges:
-        entry = " {" + ", ".join(f"{field:#x}" for field in fields if field) + "},"
+        entry = " {" + ", ".join(f"{field:#x}" for field in (fields if fields[2] else fields[:2])) + "},"
         if len(lines[-1] + entry) > 120:
             lines.append(" ")
         lines[-1] += entry
@@ -113,6 +158,7 @@ def main() -> None:
             newest=unicodedata2.unidata_version,
             unsettled=table(stand_ins()),
             never_normalized=table(dict.fromkeys(never_normalized(), 0)),
+            **bert_tables(),
         )
     )
 

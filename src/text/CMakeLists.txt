@@ -1,1 +1,1 @@
-trireme_layer(text USES base PRIVATE PkgConfig::pcre2 PkgConfig::utf8proc simdjson::simdjson)
+trireme_layer(text USES base PRIVATE OpenSSL::Crypto PkgConfig::pcre2 PkgConfig::utf8proc simdjson::simdjson)

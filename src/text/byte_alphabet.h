@@ -5,6 +5,8 @@
 
 #include <array>
 #include <cstdint>
+#include <string>
+#include <string_view>
 
 namespace trireme::byte_alphabet {
 
@@ -25,5 +27,13 @@ inline constexpr std::array<int16_t, 256 + 68> kByteOfCharacter = [] {
   for (int byte = 0; byte < 256; ++byte) bytes[kCharacterOfByte[byte]] = static_cast<int16_t>(byte);
   return bytes;
 }();
+
+inline void append_spelled(std::string_view bytes, std::string& spelled) {
+  for (const char byte : bytes) {
+    const char32_t code = kCharacterOfByte[static_cast<unsigned char>(byte)];
+    if (code >= 0x80) spelled += static_cast<char>(0xc0 | (code >> 6));
+    spelled += static_cast<char>(code < 0x80 ? code : 0x80 | (code & 0x3f));
+  }
+}
 
 }  // namespace trireme::byte_alphabet

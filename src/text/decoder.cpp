@@ -7,7 +7,7 @@
 #include "text/byte_alphabet.h"
 #include "text/metaspace.h"
 #include "text/pattern.h"
-#include "text/tokenizer_file.h"
+#include "text/settings.h"
 #include "text/utf8.h"
 
 namespace trireme {
@@ -85,14 +85,16 @@ class ReplaceStep : public DecodeStep {
       : pattern_(std::move(pattern)), in_first_token_(std::move(in_first_token)), in_others_(std::move(in_others)) {}
 
   void push(std::string_view token, Tokens& emitted) override {
-    pattern_.append_replaced(token, std::exchange(is_first_, false) ? in_first_token_ : in_others_,
-                             emitted.emplace_back());
+    text_.start(token, /*tracks=*/false);
+    pattern_.replace_all({0, token.size()}, std::exchange(is_first_, false) ? in_first_token_ : in_others_, text_);
+    emitted.emplace_back(text_.finish());
   }
 
  private:
   Pattern pattern_;
   std::string in_first_token_;
   std::string in_others_;
+  Rewriter text_;
   bool is_first_ = true;
 };
 
@@ -126,6 +128,36 @@ class JoinWithSpacesStep : public DecodeStep {
   bool is_first_ = true;
 };
 
+// Puts a space before each token that starts a word, but for what English writes close to the word before.
+class WordPieceStep : public DecodeStep {
+ public:
+  WordPieceStep(std::string prefix, bool cleans_up) : prefix_(std::move(prefix)), cleans_up_(cleans_up) {}
+
+  void push(std::string_view token, Tokens& emitted) override {
+    std::string& text = emitted.emplace_back(token);
+    if (!std::exchange(is_first_, false)) {
+      text = token.starts_with(prefix_) ? text.substr(prefix_.size()) : " " + text;
+    }
+    if (cleans_up_) clean_up(text);
+  }
+
+ private:
+  static void clean_up(std::string& text) {
+    static constexpr std::pair<std::string_view, std::string_view> kRules[] = {
+        {" .", "."},   {" ?", "?"},           {" !", "!"},   {" ,", ","},     {" ' ", "'"},   {" n't", "n't"},
+        {" 'm", "'m"}, {" do not", " don't"}, {" 's", "'s"}, {" 've", "'ve"}, {" 're", "'re"}};
+    for (const auto& [from, to] : kRules) {
+      for (size_t at = text.find(from); at != std::string::npos; at = text.find(from, at + to.size())) {
+        text.replace(at, from.size(), to);
+      }
+    }
+  }
+
+  std::string prefix_;
+  bool cleans_up_;
+  bool is_first_ = true;
+};
+
 template <class Step>
 Decoder::StepFactory copies_of(Step fresh) {
   return [fresh = std::move(fresh)](ByteRuns) { return std::make_unique<Step>(fresh); };
@@ -140,6 +172,7 @@ Decoder::StepFactory read_step(const Json& json, std::string_view type, bool fus
   if (fused) refuse_setting(json, json["type"].shown() + " is not supported after Fuse or ByteLevel");
   if (type == "ByteLevel") return copies_of(ByteLevelStep());
   if (type == "ByteFallback") return [](ByteRuns runs) { return std::make_unique<ByteFallbackStep>(runs); };
+  if (type == "WordPiece") return copies_of(WordPieceStep(json["prefix"].string(), json["cleanup"].boolean()));
   if (type == "Replace") {
     const std::string content = json["content"].string();
     return copies_of(ReplaceStep(Pattern::read(json["pattern"]), content, content));
@@ -155,8 +188,8 @@ Decoder::Decoder(const Json& json) {
   if (!json) steps_.push_back(copies_of(JoinWithSpacesStep()));
   bool fused = false;  // from here on, `tokenizers` treats the text as a single token
   for (const Json& step : steps_of(json, "decoders")) {
-    const std::string type =
-        supported_name(step["type"], "decoder", {"ByteFallback", "ByteLevel", "Fuse", "Metaspace", "Replace", "Strip"});
+    const std::string type = supported_name(
+        step["type"], "decoder", {"ByteFallback", "ByteLevel", "Fuse", "Metaspace", "Replace", "Strip", "WordPiece"});
     if (type != "Fuse") steps_.push_back(read_step(step, type, fused));
     fused = fused || type == "Fuse" || type == "ByteLevel";
   }

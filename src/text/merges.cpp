@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <bit>
 #include <limits>
 
@@ -11,19 +10,24 @@
 
 namespace trireme {
 
-Merges::Merges(const TokenizerFile& file, const Vocabulary& vocabulary) : edges_(vocabulary.size()) {
+Merges::Merges(const Definition& definition, const Vocabulary& vocabulary) : edges_(vocabulary.size()) {
   for (int32_t id = 0; id < vocabulary.size(); ++id) {
     const std::string_view text = vocabulary.text_of(id).value_or("");
     if (!text.empty()) edges_[id] = {static_cast<uint8_t>(text.front()), static_cast<uint8_t>(text.back())};
   }
 
-  const std::vector<TokenizerFile::Merge> merges = file.merges();
+  const std::vector<Definition::Merge>& merges = definition.merges;
   rules_.resize(std::bit_ceil(2 * merges.size()));
   std::string joined;
   for (int32_t rank = 0; rank < std::ssize(merges); ++rank) {
     const auto id_of = [&](std::string_view text) {
       const std::optional<int32_t> id = vocabulary.find(text);
-      if (!id) file.fail_at_merge(rank, fmt::format("{} is not in model.vocab", json_string(shorten(text))));
+      if (!id) {
+        throw InputError(definition.place_of_merge(rank),
+                         fmt::format("{} is not in {}", json_string(shorten(text)),
+                                     definition.is_converted ? "the vocabulary" : "model.vocab"),
+                         kBrokenTokenizerRemedy);
+      }
       return *id;
     };
     joined.assign(merges[rank].left).append(merges[rank].right);
@@ -47,7 +51,7 @@ void Merges::apply(std::span<const int32_t> symbols, Workspace& workspace, std::
   expect(!symbols.empty() && symbols.size() < std::numeric_limits<int32_t>::max(), "a word has 1 to 2^31 symbols");
   const auto count = static_cast<int32_t>(symbols.size());
   std::vector<Workspace::Link>& chain = workspace.chain;
-  std::vector<uint64_t>& queue = workspace.queue;
+  MergeQueue& queue = workspace.queue;
 
   const auto rule_at = [&](int32_t at) {
     if (at == kNone || chain[at].next == kNone) return Rule{};
@@ -55,21 +59,16 @@ void Merges::apply(std::span<const int32_t> symbols, Workspace& workspace, std::
   };
   const auto enqueue = [&](int32_t at) {
     const int32_t rank = rule_at(at).rank;
-    if (rank == kNone) return;
-    queue.push_back((static_cast<uint64_t>(rank) << 32) | static_cast<uint64_t>(at));
-    std::ranges::push_heap(queue, std::greater());
+    if (rank != kNone) queue.push({rank, at});
   };
 
   chain.clear();
-  queue.clear();
+  queue.start(symbols.size());
   for (int32_t at = 0; at < count; ++at) chain.push_back({symbols[at], at - 1, at + 1 < count ? at + 1 : kNone});
   for (int32_t at = 0; at < count; ++at) enqueue(at);
 
   while (!queue.empty()) {
-    std::ranges::pop_heap(queue, std::greater());
-    const auto rank = static_cast<int32_t>(queue.back() >> 32);
-    const auto at = static_cast<int32_t>(queue.back() & 0xffffffffU);
-    queue.pop_back();
+    const auto [rank, at] = queue.pop();
     const Rule rule = rule_at(at);
     if (rule.rank != rank) continue;  // one of the two has been merged since
 

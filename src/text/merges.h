@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "text/tokenizer_file.h"
+#include "text/merge_queue.h"
 #include "text/vocabulary.h"
 
 namespace trireme {
@@ -20,16 +20,16 @@ class Merges {
       int32_t next;
     };
     std::vector<Link> chain;
-    std::vector<uint64_t> queue;  // rank, then position
+    MergeQueue queue;
   };
 
-  Merges(const TokenizerFile& file, const Vocabulary& vocabulary);
+  Merges(const Definition& definition, const Vocabulary& vocabulary);
 
   // False if these neighbours can never end up in one token, whatever stands around them: no rule has a left side
   // that ends as `left` does and a right side that begins as `right` does.
   bool may_join(int32_t left, int32_t right) const { return seams_[edges_[left].last * 256 + edges_[right].first]; }
 
-  // Applies the first rule that fits, leftmost first, until none does, and appends what remains. O(n log n).
+  // Applies the first rule that fits, leftmost first, until none does, and appends what remains.
   void apply(std::span<const int32_t> symbols, Workspace& workspace, std::vector<int32_t>& ids) const;
 
  private:

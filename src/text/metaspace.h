@@ -3,7 +3,7 @@
 #include <string>
 
 #include "base/json.h"
-#include "text/tokenizer_file.h"
+#include "text/settings.h"
 
 namespace trireme {
 

@@ -6,27 +6,32 @@
 #include <vector>
 
 #include "base/json.h"
+#include "text/rewriter.h"
+#include "text/settings.h"
 
 namespace trireme {
 
 // Rewrites text before it is cut into words.
 class Normalizer {
  public:
-  // Appends the rewritten `text` to `normalized`.
-  using Step = std::function<void(std::string_view text, std::string& normalized)>;
+  using Step = std::function<void(Rewriter&)>;
 
   struct Workspace {
-    std::string input;
-    std::string output;
+    // Where `span` of the last result came from, if it was tracked.
+    TextSpan origin_of(TextSpan span) const;
+
+    bool tracks = false;
+    std::vector<Rewriter> steps;
   };
 
-  explicit Normalizer(const Json& json);
+  explicit Normalizer(const Json& json, Library library = Library::kTokenizers);
 
   // The result views `text` or the workspace.
   std::string_view normalize(std::string_view text, Workspace& workspace) const;
 
  private:
   std::vector<Step> steps_;
+  std::string place_;
 };
 
 }  // namespace trireme

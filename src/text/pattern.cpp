@@ -4,7 +4,9 @@
 #include <fmt/format.h>
 #include <pcre2.h>
 
+#include <algorithm>
 #include <array>
+#include <limits>
 #include <new>
 #include <optional>
 
@@ -16,8 +18,6 @@
 namespace trireme {
 namespace {
 
-using MatchData = std::unique_ptr<pcre2_match_data, decltype(&pcre2_match_data_free)>;
-
 PCRE2_SPTR code_units(std::string_view text) { return reinterpret_cast<PCRE2_SPTR>(text.data()); }
 
 std::string reason_of(int status) {
@@ -26,11 +26,22 @@ std::string reason_of(int status) {
   return reinterpret_cast<const char*>(message.data());
 }
 
-pcre2_match_data* match_data_of_this_thread() {
-  thread_local const MatchData data(pcre2_match_data_create(1, nullptr), pcre2_match_data_free);
-  if (!data) throw std::bad_alloc();
-  return data.get();
-}
+// What a thread needs to run a regex.
+struct Matcher {
+  // The limit on steps grows with the text, since even a sound pattern goes back over a long run of spaces.
+  static Matcher& for_text(size_t size) {
+    thread_local Matcher matcher;
+    if (!matcher.data || !matcher.context) throw std::bad_alloc();
+    const size_t steps = std::min<size_t>(10'000'000 + 8 * size, std::numeric_limits<int32_t>::max());
+    pcre2_set_match_limit(matcher.context.get(), static_cast<uint32_t>(steps));
+    return matcher;
+  }
+
+  std::unique_ptr<pcre2_match_data, decltype(&pcre2_match_data_free)> data{pcre2_match_data_create(1, nullptr),
+                                                                           pcre2_match_data_free};
+  std::unique_ptr<pcre2_match_context, decltype(&pcre2_match_context_free)> context{pcre2_match_context_create(nullptr),
+                                                                                    pcre2_match_context_free};
+};
 
 }  // namespace
 
@@ -49,27 +60,31 @@ class Pattern::Regex {
     is_jitted_ = pcre2_jit_compile(code_.get(), PCRE2_JIT_COMPLETE) == 0;
   }
 
-  void find_all(std::string_view text, std::vector<Match>& matches) const {
+  template <class Function>
+  void for_each(std::string_view text, const Function& found) const {
     std::string storage;
     const std::string_view subject = unicode::with_settled_categories(text, storage);
-    pcre2_match_data* data = match_data_of_this_thread();
+    Matcher& matcher = Matcher::for_text(text.size());
+    size_t last_end = std::string_view::npos;
     for (size_t from = 0; from <= text.size();) {
-      const std::optional<Match> match = find(subject, from, data);
+      const std::optional<TextSpan> match = find(subject, from, matcher);
       if (!match) break;
-      if (matches.empty() || match->end != matches.back().end) matches.push_back(*match);
-      from = match->end;
+      if (match->end != last_end) found(*match);
+      from = last_end = match->end;
       if (match->begin == match->end) from += from < text.size() ? utf8::character_at(text, from).size : 1;
     }
   }
 
  private:
-  std::optional<Match> find(std::string_view text, size_t from, pcre2_match_data* data) const {
+  std::optional<TextSpan> find(std::string_view text, size_t from, Matcher& matcher) const {
+    pcre2_match_data* data = matcher.data.get();
+    pcre2_match_context* context = matcher.context.get();
     int status = 0;
-    if (is_jitted_) status = pcre2_jit_match(code_.get(), code_units(text), text.size(), from, 0, data, nullptr);
+    if (is_jitted_) status = pcre2_jit_match(code_.get(), code_units(text), text.size(), from, 0, data, context);
     // The interpreter backtracks on the heap, so it can finish what overflows the compiled code's small stack.
     if (!is_jitted_ || status == PCRE2_ERROR_JIT_STACKLIMIT) {
       status = pcre2_match(code_.get(), code_units(text), text.size(), from, PCRE2_NO_JIT | PCRE2_NO_UTF_CHECK, data,
-                           nullptr);
+                           context);
     }
     if (status == PCRE2_ERROR_NOMATCH) return std::nullopt;
     if (status < 0) {
@@ -78,7 +93,7 @@ class Pattern::Regex {
                        "split the text, or use a pattern that backtracks less");
     }
     const PCRE2_SIZE* bounds = pcre2_get_ovector_pointer(data);
-    return Match{bounds[0], bounds[1]};
+    return TextSpan{bounds[0], bounds[1]};
   }
 
   std::string place_;
@@ -104,25 +119,24 @@ Pattern Pattern::read(const Json& json) {
   return literal(json["String"].string());
 }
 
-void Pattern::find_all(std::string_view text, std::vector<Match>& matches) const {
-  matches.clear();
+template <class Function>
+void Pattern::for_each(std::string_view text, const Function& found) const {
   if (text.empty()) return;
-  if (regex_) return regex_->find_all(text, matches);
+  if (regex_) return regex_->for_each(text, found);
   for (size_t at = text.find(literal_); at != std::string_view::npos; at = text.find(literal_, at + literal_.size())) {
-    matches.push_back({at, at + literal_.size()});
+    found(TextSpan{at, at + literal_.size()});
   }
 }
 
-void Pattern::append_replaced(std::string_view text, std::string_view replacement, std::string& replaced) const {
-  thread_local std::vector<Match> matches;
-  find_all(text, matches);
-  size_t done = 0;
-  for (const Match& match : matches) {
-    replaced += text.substr(done, match.begin - done);
-    replaced += replacement;
-    done = match.end;
-  }
-  replaced += text.substr(done);
+void Pattern::find_all(std::string_view text, std::vector<TextSpan>& matches) const {
+  matches.clear();
+  for_each(text, [&](TextSpan match) { matches.push_back(match); });
+}
+
+void Pattern::replace_all(TextSpan span, std::string_view replacement, Rewriter& text) const {
+  for_each(span.of(text.input()), [&](TextSpan match) {
+    text.replace({span.begin + match.begin, span.begin + match.end}, replacement);
+  });
 }
 
 }  // namespace trireme

@@ -6,13 +6,9 @@
 #include <vector>
 
 #include "base/json.h"
+#include "text/rewriter.h"
 
 namespace trireme {
-
-struct Match {
-  size_t begin;
-  size_t end;
-};
 
 // A literal or a regex to look for in valid UTF-8. It matches what it would in Hugging Face `tokenizers`.
 class Pattern {
@@ -24,12 +20,16 @@ class Pattern {
   static Pattern read(const Json& json);
 
   // Sets `matches` to those in `text`, left to right. One may be empty, except where another has just ended.
-  void find_all(std::string_view text, std::vector<Match>& matches) const;
+  void find_all(std::string_view text, std::vector<TextSpan>& matches) const;
 
-  void append_replaced(std::string_view text, std::string_view replacement, std::string& replaced) const;
+  // Replaces the matches within `span` of the input.
+  void replace_all(TextSpan span, std::string_view replacement, Rewriter& text) const;
 
  private:
   class Regex;
+
+  template <class Function>
+  void for_each(std::string_view text, const Function& found) const;
 
   std::string literal_;
   std::shared_ptr<const Regex> regex_;

@@ -2,28 +2,70 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <optional>
+#include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
-#include "base/json.h"
+#include "text/configs.h"
+#include "text/definition.h"
 #include "text/tokenizer.h"
+#include "text/vocabulary.h"
 
 namespace trireme {
 
-// The tokens that have a role around a text.
-struct SpecialTokens {
-  using Lookup = std::function<std::optional<int32_t>(std::string_view text)>;
+struct AddedToken {
+  std::string content;
+  int32_t id = 0;
+  bool single_word = false;  // it counts only with no word character on either side
+  bool lstrip = false;       // it swallows the whitespace before it
+  bool rstrip = false;       // ... and after it
+  bool normalized = false;   // it is looked for in normalised text
+  bool special = false;
+};
 
-  // Follows Transformers 5. The post-processor alone decides the prefix and suffix: `add_bos_token` and
-  // `add_eos_token` are ignored, with a warning if they disagree. BOS and EOS are named by the optional
-  // tokenizer_config.json and special_tokens_map.json. `size` is the largest id + 1.
-  static SpecialTokens read(const Json& settings, const TokenizerSource& source, const Lookup& id_of, int32_t size);
+// Which tokens are added to the model's, which have a role, and which go around a text. It follows Transformers 5.
+class SpecialTokens {
+ public:
+  // `further` are the job's own. The vocabulary must outlive it.
+  SpecialTokens(const Definition& definition, const Vocabulary& vocabulary, const Configs& configs,
+                std::span<const std::string> further);
 
-  std::vector<int32_t> prefix;
-  std::vector<int32_t> suffix;
-  std::vector<NamedToken> named;
-  std::vector<int32_t> ids;
+  // Of an added token or of the model's.
+  std::optional<int32_t> id_of(std::string_view text) const;
+  std::optional<int32_t> id_for(std::string_view role) const;
+
+  const std::vector<AddedToken>& added() const { return added_; }
+  const std::vector<NamedToken>& named() const { return named_; }
+  const std::vector<int32_t>& prefix() const { return prefix_; }
+  const std::vector<int32_t>& suffix() const { return suffix_; }
+  const std::vector<int32_t>& special_ids() const { return special_ids_; }
+  int32_t size() const { return size_; }  // largest id + 1
+
+ private:
+  // The id is given as `tokenizers` gives it: the model's own if it has the token, else the next free one.
+  const AddedToken& put(AddedToken token);
+  void put_listed(const Json& entry, int32_t listed_id);
+  void put_if_new(AddedToken token);
+  void add_from_configs(const Configs& configs);
+  std::vector<Role> default_roles(const Definition& definition, const Configs& configs) const;
+  void name_tokens(const Definition& definition, const Configs& configs);
+  void read_post_processor(const Json& post_processor, const Configs& configs);
+  void read_template(const Json& processor);
+  int32_t read_known_id(const Json& id) const;
+
+  const Vocabulary* vocabulary_;
+  std::string place_;
+  std::vector<AddedToken> added_;
+  std::map<std::string, size_t, std::less<>> indices_;  // into `added_`, by content
+  int32_t next_id_;
+  int32_t size_;
+  std::vector<NamedToken> named_;
+  std::vector<int32_t> prefix_;
+  std::vector<int32_t> suffix_;
+  std::vector<int32_t> special_ids_;
 };
 
 }  // namespace trireme

@@ -8,19 +8,12 @@
 #include <string_view>
 #include <vector>
 
+#include "text/text_span.h"
 #include "text/tokenizer_source.h"
 
 namespace trireme {
 
 class Decoding;
-
-// The bytes [begin, end) of a text.
-struct TextSpan {
-  size_t begin;
-  size_t end;
-
-  bool operator==(const TextSpan&) const = default;
-};
 
 // A token with a role, as a chat template sees it.
 struct NamedToken {
@@ -29,7 +22,7 @@ struct NamedToken {
   int32_t id;
 };
 
-// Turns text into the ids that Hugging Face `tokenizers` gives, and back. Const methods may be called from several
+// Turns text into the ids that the library of its files gives, and back. Const methods may be called from several
 // threads at once.
 class Tokenizer {
  public:

@@ -1,9 +1,13 @@
 #include "text/tokenizer_source.h"
 
+#include <iconv.h>
+
 #include <algorithm>
 #include <array>
 
+#include "base/error.h"
 #include "base/hash.h"
+#include "base/json.h"
 
 namespace trireme {
 namespace {
@@ -28,10 +32,45 @@ bool is_folder(const fs::path& path) {
   return fs::is_directory(path, ignored);
 }
 
-std::string standard_name_of(const fs::path& file) {
+// Windows' tools write a byte-order mark, and some write UTF-16 after it.
+std::string as_utf8(std::string bytes, const fs::path& path) {
+  if (!bytes.starts_with("\xff\xfe") && !bytes.starts_with("\xfe\xff"))
+    return std::string(without_byte_order_mark(bytes, path));
+  std::string text(2 * bytes.size(), '\0');
+  char* from = bytes.data();
+  char* to = text.data();
+  size_t unread = bytes.size();
+  size_t room = text.size();
+  iconv_t converter = iconv_open("UTF-8", bytes.starts_with(std::string_view("\xff\xfe\0\0", 4)) ? "UTF-32" : "UTF-16");
+  if (reinterpret_cast<intptr_t>(converter) != -1) {
+    iconv(converter, &from, &unread, &to, &room);
+    iconv_close(converter);
+  }
+  if (unread > 0) throw InputError(path.string(), "the file's UTF-16 could not be read", "save it as UTF-8");
+  text.resize(text.size() - room);
+  return text;
+}
+
+std::string read_contents(const fs::path& path) { return as_utf8(read_file(path), path); }
+
+std::string standard_name_of(const fs::path& file, std::string_view contents) {
   const fs::path extension = file.extension();
-  if (extension == ".json") return "tokenizer.json";
-  return extension == ".model" || extension == ".tiktoken" || extension == ".spm" ? "tokenizer.model" : "vocab.txt";
+  const auto mentions = [&](std::string_view key) { return contents.find(key) != std::string_view::npos; };
+  if (extension == ".json")
+    return mentions("\"added_tokens\"") || (mentions("\"model\"") && mentions("\"vocab\"")) ? "tokenizer.json"
+                                                                                            : "vocab.json";
+  // Mistral's end in .model.v3 and the like.
+  const bool is_model =
+      extension == ".model" || file.stem().extension() == ".model" || extension == ".tiktoken" || extension == ".spm";
+  return is_model ? "tokenizer.model" : "vocab.txt";
+}
+
+std::string model_type_in(const fs::path& folder) {
+  try {
+    return Json::read(folder / "config.json", "")["model_type"].string_or("");
+  } catch (const InputError&) {
+    return "";  // there need not be one, and the model's own reader reports a broken one
+  }
 }
 
 }  // namespace
@@ -40,7 +79,11 @@ TokenizerSource TokenizerSource::read(const fs::path& folder_or_file) {
   TokenizerSource source{.path = folder_or_file};
   const std::string named = is_folder(folder_or_file) ? "" : folder_or_file.filename().string();
   if (!named.empty() && !holds_vocabulary(named)) {
-    source.files.push_back({standard_name_of(folder_or_file), read_file(folder_or_file)});
+    if (named == "config.json" || std::ranges::count(tokenizer_file_names(), named) > 0) {
+      throw InputError(folder_or_file.string(), "this file holds no vocabulary", "name the folder that it is in");
+    }
+    std::string contents = read_contents(folder_or_file);
+    source.files.push_back({standard_name_of(folder_or_file, contents), std::move(contents)});
     return source;
   }
   if (!named.empty()) source.path = folder_or_file.parent_path();
@@ -48,9 +91,10 @@ TokenizerSource TokenizerSource::read(const fs::path& folder_or_file) {
     const bool is_wanted =
         named.empty() || !holds_vocabulary(name) || (is_half_of_a_pair(named) && is_half_of_a_pair(name));
     if (name == named || (is_wanted && is_present(source.path / name))) {
-      source.files.push_back({name, read_file(source.path / name)});
+      source.files.push_back({name, read_contents(source.path / name)});
     }
   }
+  source.model_type = model_type_in(source.path);
   return source;
 }
 
@@ -71,6 +115,7 @@ std::string TokenizerSource::place_of(std::string_view name) const {
 uint64_t TokenizerSource::fingerprint() const {
   uint64_t hash = kIdsVersion;
   const auto mix = [&](std::string_view text) { hash = hash_of(std::as_bytes(std::span(text)), hash); };
+  mix(model_type);
   for (const Entry& file : files) {
     mix(file.name);
     mix(file.contents);
@@ -79,18 +124,17 @@ uint64_t TokenizerSource::fingerprint() const {
   return hash;
 }
 
-std::vector<TokenizerSource::Entry> TokenizerSource::files_to_export() const { return files; }
-
 std::span<const std::string> tokenizer_file_names() {
-  static const std::array<std::string, 9> names = {"tokenizer.json",
-                                                   "tokenizer_config.json",
-                                                   "special_tokens_map.json",
-                                                   "tokenizer.model",
-                                                   "vocab.json",
-                                                   "merges.txt",
-                                                   "vocab.txt",
-                                                   "added_tokens.json",
-                                                   "chat_template.jinja"};
+  static const std::array<std::string, 10> names = {"tokenizer.json",
+                                                    "tokenizer_config.json",
+                                                    "special_tokens_map.json",
+                                                    "tokenizer.model",
+                                                    "vocab.json",
+                                                    "merges.txt",
+                                                    "vocab.txt",
+                                                    "added_tokens.json",
+                                                    "chat_template.jinja",
+                                                    "chat_template.json"};
   return names;
 }
 

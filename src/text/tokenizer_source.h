@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -32,10 +33,12 @@ struct TokenizerSource {
   uint64_t fingerprint() const;
 
   // The files from which Transformers' AutoTokenizer gives the same ids, added tokens included. None if there are none.
-  std::vector<Entry> files_to_export() const;
+  // `model_eos` is the EOS of the model's config, which a tokenizer that names none is given.
+  std::vector<Entry> files_to_export(std::optional<int32_t> model_eos = {}) const;
 
   fs::path path;
-  std::vector<Entry> files;
+  std::vector<Entry> files;  // text is in UTF-8, with no byte-order mark
+  std::string model_type;    // from a config.json beside them, for a tokenizer that does not name its class
   // They get their ids as from Transformers' `add_tokens`: the next free ones, unless they have one already.
   std::vector<std::string> added_tokens;
 };

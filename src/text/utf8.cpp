@@ -3,9 +3,13 @@
 #include <utf8proc.h>
 
 #include <algorithm>
+#include <cstdint>
+#include <cstring>
 
 namespace trireme::utf8 {
 namespace {
+
+constexpr uint64_t kHighBits = 0x8080808080808080ULL;
 
 struct Sequence {
   size_t good;    // bytes that fit so far; at least 1, so that a scan advances
@@ -32,6 +36,8 @@ Sequence first_sequence(std::string_view bytes) {
 
 }  // namespace
 
+size_t character_count(std::string_view text) { return text.size() - std::ranges::count_if(text, is_continuation); }
+
 void append(char32_t code, std::string& text) {
   utf8proc_uint8_t bytes[4];
   const auto size = utf8proc_encode_char(static_cast<utf8proc_int32_t>(code), bytes);
@@ -41,8 +47,10 @@ void append(char32_t code, std::string& text) {
 size_t valid_length(std::string_view bytes) {
   size_t at = 0;
   while (at < bytes.size()) {
-    if (static_cast<unsigned char>(bytes[at]) < 0x80) {
-      ++at;
+    if (is_ascii(bytes[at])) {
+      uint64_t eight = kHighBits;
+      if (at + sizeof(eight) <= bytes.size()) std::memcpy(&eight, &bytes[at], sizeof(eight));
+      at += (eight & kHighBits) == 0 ? sizeof(eight) : 1;
       continue;
     }
     const Sequence sequence = first_sequence(bytes.substr(at));

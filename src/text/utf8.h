@@ -12,6 +12,9 @@ struct Character {
   size_t size;  // in bytes
 };
 
+inline bool is_ascii(char byte) { return (byte & 0x80) == 0; }
+inline bool is_continuation(char byte) { return (byte & 0xc0) == 0x80; }
+
 // The character that starts at byte `at` of valid UTF-8.
 inline Character character_at(std::string_view text, size_t at) {
   const auto lead = static_cast<unsigned char>(text[at]);
@@ -25,9 +28,11 @@ inline Character character_at(std::string_view text, size_t at) {
 // The character that ends just before byte `end` of valid UTF-8.
 inline Character character_before(std::string_view text, size_t end) {
   size_t at = end - 1;
-  while ((text[at] & 0xc0) == 0x80) --at;
+  while (is_continuation(text[at])) --at;
   return character_at(text, at);
 }
+
+size_t character_count(std::string_view text);
 
 void append(char32_t code, std::string& text);
 

@@ -4,19 +4,21 @@
 
 #include <bit>
 
+#include "base/error.h"
 #include "base/wording.h"
 
 namespace trireme {
 
-Vocabulary::Vocabulary(const TokenizerFile& file) {
-  const std::vector<TokenizerFile::Token> tokens = file.vocabulary();
-  slots_.assign(std::bit_ceil(2 * tokens.size()), kNone);
-  for (const auto& [text, id] : tokens) {
+Vocabulary::Vocabulary(const Definition& definition) : slots_(std::bit_ceil(2 * definition.tokens.size()), kNone) {
+  const auto fail = [&](const std::string& problem) {
+    throw InputError(definition.place_of_token(count_), problem, kBrokenTokenizerRemedy);
+  };
+  for (const auto& [text, id] : definition.tokens) {
     if (const std::optional<std::string_view> other = text_of(id)) {
-      file.fail_at_token(text, fmt::format("id {} already belongs to {}", id, json_string(shorten(*other))));
+      fail(fmt::format("id {} already belongs to {}", id, json_string(shorten(*other))));
     }
     int32_t& slot = slots_[slot_of(text)];
-    if (slot != kNone) file.fail_at_token(text, fmt::format("listed twice, as ids {} and {}", slot, id));
+    if (slot != kNone) fail(fmt::format("{} is listed twice, as ids {} and {}", json_string(shorten(text)), slot, id));
     slot = id;
     if (id >= size()) entries_.resize(id + 1);
     entries_[id] = {static_cast<uint32_t>(spellings_.size()), static_cast<int32_t>(text.size())};

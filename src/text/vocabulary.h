@@ -6,14 +6,14 @@
 #include <string_view>
 #include <vector>
 
-#include "text/tokenizer_file.h"
+#include "text/definition.h"
 
 namespace trireme {
 
 // The model's tokens and their ids, one to one. Ids may have gaps.
 class Vocabulary {
  public:
-  explicit Vocabulary(const TokenizerFile& file);
+  explicit Vocabulary(const Definition& definition);
 
   std::optional<int32_t> find(std::string_view text) const;
   // Nothing for an id that no token has.

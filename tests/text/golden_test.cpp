@@ -2,6 +2,7 @@
 
 #include "base/json.h"
 #include "goldens.h"
+#include "text/byte_alphabet.h"
 #include "text/normalizer.h"
 #include "text/pre_tokenizer.h"
 #include "text/utf8.h"
@@ -78,9 +79,13 @@ TEST(Golden, PreTokenizersCutInTheSamePlaces) {
   for (const nlohmann::json& test_case : read_golden("pre_tokenizers.json")) {
     const PreTokenizer pre_tokenizer(setting_of(test_case));
     for (const auto& expected : test_case["words"].items()) {
-      const Words& words = pre_tokenizer.split(expected.key(), /*starts_text=*/true, workspace);
+      const std::string text = expected.key();
+      pre_tokenizer.split(text, /*starts_text=*/true, workspace);
       Strings actual;
-      for (size_t i = 0; i < words.size(); ++i) actual.emplace_back(words[i]);
+      for (const TextSpan& word : workspace.words) {
+        actual.emplace_back(pre_tokenizer.leaves_bytes() ? "" : word.of(workspace.text));
+        if (pre_tokenizer.leaves_bytes()) byte_alphabet::append_spelled(word.of(workspace.text), actual.back());
+      }
       EXPECT_EQ(actual, expected.value().get<Strings>()) << test_case["setting"];
     }
   }

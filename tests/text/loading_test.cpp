@@ -44,13 +44,13 @@ TEST(Loading, BrokenValuesNameThePlace) {
 }
 
 TEST(Loading, WhatIsNotImplementedIsRefusedByName) {
-  EXPECT_TRUE(refuses_change("/model/type", R"("Unigram")", {"model.type", "Unigram", "BPE", "input_ids"}));
+  EXPECT_TRUE(refuses_change("/model/type", R"("Morfessor")", {"model.type", "Morfessor", "BPE", "input_ids"}));
   EXPECT_TRUE(refuses_change("/model/dropout", "0.1", {"model.dropout", "null"}));
   EXPECT_TRUE(refuses_change("/model/continuing_subword_prefix", R"("##")", {"continuing_subword_prefix", "##"}));
   EXPECT_TRUE(refuses_change("/model/end_of_word_suffix", R"("</w>")", {"end_of_word_suffix", "</w>"}));
   EXPECT_TRUE(refuses_change("/normalizer/normalizers/1/type", R"("Nmt")", {"normalizers[1].type", "Nmt", "NFC"}));
-  EXPECT_TRUE(refuses_change("/pre_tokenizer", R"({"type": "Whitespace"})", {"pre_tokenizer.type", "Whitespace"}));
-  EXPECT_TRUE(refuses_change("/post_processor/type", R"("BertProcessing")", {"post_processor", "BertProcessing"}));
+  EXPECT_TRUE(refuses_change("/pre_tokenizer", R"({"type": "FixedLength"})", {"pre_tokenizer.type", "FixedLength"}));
+  EXPECT_TRUE(refuses_change("/post_processor/type", R"("Other")", {"post_processor", "Other"}));
   EXPECT_TRUE(refuses_change("/post_processor/single", "[]", {"post_processor.single", "0 times"}));
   EXPECT_TRUE(refuses_change("/decoder/type", R"("CTC")", {"decoder.type", "CTC"}));
   EXPECT_TRUE(refuses_change("/decoder/decoders/3/stop", "1", {"decoders[3].stop", "not supported"}));
@@ -111,6 +111,16 @@ TEST_F(SpecialTokenFiles, TheMapOverridesOnlyAnOlderConfig) {
   EXPECT_EQ(load(R"({"eos_token": "<unk>"})", map).eos(), 2);
   EXPECT_EQ(load(R"({"eos_token": "<unk>", "added_tokens_decoder": {}})", map).eos(), 0);
   EXPECT_EQ(load(R"({"bos_token": null})", map).bos(), std::nullopt);
+}
+
+TEST_F(SpecialTokenFiles, TokensThatOnlyAConfigHasAreAdded) {
+  folder_.write("added_tokens.json", R"({"<b>": 501, "<a>": 500})");
+  const Tokenizer tokenizer = load(R"({"pad_token": "[PAD]", "extra_special_tokens": {"image_token": "<img>"}})",
+                                   R"({"additional_special_tokens": ["<b>", "<c>"]})");
+  EXPECT_EQ(encoded(tokenizer, "<a><b>[PAD]<img><c>"), (Ids{500, 501, 502, 503, 504}));
+  EXPECT_EQ(tokenizer.pad(), 502);
+  EXPECT_EQ(tokenizer.named_token("image_token"), 503);
+  EXPECT_EQ(Ids(tokenizer.special_ids().begin(), tokenizer.special_ids().end()), (Ids{0, 1, 2, 501, 502, 503, 504}));
 }
 
 TEST_F(SpecialTokenFiles, MistakesNameTheFile) {

@@ -3,6 +3,7 @@
 #include <future>
 
 #include "goldens.h"
+#include "text/merge_queue.h"
 #include "text/pattern.h"
 #include "text/utf8.h"
 
@@ -136,15 +137,42 @@ TEST(Tokenizer, VeryLongWordsTakeLittleTime) {
   }
 }
 
+TEST(Tokenizer, VeryLongWordsTakeLittleTimeInOtherModels) {
+  const std::string word = repeated("oar", 200'000);
+  EXPECT_EQ(encoded(load_form("vocab_uncased"), word), Ids{1});
+  EXPECT_EQ(encoded(load_form("sentencepiece_unigram"), word).size(), 1 + 200'000);
+  const Tokenizer unlimited = load_text(changed_form("word_piece", {{"/model/max_input_chars_per_word", 1 << 30}}));
+  EXPECT_EQ(unlimited.decode(encoded(unlimited, word)), word);
+}
+
+// A long word has a list for each rank, and a short one a heap.
+TEST(MergeQueue, GivesTheSameOrderForAnyLength) {
+  EXPECT_TRUE(rc::check([] {
+    MergeQueue queues[2];
+    queues[0].start(1);
+    queues[1].start(1'000'000);
+    for (const int draw : *rc::gen::container<std::vector<int>>(rc::gen::resize(100, rc::gen::inRange(0, 150)))) {
+      RC_ASSERT(queues[0].empty() == queues[1].empty());
+      if (draw < 100) {
+        for (MergeQueue& queue : queues) queue.push({draw / 10, draw % 10});
+      } else if (!queues[0].empty()) {
+        const MergeQueue::Entry expected = queues[0].pop();
+        const MergeQueue::Entry actual = queues[1].pop();
+        RC_ASSERT(actual.rank == expected.rank && actual.at == expected.at);
+      }
+    }
+  }));
+}
+
 TEST(Pattern, AMatchMayOutgrowTheStackOfCompiledCode) {
-  std::vector<Match> matches;
+  std::vector<TextSpan> matches;
   Pattern::regex("(?:a|bc)+", "place").find_all(repeated("abc", 20'000), matches);
   ASSERT_EQ(matches.size(), 1);
   EXPECT_EQ(matches[0].end, 60'000);
 }
 
 TEST(Pattern, EndlessBacktrackingIsAnError) {
-  std::vector<Match> matches;
+  std::vector<TextSpan> matches;
   const Pattern pattern = Pattern::regex("(?:a+)+$", "place");
   EXPECT_TRUE(refuses([&] { pattern.find_all(repeated("a", 60) + "b", matches); }, {"place", "gave up"}));
 }
