@@ -1,0 +1,103 @@
+#include "text/chat_source.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <ctime>
+
+#include "base/error.h"
+#include "base/hash.h"
+#include "base/json.h"
+
+namespace trireme {
+namespace {
+
+// Raised when the same conversation comes to give other ids or labels, so that data prepared before is not reused.
+constexpr uint64_t kSamplesVersion = 1;
+
+std::optional<ChatSource> from_config(std::string_view text, const std::string& place) {
+  const Json entry = Json::parse(text, place, "correct the file")["chat_template"];
+  if (!entry) return std::nullopt;
+  if (entry.is_string()) {
+    return entry.string().empty() ? std::nullopt : std::optional(ChatSource{{entry.string(), entry.place()}});
+  }
+  const auto named = [&](std::string_view name) -> std::optional<ChatSource::Variant> {
+    Json found = entry.is_object() ? entry[name] : Json::parse("null", place, "");
+    for (const Json& item : entry.is_object() ? std::vector<Json>() : entry.items()) {
+      if (item["name"].string() == name) found = item["template"];
+    }
+    return found ? std::optional(ChatSource::Variant{found.string(), found.place()}) : std::nullopt;
+  };
+  const std::optional<ChatSource::Variant> usual = named("default");
+  if (!usual) entry.fail("no template is named \"default\"", "rename one, or set data.chat_template");
+  return ChatSource{*usual, named("tool_use")};
+}
+
+}  // namespace
+
+ChatDate local_date() {
+  const std::time_t now = std::time(nullptr);
+  std::tm time{};
+  ::localtime_r(&now, &time);
+  return std::chrono::year(time.tm_year + 1900) / (time.tm_mon + 1) / time.tm_mday;
+}
+
+std::string format_date(ChatDate date) {
+  return fmt::format("{:04}-{:02}-{:02}", static_cast<int>(date.year()), static_cast<unsigned>(date.month()),
+                     static_cast<unsigned>(date.day()));
+}
+
+std::optional<ChatDate> parse_date(std::string_view text) {
+  const auto fits = [](char given, char form) { return form == '-' ? given == '-' : given >= '0' && given <= '9'; };
+  if (!std::ranges::equal(text, std::string_view("YYYY-MM-DD"), fits)) return std::nullopt;
+  const auto number = [&](size_t at, size_t size) { return std::stoi(std::string(text.substr(at, size))); };
+  const ChatDate date = std::chrono::year(number(0, 4)) / number(5, 2) / number(8, 2);
+  return date.ok() ? std::optional(date) : std::nullopt;
+}
+
+std::optional<ChatSource> ChatSource::find(const TokenizerSource& tokenizer) {
+  const auto in_file = [&](std::string_view name) {
+    const std::string* const text = tokenizer.find(name);
+    return text != nullptr ? std::optional(Variant{*text, tokenizer.place_of(name)}) : std::nullopt;
+  };
+  if (const std::optional<Variant> own_file = in_file("chat_template.jinja")) {
+    return ChatSource{*own_file, in_file("additional_chat_templates/tool_use.jinja")};
+  }
+  for (const std::string_view name : {"tokenizer_config.json", "chat_template.json"}) {
+    const std::optional<Variant> config = in_file(name);
+    if (std::optional<ChatSource> found = config ? from_config(config->text, config->place) : std::nullopt)
+      return found;
+  }
+  return std::nullopt;
+}
+
+ChatSource ChatSource::read(const fs::path& path) {
+  std::optional<ChatSource> found;
+  if (std::error_code ignored; fs::is_directory(path, ignored)) {
+    found = find(TokenizerSource::read(path));
+  } else if (const std::string contents = read_file(path); path.extension() == ".json") {
+    found = from_config(contents, path.string());
+  } else if (contents.find("{{") != std::string::npos ||
+             without_byte_order_mark(contents, path).find("{%") != std::string::npos) {
+    found = ChatSource{{std::string(without_byte_order_mark(contents, path)), path.string()}};
+  }
+  if (found) return *found;
+  throw InputError(path.string(), "it holds no chat template",
+                   "name a Jinja file, a JSON file with the key chat_template, or the folder of a model that has one");
+}
+
+bool ChatSource::reads_date() const {
+  const auto asks = [](const Variant& variant) { return variant.text.find("strftime_now") != std::string::npos; };
+  return asks(usual) || (for_tools && asks(*for_tools));
+}
+
+uint64_t ChatSource::fingerprint(ChatDate date) const {
+  uint64_t hash = kSamplesVersion;
+  const auto mix = [&](std::string_view text) { hash = hash_of(std::as_bytes(std::span(text)), hash); };
+  mix(usual.text);
+  if (for_tools) mix(for_tools->text);
+  if (reads_date()) mix(format_date(date));
+  return hash;
+}
+
+}  // namespace trireme

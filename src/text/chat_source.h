@@ -1,0 +1,42 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "text/tokenizer_source.h"
+
+namespace trireme {
+
+// The day that a template takes for today. Its clock stands at midnight, so that a day's renderings are all alike.
+using ChatDate = std::chrono::year_month_day;
+
+ChatDate local_date();
+std::string format_date(ChatDate date);                     // "2024-07-26"
+std::optional<ChatDate> parse_date(std::string_view text);  // of that form
+
+// A chat template, read but not yet parsed.
+struct ChatSource {
+  struct Variant {
+    std::string text;
+    std::string place;  // for messages
+  };
+
+  // The first that there is of chat_template.jinja, tokenizer_config.json (a text, or a list of named ones) and
+  // chat_template.json.
+  static std::optional<ChatSource> find(const TokenizerSource& tokenizer);
+  // A Jinja file, a JSON file with the key `chat_template`, or a model's folder.
+  static ChatSource read(const fs::path& path);
+
+  // Whether the template may ask for the date.
+  bool reads_date() const;
+  // Changes with the text, and with the date if the template reads it.
+  uint64_t fingerprint(ChatDate date) const;
+
+  Variant usual;
+  std::optional<Variant> for_tools;  // the one named "tool_use", for conversations with tools
+};
+
+}  // namespace trireme
