@@ -1,10 +1,167 @@
 #include "job/model_description.h"
 
-namespace trireme {
+#include <fmt/format.h>
 
-ModelConfig describe_model(const Job& /*job*/, const fs::path& config_file,
-                           const std::function<const Tokenizer&()>& /*tokenizer*/) {
-  return read_model_config(config_file);
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "base/log.h"
+#include "base/wording.h"
+#include "model/parameters.h"
+#include "model/selection.h"
+
+namespace trireme {
+namespace {
+
+// Unlike a merge patch, it keeps a null, which in a config is not the same as no key.
+// NOLINTNEXTLINE(misc-no-recursion): the job's reader bounds the depth
+void apply_changes(nlohmann::json& config, const nlohmann::json& changes) {
+  for (const auto& [key, value] : changes.items()) {
+    if (value.is_object() && config[key].is_object()) {
+      apply_changes(config[key], value);
+    } else {
+      config[key] = value;
+    }
+  }
+}
+
+ModelConfig read_changed(const nlohmann::json& config, const fs::path& file) {
+  return read_model_config(Json::parse(config.dump(), file.string() + ", as the job changes it",
+                                       "correct the job's `model` keys, or the file"));
+}
+
+// A key that the file lacks has an effect only if the family reads it, and then a value of no valid type is refused.
+void check_changes(const Job& job, const nlohmann::json& changes, const nlohmann::json& original,
+                   const nlohmann::json& changed) {
+  const nlohmann::json leaves = changes.flatten();
+  for (const auto& leaf : leaves.items()) {
+    const nlohmann::json::json_pointer pointer(leaf.key());
+    if (original.contains(pointer)) continue;
+    nlohmann::json spoiled = changed;
+    spoiled[pointer] = nlohmann::json::array({nlohmann::json::array()});
+    try {
+      read_changed(spoiled, "");
+    } catch (const InputError&) {
+      continue;
+    }
+    std::vector<std::string> keys;
+    for (const auto& entry : original.items()) keys.push_back(entry.key());
+    std::string name = leaf.key().substr(1);
+    std::ranges::replace(name, '/', '.');
+    throw InputError(job.place_of("model.config"),
+                     fmt::format("'{}' is not in config.json, and would have no effect on this model", shorten(name)),
+                     fmt::format("remove it, or did you mean {}?", nearest_name(name, keys).value_or("")));
+  }
+}
+
+void add_channels(const Job& job, const Architecture& architecture, nlohmann::json& config) {
+  if (job.model.channels.empty()) return;
+  if (!architecture.masked_lm) {
+    throw InputError(job.place_of("model.channels"),
+                     fmt::format("a model of type {} has no id channels", architecture.family),
+                     "remove the key, or use a masked LM such as bert");
+  }
+  for (const auto& [name, size] : job.model.channels) {
+    (name == "token_type_ids" ? config["type_vocab_size"] : config["id_channels"][name]) = size;
+  }
+}
+
+void check_selection(const Job& job, const Architecture& architecture) {
+  Architecture all_adapted = architecture;
+  all_adapted.frozen.clear();
+  all_adapted.lora.targets.clear();
+  const ParameterTable table(all_adapted, 1);
+  const std::vector<const Parameter*> parameters = table.parameters();
+
+  for (const std::string& target : architecture.lora.targets) {
+    const auto is_it = [&](const Parameter* p) { return p->is_adapter() && is_target(p->module, target); };
+    if (std::ranges::any_of(parameters, is_it)) continue;
+    const std::string first_block = architecture.names.block + "0.";
+    std::vector<std::string> known;
+    for (const Parameter* p : parameters) {
+      if (p->kind == Kind::kAdapterIn && p->module.starts_with(first_block))
+        known.push_back(p->module.substr(first_block.size()));
+    }
+    throw InputError(job.place_of("model.lora"),
+                     fmt::format("the target '{}' is no projection of a block", shorten(target)),
+                     fmt::format("name {}, whole or by their last parts", list_of(known, "or")));
+  }
+  for (const std::string& pattern : architecture.frozen) {
+    const auto is_it = [&](const Parameter* p) { return !p->is_adapter() && matches_pattern(p->stored.name, pattern); };
+    if (std::ranges::any_of(parameters, is_it)) continue;
+    const TensorNames& names = architecture.names;
+    throw InputError(job.place_of("model.freeze"), fmt::format("'{}' matches no parameter", shorten(pattern)),
+                     fmt::format("match whole parts of names such as {}.weight and {}0.{}.weight{}", names.embedding,
+                                 names.block, names.down, architecture.tied_head ? "; the head is the embedding" : ""));
+  }
+
+  const ParameterTable chosen(architecture, 1);
+  const bool has_adapters = std::ranges::any_of(chosen.parameters(), &Parameter::is_adapter);
+  if (chosen.trained_count() == 0 || (architecture.lora && !has_adapters)) {
+    throw InputError(job.place_of("model.freeze"),
+                     architecture.lora ? "it freezes every target of model.lora" : "it freezes every parameter",
+                     "remove a pattern, or add one with a leading '!' for what should train");
+  }
+  log::info("{} of {} parameters train", format_count(chosen.trained_count()), format_count(chosen.parameter_count()));
+}
+
+bool exports_adapter(const Job& job, const Architecture& architecture) {
+  const bool has_own_channels = architecture.channels.size() > 1;
+  const std::string_view obstacle = !architecture.lora      ? "the job has no model.lora"
+                                    : !job.model.pretrained ? "model.init is random, so no file holds its base model"
+                                    : has_own_channels      ? "PEFT knows nothing of the model's id channels"
+                                                            : "";
+  if (job.model.export_adapter.value_or(false) && !obstacle.empty()) {
+    throw InputError(job.place_of("export.lora"), fmt::format("there can be no adapter: {}", obstacle),
+                     "set it to auto or merged");
+  }
+  return job.model.export_adapter.value_or(obstacle.empty());
+}
+
+}  // namespace
+
+ModelConfig describe_model(const Job& job, const fs::path& config_file,
+                           const std::function<const Tokenizer&()>& tokenizer, const std::string& base_name) {
+  const ModelSection& asked = job.model;
+  const Json file = Json::read(config_file, "correct the value, or use the config.json that came with the weights");
+  const nlohmann::json changes = asked.config.empty() ? nlohmann::json::object() : nlohmann::json::parse(asked.config);
+  if (!file.is_object()) read_model_config(file);  // which says so
+  nlohmann::json config = file.raw();
+  apply_changes(config, changes);
+  const bool own_vocabulary = !asked.pretrained && !asked.tokenizer.empty() && !changes.contains("vocab_size");
+  if (own_vocabulary && !config.contains("vocab_size")) config["vocab_size"] = tokenizer().size();
+  const auto read = [&] { return config == file.raw() ? read_model_config(file) : read_changed(config, config_file); };
+
+  const Architecture before = read().architecture;
+  if (!changes.empty()) check_changes(job, changes, file.raw(), config);
+  add_channels(job, before, config);
+  if (own_vocabulary && before.masked_lm) {
+    config["vocab_size"] = tokenizer().size();
+    const std::optional<int32_t> pad = tokenizer().pad();
+    if (!changes.contains("pad_token_id") && (pad || before.first_position == 0))
+      config["pad_token_id"] = pad ? nlohmann::json(*pad) : nlohmann::json();
+  } else if (!asked.added_tokens.empty() && tokenizer().size() > before.vocabulary) {
+    config["vocab_size"] = tokenizer().size();
+  }
+
+  ModelConfig model = read();
+  Architecture& a = model.architecture;
+  const int64_t stored = file["vocab_size"].integer_or(before.vocabulary);
+  if (a.vocabulary != stored)
+    log::info("the vocabulary goes from {} ids to {}", format_count(stored), format_count(a.vocabulary));
+  if (asked.pretrained && a.vocabulary > stored) a.stored_vocabulary = stored;
+  a.has_new_tokens = !asked.added_tokens.empty() || a.stored_vocabulary > 0;
+  for (IdChannel& channel : std::span(a.channels).subspan(a.channels.empty() ? 0 : 1))
+    channel.is_new = !file["id_channels"][channel.name];
+  a.lora = asked.lora;
+  a.frozen = asked.freeze;
+  if (a.lora || !a.frozen.empty()) check_selection(job, a);
+  if (!asked.pretrained && !a.initialiser.unknown_kind.empty()) {
+    throw InputError(a.initialiser.unknown_kind, "this way to initialise a model is not supported",
+                     "set its name to kaiming_normal_, baseline_ or small_init_, with no other options than init_std");
+  }
+  if (exports_adapter(job, a)) model.adapter_base = base_name.empty() ? asked.source : base_name;
+  return model;
 }
 
 }  // namespace trireme

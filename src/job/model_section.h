@@ -1,7 +1,12 @@
 #pragma once
 
+#include <cstdint>
+#include <map>
 #include <string>
 #include <vector>
+
+#include "job/auto.h"
+#include "model/architecture.h"
 
 namespace trireme {
 
@@ -11,6 +16,11 @@ struct ModelSection {
   bool pretrained = true;
   std::string tokenizer;  // empty for the model's own
   std::vector<std::string> added_tokens;
+  std::string config;  // a JSON object of changes to config.json, or empty
+  std::map<std::string, int64_t> channels;
+  Lora lora;
+  std::vector<std::string> freeze;
+  Auto<bool> export_adapter;  // export.lora
 };
 
 }  // namespace trireme

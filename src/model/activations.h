@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "device/arena.h"
-#include "model/architecture.h"
+#include "model/parameters.h"
 
 namespace trireme {
 
@@ -32,22 +32,32 @@ struct LocalSizes {
 
   int degree;
   int64_t heads;
+  int64_t key_heads;
   int64_t queries;  // H * D
   int64_t keys;     // G * D
   int64_t mlp;
   int64_t vocabulary;  // rounded up
 };
 
-// What a block's forward pass writes and its backward pass reads.
+// What a block's forward pass writes and its backward pass reads. What a model does not use is not given.
 struct BlockActivations {
   Tensor input;  // [L, W] fp32
 
+  // Always kept: for each projection that has adapters, room for their products with A.
+  Tensor thin_qkv;
+  Tensor thin_attention_out;
+  Tensor thin_gate_up;
+  Tensor thin_down;
+
   // Kept unless recomputation is full.
-  Tensor qkv;          // [T, (H + 2G) * D], rotated
+  Tensor qkv;          // [T, (H + 2G) * D], as attention reads them
+  Tensor unnormed;     // [T, (H + G) * D]: queries and keys before their heads' norms
+  Tensor query_scale;  // [T, H] fp32
+  Tensor key_scale;    // [T, G] fp32
   Tensor attended;     // [T, H * D]
   Tensor log_sum_exp;  // [T, H] fp32
   Tensor middle;       // [L, W] fp32: the residual stream after attention
-  Tensor gate_up;      // [T, 2F]
+  Tensor gate_up;      // [T, 2F], or [T, F] with no gate
 
   // Kept only without recomputation: these need no matrix product to make again.
   Tensor attention_in;     // [L, W], normed
@@ -68,11 +78,20 @@ struct TokenArrays {
   Array sample_starts;
   Array target_rows;
   Array target_ids;
+  Array channel_ids;
+  Array draws;  // DropMask's tokens; empty in a pass that drops nothing
 };
+
+// Where in a block dropout falls. Each adapter has a site of its own, from kAdapters on.
+enum class DropSite : uint32_t { kEmbedding, kAttention, kAttentionOut, kMlpOut, kAdapters };
 
 struct Tokens : TokenArrays<Tensor> {
   int64_t count() const { return ids.cols; }
+  // For all T tokens.
+  DropMask drop_mask(float rate, int64_t block, DropSite site) const;
 };
+
+bool has_dropout(const Architecture& architecture);
 
 // What lives from a microbatch's forward pass through a run of blocks until its backward pass.
 struct Flight {
@@ -85,7 +104,7 @@ struct Flight {
 };
 
 // Takes `count` flights of `blocks` blocks from the arena. What is not kept is one buffer that all blocks share.
-std::vector<Flight> take_flights(Arena& arena, const Architecture& architecture, const LocalSizes& sizes,
-                                 const PassSettings& pass, int64_t count, int64_t blocks);
+std::vector<Flight> take_flights(Arena& arena, const Architecture& architecture, const ParameterTable& table,
+                                 const LocalSizes& sizes, const PassSettings& pass, int64_t count, int64_t blocks);
 
 }  // namespace trireme

@@ -3,105 +3,143 @@
 namespace trireme {
 
 Block::Block(Arena& arena, const Architecture& architecture, const LocalSizes& sizes, const PassSettings& pass,
-             Projections& projections)
+             Projections& projections, int tensor_rank)
     : device_(arena.device()),
       architecture_(architecture),
-      sizes_(sizes),
       recompute_(pass.recompute),
       projections_(projections),
-      rope_table_(arena.take(Use::kWorkspace, DType::kF32, pass.positions, architecture.head_size)) {
-  if (!pass.backward) return;
-  d_attended_ = arena.take(Use::kWorkspace, pass.dtype, pass.tokens, sizes.queries);
-  d_qkv_ = arena.take(Use::kWorkspace, pass.dtype, pass.tokens, sizes.qkv());
-  attention_scratch_ = arena.take(Use::kWorkspace, DType::kF32, pass.tokens, sizes.queries + sizes.heads);
+      attention_(arena, architecture, sizes, pass, tensor_rank) {
+  const int64_t local = pass.tokens / sizes.degree;
+  if (architecture.post_norm) normed_ = arena.take(Use::kWorkspace, DType::kF32, local, architecture.width);
+  if (pass.backward && architecture.dropout.residual > 0)
+    d_branch_ = arena.take(Use::kWorkspace, pass.dtype, local, architecture.width);
 }
 
-void Block::prepare() { device_.upload(rope_table_, architecture_.rope.table(rope_table_.rows).data()); }
-
-void Block::forward(const OpenUnit& unit, const Tokens& tokens, const BlockActivations& a, const Tensor& output,
-                    const Tensor& cache) {
-  forward_to_activation(unit, tokens, a, cache);
-  device_.run(op::Add{output, a.middle, projections_.contract(a.activated, unit.linear(Slot::kDown, Slot::kDownBias))});
+void Block::forward(const BlockPass& pass, const Tensor& output, const Tensor& cache) {
+  const Tensor stream = forward_to_activation(pass, cache);
+  device_.run(op::Add{output, stream, branch(pass, Slot::kDown, pass.a.activated)});
 }
 
-void Block::forward_to_activation(const OpenUnit& unit, const Tokens& tokens, const BlockActivations& a,
-                                  const Tensor& cache) {
-  device_.run(attention_norm(unit, a));
-  projections_.expand(a.qkv, a.attention_in, unit.linear(Slot::kQkv, Slot::kQkvBias));
-  device_.run(op::Rope{rotated_of(a.qkv), tokens.positions, rope_table_});
-  if (cache) device_.run(op::Copy{cache.row_range(cache.rows - a.qkv.rows, a.qkv.rows), keys_and_values_of(a.qkv)});
-  device_.run(attention(tokens, a, cache ? cache : keys_and_values_of(a.qkv)));
+// Returns what the MLP's branch is added to.
+Tensor Block::forward_to_activation(const BlockPass& pass, const Tensor& cache) {
+  const BlockActivations& a = pass.a;
+  Tensor stream = normalise(pass, Slot::kAttentionNorm);
+  projections_.expand(a.qkv, a.attention_in, linear(pass, Slot::kQkv));
+  attention_.forward(pass, cache);
 
-  device_.run(op::RmsNorm{
-      .out = a.mlp_in,
-      .inverse_rms = a.mlp_scale,
-      .sum = a.middle,
-      .in = a.input,
-      .addend = projections_.contract(a.attended, unit.linear(Slot::kAttentionOut, Slot::kAttentionOutBias)),
-      .weight = unit.weight(Slot::kMlpNorm),
-      .epsilon = architecture_.norm_epsilon});
-  projections_.expand(a.gate_up, a.mlp_in, unit.linear(Slot::kGateUp, Slot::kGateUpBias));
-  device_.run(op::SwiGlu{a.activated, a.gate_up});
+  stream = normalise(pass, Slot::kMlpNorm, stream, branch(pass, Slot::kAttentionOut, a.attended));
+  projections_.expand(a.gate_up, a.mlp_in, linear(pass, Slot::kGateUp));
+  device_.run(op::Activation{a.activated, a.gate_up, architecture_.activation});
+  return stream;
 }
 
-void Block::recompute(const OpenUnit& unit, const Tokens& tokens, const BlockActivations& a) {
-  if (recompute_ == Recompute::kFull) forward_to_activation(unit, tokens, a, {});
+void Block::recompute(const BlockPass& pass) {
+  if (recompute_ == Recompute::kFull) forward_to_activation(pass, {});
   if (recompute_ != Recompute::kSelective) return;
-  device_.run(attention_norm(unit, a));
-  device_.run(op::RmsNorm{.out = a.mlp_in,
-                          .inverse_rms = a.mlp_scale,
-                          .in = a.middle,
-                          .weight = unit.weight(Slot::kMlpNorm),
-                          .epsilon = architecture_.norm_epsilon});
-  device_.run(op::SwiGlu{a.activated, a.gate_up});
+  normalise(pass, Slot::kAttentionNorm);
+  normalise(pass, Slot::kMlpNorm);
+  device_.run(op::Activation{pass.a.activated, pass.a.gate_up, architecture_.activation});
 }
 
-void Block::backward(const OpenUnit& unit, const Tokens& tokens, const BlockActivations& a, const Tensor& d_stream) {
-  recompute(unit, tokens, a);
+void Block::backward(const BlockPass& pass, const Tensor& d_stream) {
+  recompute(pass);
+  const BlockActivations& a = pass.a;
 
   // The MLP's gradients overwrite the values that they are made from, which are in the cache by then.
   const Tensor& d_activated = a.activated;
   const Tensor& d_gate_up = a.gate_up;
-  projections_.contract_backward(d_activated, d_stream, a.activated, unit.linear(Slot::kDown, Slot::kDownBias));
-  device_.run(op::SwiGluBackward{d_gate_up, d_activated, a.gate_up});
-  const Tensor d_mlp_in =
-      projections_.expand_backward(d_gate_up, a.mlp_in, unit.linear(Slot::kGateUp, Slot::kGateUpBias));
-  device_.run(op::RmsNormBackward{d_stream, unit.gradient(Slot::kMlpNorm), d_mlp_in, a.middle, a.mlp_scale,
-                                  unit.weight(Slot::kMlpNorm)});
+  branch_backward(pass, Slot::kDown, d_activated, d_stream, a.activated);
+  device_.run(op::ActivationBackward{d_gate_up, d_activated, a.gate_up, architecture_.activation});
+  const Tensor d_mlp_in = projections_.expand_backward(d_gate_up, a.mlp_in, linear(pass, Slot::kGateUp));
+  normalise_backward(pass, Slot::kMlpNorm, d_stream, d_mlp_in);
 
-  const Tensor d_attended = d_attended_.first_rows(tokens.count());
-  const Tensor d_qkv = d_qkv_.first_rows(tokens.count());
-  projections_.contract_backward(d_attended, d_stream, a.attended,
-                                 unit.linear(Slot::kAttentionOut, Slot::kAttentionOutBias));
-  device_.run(op::AttentionBackward{.d_q = queries_of(d_qkv),
-                                    .d_k = keys_and_values_of(d_qkv).col_range(0, sizes_.keys),
-                                    .d_v = keys_and_values_of(d_qkv).col_range(sizes_.keys, sizes_.keys),
-                                    .scratch = attention_scratch_.first_rows(tokens.count()),
-                                    .d_out = d_attended,
-                                    .forward = attention(tokens, a, keys_and_values_of(a.qkv))});
-  device_.run(op::Rope{rotated_of(d_qkv), tokens.positions, rope_table_, /*backward=*/true});
-  const Tensor d_attention_in =
-      projections_.expand_backward(d_qkv, a.attention_in, unit.linear(Slot::kQkv, Slot::kQkvBias));
-  device_.run(op::RmsNormBackward{d_stream, unit.gradient(Slot::kAttentionNorm), d_attention_in, a.input,
-                                  a.attention_scale, unit.weight(Slot::kAttentionNorm)});
+  branch_backward(pass, Slot::kAttentionOut, attention_.d_attended(pass), d_stream, a.attended);
+  const Tensor d_qkv = attention_.backward(pass);
+  const Tensor d_attention_in = projections_.expand_backward(d_qkv, a.attention_in, linear(pass, Slot::kQkv));
+  normalise_backward(pass, Slot::kAttentionNorm, d_stream, d_attention_in);
 }
 
-op::RmsNorm Block::attention_norm(const OpenUnit& unit, const BlockActivations& a) const {
-  return {.out = a.attention_in,
-          .inverse_rms = a.attention_scale,
-          .in = a.input,
-          .weight = unit.weight(Slot::kAttentionNorm),
-          .epsilon = architecture_.norm_epsilon};
+// Runs a norm, whose input is first set to `stream` + `branch` if they are given. Returns what the next branch is
+// added to.
+Tensor Block::normalise(const BlockPass& pass, Slot slot, const Tensor& stream, const Tensor& branch) {
+  const op::Norm plain = norm(pass, slot);
+  op::Norm fused = plain;
+  if (branch) {
+    fused.sum = plain.in;
+    fused.in = stream;
+    fused.addend = branch;
+  }
+  if (architecture_.post_norm) fused.out = normed_.first_rows(plain.out.rows);
+  device_.run(fused);
+  if (!architecture_.post_norm) return plain.in;
+
+  if (const DropMask mask = mask_after(pass, slot)) device_.run(op::Dropout{fused.out, fused.out, mask});
+  device_.run(op::Copy{plain.out, fused.out});
+  return fused.out;
 }
 
-op::Attention Block::attention(const Tokens& tokens, const BlockActivations& a, const Tensor& keys_and_values) const {
-  return {.out = a.attended,
-          .log_sum_exp = a.log_sum_exp,
-          .q = queries_of(a.qkv),
-          .k = keys_and_values.col_range(0, sizes_.keys),
-          .v = keys_and_values.col_range(sizes_.keys, sizes_.keys),
-          .sample_starts = tokens.sample_starts,
-          .head_size = architecture_.head_size};
+void Block::normalise_backward(const BlockPass& pass, Slot slot, const Tensor& d_stream, const Tensor& d_normed) {
+  op::NormBackward backward = pass.layer.norm_backward(slot, norm(pass, slot), d_stream, d_normed);
+  if (architecture_.post_norm) {
+    device_.run(op::Add{d_stream, d_stream, d_normed});
+    if (const DropMask mask = mask_after(pass, slot)) device_.run(op::Dropout{d_stream, d_stream, mask});
+    backward.d_out = d_stream;
+    backward.accumulate = false;
+  }
+  device_.run(backward);
+}
+
+// The last projection of a branch, and its dropout.
+Tensor Block::branch(const BlockPass& pass, Slot slot, const Tensor& in) {
+  const Tensor out = projections_.contract(in, linear(pass, slot));
+  if (const DropMask mask = mask_after(pass, slot)) device_.run(op::Dropout{out, out, mask});
+  return out;
+}
+
+void Block::branch_backward(const BlockPass& pass, Slot slot, const Tensor& d_in, const Tensor& d_stream,
+                            const Tensor& in) {
+  const DropMask mask = mask_after(pass, slot);
+  const Tensor d_out = mask ? d_branch_.first_rows(d_stream.rows) : d_stream;
+  if (mask) device_.run(op::Dropout{d_out, d_stream, mask});
+  projections_.contract_backward(d_in, d_out, in, linear(pass, slot));
+}
+
+op::Norm Block::norm(const BlockPass& pass, Slot slot) const {
+  const BlockActivations& a = pass.a;
+  return slot == Slot::kAttentionNorm ? pass.layer.norm(slot, architecture_, a.attention_in, a.attention_scale, a.input)
+                                      : pass.layer.norm(slot, architecture_, a.mlp_in, a.mlp_scale, a.middle);
+}
+
+Linear Block::linear(const BlockPass& pass, Slot slot) const {
+  const OpenLayer& layer = pass.layer;
+  Linear linear{layer.weight(slot), layer.weight(slot, Kind::kBias), layer.gradient(slot),
+                layer.gradient(slot, Kind::kBias)};
+  if (layer.layout()[slot].adapted.empty()) return linear;
+
+  const BlockActivations& a = pass.a;
+  const bool in_attention = slot == Slot::kQkv || slot == Slot::kAttentionOut;
+  const bool expands = slot == Slot::kQkv || slot == Slot::kGateUp;
+  linear.adapter = {
+      .parts = layer.layout()[slot].adapted,
+      .a = layer.weight(slot, Kind::kAdapterIn),
+      .b = layer.weight(slot, Kind::kAdapterOut),
+      .d_a = layer.gradient(slot, Kind::kAdapterIn),
+      .d_b = layer.gradient(slot, Kind::kAdapterOut),
+      .thin = in_attention ? (expands ? a.thin_qkv : a.thin_attention_out) : (expands ? a.thin_gate_up : a.thin_down),
+      .mask = pass.tokens.drop_mask(architecture_.lora.dropout, pass.index, DropSite::kAdapters)};
+  linear.adapter.mask.key += 4 * static_cast<uint32_t>(slot);  // a slot has fewer adapters than that
+  return linear;
+}
+
+// For this rank's tokens. With post-norm, the embedding's dropout follows its norm, which is the first block's.
+DropMask Block::mask_after(const BlockPass& pass, Slot slot) const {
+  const auto mask = [&](float rate, DropSite site) {
+    return projections_.own(pass.tokens.drop_mask(rate, pass.index, site));
+  };
+  if (slot == Slot::kAttentionOut) return mask(architecture_.dropout.residual, DropSite::kAttentionOut);
+  if (slot == Slot::kDown) return mask(architecture_.dropout.residual, DropSite::kMlpOut);
+  const bool is_embedding = slot == Slot::kAttentionNorm && pass.index == 0;
+  return is_embedding ? mask(architecture_.dropout.embedding, DropSite::kEmbedding) : DropMask{};
 }
 
 }  // namespace trireme

@@ -1,47 +1,47 @@
 #pragma once
 
-#include "model/activations.h"
 #include "model/linear.h"
+#include "model/self_attention.h"
 
 namespace trireme {
 
 // The transformer block. One object serves every block of a rank; a call says whose weights to use.
+//
+// Each half norms the stream, computes a branch from that, and adds the branch to the stream. With post-norm it adds
+// the branch to the normed stream instead, and leaves it to the next half to norm the sum.
 class Block {
  public:
   Block(Arena& arena, const Architecture& architecture, const LocalSizes& sizes, const PassSettings& pass,
-        Projections& projections);
+        Projections& projections, int tensor_rank);
 
-  // Uploads the rotary table.
-  void prepare();
+  void prepare() { attention_.prepare(); }
 
-  // From `a.input` to `output` [L, W]. For generation, `cache` [past + T, 2 * G * D] holds the earlier tokens'
-  // keys and values, and receives those of the new ones in its last rows.
-  void forward(const OpenUnit& unit, const Tokens& tokens, const BlockActivations& a, const Tensor& output,
-               const Tensor& cache = {});
+  // From `pass.a.input` to `output` [L, W]. See SelfAttention for `cache`.
+  void forward(const BlockPass& pass, const Tensor& output, const Tensor& cache);
 
   // `d_stream` [L, W] fp32 comes as the gradient of the output, and leaves as that of the input.
-  void backward(const OpenUnit& unit, const Tokens& tokens, const BlockActivations& a, const Tensor& d_stream);
+  void backward(const BlockPass& pass, const Tensor& d_stream);
 
  private:
-  void forward_to_activation(const OpenUnit& unit, const Tokens& tokens, const BlockActivations& a,
-                             const Tensor& cache);
-  void recompute(const OpenUnit& unit, const Tokens& tokens, const BlockActivations& a);
-  op::RmsNorm attention_norm(const OpenUnit& unit, const BlockActivations& a) const;
-  op::Attention attention(const Tokens& tokens, const BlockActivations& a, const Tensor& keys_and_values) const;
+  Tensor forward_to_activation(const BlockPass& pass, const Tensor& cache);
+  void recompute(const BlockPass& pass);
 
-  Tensor queries_of(const Tensor& qkv) const { return qkv.col_range(0, sizes_.queries); }
-  Tensor rotated_of(const Tensor& qkv) const { return qkv.col_range(0, sizes_.queries + sizes_.keys); }
-  Tensor keys_and_values_of(const Tensor& qkv) const { return qkv.col_range(sizes_.queries, 2 * sizes_.keys); }
+  Tensor normalise(const BlockPass& pass, Slot slot, const Tensor& stream = {}, const Tensor& branch = {});
+  void normalise_backward(const BlockPass& pass, Slot slot, const Tensor& d_stream, const Tensor& d_normed);
+  Tensor branch(const BlockPass& pass, Slot slot, const Tensor& in);
+  void branch_backward(const BlockPass& pass, Slot slot, const Tensor& d_in, const Tensor& d_stream, const Tensor& in);
+
+  op::Norm norm(const BlockPass& pass, Slot slot) const;
+  Linear linear(const BlockPass& pass, Slot slot) const;
+  DropMask mask_after(const BlockPass& pass, Slot slot) const;
 
   Device& device_;
   const Architecture& architecture_;
-  LocalSizes sizes_;
   Recompute recompute_;
   Projections& projections_;
-  Tensor rope_table_;
-  Tensor d_attended_;
-  Tensor d_qkv_;
-  Tensor attention_scratch_;
+  SelfAttention attention_;
+  Tensor normed_;    // [L, W] fp32, with post-norm
+  Tensor d_branch_;  // [L, W], with dropout
 };
 
 }  // namespace trireme

@@ -4,9 +4,11 @@
 
 #include <array>
 #include <limits>
+#include <nlohmann/json.hpp>
 
 #include "base/wording.h"
-#include "model/llama.h"
+#include "model/families/families.h"
+#include "model/families/fields.h"
 
 namespace trireme {
 namespace {
@@ -16,22 +18,45 @@ struct Family {
   Architecture (*read)(const Json& config);
 };
 
-constexpr std::array kFamilies = {Family{"llama", read_llama}};
+constexpr std::array kFamilies = {
+    Family{"llama", read_llama}, Family{"mistral", read_mistral}, Family{"qwen2", read_qwen2},
+    Family{"qwen3", read_qwen3}, Family{"gpt2", read_gpt2},       Family{"mpt", read_mpt},
+    Family{"bert", read_bert},   Family{"roberta", read_roberta}, Family{"xlm-roberta", read_roberta}};
 
-// Far above any real model, and low enough that no product of sizes overflows.
-constexpr int64_t kLargestSize = int64_t{1} << 24;
+struct Refusal {
+  std::string_view model_type;
+  std::string_view reason;
+};
+
+constexpr std::string_view kExperts = "its MLP is a mixture of experts, chosen per token by a router";
+constexpr std::array kRefusals = {
+    Refusal{"mixtral", kExperts},
+    Refusal{"qwen2_moe", kExperts},
+    Refusal{"qwen3_moe", kExperts},
+    Refusal{"deepseek_v2", "it has multi-head latent attention, and a mixture of experts"},
+    Refusal{"deepseek_v3", "it has multi-head latent attention, and a mixture of experts"},
+    Refusal{"gemma", "it scales its embeddings, and adds 1 to its norms' weights"},
+    Refusal{"gemma2", "it soft-caps attention scores and logits, and has four norms in a block"},
+    Refusal{"gemma3_text", "it has four norms in a block, and two kinds of rotary positions"}};
+
 constexpr double kMostParameters = 1e14;
-constexpr int64_t kMostBlocks = 4096;
 
 Architecture read_architecture(const Json& config) {
   const Json type = config["model_type"];
   std::vector<std::string> known;
   for (const Family& family : kFamilies) {
-    if (type.string() == family.model_type) return family.read(config);
+    if (type.string() == family.model_type) {
+      Architecture architecture = family.read(config);
+      architecture.family = family.model_type;
+      return architecture;
+    }
     known.emplace_back(family.model_type);
   }
-  type.fail(fmt::format("the model type {} is not supported", type.shown()),
-            "use a model of type " + list_of(known, "or"));
+  std::string problem = fmt::format("the model type {} is not supported", type.shown());
+  for (const Refusal& refusal : kRefusals) {
+    if (type.string() == refusal.model_type) problem += fmt::format(": {}", refusal.reason);
+  }
+  type.fail(problem, "use a model of type " + list_of(known, "or"));
 }
 
 DType read_dtype(const Json& config) {
@@ -42,16 +67,24 @@ DType read_dtype(const Json& config) {
 }  // namespace
 
 ModelConfig read_model_config(const fs::path& path) {
-  const Json config = Json::read(path, "correct the value, or use the config.json that came with the weights");
-  ModelConfig model{read_architecture(config), read_eos_ids(config), read_dtype(config)};
-  if (config["quantization_config"]) refuse_feature(config["quantization_config"], "a quantised model");
+  return read_model_config(Json::read(path, "correct the value, or use the config.json that came with the weights"));
+}
 
+ModelConfig read_model_config(const Json& config) {
+  ModelConfig model{read_architecture(config), read_eos_ids(config), read_dtype(config), config.raw().dump()};
   const Architecture& a = model.architecture;
+  if (config["quantization_config"]) refuse_feature(config["quantization_config"], "a quantised model");
+  if (config["add_cross_attention"].boolean_or(false)) refuse_feature(config["add_cross_attention"], "cross-attention");
+  if (const Json pruned = config["pruned_heads"]; pruned && !pruned.raw().empty())
+    refuse_feature(pruned, "pruned heads");
+  if (config["is_causal"].boolean_or(!a.masked_lm) == a.masked_lm)
+    refuse_feature(config["is_causal"], "another attention mask than the family's");
+  if (config["id_channels"] && !a.masked_lm) refuse_feature(config["id_channels"], "id channels in a causal model");
+
   const double per_block =
       static_cast<double>(a.width) * static_cast<double>(4 * a.heads * a.head_size + 3 * a.mlp_width);
-  if (a.blocks > kMostBlocks || per_block * static_cast<double>(a.blocks) > kMostParameters) {
-    config.fail(fmt::format("the model has more than {} blocks or {:g} parameters", kMostBlocks, kMostParameters));
-  }
+  if (per_block * static_cast<double>(a.blocks) > kMostParameters)
+    config.fail(fmt::format("the model has more than {:g} parameters", kMostParameters));
   return model;
 }
 
@@ -65,18 +98,6 @@ std::vector<int32_t> read_eos_ids(const Json& config) {
     ids.push_back(static_cast<int32_t>(id.integer()));
   }
   return ids;
-}
-
-int64_t read_size(const Json& value, std::optional<int64_t> fallback) {
-  const int64_t size = fallback ? value.integer_or(*fallback) : value.integer();
-  if (size < 1 || size > kLargestSize)
-    value.fail(fmt::format("{} is not between 1 and {}", size, format_count(kLargestSize)));
-  return size;
-}
-
-void refuse_feature(const Json& value, std::string_view feature) {
-  value.fail(fmt::format("{} asks for {}, which is not supported", value.shown(), feature),
-             "use a model without it, or remove the key from a copy of the config if you can do without");
 }
 
 }  // namespace trireme

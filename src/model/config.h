@@ -1,7 +1,6 @@
 #pragma once
 
-#include <optional>
-#include <string_view>
+#include <string>
 #include <vector>
 
 #include "base/dtype.h"
@@ -14,16 +13,15 @@ struct ModelConfig {
   Architecture architecture;
   std::vector<int32_t> eos_ids;
   DType dtype = DType::kF32;  // that the config declares for its weights
+  std::string text;           // all of it, as JSON
+  std::string adapter_base;   // if a job ends by writing an adapter, the model that it is for
 };
 
 // A model type or a setting that Trireme does not compute is an InputError that names it.
 ModelConfig read_model_config(const fs::path& path);
+ModelConfig read_model_config(const Json& config);
 
 // `eos_token_id`, which is absent, a number or a list; generation_config.json has one too.
 std::vector<int32_t> read_eos_ids(const Json& config);
-
-// For the families' readers. With no fallback, the size is required.
-int64_t read_size(const Json& value, std::optional<int64_t> fallback = std::nullopt);
-[[noreturn]] void refuse_feature(const Json& value, std::string_view feature);
 
 }  // namespace trireme

@@ -26,31 +26,43 @@ Head::Head(Arena& arena, Collectives& group, const Architecture& architecture, c
       first_id_(group.rank() * sizes.vocabulary),
       ids_(std::min(sizes.vocabulary, architecture.vocabulary - first_id_)),
       slices_(count_slices(architecture, sizes, pass)),
+      logit_scale_(architecture.logit_scale),
       chosen_(arena.take(Use::kWorkspace, pass.dtype, pass.head_rows, architecture.width)),
       d_chosen_(arena.take(Use::kWorkspace, DType::kF32, pass.backward ? pass.head_rows : 0, architecture.width)),
       logits_(arena.take(Use::kWorkspace, pass.dtype, pass.head_rows, sizes.vocabulary)),
       summaries_(arena.take(Use::kWorkspace, DType::kF32, group.size() * slices_ * pass.head_rows, kColumns)),
-      whole_(arena.take(Use::kWorkspace, DType::kF32, pass.head_rows, kColumns)) {}
+      whole_(arena.take(Use::kWorkspace, DType::kF32, pass.head_rows, kColumns)) {
+  if (architecture.masked_lm) transform_.emplace(arena, architecture, pass);
+}
 
 Head::Slice Head::slice(int64_t index, int64_t rows) const {
   const auto [first, last] = share_of(ids_, kIdGranule, index, slices_);
   return {first, last - first, logits_.view(rows, last - first, rows * first)};
 }
 
-Tensor Head::logits(const OpenUnit& unit, const Tensor& hidden, const Tensor& rows) {
+void Head::compute(const Layers& layers, const Slice& slice, const Tensor& chosen) {
+  device_.run(op::Matmul{.out = slice.logits,
+                         .a = chosen,
+                         .b = slice.of(layers.table.weight(Slot::kTable)),
+                         .transpose_b = true,
+                         .bias = slice.of_bias(layers.ending.weight(Slot::kLogits, Kind::kBias)),
+                         .scale = logit_scale_});
+}
+
+Tensor Head::logits(const Layers& layers, const Tensor& hidden, const Tensor& rows) {
   expect(slices_ == 1, "logits are asked of a head that is one slice");
   const Tensor chosen = chosen_.first_rows(rows.cols);
   const Slice all = slice(0, rows.cols);
   device_.run(op::GatherRows{chosen, hidden, rows});
-  device_.run(op::Matmul{.out = all.logits, .a = chosen, .b = all.of(unit.weight(Slot::kTable)), .transpose_b = true});
+  compute(layers, all, transform_ ? transform_->forward(layers.ending, chosen) : chosen);
   return all.logits;
 }
 
-void Head::score(const OpenUnit& unit, const Tokens& tokens, const Tensor& hidden, const Tensor& totals) {
-  learn(unit, tokens, hidden, totals, 0, {});
+void Head::score(const Layers& layers, const Tokens& tokens, const Tensor& hidden, const Tensor& totals) {
+  learn(layers, tokens, hidden, totals, 0, {});
 }
 
-void Head::learn(const OpenUnit& unit, const Tokens& tokens, const Tensor& hidden, const Tensor& totals, float scale,
+void Head::learn(const Layers& layers, const Tokens& tokens, const Tensor& hidden, const Tensor& totals, float scale,
                  const Tensor& d_hidden) {
   const int64_t targets = tokens.target_ids.cols;
   if (targets == 0) return;
@@ -64,17 +76,21 @@ void Head::learn(const OpenUnit& unit, const Tokens& tokens, const Tensor& hidde
     const Tensor ids = tokens.target_ids.col_range(first, count);
     const Tensor chosen = chosen_.first_rows(count);
     device_.run(op::GatherRows{chosen, hidden, rows});
-    score_chunk(unit, chosen, ids, totals);
-    if (d_hidden) device_.run(op::ScatterAddRows{d_hidden, differentiate_chunk(unit, chosen, ids, scale), rows});
+    const Tensor features = transform_ ? transform_->forward(layers.ending, chosen) : chosen;
+    score_chunk(layers, features, ids, totals);
+    if (!d_hidden) continue;
+    const Tensor d_chosen = differentiate_chunk(layers, features, ids, scale * logit_scale_);
+    if (transform_) transform_->backward(layers.ending, chosen, d_chosen);
+    device_.run(op::ScatterAddRows{d_hidden, d_chosen, rows});
   }
 }
 
-void Head::score_chunk(const OpenUnit& unit, const Tensor& chosen, const Tensor& ids, const Tensor& totals) {
+void Head::score_chunk(const Layers& layers, const Tensor& chosen, const Tensor& ids, const Tensor& totals) {
   const int64_t rows = chosen.rows;
   const Tensor summaries = summaries_.first_rows(group_.size() * slices_ * rows);
   for (int64_t i = 0; i < slices_; ++i) {
     const Slice s = slice(i, rows);
-    device_.run(op::Matmul{.out = s.logits, .a = chosen, .b = s.of(unit.weight(Slot::kTable)), .transpose_b = true});
+    compute(layers, s, chosen);
     device_.run(
         op::SummariseLogits{group_.slice_of(summaries).row_range(i * rows, rows), s.logits, ids, first_id_ + s.first});
   }
@@ -83,14 +99,19 @@ void Head::score_chunk(const OpenUnit& unit, const Tensor& chosen, const Tensor&
 }
 
 // Returns the gradient of `chosen`.
-Tensor Head::differentiate_chunk(const OpenUnit& unit, const Tensor& chosen, const Tensor& ids, float scale) {
+Tensor Head::differentiate_chunk(const Layers& layers, const Tensor& chosen, const Tensor& ids, float scale) {
   const Tensor d_chosen = d_chosen_.first_rows(chosen.rows);
+  const Tensor table = layers.table.weight(Slot::kTable);
+  const Tensor d_table = layers.table.gradient(Slot::kTable);
+  const Tensor d_bias = layers.ending.gradient(Slot::kLogits, Kind::kBias);
   for (int64_t i = 0; i < slices_; ++i) {
     const Slice s = slice(i, chosen.rows);
     device_.run(op::CrossEntropyBackward{s.logits, whole_.first_rows(chosen.rows), ids, first_id_ + s.first, scale});
-    device_.run(op::Matmul{.out = d_chosen, .a = s.logits, .b = s.of(unit.weight(Slot::kTable)), .accumulate = i > 0});
-    device_.run(op::Matmul{
-        .out = s.of(unit.gradient(Slot::kTable)), .a = s.logits, .b = chosen, .transpose_a = true, .accumulate = true});
+    device_.run(op::Matmul{.out = d_chosen, .a = s.logits, .b = s.of(table), .accumulate = i > 0});
+    if (d_bias) device_.run(op::SumRows{s.of_bias(d_bias), s.logits});
+    if (d_table)
+      device_.run(
+          op::Matmul{.out = s.of(d_table), .a = s.logits, .b = chosen, .transpose_a = true, .accumulate = true});
   }
   return d_chosen;
 }

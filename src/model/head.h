@@ -1,7 +1,9 @@
 #pragma once
 
-#include "model/activations.h"
-#include "model/linear.h"
+#include <optional>
+
+#include "comm/collectives.h"
+#include "model/transform.h"
 
 namespace trireme {
 
@@ -9,18 +11,23 @@ namespace trireme {
 // exist. A tensor-parallel rank holds a part of the vocabulary, which it goes through in slices.
 class Head {
  public:
+  struct Layers {
+    const OpenLayer& ending;  // has a masked LM's transform, and its logits' bias
+    const OpenLayer& table;
+  };
+
   Head(Arena& arena, Collectives& group, const Architecture& architecture, const LocalSizes& sizes,
        const PassSettings& pass);
 
   // Adds to op::CrossEntropy's `totals`, from the normed stream `hidden` [T, W].
-  void score(const OpenUnit& unit, const Tokens& tokens, const Tensor& hidden, const Tensor& totals);
+  void score(const Layers& layers, const Tokens& tokens, const Tensor& hidden, const Tensor& totals);
 
-  // The same, and adds `scale` times the loss's gradients: the table's, and this rank's term of `d_hidden` [T, W].
-  void learn(const OpenUnit& unit, const Tokens& tokens, const Tensor& hidden, const Tensor& totals, float scale,
+  // The same, and adds `scale` times the loss's gradients: the layers', and this rank's term of `d_hidden` [T, W].
+  void learn(const Layers& layers, const Tokens& tokens, const Tensor& hidden, const Tensor& totals, float scale,
              const Tensor& d_hidden);
 
   // The logits [rows.cols, V] for those rows of `hidden`, until the next call. For a head that is one slice.
-  Tensor logits(const OpenUnit& unit, const Tensor& hidden, const Tensor& rows);
+  Tensor logits(const Layers& layers, const Tensor& hidden, const Tensor& rows);
 
  private:
   // Some of this rank's ids, and their dense logits for the present chunk.
@@ -30,17 +37,21 @@ class Head {
     Tensor logits;
 
     Tensor of(const Tensor& table) const { return table.row_range(first, count); }
+    Tensor of_bias(const Tensor& bias) const { return bias ? bias.col_range(first, count) : bias; }
   };
 
   Slice slice(int64_t index, int64_t rows) const;
-  void score_chunk(const OpenUnit& unit, const Tensor& chosen, const Tensor& ids, const Tensor& totals);
-  Tensor differentiate_chunk(const OpenUnit& unit, const Tensor& chosen, const Tensor& ids, float scale);
+  void compute(const Layers& layers, const Slice& slice, const Tensor& chosen);
+  void score_chunk(const Layers& layers, const Tensor& chosen, const Tensor& ids, const Tensor& totals);
+  Tensor differentiate_chunk(const Layers& layers, const Tensor& chosen, const Tensor& ids, float scale);
 
   Device& device_;
   Collectives& group_;
   int64_t first_id_;
   int64_t ids_;
   int64_t slices_;
+  float logit_scale_;
+  std::optional<Transform> transform_;
   Tensor chosen_;    // [rows, W]
   Tensor d_chosen_;  // [rows, W] fp32
   Tensor logits_;

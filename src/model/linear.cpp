@@ -2,11 +2,13 @@
 
 namespace trireme {
 
-Projections::Projections(Arena& arena, Collectives& group, const PassSettings& pass, int64_t width)
-    : device_(arena.device()),
-      group_(group),
-      gathered_(arena.take(group.size() > 1 ? Use::kCommunication : Use::kWorkspace, pass.dtype, pass.tokens, width)),
-      terms_(arena.take(group.size() > 1 ? Use::kCommunication : Use::kWorkspace, pass.dtype, pass.tokens, width)) {}
+Projections::Projections(Arena& arena, Collectives& group, const Architecture& architecture, const LocalSizes& sizes,
+                         const PassSettings& pass)
+    : device_(arena.device()), group_(group), adapters_(arena, architecture, sizes, pass) {
+  const Use use = group.size() > 1 ? Use::kCommunication : Use::kWorkspace;
+  gathered_ = arena.take(use, pass.dtype, pass.tokens, architecture.width);
+  terms_ = arena.take(use, pass.dtype, pass.tokens, architecture.width);
+}
 
 Tensor Projections::gather(const Tensor& local) {
   if (group_.size() == 1 && local.dtype == gathered_.dtype) return local;
@@ -22,17 +24,22 @@ Tensor Projections::scatter(const Tensor& terms) {
 }
 
 void Projections::expand(const Tensor& out, const Tensor& in, const Linear& linear) {
-  device_.run(op::Matmul{.out = out, .a = gather(in), .b = linear.weight, .transpose_b = true, .bias = linear.bias});
+  const Tensor all = gather(in);
+  device_.run(op::Matmul{.out = out, .a = all, .b = linear.weight, .transpose_b = true, .bias = linear.bias});
+  adapters_.forward(out, all, linear.adapter, 0);
 }
 
 Tensor Projections::expand_backward(const Tensor& d_out, const Tensor& in, const Linear& linear) {
   // Only this rank's tokens were kept, so the input is gathered again.
-  const Tensor all = gather(in);
+  const Tensor all = linear.d_weight || linear.adapter ? gather(in) : Tensor{};
   const Tensor d_in = terms(d_out.rows);
+  adapters_.learn(d_out, all, linear.adapter, 0);
   device_.run(op::Matmul{.out = d_in, .a = d_out, .b = linear.weight});
+  adapters_.pass_back(d_in, linear.adapter, 0);
   const Request summed = group_.reduce_scatter(d_in);
-  device_.run(op::Matmul{.out = linear.d_weight, .a = d_out, .b = all, .transpose_a = true, .accumulate = true});
-  if (linear.bias) device_.run(op::SumRows{linear.d_bias, d_out});
+  if (linear.d_weight)
+    device_.run(op::Matmul{.out = linear.d_weight, .a = d_out, .b = all, .transpose_a = true, .accumulate = true});
+  if (linear.d_bias) device_.run(op::SumRows{linear.d_bias, d_out});
   group_.wait(summed);
   return group_.slice_of(d_in);
 }
@@ -41,15 +48,20 @@ Tensor Projections::contract(const Tensor& in, const Linear& linear) {
   const Tensor out = terms(in.rows);
   const Tensor bias_once = group_.rank() == 0 ? linear.bias : Tensor{};
   device_.run(op::Matmul{.out = out, .a = in, .b = linear.weight, .transpose_b = true, .bias = bias_once});
+  adapters_.forward(out, in, linear.adapter, group_.rank() * in.cols);
   return scatter(out);
 }
 
 void Projections::contract_backward(const Tensor& d_in, const Tensor& d_out, const Tensor& in, const Linear& linear) {
   // Like a norm's, this gradient covers the rank's own tokens, and is summed over the group after the last microbatch.
-  if (linear.bias) device_.run(op::SumRows{linear.d_bias, d_out});
+  if (linear.d_bias) device_.run(op::SumRows{linear.d_bias, d_out});
   const Tensor all = gather(d_out);
-  device_.run(op::Matmul{.out = linear.d_weight, .a = all, .b = in, .transpose_a = true, .accumulate = true});
+  const int64_t first_input = group_.rank() * in.cols;
+  if (linear.d_weight)
+    device_.run(op::Matmul{.out = linear.d_weight, .a = all, .b = in, .transpose_a = true, .accumulate = true});
+  adapters_.learn(all, in, linear.adapter, first_input);
   device_.run(op::Matmul{.out = d_in, .a = all, .b = linear.weight});
+  adapters_.pass_back(d_in, linear.adapter, first_input);
 }
 
 }  // namespace trireme

@@ -1,30 +1,18 @@
 #pragma once
 
 #include "comm/collectives.h"
-#include "model/activations.h"
-#include "model/parameters.h"
+#include "model/adapters.h"
 
 namespace trireme {
 
-// One projection: y = x weight^T + bias. The bias is optional; the gradients are given in a backward pass.
+// One projection: y = x weight^T + bias, and what its adapters add. The bias is optional. The gradients are given in
+// a backward pass, unless they are of something frozen.
 struct Linear {
   Tensor weight;
   Tensor bias;
   Tensor d_weight;
   Tensor d_bias;
-};
-
-// A unit's weights and, in a backward pass, its gradients.
-struct OpenUnit {
-  const Unit& layout;
-  Tensor weights;
-  Tensor gradients;
-
-  Tensor weight(Slot slot) const { return layout.view(weights, slot); }
-  Tensor gradient(Slot slot) const { return layout.view(gradients, slot); }
-  Linear linear(Slot matrix, Slot bias) const {
-    return {weight(matrix), weight(bias), gradient(matrix), gradient(bias)};
-  }
+  Adapter adapter;
 };
 
 // Every projection goes through here, and so does all of tensor parallelism. Outside attention and the MLP a rank
@@ -34,7 +22,8 @@ struct OpenUnit {
 // A returned tensor lies in a buffer of this class, and holds until the next call.
 class Projections {
  public:
-  Projections(Arena& arena, Collectives& group, const PassSettings& pass, int64_t width);
+  Projections(Arena& arena, Collectives& group, const Architecture& architecture, const LocalSizes& sizes,
+              const PassSettings& pass);
 
   // out [T, features] from in [L, W].
   void expand(const Tensor& out, const Tensor& in, const Linear& linear);
@@ -52,9 +41,14 @@ class Projections {
   Tensor terms(int64_t tokens) const { return terms_.first_rows(tokens); }
   Tensor scatter(const Tensor& terms);
 
+  // This rank's L tokens, of an array [1, T] or of a mask.
+  Tensor own(const Tensor& array) const { return group_.slice_of(array); }
+  DropMask own(const DropMask& mask) const { return mask ? DropMask{mask.rate, mask.key, own(mask.tokens)} : mask; }
+
  private:
   Device& device_;
   Collectives& group_;
+  Adapters adapters_;
   Tensor gathered_;
   Tensor terms_;
 };

@@ -1,76 +1,73 @@
 #include "model/parameters.h"
 
 #include <algorithm>
-#include <initializer_list>
+
+#include "model/layer_builder.h"
 
 namespace trireme {
 namespace {
 
-constexpr int64_t kSlotAlignment = 64;  // elements; matrix libraries want aligned operands
+using enum Split;
 
-class UnitBuilder {
- public:
-  struct Part {
-    const std::string& name;
-    int64_t rows;
-  };
+std::string block_prefix(const Architecture& a, int64_t block) { return a.names.block + std::to_string(block) + "."; }
 
-  UnitBuilder(std::string prefix, int degree) : prefix_(std::move(prefix)), degree_(degree) {}
+// A post-norm model is computed as if each norm began the next part: its stream carries the sums before they are
+// normed. So the norm that feeds a block, or the head, is the last of the block before.
+std::string norm_before(const Architecture& a, int64_t block) {
+  if (a.post_norm) return block == 0 ? a.names.embedding_norm : block_prefix(a, block - 1) + a.names.attention_norm;
+  return block == a.blocks ? a.names.final_norm : block_prefix(a, block) + a.names.attention_norm;
+}
 
-  // Stacks the parts into one slot.
-  void add(Slot slot, Role role, Split split, std::initializer_list<Part> parts, int64_t cols = 1) {
-    Unit::Matrix matrix{.offset = unit_.size, .cols = split == Split::kCols ? cols / degree_ : cols};
-    for (const Part& part : parts) {
-      const int64_t rows = split == Split::kRows ? divide_up(part.rows, degree_) : part.rows;
-      unit_.parameters.push_back({prefix_ + part.name + (role == Role::kBias ? ".bias" : ".weight"), role, split,
-                                  part.rows, cols, rows, matrix.cols, matrix.offset + matrix.rows * matrix.cols});
-      matrix.rows += rows;
-    }
-    unit_.size = round_up(matrix.offset + matrix.rows * matrix.cols, kSlotAlignment);
-    if (split == Split::kWhole) {
-      expect(unit_.whole_size == matrix.offset, "whole parameters come first in their unit");
-      unit_.whole_size = unit_.size;
-    }
-    unit_.slots[static_cast<size_t>(slot)] =
-        role == Role::kMatrix ? matrix : Unit::Matrix{matrix.offset, 1, matrix.rows};
-  }
+void describe_inputs(const Architecture& a, LayerBuilder& layer) {
+  if (a.learned_positions > 0)
+    layer.add_matrix(Slot::kPositions, kWhole, {{a.names.positions, a.learned_positions}}, a.width);
+  LayerBuilder::Parts channels;
+  for (const IdChannel& channel : a.channels) channels.push_back({channel.module, channel.size, channel.is_new});
+  if (!channels.empty()) layer.add_matrix(Slot::kChannels, kWhole, channels, a.width);
+}
 
-  Unit finish() { return std::move(unit_); }
-
- private:
-  std::string prefix_;
-  int degree_;
-  Unit unit_;
-};
-
-Unit block_unit(const Architecture& a, int64_t index, int degree) {
-  using enum Role;
-  using enum Split;
+void describe_block(const Architecture& a, int64_t index, LayerBuilder& layer) {
   const TensorNames& n = a.names;
+  const std::string in = block_prefix(a, index);
   const int64_t queries = a.heads * a.head_size;
   const int64_t keys = a.key_heads * a.head_size;
 
-  UnitBuilder unit(n.block + std::to_string(index) + ".", degree);
-  unit.add(Slot::kAttentionNorm, kNorm, kWhole, {{n.attention_norm, a.width}});
-  unit.add(Slot::kMlpNorm, kNorm, kWhole, {{n.mlp_norm, a.width}});
-  if (a.attention_bias) unit.add(Slot::kAttentionOutBias, kBias, kWhole, {{n.attention_out, a.width}});
-  if (a.mlp_bias) unit.add(Slot::kDownBias, kBias, kWhole, {{n.down, a.width}});
-  if (a.attention_bias) unit.add(Slot::kQkvBias, kBias, kRows, {{n.query, queries}, {n.key, keys}, {n.value, keys}});
-  if (a.mlp_bias) unit.add(Slot::kGateUpBias, kBias, kRows, {{n.gate, a.mlp_width}, {n.up, a.mlp_width}});
-  unit.add(Slot::kQkv, kMatrix, kRows, {{n.query, queries}, {n.key, keys}, {n.value, keys}}, a.width);
-  unit.add(Slot::kAttentionOut, kMatrix, kCols, {{n.attention_out, a.width}}, queries);
-  unit.add(Slot::kGateUp, kMatrix, kRows, {{n.gate, a.mlp_width}, {n.up, a.mlp_width}}, a.width);
-  unit.add(Slot::kDown, kMatrix, kCols, {{n.down, a.width}}, a.mlp_width);
-  return unit.finish();
+  layer.add_norm(Slot::kAttentionNorm, norm_before(a, index), a.width);
+  layer.add_projection(Slot::kQkv, kRows, {{in + n.query, queries}, {in + n.key, keys}, {in + n.value, keys}}, a.width,
+                       a.bias.qkv);
+  if (a.head_norms) {
+    layer.add_norm(Slot::kQueryNorm, in + n.query_norm, a.head_size);
+    layer.add_norm(Slot::kKeyNorm, in + n.key_norm, a.head_size);
+  }
+  layer.add_projection(Slot::kAttentionOut, kCols, {{in + n.attention_out, a.width}}, queries, a.bias.attention_out);
+
+  LayerBuilder::Parts gate_up = {{in + n.up, a.mlp_width}};
+  if (a.gated) gate_up.insert(gate_up.begin(), {in + n.gate, a.mlp_width});
+  layer.add_norm(Slot::kMlpNorm, in + n.mlp_norm, a.width);
+  layer.add_projection(Slot::kGateUp, kRows, gate_up, a.width, a.bias.mlp);
+  layer.add_projection(Slot::kDown, kCols, {{in + n.down, a.width}}, a.mlp_width, a.bias.mlp);
 }
 
-Unit table_unit(const Architecture& a, const std::string& name, int degree) {
-  UnitBuilder unit("", degree);
-  unit.add(Slot::kTable, Role::kMatrix, Split::kRows, {{name, a.vocabulary}}, a.width);
-  return unit.finish();
+void describe_ending(const Architecture& a, LayerBuilder& layer) {
+  layer.add_norm(Slot::kFinalNorm, norm_before(a, a.blocks), a.width);
+  if (!a.masked_lm) return;
+  layer.add_matrix(Slot::kTransform, kWhole, {{a.names.transform, a.width}}, a.width);
+  layer.add_bias(Slot::kTransform, kWhole, {{a.names.transform, a.width}});
+  layer.add_norm(Slot::kTransformNorm, a.names.transform_norm, a.width);
+  layer.add_bias(Slot::kLogits, kRows, {{a.tied_head ? a.names.head_bias : a.names.head, a.vocabulary}});
 }
 
 }  // namespace
+
+std::string ending_of(Kind kind) {
+  constexpr std::array kEndings = {".weight", ".bias", ".lora_A.weight", ".lora_B.weight"};
+  return kEndings[static_cast<size_t>(kind)];
+}
+
+std::vector<int64_t> Parameter::stored_shape() const {
+  if (role != Role::kMatrix) return {stored.rows};
+  return stored.transposed ? std::vector{cols, stored.rows} : std::vector{stored.rows, cols};
+}
 
 Window Parameter::window(int tensor_rank) const {
   const int64_t step = split == Split::kRows ? local_rows * cols : (split == Split::kCols ? local_cols : 0);
@@ -82,29 +79,47 @@ int64_t Parameter::held_size(int tensor_rank) const {
   return std::clamp<int64_t>(rows - rows_before, 0, local_rows) * local_cols;
 }
 
-Tensor Unit::view(const Tensor& flat, Slot slot) const {
-  const Matrix& matrix = slots[static_cast<size_t>(slot)];
-  return has(slot) && flat ? flat.view(matrix.rows, matrix.cols, matrix.offset) : Tensor{};
+ParameterTable::ParameterTable(const Architecture& architecture, int tensor_degree)
+    : ending_(block(architecture.blocks)), head_(architecture.tied_head ? kEmbedding : ending_ + 1) {
+  const Architecture& a = architecture;
+  for (int index = 0; index <= std::max(ending_, head_); ++index) {
+    LayerBuilder layer(a, tensor_degree);
+    if (index == kEmbedding || index == head_) {
+      layer.add_matrix(Slot::kTable, kRows, {{index == kEmbedding ? a.names.embedding : a.names.head, a.vocabulary}},
+                       a.width);
+    } else if (index == kInputs) {
+      describe_inputs(a, layer);
+    } else if (index == ending_) {
+      describe_ending(a, layer);
+    } else {
+      describe_block(a, index - block(0), layer);
+    }
+    layer.finish(layers_, units_);
+  }
 }
 
-ParameterTable::ParameterTable(const Architecture& architecture, int tensor_degree)
-    : final_norm_(block(architecture.blocks)), head_(architecture.tied_head ? kEmbedding : final_norm_ + 1) {
-  units_.push_back(table_unit(architecture, architecture.names.embedding, tensor_degree));
-  for (int64_t i = 0; i < architecture.blocks; ++i) units_.push_back(block_unit(architecture, i, tensor_degree));
-  UnitBuilder norm("", tensor_degree);
-  norm.add(Slot::kFinalNorm, Role::kNorm, Split::kWhole, {{architecture.names.final_norm, architecture.width}});
-  units_.push_back(norm.finish());
-  if (!architecture.tied_head) units_.push_back(table_unit(architecture, architecture.names.head, tensor_degree));
-  for (int unit = 0; unit < std::ssize(units_); ++unit) {
-    for (Parameter& parameter : units_[unit].parameters) parameter.unit = unit;
+std::vector<const Parameter*> ParameterTable::parameters() const {
+  std::vector<const Parameter*> all;
+  for (const Unit& unit : units_) {
+    for (const Parameter& parameter : unit.parameters) all.push_back(&parameter);
   }
+  return all;
+}
+
+int ParameterTable::first_trained_layer() const {
+  const auto first = std::ranges::find_if(units_, &Unit::trains);
+  return first == units_.end() ? layer_count() : first->layer;
 }
 
 int64_t ParameterTable::parameter_count() const {
   int64_t count = 0;
-  for (const Unit& unit : units_) {
-    for (const Parameter& parameter : unit.parameters) count += parameter.size();
-  }
+  for (const Parameter* parameter : parameters()) count += parameter->size();
+  return count;
+}
+
+int64_t ParameterTable::trained_count() const {
+  int64_t count = 0;
+  for (const Parameter* parameter : parameters()) count += parameter->trains ? parameter->size() : 0;
   return count;
 }
 

@@ -12,67 +12,145 @@
 
 namespace trireme {
 
+// The modules that the model computes with. A fused one is several of the Hugging Face model's, stacked by rows.
+enum class Slot {
+  kTable,  // the embedding or the output head
+  kPositions,
+  kChannels,
+  kAttentionNorm,
+  kQkv,
+  kQueryNorm,
+  kKeyNorm,
+  kAttentionOut,
+  kMlpNorm,
+  kGateUp,
+  kDown,
+  kFinalNorm,
+  kTransform,
+  kTransformNorm,
+  kLogits,  // has only a bias
+  kCount,
+};
+
+// A module's tensors. The last two are LoRA's A and B.
+enum class Kind { kWeight, kBias, kAdapterIn, kAdapterOut, kCount };
+
 // Decides weight decay and the initial value.
 enum class Role { kMatrix, kNorm, kBias };
 
 // What each tensor-parallel rank holds of a parameter. A vector's elements count as rows.
 enum class Split { kWhole, kRows, kCols };
 
-// One tensor of the Hugging Face model. Loading, saving, sharding, decay and the gradient norm all read this.
+// One tensor of the Hugging Face model, or the query, key or value part of one that holds all three. Loading, saving,
+// sharding, decay and the gradient norm all read this.
 struct Parameter {
-  std::string name;
+  // Where files have it.
+  struct Stored {
+    std::string name;
+    int64_t first_row = 0;
+    int64_t rows = 0;  // of all parts
+    bool transposed = false;
+  };
+
+  std::string name;  // the stored one; a part's ends in "#q", "#k" or "#v"
   Role role;
   Split split;
-  int64_t rows;  // logical shape
+  int64_t rows;  // logical shape; a projection's rows are its outputs
   int64_t cols;
   int64_t local_rows;  // on every tensor-parallel rank; the last may have rows of padding
   int64_t local_cols;
-  int64_t offset;  // in its unit
+  int64_t offset = 0;  // in its unit
   int unit = 0;
+
+  std::string module;
+  Slot slot = Slot::kTable;
+  Kind kind = Kind::kWeight;
+  Stored stored;
+  bool trains = true;
+  bool is_new = false;  // pretrained files do not have it
 
   int64_t size() const { return rows * cols; }
   std::vector<int64_t> shape() const { return role == Role::kMatrix ? std::vector{rows, cols} : std::vector{rows}; }
+  std::vector<int64_t> stored_shape() const;
+  bool is_adapter() const { return kind == Kind::kAdapterIn || kind == Kind::kAdapterOut; }
+  bool has_a_row_per_token() const { return slot == Slot::kTable || slot == Slot::kLogits; }
   // A tensor-parallel rank's block: where it lies, and how many of its elements are not padding.
   Window window(int tensor_rank) const;
   int64_t held_size(int tensor_rank) const;
 };
 
-// Parameters that are gathered, used and reduced together, as one flat buffer.
-struct Unit {
-  struct Matrix {
-    int64_t offset = 0;
-    int64_t rows = 0;
-    int64_t cols = 0;
-  };
+// ".weight", ".bias", ".lora_A.weight" or ".lora_B.weight".
+std::string ending_of(Kind kind);
 
+// Parameters that are gathered, used and reduced together, as one flat buffer. Only a unit that trains has gradients,
+// master weights and moments. It may hold the frozen parts of a fused module, whose gradients are then ignored.
+struct Unit {
   std::vector<Parameter> parameters;
-  std::array<Matrix, static_cast<size_t>(Slot::kCount)> slots;
+  int layer = 0;
+  bool trains = true;
+  bool is_table = false;
   int64_t size = 0;
   int64_t whole_size = 0;  // parameters with Split::kWhole come first, and end here
-
-  bool has(Slot slot) const { return slots[static_cast<size_t>(slot)].rows > 0; }
-  // The slot inside the unit's weights or gradients; "not given" if the model has none.
-  Tensor view(const Tensor& flat, Slot slot) const;
 };
 
-// Every parameter of the model, laid out for one tensor-parallel degree. Units are numbered in the order of use.
+// What the model uses at one time: the embedding, the other inputs' tables, a block, what follows the blocks, or the
+// head. It lies in up to two units.
+struct Layer {
+  struct Matrix {
+    int64_t offset = 0;
+    int64_t rows = 0;  // 0 if the model has none
+    int64_t cols = 0;
+    bool trains = false;  // says which unit
+  };
+
+  // The outputs that one adapter adds to. Adapter i has the i-th `rank` rows of A, and `count` rows of B.
+  struct Adapted {
+    int64_t first_output;
+    int64_t count;
+    int64_t first_row;
+  };
+
+  struct Module {
+    std::array<Matrix, static_cast<size_t>(Kind::kCount)> matrices;
+    std::vector<Adapted> adapted;
+
+    const Matrix& operator[](Kind kind) const { return matrices[static_cast<size_t>(kind)]; }
+  };
+
+  int frozen_unit = -1;
+  int trained_unit = -1;
+  std::array<Module, static_cast<size_t>(Slot::kCount)> modules;
+
+  const Module& operator[](Slot slot) const { return modules[static_cast<size_t>(slot)]; }
+};
+
+// Every parameter of the model, laid out for one tensor-parallel degree. Layers and units are numbered in the order
+// of use.
 class ParameterTable {
  public:
   ParameterTable(const Architecture& architecture, int tensor_degree);
 
   std::span<const Unit> units() const { return units_; }
   const Unit& operator[](int unit) const { return units_[unit]; }
+  std::vector<const Parameter*> parameters() const;
 
   static constexpr int kEmbedding = 0;
-  static int block(int64_t index) { return static_cast<int>(1 + index); }
-  int final_norm() const { return final_norm_; }
+  static constexpr int kInputs = 1;
+  static int block(int64_t index) { return static_cast<int>(2 + index); }
+  int ending() const { return ending_; }
   int head() const { return head_; }  // kEmbedding if tied
+  int layer_count() const { return static_cast<int>(layers_.size()); }
+  const Layer& layer(int index) const { return layers_[index]; }
+  // No gradient is needed below it.
+  int first_trained_layer() const;
 
   int64_t parameter_count() const;
+  int64_t trained_count() const;
 
  private:
+  std::vector<Layer> layers_;
   std::vector<Unit> units_;
-  int final_norm_;
+  int ending_;
   int head_;
 };
 

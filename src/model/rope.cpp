@@ -6,7 +6,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "model/config.h"
+#include "model/families/fields.h"
 
 namespace trireme {
 namespace {
@@ -66,7 +66,7 @@ void scale_yarn(Rope& rope, const Json& scaling, double original, double base) {
 
 }  // namespace
 
-Rope read_rope(const Json& config, int64_t head_size) {
+Rope read_rope(const Json& config, int64_t head_size, int64_t default_positions) {
   const Json scaling = config["rope_scaling"] ? config["rope_scaling"] : config["rope_parameters"];
   for (const Json& share : {config["partial_rotary_factor"], scaling["partial_rotary_factor"]}) {
     if (share.number_or(1) != 1) refuse_feature(share, "rotating only part of each head");
@@ -75,7 +75,7 @@ Rope read_rope(const Json& config, int64_t head_size) {
       positive_or(scaling["rope_theta"],
                   positive_or(config["rope_theta"], positive_or(config["rope_parameters"]["rope_theta"], 1e4)));
 
-  Rope rope{.max_positions = read_size(config["max_position_embeddings"], 2048)};
+  Rope rope{.max_positions = read_size(config["max_position_embeddings"], default_positions)};
   for (int64_t i = 0; i < head_size; i += 2) {
     rope.frequencies.push_back(std::pow(base, -static_cast<double>(i) / static_cast<double>(head_size)));
   }

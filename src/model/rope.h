@@ -18,6 +18,6 @@ struct Rope {
 };
 
 // Reads `rope_theta` and `rope_scaling`, or the `rope_parameters` that Transformers 5 writes in their place.
-Rope read_rope(const Json& config, int64_t head_size);
+Rope read_rope(const Json& config, int64_t head_size, int64_t default_positions);
 
 }  // namespace trireme

@@ -9,9 +9,10 @@ Stage::Stage(Arena& arena, Collectives& tensor_group, const Architecture& archit
       table_(table),
       weights_(weights),
       sizes_(architecture, tensor_group.size()),
-      first_id_(tensor_group.rank() * sizes_.vocabulary),
-      projections_(arena, tensor_group, pass, architecture.width),
-      block_(arena, architecture, sizes_, pass, projections_) {
+      first_trained_layer_(table.first_trained_layer()),
+      projections_(arena, tensor_group, architecture, sizes_, pass),
+      embedding_(device_, architecture, table, weights, projections_, tensor_group.rank() * sizes_.vocabulary),
+      block_(arena, architecture, sizes_, pass, projections_, tensor_group.rank()) {
   if (!has_head) return;
   head_.emplace(arena, tensor_group, architecture, sizes_, pass);
   normed_ = arena.take(Use::kWorkspace, pass.dtype, pass.tokens / sizes_.degree, architecture.width);
@@ -22,91 +23,80 @@ Tensor Stage::local_rows(const Tensor& stream, const Flight& flight) const {
   return stream.first_rows(flight.tokens.count() / sizes_.degree);
 }
 
+BlockPass Stage::pass_through(const BlockRange& range, int64_t i, const OpenLayer& layer, const Flight& flight) const {
+  return {range.first + i, layer, flight.tokens, flight.blocks[i].first(flight.tokens.count(), sizes_.degree)};
+}
+
 void Stage::forward(const BlockRange& range, const Flight& flight, std::span<const Tensor> caches) {
-  if (range.first == 0) embed(flight);
+  if (range.first == 0) embedding_.forward(flight.tokens, local_rows(flight.blocks[0].input, flight));
   for (int64_t i = 0; i < range.count; ++i) {
-    const int unit = ParameterTable::block(range.first + i);
+    const int index = ParameterTable::block(range.first + i);
     const bool last = i + 1 == range.count;
-    const OpenUnit open = for_forward(unit);
-    if (!last) weights_.prefetch(unit + 1);
-    if (last && range.end() == architecture_.blocks) weights_.prefetch(table_.head());
-    block_.forward(open, flight.tokens, flight.blocks[i].first(flight.tokens.count(), sizes_.degree),
+    OpenLayer layer(weights_, table_.layer(index));
+    if (!last) OpenLayer::prefetch(weights_, table_.layer(index + 1));
+    if (last && range.end() == architecture_.blocks) OpenLayer::prefetch(weights_, table_.layer(table_.head()));
+    block_.forward(pass_through(range, i, layer, flight),
                    local_rows(last ? flight.output : flight.blocks[i + 1].input, flight),
                    caches.empty() ? Tensor{} : caches[i]);
-    weights_.release(unit);
+    layer.close();
   }
 }
 
 void Stage::backward(const BlockRange& range, const Flight& flight, const Tensor& d_stream) {
   for (int64_t i = range.count - 1; i >= 0; --i) {
-    const int unit = ParameterTable::block(range.first + i);
-    const OpenUnit open = for_backward(unit);
-    if (i > 0) weights_.prefetch(unit - 1);
-    block_.backward(open, flight.tokens, flight.blocks[i].first(flight.tokens.count(), sizes_.degree), d_stream);
-    weights_.release(unit);
-    weights_.hand_over(unit);
+    const int index = ParameterTable::block(range.first + i);
+    if (index < first_trained_layer_) return;
+    OpenLayer layer(weights_, table_.layer(index), OpenLayer::Access::kBoth);
+    if (i > 0 && index > first_trained_layer_) OpenLayer::prefetch(weights_, table_.layer(index - 1));
+    block_.backward(pass_through(range, i, layer, flight), d_stream);
+    layer.close();
   }
-  if (range.first == 0) embed_backward(flight, d_stream);
+  if (range.first == 0 && first_trained_layer_ < ParameterTable::block(0)) embedding_.backward(flight.tokens, d_stream);
 }
 
-// Each rank looks up the ids in its slice of the vocabulary, and the others' zeros complete the sum.
-void Stage::embed(const Flight& flight) {
-  const OpenUnit open = for_forward(ParameterTable::kEmbedding);
-  weights_.prefetch(ParameterTable::block(0));
-  const Tensor rows = projections_.terms(flight.tokens.count());
-  device_.run(op::GatherRows{rows, open.weight(Slot::kTable), flight.tokens.ids, first_id_});
-  weights_.release(ParameterTable::kEmbedding);
-  device_.run(op::Copy{local_rows(flight.blocks[0].input, flight), projections_.scatter(rows)});
-}
-
-void Stage::embed_backward(const Flight& flight, const Tensor& d_stream) {
-  const Tensor d_table =
-      table_[ParameterTable::kEmbedding].view(weights_.gradients(ParameterTable::kEmbedding), Slot::kTable);
-  device_.run(op::ScatterAddRows{d_table, projections_.gather(d_stream), flight.tokens.ids, first_id_,
-                                 architecture_.padding_id});
-  weights_.hand_over(ParameterTable::kEmbedding);
+op::Norm Stage::final_norm(const OpenLayer& ending, const Flight& flight) const {
+  return ending.norm(Slot::kFinalNorm, architecture_, local_rows(normed_, flight), local_rows(norm_scale_, flight),
+                     local_rows(flight.output, flight));
 }
 
 // Returns all ranks' tokens [T, W].
-Tensor Stage::final_norm(const Flight& flight) {
-  const Tensor normed = local_rows(normed_, flight);
-  device_.run(op::RmsNorm{.out = normed,
-                          .inverse_rms = local_rows(norm_scale_, flight),
-                          .in = local_rows(flight.output, flight),
-                          .weight = for_forward(table_.final_norm()).weight(Slot::kFinalNorm),
-                          .epsilon = architecture_.norm_epsilon});
-  weights_.release(table_.final_norm());
-  return projections_.gather(normed);
+Tensor Stage::hidden_state(const OpenLayer& ending, const Flight& flight) {
+  device_.run(final_norm(ending, flight));
+  return projections_.gather(local_rows(normed_, flight));
 }
 
 void Stage::score(const Flight& flight, const Tensor& totals) {
-  const Tensor hidden = final_norm(flight);
-  head_->score(for_forward(table_.head()), flight.tokens, hidden, totals);
-  weights_.release(table_.head());
+  OpenLayer ending(weights_, table_.layer(table_.ending()));
+  const Tensor hidden = hidden_state(ending, flight);
+  OpenLayer table(weights_, table_.layer(table_.head()));
+  head_->score({ending, table}, flight.tokens, hidden, totals);
+  table.close();
+  ending.close();
 }
 
 Tensor Stage::logits(const Flight& flight) {
-  const Tensor hidden = final_norm(flight);
-  const Tensor logits = head_->logits(for_forward(table_.head()), hidden, flight.tokens.target_rows);
-  weights_.release(table_.head());
+  OpenLayer ending(weights_, table_.layer(table_.ending()));
+  const Tensor hidden = hidden_state(ending, flight);
+  OpenLayer table(weights_, table_.layer(table_.head()));
+  const Tensor logits = head_->logits({ending, table}, hidden, flight.tokens.target_rows);
+  table.close();
+  ending.close();
   return logits;
 }
 
 void Stage::learn(const Flight& flight, const Tensor& totals, float scale, const Tensor& d_stream) {
-  const Tensor hidden = final_norm(flight);
+  OpenLayer ending(weights_, table_.layer(table_.ending()), OpenLayer::Access::kBoth);
+  const Tensor hidden = hidden_state(ending, flight);
   const Tensor d_hidden = projections_.terms(hidden.rows);
   device_.run(op::Zero{d_hidden});
-  head_->learn(for_backward(table_.head()), flight.tokens, hidden, totals, scale, d_hidden);
-  weights_.release(table_.head());
-  weights_.hand_over(table_.head());
+  OpenLayer table(weights_, table_.layer(table_.head()), OpenLayer::Access::kBoth);
+  head_->learn({ending, table}, flight.tokens, hidden, totals, scale, d_hidden);
+  table.close();
 
-  const OpenUnit norm = for_backward(table_.final_norm());
   device_.run(op::Zero{d_stream});
-  device_.run(op::RmsNormBackward{d_stream, norm.gradient(Slot::kFinalNorm), projections_.scatter(d_hidden),
-                                  local_rows(flight.output, flight), local_rows(norm_scale_, flight),
-                                  norm.weight(Slot::kFinalNorm)});
-  weights_.release(table_.final_norm());
-  weights_.hand_over(table_.final_norm());
+  device_.run(
+      ending.norm_backward(Slot::kFinalNorm, final_norm(ending, flight), d_stream, projections_.scatter(d_hidden)));
+  ending.close();
 }
 
 }  // namespace trireme

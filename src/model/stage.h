@@ -4,6 +4,7 @@
 #include <span>
 
 #include "model/block.h"
+#include "model/embedding.h"
 #include "model/head.h"
 #include "model/weights.h"
 
@@ -30,7 +31,8 @@ class Stage {
 
   // To `flight.output`, from the tokens or else from the first block's input. `caches` has one per block, or none.
   void forward(const BlockRange& range, const Flight& flight, std::span<const Tensor> caches = {});
-  // `d_stream` comes as the gradient of `flight.output`, and leaves as that of the first block's input.
+  // `d_stream` comes as the gradient of `flight.output`, and leaves as that of the first block's input, if anything
+  // below that trains.
   void backward(const BlockRange& range, const Flight& flight, const Tensor& d_stream);
 
   // After the last range's forward pass; see Head.
@@ -39,19 +41,18 @@ class Stage {
   Tensor logits(const Flight& flight);
 
  private:
-  OpenUnit for_forward(int unit) { return {table_[unit], weights_.acquire(unit)}; }
-  OpenUnit for_backward(int unit) { return {table_[unit], weights_.acquire(unit), weights_.gradients(unit)}; }
-  void embed(const Flight& flight);
-  void embed_backward(const Flight& flight, const Tensor& d_stream);
-  Tensor final_norm(const Flight& flight);
+  BlockPass pass_through(const BlockRange& range, int64_t i, const OpenLayer& layer, const Flight& flight) const;
+  op::Norm final_norm(const OpenLayer& ending, const Flight& flight) const;
+  Tensor hidden_state(const OpenLayer& ending, const Flight& flight);
 
   Device& device_;
   const Architecture& architecture_;
   const ParameterTable& table_;
   Weights& weights_;
   LocalSizes sizes_;
-  int64_t first_id_;
+  int first_trained_layer_;
   Projections projections_;
+  Embedding embedding_;
   Block block_;
   std::optional<Head> head_;
   Tensor normed_;

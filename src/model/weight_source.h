@@ -26,11 +26,15 @@ class WeightSource {
   virtual uint64_t fingerprint() const = 0;
 };
 
-// Normal matrices, norms of 1 and biases of 0.
+// As the architecture's Initialiser says. Adapters start as in PEFT: A uniform, and B zero.
 std::unique_ptr<WeightSource> random_weights(const Architecture& architecture, uint64_t seed, DType dtype);
 
 // The safetensors in `folder`. Their headers are checked against the architecture now: a missing, unexpected or
 // misshapen tensor is an InputError that lists the names.
-std::unique_ptr<WeightSource> pretrained_weights(const Architecture& architecture, const fs::path& folder);
+//
+// What a job adds starts so as to change the model little: a new token's row is the mean of the others, and a new
+// channel's table is zero. Adapters, and a masked-LM head that the files lack, are drawn from `seed`.
+std::unique_ptr<WeightSource> pretrained_weights(const Architecture& architecture, const fs::path& folder,
+                                                 uint64_t seed = 0);
 
 }  // namespace trireme

@@ -15,11 +15,12 @@ class Weights {
 
   // A hint that `unit` will be acquired next.
   virtual void prefetch(int unit) = 0;
-  // In the precision of the products; valid until `release`. At most two units are held at once.
+  // In the precision of the products; valid until `release`. The units of at most two layers are held at once.
   virtual Tensor acquire(int unit) = 0;
   virtual void release(int unit) = 0;
 
-  // An fp32 buffer to add the unit's gradients to; valid until `hand_over`. One unit is open at a time.
+  // For a unit that trains: an fp32 buffer to add its gradients to, valid until `hand_over`. A table and one other
+  // unit may be open at a time.
   virtual Tensor gradients(int unit) = 0;
   virtual void hand_over(int unit) = 0;
 };

@@ -20,9 +20,9 @@ class Collector {
   // Host memory that `collect` takes on rank 0.
   int64_t host_bytes() const { return 3 * buffer_.bytes(); }
 
-  // All ranks call this, with their shards of master weights or of gradients. On rank 0, `sink` gets every
-  // parameter's values in the table's order.
-  void collect(const ShardOf& shard_of, const Sink& sink) const;
+  // All ranks call this, with their shards of master weights or of gradients. On rank 0, `sink` gets the
+  // values of every parameter in the table's order; with `trained_only`, of those that train.
+  void collect(const ShardOf& shard_of, const Sink& sink, bool trained_only) const;
   // The same for some whole rows of one parameter, which rank 0 gets in `rows`.
   void collect_rows(const Parameter& parameter, int64_t first_row, std::span<float> rows,
                     const ShardOf& shard_of) const;

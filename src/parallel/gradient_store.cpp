@@ -12,41 +12,42 @@ GradientStore::GradientStore(const RankMemory& memory, const Placement& placemen
       mesh_(placement.mesh()),
       keeps_whole_(placement.layout().offload == Offload::kNone &&
                    (placement.layout().zero < 2 || mesh_.shape().shards == 1)),
+      uses_bays_(!keeps_whole_ || dtype != DType::kF32),
       units_(placement.unit_count()) {
   Arena& home = memory.home(placement.layout());
-  for (const int unit : placement.units()) {
+  for (const int unit : placement.trained_units()) {
     Sum& sum = units_[unit];
     if (keeps_whole_) sum.whole = home.take(Use::kGradients, dtype, 1, placement.padded_size(unit));
     sum.shard = keeps_whole_ ? mesh_.shards().slice_of(sum.whole)
                              : home.take(Use::kGradients, dtype, 1, placement.shard_size(unit));
   }
-  if (keeps_whole_ && dtype == DType::kF32) return;
+  if (!uses_bays_ || placement.trained_units().empty()) return;
   for (Tensor& bay : bays_) {
-    bay = memory.device.take(Use::kCommunication, DType::kF32, 1, placement.largest(/*table=*/&bay == &bays_.back()));
+    const int64_t size = placement.largest(/*table=*/&bay == &bays_.back(), /*trains=*/true);
+    if (size > 0) bay = memory.device.take(Use::kCommunication, DType::kF32, 1, size);
   }
-  if (placement.layout().offload != Offload::kNone) {
-    staging_ = home.take(Use::kCommunication, DType::kF32, 1, std::min(kStagingElements, bays_[0].cols));
-  }
+  if (placement.layout().offload != Offload::kNone)
+    staging_ = home.take(Use::kCommunication, DType::kF32, 1, placement.staging_size());
 }
 
 void GradientStore::begin(int64_t microbatches, const RandomStream& dither) {
   microbatches_ = microbatches;
   dither_ = dither;
-  for (const int unit : placement_.units()) units_[unit].handed_over = 0;
+  for (const int unit : placement_.trained_units()) units_[unit].handed_over = 0;
 }
 
 Tensor GradientStore::open(int unit) {
   // Sums are cleared at their first use, which leaves them in the cache for it.
-  const Sum& sum = units_[unit];
+  Sum& sum = units_[unit];
   if (sum.handed_over == 0) home_.run(op::Zero{keeps_whole_ ? sum.whole : sum.shard});
-  if (!bays_[0]) return sum.whole;
+  if (!uses_bays_) return sum.whole;
 
-  const bool table = placement_.table()[unit].has(Slot::kTable);
+  const bool table = placement_.table()[unit].is_table;
   const Tensor& bay = table ? bays_[2] : bays_[leaving_.bay.address == bays_[0].address ? 1 : 0];
   if (leaving_.bay.address == bay.address) settle();
-  open_bay_ = bay.col_range(0, placement_.padded_size(unit));
-  device_.run(op::Zero{open_bay_});
-  return open_bay_;
+  sum.open_bay = bay.col_range(0, placement_.padded_size(unit));
+  device_.run(op::Zero{sum.open_bay});
+  return sum.open_bay;
 }
 
 void GradientStore::hand_over(int unit) {
@@ -54,12 +55,12 @@ void GradientStore::hand_over(int unit) {
   Sum& sum = units_[unit];
   ++sum.handed_over;
   if (!keeps_whole_) {
-    leaving_ = {unit, open_bay_, mesh_.shards().reduce_scatter(open_bay_)};
+    leaving_ = {unit, sum.open_bay, mesh_.shards().reduce_scatter(sum.open_bay)};
     return;
   }
-  for (int shard = 0; open_bay_ && shard < mesh_.shape().shards; ++shard) {
+  for (int shard = 0; uses_bays_ && shard < mesh_.shape().shards; ++shard) {
     const int64_t size = sum.shard.cols;
-    add(unit, shard, sum.whole.col_range(shard * size, size), open_bay_.col_range(shard * size, size));
+    add(unit, shard, sum.whole.col_range(shard * size, size), sum.open_bay.col_range(shard * size, size));
   }
   if (complete(unit)) leaving_ = {unit, {}, mesh_.shards().reduce_scatter(sum.whole)};
 }
@@ -96,10 +97,11 @@ void GradientStore::add(int unit, int shard, const Tensor& sum, const Tensor& va
 void GradientStore::sum_now(Collectives& group, const Tensor& part) {
   if (group.size() == 1 || part.cols == 0) return;
   if (!staging_) return group.wait(group.all_reduce(part));
-  const int64_t most = bays_[0].cols;
+  const Tensor& bay = bays_[0] ? bays_[0] : bays_[2];
+  const int64_t most = bay.cols;
   for (int64_t done = 0; done < part.cols; done += most) {
     const Tensor on_host = part.col_range(done, std::min(most, part.cols - done));
-    Tensor on_device = bays_[0].col_range(0, on_host.cols);
+    Tensor on_device = bay.col_range(0, on_host.cols);
     on_device.dtype = on_host.dtype;
     device_.run(op::Copy{on_device, on_host});
     group.wait(group.all_reduce(on_device));
@@ -110,7 +112,7 @@ void GradientStore::sum_now(Collectives& group, const Tensor& part) {
 
 void GradientStore::finish() {
   settle();
-  for (const int unit : placement_.units()) {
+  for (const int unit : placement_.trained_units()) {
     Sum& sum = units_[unit];
     expect(complete(unit), "every microbatch handed over every unit");
     mesh_.replicas().wait(std::exchange(sum.across_replicas, {}));
@@ -121,7 +123,7 @@ void GradientStore::finish() {
     sum_now(mesh_.tensor(), sum.shard.col_range(0, std::clamp<int64_t>(whole_part, 0, sum.shard.cols)));
   }
   // Last, because the first stage is the last to get here.
-  if (const int first = placement_.units().front(); placement_.tied_across_stages(first)) {
+  if (const int first = placement_.units().front(); units_[first].shard && placement_.tied_across_stages(first)) {
     sum_now(mesh_.pipeline_ends(), units_[first].shard);
   }
 }

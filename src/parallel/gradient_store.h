@@ -9,7 +9,7 @@
 
 namespace trireme {
 
-// Sums gradients over microbatches and ranks, while the backward pass goes on.
+// Sums the gradients of the units that train over microbatches and ranks, while the backward pass goes on.
 //
 // Under ZeRO 0 and 1 a rank keeps whole sums and reduces them once, as their last microbatch ends. Under ZeRO 2
 // and 3, or with offload, it keeps only its shard and reduces every microbatch. Unless the sums are whole and fp32,
@@ -33,6 +33,7 @@ class GradientStore {
   struct Sum {
     Tensor whole;  // if kept
     Tensor shard;
+    Tensor open_bay;
     int64_t handed_over = 0;
     Request across_replicas;
   };
@@ -54,10 +55,11 @@ class GradientStore {
   const Placement& placement_;
   const Mesh& mesh_;
   bool keeps_whole_;
+  bool uses_bays_;
   std::vector<Sum> units_;
   std::array<Tensor, 3> bays_;  // the last is for tables
   Tensor staging_;              // host side of offload
-  Tensor open_bay_;
+
   Leaving leaving_;
   int64_t microbatches_ = 0;
   RandomStream dither_{0, ""};

@@ -94,8 +94,9 @@ void check_layout(const Layout& layout, const Architecture& architecture) {
 
 std::vector<BlockRange> split_blocks(const Architecture& architecture, const Layout& layout) {
   const Architecture& a = architecture;
-  const auto block_weights = static_cast<double>(2 * (a.heads + a.key_heads) * a.head_size + 3 * a.mlp_width);
-  const double head_cost = static_cast<double>(a.vocabulary) / block_weights;
+  const double share_of_targets = a.masked_lm ? 0.15 : 1;  // at the usual rate of masking
+  const double head_cost =
+      share_of_targets * static_cast<double>(a.vocabulary * a.width) / static_cast<double>(a.block_weights());
 
   // Costs are in blocks, and every range starts with one. The embedding computes little, but takes memory on the
   // stage that also keeps the most activations, so it counts for up to half a block.

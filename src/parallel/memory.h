@@ -22,7 +22,4 @@ struct StateDTypes {
   DType optimizer = DType::kF32;
 };
 
-// Values cross between host and device through buffers of at most this many elements.
-inline constexpr int64_t kStagingElements = int64_t{1} << 22;
-
 }  // namespace trireme

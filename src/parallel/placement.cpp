@@ -8,13 +8,13 @@ Placement::Placement(const Architecture& architecture, const Layout& layout, con
     : layout_(layout),
       mesh_(mesh),
       table_(architecture, layout.tensor),
-      stage_of_(unit_count(), layout.pipeline - 1),
+      stage_of_layer_(table_.layer_count(), layout.pipeline - 1),
       pieces_(unit_count()) {
   const MeshPoint& here = mesh.here();
-  stage_of_[ParameterTable::kEmbedding] = 0;
+  stage_of_layer_[ParameterTable::kEmbedding] = stage_of_layer_[ParameterTable::kInputs] = 0;
   int stage = 0;
   for (const BlockRange& range : split_blocks(architecture, layout)) {
-    std::fill_n(stage_of_.begin() + ParameterTable::block(range.first), range.count, stage);
+    std::fill_n(stage_of_layer_.begin() + ParameterTable::block(range.first), range.count, stage);
     if (stage == here.stage) ranges_.push_back(range);
     stage = (stage + 1) % layout.pipeline;
   }
@@ -22,6 +22,7 @@ Placement::Placement(const Architecture& architecture, const Layout& layout, con
   for (int unit = 0; unit < unit_count(); ++unit) {
     if (uses(unit) == 0) continue;
     units_.push_back(unit);
+    if (table_[unit].trains) trained_units_.push_back(unit);
     for (const Parameter& parameter : table_[unit].parameters) {
       const Piece mine = piece(unit, parameter, here.tensor, here.shard);
       if (mine.size > 0) pieces_[unit].push_back(mine);
@@ -30,12 +31,14 @@ Placement::Placement(const Architecture& architecture, const Layout& layout, con
 }
 
 bool Placement::tied_across_stages(int unit) const {
-  return unit == ParameterTable::kEmbedding && unit == table_.head() && layout_.pipeline > 1;
+  return table_[unit].layer == ParameterTable::kEmbedding && table_.head() == ParameterTable::kEmbedding &&
+         layout_.pipeline > 1;
 }
 
 int Placement::uses(int unit) const {
-  const bool as_tied_head = unit == ParameterTable::kEmbedding && unit == table_.head() && has_head();
-  return (stage_of_[unit] == mesh_.here().stage ? 1 : 0) + (as_tied_head ? 1 : 0);
+  const int layer = table_[unit].layer;
+  const bool as_tied_head = layer == ParameterTable::kEmbedding && layer == table_.head() && has_head();
+  return (stage_of(unit) == mesh_.here().stage ? 1 : 0) + (as_tied_head ? 1 : 0);
 }
 
 int64_t Placement::shard_size(int unit) const {
@@ -43,12 +46,18 @@ int64_t Placement::shard_size(int unit) const {
   return round_up(divide_up(table_[unit].size, mesh_.shape().shards), kAlignment);
 }
 
-int64_t Placement::largest(bool table) const {
+int64_t Placement::largest(bool table, bool trains) const {
   int64_t most = 0;
   for (const int unit : units_) {
-    if (table_[unit].has(Slot::kTable) == table) most = std::max(most, padded_size(unit));
+    if (table_[unit].is_table == table && table_[unit].trains == trains) most = std::max(most, padded_size(unit));
   }
   return most;
+}
+
+int64_t Placement::staging_size() const {
+  constexpr int64_t kMost = int64_t{1} << 22;
+  const int64_t block = largest(/*table=*/false, /*trains=*/true);
+  return std::min(kMost, block > 0 ? block : largest(/*table=*/true, /*trains=*/true));
 }
 
 Piece Placement::piece(int unit, const Parameter& parameter, int tensor_rank, int shard) const {

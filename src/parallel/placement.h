@@ -33,18 +33,22 @@ class Placement {
   // This stage's ranges of blocks, and its units in the order of their first use.
   const std::vector<BlockRange>& ranges() const { return ranges_; }
   const std::vector<int>& units() const { return units_; }
+  const std::vector<int>& trained_units() const { return trained_units_; }
   bool has_head() const { return mesh_.here().stage == layout_.pipeline - 1; }
 
   // The stage that owns the unit. The last stage has a copy of a tied embedding.
-  int stage_of(int unit) const { return stage_of_[unit]; }
+  int stage_of(int unit) const { return stage_of_layer_[table_[unit].layer]; }
   bool tied_across_stages(int unit) const;
   // How often one microbatch adds to the unit's gradients on this rank.
   int uses(int unit) const;
 
   int64_t shard_size(int unit) const;
   int64_t padded_size(int unit) const { return shard_size(unit) * mesh_.shape().shards; }
-  // The largest padded size among this rank's embedding and head, or among its other units.
-  int64_t largest(bool table) const;
+  // The largest padded size among this rank's embedding and head, or among its other units, that train or do not.
+  int64_t largest(bool table, bool trains) const;
+
+  // Elements in a buffer through which what trains crosses between host and device.
+  int64_t staging_size() const;
 
   // Empty if the shard has none of the parameter.
   Piece piece(int unit, const Parameter& parameter, int tensor_rank, int shard) const;
@@ -56,8 +60,9 @@ class Placement {
   const Mesh& mesh_;
   ParameterTable table_;
   std::vector<BlockRange> ranges_;
-  std::vector<int> stage_of_;
+  std::vector<int> stage_of_layer_;
   std::vector<int> units_;
+  std::vector<int> trained_units_;
   std::vector<std::vector<Piece>> pieces_;
 };
 

@@ -17,21 +17,21 @@ TrainingState::TrainingState(const RankMemory& memory, const Placement& placemen
   const bool trains = moments > 0;
   const bool weights_at_home = placement.layout().offload != Offload::kOptimizer;
   expect(trains || weights_at_home, "only a run that trains offloads an optimizer");
-  const bool separate_master = trains && (dtypes.master != dtypes.compute || !weights_at_home);
+  const bool separate_master = dtypes.master != dtypes.compute || !weights_at_home;
   for (const int unit : placement.units()) {
     const int64_t size = placement.shard_size(unit);
     Shard& shard = units_[unit];
-    shard.master = separate_master ? home.take(Use::kWeights, dtypes.master, 1, size) : weights_.shard(unit);
-    if (!trains) continue;
+    shard.master = weights_.shard(unit);
+    if (!trains || !placement.table()[unit].trains) continue;
+    if (separate_master) shard.master = home.take(Use::kWeights, dtypes.master, 1, size);
     shard.mean = home.take(Use::kOptimizer, dtypes.optimizer, 1, size);
     if (moments > 1) shard.variance = home.take(Use::kOptimizer, dtypes.optimizer, 1, size);
   }
   if (!trains) return;
   gradients_.emplace(memory, placement, dtypes.gradient);
   squares_ = home.take(Use::kWorkspace, DType::kF64, 1, 1);
-  if (!weights_at_home) {
-    staging_ = home.take(Use::kCommunication, dtypes.compute, 1, std::min(kStagingElements, placement.largest(false)));
-  }
+  if (!weights_at_home && !placement.trained_units().empty())
+    staging_ = home.take(Use::kCommunication, dtypes.compute, 1, placement.staging_size());
 }
 
 // Calls body(piece, rounded) for all of the unit's pieces. The body changes the piece of the master and, if
@@ -39,12 +39,11 @@ TrainingState::TrainingState(const RankMemory& memory, const Placement& placemen
 template <class Body>
 void TrainingState::write_weights(int unit, const Body& body) {
   const Tensor& weights = weights_.shard(unit);
+  const bool same = weights.place == units_[unit].master.place && weights.address == units_[unit].master.address;
+  const bool staged = staging_ && !same;
   for (const Piece& whole : placement_.pieces(unit)) {
-    if (!staging_) {
-      const bool same = weights.place == units_[unit].master.place && weights.address == units_[unit].master.address;
-      body(whole, same ? Tensor{} : whole.of(weights));
-    }
-    for (int64_t done = 0; staging_ && done < whole.size; done += staging_.cols) {
+    if (!staged) body(whole, same ? Tensor{} : whole.of(weights));
+    for (int64_t done = 0; staged && done < whole.size; done += staging_.cols) {
       const Piece piece = whole.part(done, std::min(staging_.cols, whole.size - done));
       body(piece, staging_.col_range(0, piece.size));
       device_.run(op::Copy{piece.of(weights), staging_.col_range(0, piece.size)});
@@ -60,6 +59,7 @@ void TrainingState::load(Kept kind, const WeightSource& source) {
   std::vector<float> stored(kChunk);  // room for any dtype
   for (const int unit : placement_.units()) {
     const Tensor& shard = units_[unit][kind];
+    Device& holder = shard.place == Place::kHost ? home_ : device_;
     const auto fill = [&](const Piece& whole, const Tensor& rounded) {
       for (int64_t done = 0; done < whole.size; done += kChunk) {
         const Piece piece = whole.part(done, std::min(kChunk, whole.size - done));
@@ -71,14 +71,16 @@ void TrainingState::load(Kept kind, const WeightSource& source) {
           convert_on_host(host_tensor(stored.data(), shard.dtype, piece.size, 1).row(first), shard.dtype,
                           &values[first], DType::kF32, last - first);
         });
-        home_.upload(piece.of(shard), shard.dtype == DType::kF32 ? values.data() : stored.data());
+        holder.upload(piece.of(shard), shard.dtype == DType::kF32 ? values.data() : stored.data());
       }
       if (rounded) home_.run(op::Copy{rounded, whole.of(shard)});
     };
     if (kind == Kept::kWeights) {
       write_weights(unit, fill);
     } else if (shard) {
-      for (const Piece& piece : placement_.pieces(unit)) fill(piece, {});
+      for (const Piece& piece : placement_.pieces(unit)) {
+        if (piece.parameter->trains) fill(piece, {});
+      }
     }
   }
 }
@@ -87,7 +89,7 @@ std::vector<KeptPiece> TrainingState::pieces_to_save() const {
   const MeshPoint& here = placement_.mesh().here();
   std::vector<KeptPiece> kept;
   for (const Kept kind : {Kept::kWeights, Kept::kMean, Kept::kVariance}) {
-    for (const int unit : placement_.units()) {
+    for (const int unit : placement_.trained_units()) {
       const Tensor& shard = units_[unit][kind];
       if (!shard || placement_.stage_of(unit) != here.stage) continue;
       for (const Piece& piece : placement_.pieces(unit)) {
@@ -101,7 +103,8 @@ std::vector<KeptPiece> TrainingState::pieces_to_save() const {
 
 Piece TrainingState::owned_part(const Piece& piece) const {
   const MeshPoint& here = placement_.mesh().here();
-  if (piece.parameter->split == Split::kWhole && here.tensor != 0) return piece.part(0, 0);
+  if (!piece.parameter->trains || (piece.parameter->split == Split::kWhole && here.tensor != 0))
+    return piece.part(0, 0);
   const auto [first, last] = share_of(piece.size, 1024, here.replica, placement_.mesh().shape().replicas);
   return piece.part(first, last - first);
 }
@@ -110,7 +113,7 @@ double TrainingState::finish_gradients() {
   gradients_->finish();
   const MeshPoint& here = placement_.mesh().here();
   home_.run(op::Zero{squares_});
-  for (const int unit : placement_.units()) {
+  for (const int unit : placement_.trained_units()) {
     if (placement_.stage_of(unit) != here.stage) continue;
     for (const Piece& piece : placement_.pieces(unit)) {
       const Piece own = owned_part(piece);
@@ -125,13 +128,17 @@ double TrainingState::finish_gradients() {
 void TrainingState::apply(const OptimizerStep& step, const RandomStream& dither) {
   weights_.retract();
   if (&home_ != &device_) device_.synchronize();  // the device may still be reading weights from the host
-  for (const int unit : placement_.units()) {
+  for (const int unit : placement_.trained_units()) {
     const Shard& shard = units_[unit];
     if (step.is_first()) {  // not at start-up, which would then wait for the pages
       home_.run(op::Zero{shard.mean});
       if (shard.variance) home_.run(op::Zero{shard.variance});
     }
     write_weights(unit, [&](const Piece& piece, const Tensor& rounded) {
+      if (!piece.parameter->trains) {  // it shares a fused module with one that does
+        if (rounded) home_.run(op::Copy{rounded, piece.of(shard.master)});
+        return;
+      }
       const auto key = static_cast<uint32_t>(dither.fork(piece.parameter->name).bits(0));
       home_.run(step.op_for(piece.parameter->role, {.master = piece.of(shard.master),
                                                     .mean = piece.of(shard.mean),

@@ -20,7 +20,7 @@ struct KeptPiece {
   Tensor values;
 };
 
-// All that a rank keeps per parameter: weights, and when training also gradients, master weights and moments.
+// All that a rank keeps per parameter: weights, and for what trains also gradients, master weights and moments.
 // It is the Weights of every layout.
 class TrainingState final : public Weights {
  public:
@@ -68,7 +68,7 @@ class TrainingState final : public Weights {
   template <class Body>
   void write_weights(int unit, const Body& body);
 
-  // Of the ranks of a stage that hold the same piece, each answers for a part, which may be empty.
+  // Of the ranks of a stage that hold the same piece, each answers for a part. It is empty for what is frozen.
   Piece owned_part(const Piece& piece) const;
 
   Device& device_;

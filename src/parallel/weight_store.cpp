@@ -18,16 +18,18 @@ WeightStore::WeightStore(const RankMemory& memory, const Placement& placement, D
         resident_ ? group_.slice_of(stored.whole) : shards.take(Use::kWeights, dtype, 1, placement.shard_size(unit));
   }
   if (resident_) return;
-  for (Bay& bay : bays_) {
-    bay.buffer = memory.device.take(Use::kCommunication, dtype, 1, placement.largest(/*table=*/&bay == &bays_.back()));
+  for (size_t i = 0; i < bays_.size(); ++i) {
+    const int64_t size = placement.largest(/*table=*/i % 3 == 2, /*trains=*/i < 3);
+    if (size > 0) bays_[i].buffer = memory.device.take(Use::kCommunication, dtype, 1, size);
   }
 }
 
 // The bay that has the unit or is now getting it; none if all that it could use are held.
 WeightStore::Bay* WeightStore::fetch(int unit) {
-  const bool table = placement_.table()[unit].has(Slot::kTable);
+  const Unit& layout = placement_.table()[unit];
+  const std::span<Bay> three = std::span<Bay>(bays_).subspan(layout.trains ? 0 : 3, 3);
   Bay* oldest = nullptr;
-  for (Bay& bay : table ? std::span<Bay>(bays_).last(1) : std::span<Bay>(bays_).first(2)) {
+  for (Bay& bay : layout.is_table ? three.last(1) : three.first(2)) {
     if (bay.unit == unit) return &bay;
     if (!bay.held && (oldest == nullptr || bay.last_use < oldest->last_use)) oldest = &bay;
   }

@@ -10,6 +10,7 @@ namespace trireme {
 
 // The weights that the products read. They are resident, or else (ZeRO 3, or offload of all) kept as shards and
 // brought into one of three bays when needed: two that the blocks take in turn, and one for the embedding or head.
+// Frozen units have three of their own.
 class WeightStore {
  public:
   WeightStore(const RankMemory& memory, const Placement& placement, DType dtype);
@@ -48,7 +49,7 @@ class WeightStore {
   Collectives& group_;
   bool resident_;
   std::vector<Stored> units_;
-  std::array<Bay, 3> bays_;  // the last is for tables
+  std::array<Bay, 6> bays_;  // of each three, the last is for tables
   int64_t uses_ = 0;
 };
 

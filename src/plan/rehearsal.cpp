@@ -22,12 +22,22 @@ struct RankWork {
   RankRecord record;
 };
 
-// Causal attention on one block: two products forward and five backward, each over half of the square.
+// How many pairs of a query and a key a sample has.
+double attended_pairs(int64_t length, int64_t window, bool causal) {
+  const auto all = static_cast<double>(length);
+  const double seen = window > 0 ? std::min(all, static_cast<double>(window)) : all;
+  return causal ? seen * (seen + 1) / 2 + (all - seen) * seen : all * all;
+}
+
+// Attention on the average block: two products forward and five backward.
 double attention_flops(const StepSettings& settings, std::span<const Sample> batch) {
   const Architecture& a = settings.architecture;
   double pairs = 0;
-  for (const Sample& sample : batch) pairs += static_cast<double>(sample.length() * (sample.length() + 1)) / 2;
-  return (settings.recompute == Recompute::kFull ? 9 : 7) * 2 * pairs * static_cast<double>(a.heads * a.head_size);
+  for (int64_t block = 0; block < a.blocks; ++block) {
+    for (const Sample& sample : batch) pairs += attended_pairs(sample.length(), a.window_of(block), !a.masked_lm);
+  }
+  return (settings.recompute == Recompute::kFull ? 9 : 7) * 2 * pairs / static_cast<double>(a.blocks) *
+         static_cast<double>(a.heads * a.head_size);
 }
 
 RankWork run_rank(const StepSettings& settings, std::span<const Sample> batch, int rank, double attention_per_block) {
@@ -113,7 +123,7 @@ Rehearsal rehearse_briefly(const StepSettings& settings, std::span<const Sample>
 }
 
 int64_t checkpoint_bytes(const StepSettings& settings) {
-  return ParameterTable(settings.architecture, 1).parameter_count() *
+  return ParameterTable(settings.architecture, 1).trained_count() *
          (size_of(settings.dtypes.master) + settings.moments() * size_of(settings.dtypes.optimizer));
 }
 

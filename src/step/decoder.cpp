@@ -28,7 +28,7 @@ Decoder::Decoder(Architecture architecture, DType dtype, int64_t positions, Aren
       wide_logits_(arena.take(Use::kWorkspace, DType::kF32, 1, architecture_.vocabulary)),
       logits_(architecture_.vocabulary) {
   const LocalSizes sizes(architecture_, 1);
-  flight_ = take_flights(arena, architecture_, sizes, pass_, 1, architecture_.blocks).front();
+  flight_ = take_flights(arena, architecture_, placement_.table(), sizes, pass_, 1, architecture_.blocks).front();
   for (int64_t i = 0; i < architecture_.blocks; ++i) {
     cache_room_.push_back(arena.take(Use::kActivations, dtype, positions, 2 * sizes.keys));
   }

@@ -38,7 +38,8 @@ Passes::Passes(Arena& arena, const StepSettings& settings, const Placement& plac
                .multiple = int64_t{settings.layout.data()} * schedule_.multiple(),
                .most_samples = settings.batch.samples,
                .longest_sample = settings.batch.longest_sample}),
-      flat_(pass_.tokens, granule_),
+      flat_(pass_.tokens, granule_, std::ssize(settings.architecture.channels)),
+      draws_(has_dropout(settings.architecture) ? pass_.tokens : 0),
       stage_(arena, placement.mesh().tensor(), settings.architecture, placement.table(), weights, pass_,
              placement.has_head()) {
   const int most = static_cast<int>(packer_.most_microbatches() / settings.layout.data());
@@ -46,7 +47,7 @@ Passes::Passes(Arena& arena, const StepSettings& settings, const Placement& plac
 
   const LocalSizes sizes(settings.architecture, settings.layout.tensor);
   const int64_t longest_range = std::ranges::max(placement.ranges(), {}, &BlockRange::count).count;
-  flights_ = take_flights(arena, settings.architecture, sizes, pass_, needs.flights, longest_range);
+  flights_ = take_flights(arena, settings.architecture, placement.table(), sizes, pass_, needs.flights, longest_range);
   const Tensor stream = flights_.front().output;
   for (int i = 0; i < needs.mailboxes; ++i) {
     mailboxes_.push_back({arena.take(Use::kCommunication, stream.dtype, stream.rows, stream.cols)});
@@ -64,7 +65,7 @@ int64_t Passes::tokens_here() const {
   return tokens;
 }
 
-void Passes::run(const Tensor& totals, float gradient_scale) {
+void Passes::run(const Tensor& totals, float gradient_scale, const RandomStream* dropout) {
   using enum PipelineAction::Kind;
   const bool learning = gradient_scale != 0;
   schedule_.build(pipeline_.rank(), microbatches(), learning);
@@ -75,7 +76,7 @@ void Passes::run(const Tensor& totals, float gradient_scale) {
     switch (action.kind) {
       case kReceive: start_receiving(action); break;
       case kForward:
-        forward(action);
+        forward(action, dropout);
         if (!learning && action.outbox < 0) stage_.score(flights_[action.flight], totals);
         break;
       case kBackward: backward(action, totals, gradient_scale); break;
@@ -84,10 +85,16 @@ void Passes::run(const Tensor& totals, float gradient_scale) {
   }
 }
 
-void Passes::forward(const PipelineAction& action) {
+void Passes::forward(const PipelineAction& action, const RandomStream* dropout) {
   Flight& flight = flights_[action.flight];
   flat_.assign(samples_of(action.microbatch));
-  flight.upload(device_, {flat_.ids, flat_.positions, flat_.sample_starts, flat_.target_rows, flat_.target_ids});
+  const auto draws = std::span(draws_).first(dropout != nullptr && !draws_.empty() ? flat_.ids.size() : 0);
+  for (size_t t = 0; t < draws.size(); ++t) {
+    const auto sample = static_cast<uint64_t>(flat_.sample_indices[t]);
+    draws[t] = static_cast<int32_t>(dropout->bits(sample << 32 | static_cast<uint32_t>(flat_.positions[t])));
+  }
+  flight.upload(device_, {flat_.ids, flat_.positions, flat_.sample_starts, flat_.target_rows, flat_.target_ids,
+                          flat_.channel_ids, draws});
   take_message(action, stage_.local_rows(flight.blocks.front().input, flight));
   stage_.forward(placement_.ranges()[action.range], flight);
   send_message(action, stage_.local_rows(flight.output, flight));

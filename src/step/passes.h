@@ -3,6 +3,7 @@
 #include <span>
 #include <vector>
 
+#include "base/random.h"
 #include "data/packing.h"
 #include "model/stage.h"
 #include "parallel/pipeline_schedule.h"
@@ -24,8 +25,12 @@ class Passes {
   int microbatches() const { return static_cast<int>(packer_.microbatches() / placement_.layout().data()); }
   // Those of the batch that fall to this data-parallel rank, without filler.
   int64_t tokens_here() const;
-  // Adds to op::CrossEntropy's `totals` on the last stage. Unless `gradient_scale` is 0, runs backward too.
-  void run(const Tensor& totals, float gradient_scale);
+  // Adds to op::CrossEntropy's `totals` on the last stage.
+  void score(const Tensor& totals) { run(totals, 0, nullptr); }
+  // The same with dropout, and then backward.
+  void learn(const Tensor& totals, float gradient_scale, const RandomStream& dropout) {
+    run(totals, gradient_scale, &dropout);
+  }
 
   const PipelineSchedule& schedule() const { return schedule_; }
 
@@ -35,11 +40,12 @@ class Passes {
     Request transfer;
   };
 
+  void run(const Tensor& totals, float gradient_scale, const RandomStream* dropout);
   std::span<const Sample> samples_of(int microbatch) const;
   void start_receiving(const PipelineAction& action);
   void take_message(const PipelineAction& action, const Tensor& to);
   void send_message(const PipelineAction& action, const Tensor& from);
-  void forward(const PipelineAction& action);
+  void forward(const PipelineAction& action, const RandomStream* dropout);
   void backward(const PipelineAction& action, const Tensor& totals, float gradient_scale);
 
   Device& device_;
@@ -50,6 +56,7 @@ class Passes {
   PipelineSchedule schedule_;
   Packer packer_;
   FlatMicrobatch flat_;
+  std::vector<int32_t> draws_;  // empty for a model with no dropout
   Stage stage_;
   std::vector<Flight> flights_;
   std::vector<Mailbox> mailboxes_;

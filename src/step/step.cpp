@@ -37,7 +37,8 @@ UpdateResult Step::update(std::span<const Sample> batch, int64_t number, double 
   passes_.pack(batch);
   state_.begin_update(passes_.microbatches(), dither.fork("gradients"));
   device_.run(op::Zero{totals_});
-  passes_.run(loss_totals(), 1.0F / static_cast<float>(targets));
+  passes_.learn(loss_totals(), 1.0F / static_cast<float>(targets),
+                RandomStream(settings_.seed, "dropout").fork(number));
   const Totals totals = sum_over_ranks(state_.finish_gradients());
 
   const Score score{totals.loss, std::llround(totals.correct), targets};
@@ -50,7 +51,7 @@ UpdateResult Step::update(std::span<const Sample> batch, int64_t number, double 
 Score Step::evaluate(std::span<const Sample> batch) {
   passes_.pack(batch);
   device_.run(op::Zero{totals_});
-  passes_.run(loss_totals(), 0);
+  passes_.score(loss_totals());
   const Totals totals = sum_over_ranks(0);
   return {totals.loss, std::llround(totals.correct), targets_in(batch)};
 }
@@ -66,7 +67,7 @@ Step::Totals Step::sum_over_ranks(double gradient_squares) {
 
 void Step::collect_weights(const Collector::Sink& sink) {
   settle();
-  collector_.collect([&](int unit) { return state_.master(unit); }, sink);
+  collector_.collect([&](int unit) { return state_.master(unit); }, sink, /*trained_only=*/false);
 }
 
 void Step::collect_rows(const Parameter& parameter, int64_t first_row, std::span<float> rows) {
@@ -76,7 +77,7 @@ void Step::collect_rows(const Parameter& parameter, int64_t first_row, std::span
 
 void Step::collect_gradients(const Collector::Sink& sink) {
   settle();
-  collector_.collect([&](int unit) { return state_.gradient(unit); }, sink);
+  collector_.collect([&](int unit) { return state_.gradient(unit); }, sink, /*trained_only=*/true);
 }
 
 }  // namespace trireme

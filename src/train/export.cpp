@@ -6,14 +6,15 @@
 
 #include "base/log.h"
 #include "comm/single.h"
+#include "model/peft.h"
 #include "store/weight_files.h"
 #include "train/ranks.h"
 
 namespace trireme {
 namespace {
 
-std::string config_that_stops_at(const fs::path& path, std::optional<int32_t> eos) {
-  const Json source = Json::read(path, "correct the file");
+std::string config_that_stops_at(const std::string& text, const fs::path& path, std::optional<int32_t> eos) {
+  const Json source = Json::parse(without_byte_order_mark(text, path), path.string(), "correct the file");
   nlohmann::json config = source.raw();
   if (std::vector<int32_t> ids = read_eos_ids(source); eos && std::ranges::count(ids, *eos) == 0) {
     log::info("the exported {} will list the tokenizer's EOS, {}, in eos_token_id", path.filename().string(), *eos);
@@ -31,54 +32,60 @@ std::string config_with_dtype(const std::string& text, DType dtype) {
   return config.dump(2) + "\n";
 }
 
-// Gives a parameter's elements from `first` on. Only whole rows are asked for.
-using ReadRows = std::function<void(const Parameter& parameter, int64_t first, std::span<float> values)>;
-
 // One pass over the weights. Every rank reads, since reading may be collective, and goes on after a failure to write.
 class Export {
  public:
-  Export(const ParameterTable& table, ReadRows read, const fs::path& folder, bool writes)
-      : table_(table), read_(std::move(read)), folder_(folder), draft_(folder.string() + ".draft"), writes_(writes) {}
+  Export(const Architecture& architecture, const ParameterTable& table, const ModelFiles& files, const ReadRows& read,
+         const fs::path& folder, bool writes)
+      : architecture_(architecture),
+        table_(table),
+        files_(files),
+        as_adapter_(!files.adapter_base.empty()),
+        read_(as_adapter_ ? read : merging_adapters(table, architecture.lora, read)),
+        tensors_(file_tensors(table)),
+        folder_(folder),
+        draft_(folder.string() + ".draft"),
+        writes_(writes) {
+    std::erase_if(tensors_,
+                  [&](const FileTensor& tensor) { return as_adapter_ ? !tensor[0]->trains : tensor[0]->is_adapter(); });
+  }
 
   // Returns the name of a tensor that fp16 could not hold, if there was one.
   std::string write_weights(DType dtype) {
-    std::vector<TensorSpec> specs;
-    for (const Unit& unit : table_.units()) {
-      for (const Parameter& parameter : unit.parameters) specs.push_back({parameter.name, dtype, parameter.shape()});
-    }
-    std::optional<WeightFilesWriter> writer;
+    std::optional<WeightFilesWriter> model;
+    std::optional<SafetensorsWriter> adapter;
+    const std::vector<TensorSpec> specs = specs_in(dtype);
     write([&] {
       fs::remove_all(draft_);
       fs::create_directories(draft_);
-      writer.emplace(draft_, specs);
+      if (as_adapter_) adapter.emplace(draft_ / kAdapterWeightsFile, specs);
+      if (!as_adapter_) model.emplace(draft_, specs);
     });
-    std::vector<float> values;
     std::vector<std::byte> stored;
     std::string too_large;
-    for (const Unit& unit : table_.units()) {
-      for (const Parameter& parameter : unit.parameters) {
-        const int64_t most = std::max<int64_t>(1, (1 << 18) / parameter.cols) * parameter.cols;
-        for (int64_t first = 0; first < parameter.size(); first += most) {
-          values.resize(std::min(most, parameter.size() - first));
-          read_(parameter, first, values);
-          write([&] {
-            const auto overflows = [](float value) { return std::fabs(value) > Float16::kLargest; };
-            if (dtype == DType::kF16 && std::ranges::any_of(values, overflows)) too_large = parameter.name;
-            stored.resize(values.size() * size_of(dtype));
-            convert_on_host(stored.data(), dtype, values.data(), DType::kF32, std::ssize(values));
-            writer->append(stored);
-          });
-        }
-      }
+    for (size_t i = 0; i < specs.size(); ++i) {
+      const TensorSpec& spec = specs[i];
+      stream_tensor(tensors_[i], read_, [&](std::span<const float> values) {
+        write([&] {
+          const auto overflows = [](float value) { return std::fabs(value) > Float16::kLargest; };
+          if (spec.dtype == DType::kF16 && std::ranges::any_of(values, overflows)) too_large = spec.name;
+          stored.resize(values.size() * size_of(spec.dtype));
+          convert_on_host(stored.data(), spec.dtype, values.data(), DType::kF32, std::ssize(values));
+          as_adapter_ ? adapter->append(stored) : model->append(stored);
+        });
+      });
     }
-    write([&] { writer->finish(); });
+    write([&] { as_adapter_ ? adapter->finish() : model->finish(); });
     return too_large;
   }
 
-  void finish(const ModelFiles& files, DType dtype) {
+  void finish(DType dtype) {
     write([&] {
-      write_file_atomically(draft_ / "config.json", config_with_dtype(files.config, dtype));
-      for (const ModelFiles::Entry& entry : files.others) write_file_atomically(draft_ / entry.name, entry.contents);
+      write_file_atomically(draft_ / (as_adapter_ ? kAdaptedConfigFile : "config.json"),
+                            config_with_dtype(files_.config, dtype));
+      if (as_adapter_)
+        write_file_atomically(draft_ / kAdapterConfigFile, adapter_config(architecture_, table_, files_.adapter_base));
+      for (const ModelFiles::Entry& entry : files_.others) write_file_atomically(draft_ / entry.name, entry.contents);
       // An earlier model goes only once the new one is in its place.
       const fs::path earlier = folder_.string() + ".earlier";
       if (fs::exists(folder_)) {
@@ -96,6 +103,17 @@ class Export {
   const std::optional<Error>& failure() const { return failure_; }
 
  private:
+  // Adapters are small, and PEFT keeps them in fp32.
+  std::vector<TensorSpec> specs_in(DType dtype) const {
+    std::vector<TensorSpec> specs;
+    for (const FileTensor& tensor : tensors_) {
+      const Parameter& parameter = *tensor[0];
+      specs.push_back({as_adapter_ ? name_in_adapter(parameter, table_) : parameter.stored.name,
+                       parameter.is_adapter() ? DType::kF32 : dtype, parameter.stored_shape()});
+    }
+    return specs;
+  }
+
   void write(const std::function<void()>& action) {
     try {
       if (writes_ && !failure_) action();
@@ -104,23 +122,27 @@ class Export {
     }
   }
 
+  const Architecture& architecture_;
   const ParameterTable& table_;
+  const ModelFiles& files_;
+  bool as_adapter_;
   ReadRows read_;
+  std::vector<FileTensor> tensors_;
   fs::path folder_;
   fs::path draft_;
   bool writes_;
   std::optional<Error> failure_;
 };
 
-void export_on(Collectives& world, const ParameterTable& table, const ReadRows& read, const ModelFiles& files,
-               DType dtype, const fs::path& folder) {
-  Export draft(table, read, folder, world.rank() == 0);
+void export_on(Collectives& world, const Architecture& architecture, const ParameterTable& table, const ReadRows& read,
+               const ModelFiles& files, DType dtype, const fs::path& folder) {
+  Export draft(architecture, table, files, read, folder, world.rank() == 0);
   if (const std::string too_large = world.exchange(draft.write_weights(dtype)).front(); !too_large.empty()) {
     log::warning("{} is too large for fp16, so the model is written in bf16", too_large);
     dtype = DType::kBF16;
     draft.write_weights(dtype);
   }
-  draft.finish(files, dtype);
+  draft.finish(dtype);
   const std::optional<Error>& failure = draft.failure();
   const std::string problem = world.exchange(failure ? failure->what() : "").front();
   if (problem.empty()) return;
@@ -131,21 +153,32 @@ void export_on(Collectives& world, const ParameterTable& table, const ReadRows& 
 }  // namespace
 
 ModelFiles::ModelFiles(Inputs& inputs) {
-  const std::optional<int32_t> eos = inputs.tokenizer_if_used() != nullptr ? inputs.tokenizer().eos() : std::nullopt;
-  config = config_that_stops_at(inputs.config_file(), eos);
+  const bool generates = inputs.tokenizer_if_used() != nullptr && !inputs.architecture().masked_lm;
+  const std::optional<int32_t> eos = generates ? inputs.tokenizer().eos() : std::nullopt;
+  config = config_that_stops_at(inputs.config().text, inputs.config_file(), eos);
+  adapter_base = inputs.config().adapter_base;
   if (const auto path = inputs.generation_config_file())
-    others.push_back({"generation_config.json", config_that_stops_at(*path, eos)});
-  const fs::path tokenizer = inputs.tokenizer_folder();
-  for (const std::string& name : tokenizer_file_names()) {
-    if (fs::exists(tokenizer / name)) others.push_back({name, read_file(tokenizer / name)});
-  }
+    others.push_back({"generation_config.json", config_that_stops_at(read_file(*path), *path, eos)});
+  const std::vector<int32_t>& own_eos = inputs.config().eos_ids;
+  const auto model_eos = own_eos.empty() ? std::nullopt : std::optional(own_eos.front());
+  for (TokenizerSource::Entry& file : inputs.tokenizer_source().files_to_export(model_eos))
+    others.push_back({std::move(file.name), std::move(file.contents)});
 }
 
 void export_model(Step& step, const ModelFiles& files, DType dtype, const fs::path& folder) {
+  const Architecture& a = step.settings().architecture;
+  expect(!files.adapter_base.empty() || (!a.lora && a.frozen.empty()), "no frozen weights are written");
+  export_model(step, *random_weights(a, 0, dtype), files, dtype, folder);
+}
+
+void export_model(Step& step, const WeightSource& first_weights, const ModelFiles& files, DType dtype,
+                  const fs::path& folder) {
+  Collectives& world = step.placement().mesh().world();
   const auto read = [&](const Parameter& parameter, int64_t first, std::span<float> values) {
-    step.collect_rows(parameter, first / parameter.cols, values);
+    if (parameter.trains) return step.collect_rows(parameter, first / parameter.cols, values);
+    if (world.rank() == 0) first_weights.read(parameter, first, values);
   };
-  export_on(step.placement().mesh().world(), step.placement().table(), read, files, dtype, fs::absolute(folder));
+  export_on(world, step.settings().architecture, step.placement().table(), read, files, dtype, fs::absolute(folder));
 }
 
 void export_model(const Architecture& architecture, const WeightSource& weights, const ModelFiles& files, DType dtype,
@@ -160,7 +193,7 @@ void export_model(const Architecture& architecture, const WeightSource& weights,
     weights.read(parameter, first, values);
   };
   SingleRank alone;
-  export_on(alone, ParameterTable(architecture, 1), read, files, dtype, place);
+  export_on(alone, architecture, ParameterTable(architecture, 1), read, files, dtype, place);
 }
 
 }  // namespace trireme

@@ -20,12 +20,18 @@ struct ModelFiles {
 
   std::string config;
   std::vector<Entry> others;
+  // The model that an adapter will name as its base; empty if the whole model is written.
+  std::string adapter_base;
 };
 
-// Both write a Hugging Face model, in bounded memory, which appears under `folder` whole or not at all. Weights too
-// large for fp16 are written in bf16, with a warning, rather than lost.
+// Both write a Hugging Face model or a PEFT adapter, in bounded memory, which appears under `folder` whole or not at
+// all. Weights too large for fp16 are written in bf16, with a warning, rather than lost.
 
 // All ranks call it, and rank 0 writes. It replaces an earlier `folder`. If writing fails, all throw a SharedError.
+// Frozen weights come from `first_weights`, since a step has them only in the precision of its products.
+void export_model(Step& step, const WeightSource& first_weights, const ModelFiles& files, DType dtype,
+                  const fs::path& folder);
+// For a step with nothing frozen.
 void export_model(Step& step, const ModelFiles& files, DType dtype, const fs::path& folder);
 
 // With no ranks. A `folder` that has anything in it is an InputError.

@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "model/config.h"
+#include "model/file_tensors.h"
 #include "model/weight_source.h"
 #include "store/weight_files.h"
 #include "support/fixtures.h"
@@ -28,12 +29,22 @@ TEST(Config, WhatWeDoNotComputeIsRefusedByName) {
   const auto refused = [](const std::string& more, std::initializer_list<std::string_view> words) {
     return refuses([&] { architecture_with(more); }, words);
   };
-  EXPECT_TRUE(refused(R"("model_type": "mixtral")", {"config.json: model_type", "mixtral", "llama"}));
+  EXPECT_TRUE(
+      refused(R"("model_type": "mixtral")", {"config.json: model_type", "mixtral", "mixture of experts", "llama"}));
+  EXPECT_TRUE(refused(R"("model_type": "gemma2")", {"gemma2", "soft-caps"}));
+  EXPECT_TRUE(refused(R"("model_type": "deepseek_v3")", {"deepseek_v3", "latent attention"}));
+  EXPECT_TRUE(refused(R"("model_type": "mpt", "attn_config": {"qk_ln": true})", {"attn_config.qk_ln"}));
+  EXPECT_TRUE(refused(R"("model_type": "mpt", "embedding_fraction": 0.1)", {"embedding_fraction"}));
+  EXPECT_TRUE(refused(R"("model_type": "bert", "position_embedding_type": "relative_key")", {"relative_key"}));
+  EXPECT_TRUE(refused(R"("model_type": "bert", "is_decoder": true)", {"is_decoder"}));
+  EXPECT_TRUE(refused(R"("model_type": "bert", "id_channels": {"word": 3})", {"id_channels.word"}));
+  EXPECT_TRUE(refused(R"("model_type": "gpt2", "add_cross_attention": true)", {"add_cross_attention"}));
+  EXPECT_TRUE(refused(R"("model_type": "gpt2", "pruned_heads": {"0": [1]})", {"pruned_heads"}));
   EXPECT_TRUE(refused(R"("rope_scaling": {"rope_type": "longrope"})", {"rope_scaling.rope_type", "longrope"}));
   EXPECT_TRUE(refused(R"("rope_scaling": {"factor": 8})", {"rope_scaling.rope_type", "missing"}));
   EXPECT_TRUE(refused(R"("rope_parameters": {"rope_type": "llama3", "factor": 8})", {"low_freq_factor", "missing"}));
-  EXPECT_TRUE(refused(R"("hidden_act": "gelu")", {"hidden_act", "gelu"}));
-  EXPECT_TRUE(refused(R"("attention_dropout": 0.1)", {"attention_dropout", "0.1"}));
+  EXPECT_TRUE(refused(R"("hidden_act": "mish")", {"hidden_act", "mish"}));
+  EXPECT_TRUE(refused(R"("attention_dropout": 1)", {"attention_dropout", "below 1"}));
   EXPECT_TRUE(refused(R"("partial_rotary_factor": 0.5)", {"partial_rotary_factor"}));
   EXPECT_TRUE(refused(R"("quantization_config": {"bits": 4})", {"quantization_config"}));
   EXPECT_TRUE(
@@ -42,6 +53,26 @@ TEST(Config, WhatWeDoNotComputeIsRefusedByName) {
   EXPECT_TRUE(refused(R"("hidden_size": "8")", {"hidden_size", "whole number"}));
   EXPECT_TRUE(refused(R"("vocab_size": -1)", {"vocab_size", "-1"}));
   EXPECT_TRUE(refused(R"("num_hidden_layers": 1000000)", {"blocks"}));
+}
+
+TEST(Config, DefaultsGiveThePublishedSizes) {
+  const auto count = [](const std::string& text) {
+    return ParameterTable(read_model_config(Json::parse(text, "", "unused")).architecture, 1).parameter_count();
+  };
+  EXPECT_EQ(count(R"({"model_type": "gpt2"})"), 124'439'808);
+  EXPECT_EQ(count(R"({"model_type": "bert"})"), 109'514'298);
+  EXPECT_EQ(count(R"({"model_type": "roberta", "max_position_embeddings": 514, "type_vocab_size": 1})"), 124'697'433);
+  EXPECT_EQ(count(R"({"model_type": "mpt", "d_model": 768, "n_heads": 12, "n_layers": 12})"), 125'311'488);
+  EXPECT_EQ(count(R"({"model_type": "mpt", "d_model": 4096, "n_heads": 32, "n_layers": 32, "vocab_size": 50432,
+      "transformers_version": "5.0.0"})"),
+            6'649'286'656);
+}
+
+TEST(Config, ANullWindowIsNoneAndAnAbsentOneIsTheDefault) {
+  const std::string mistral = R"("model_type": "mistral", "num_key_value_heads": 2)";
+  EXPECT_EQ(architecture_with(mistral).window_of(0), 4096);
+  EXPECT_EQ(architecture_with(mistral + R"(, "sliding_window": null)").window_of(0), 0);
+  EXPECT_EQ(architecture_with(mistral + R"(, "layer_types": ["full_attention"])").window_of(0), 0);
 }
 
 TEST(Rope, AnglesStayExactAtFarPositions) {
@@ -61,10 +92,8 @@ std::unique_ptr<WeightSource> open_changed(const Architecture& architecture,
                                            const std::function<void(std::vector<TensorSpec>&)>& change) {
   std::vector<TensorSpec> specs;
   const ParameterTable table(architecture, 1);
-  for (const Unit& unit : table.units()) {
-    for (const Parameter& parameter : unit.parameters)
-      specs.push_back({parameter.name, DType::kF32, parameter.shape()});
-  }
+  for (const FileTensor& parts : file_tensors(table))
+    specs.push_back({parts[0]->stored.name, DType::kF32, parts[0]->stored_shape()});
   change(specs);
   const TempFolder folder;
   WeightFilesWriter writer(folder.path(), specs);
@@ -83,6 +112,28 @@ TEST(PretrainedWeights, MissingUnexpectedAndMisshapenTensorsAreAllListed) {
                        "model.embed_tokens.weight is [11, 8] but should be [10, 8]", "1 unexpected: score.weight"}));
   EXPECT_TRUE(refuses([&] { open_changed(architecture_with(), [](auto& specs) { specs[1].dtype = DType::kI32; }); },
                       {"input_layernorm", "I32"}));
+}
+
+TEST(PretrainedWeights, OlderNamesAndOtherTasksHeadsAreAccepted) {
+  const Architecture bert = architecture_with(R"("model_type": "bert")");
+  const auto as_published = [](std::vector<TensorSpec>& specs) {
+    for (TensorSpec& spec : specs) {
+      if (spec.name.ends_with("LayerNorm.weight")) spec.name.replace(spec.name.size() - 6, 6, "gamma");
+      if (spec.name.ends_with("LayerNorm.bias")) spec.name.replace(spec.name.size() - 4, 4, "beta");
+    }
+    for (const char* name : {"bert.pooler.dense.bias", "cls.seq_relationship.bias", "bert.embeddings.position_ids"})
+      specs.push_back({name, DType::kF32, {2}});
+  };
+  EXPECT_EQ(open_changed(bert, as_published)->fingerprint(), open_changed(bert, [](auto&) {})->fingerprint());
+
+  const auto bare = [](std::vector<TensorSpec>& specs) {
+    std::erase_if(specs, [](const TensorSpec& spec) { return spec.name.starts_with("cls."); });
+    for (TensorSpec& spec : specs) spec.name.erase(0, spec.name.find('.') + 1);
+  };
+  EXPECT_NO_THROW(open_changed(bert, bare));
+  EXPECT_NO_THROW(open_changed(architecture_with(R"("model_type": "gpt2")"), bare));
+  EXPECT_TRUE(
+      refuses([&] { open_changed(bert, [](auto& specs) { specs.pop_back(); }); }, {"1 missing: cls.predictions.bias"}));
 }
 
 TEST(PretrainedWeights, OldRotaryBuffersAndEitherNameOfATiedTableAreAccepted) {

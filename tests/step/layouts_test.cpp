@@ -205,7 +205,7 @@ TEST_P(MixedLayouts, ANanOnOneRankMakesAllSkipTheUpdate) {
       Rig rig(settings_of(GetParam()), nullptr, &world);
       bool poison = with_bad_update && world.rank() == world.size() - 1;
       rig.device().tamper = [&](const Op& op) {
-        const auto* backward = std::get_if<op::RmsNormBackward>(&op);
+        const auto* backward = std::get_if<op::NormBackward>(&op);
         if (backward != nullptr && poison) *backward->d_weight.row<float>(0) = std::numeric_limits<float>::quiet_NaN();
       };
       if (with_bad_update) {

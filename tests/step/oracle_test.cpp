@@ -1,59 +1,144 @@
-// Against PyTorch with Transformers, whose results tools/make_model_goldens.py stored.
+// Against PyTorch with Transformers and PEFT, whose results tools/make_model_goldens.py stored.
 
-#include "data/reader.h"
+#include <cmath>
+#include <sstream>
+
 #include "device/reference/reference_device.h"
 #include "model/config.h"
+#include "model/peft.h"
 #include "step/decoder.h"
 #include "step/rig.h"
-#include "store/safetensors.h"
 #include "support/fixtures.h"
+#include "support/thread_ranks.h"
 
 namespace trireme::test {
 namespace {
+
+SampleSet read_rows(const fs::path& path, const Architecture& architecture) {
+  SampleSet samples;
+  std::istringstream lines(read_file(path));
+  for (std::string line; std::getline(lines, line);) {
+    const Json row = Json::parse(line, path.string(), "unused");
+    const auto column = [&](const std::string& name) {
+      std::vector<int32_t> values(row["input_ids"].items().size());
+      for (size_t i = 0; const Json& value : row[name] ? row[name].items() : std::vector<Json>{})
+        values[i++] = static_cast<int32_t>(value.integer());
+      return values;
+    };
+    std::vector<int32_t> channels;
+    for (const IdChannel& channel : architecture.channels)
+      std::ranges::copy(column(channel.name), std::back_inserter(channels));
+    samples.add({column("input_ids"), column(row["labels"] ? "labels" : "input_ids"), channels,
+                 architecture.masked_lm ? Prediction::kInPlace : Prediction::kNext});
+  }
+  return samples;
+}
 
 class Oracle : public ::testing::TestWithParam<const char*> {
  protected:
   Oracle() {
     const SafetensorsFile file(folder_ / "expected.safetensors");
     for (const StoredTensor& tensor : file.tensors()) {
-      std::vector<float>& values = (tensor.name == "logits" ? logits_ : gradients_)[tensor.name];
+      std::vector<float>& values = tensor.name == "logits" ? logits_ : gradients_[tensor.name];
       values.resize(tensor.elements);
       file.read(tensor, 0, tensor.elements, values.data());
     }
+    drop_key_biases(gradients_, architecture_);
+    if (const Json lora = expected_["lora"]) {
+      architecture_.lora = {.rank = lora["rank"].integer(), .alpha = lora["alpha"].number()};
+      for (const Json& target : lora["targets"].items()) architecture_.lora.targets.push_back(target.string());
+    }
   }
 
-  Tensors gradients_with(DType dtype, int64_t microbatch_tokens) {
+  std::unique_ptr<WeightSource> weights_for(const Architecture& architecture) const {
+    std::unique_ptr<WeightSource> base = pretrained_weights(architecture, base_);
+    return expected_["lora"] ? adapted_weights(architecture, std::move(base), folder_) : std::move(base);
+  }
+
+  // Under the names and in the shapes that files have.
+  Tensors gradients_with(DType dtype, int64_t microbatch_tokens, int tensor = 1) {
     StepSettings settings = settings_for(architecture_, samples_);
     settings.dtypes.compute = dtype;
     settings.microbatch_tokens = microbatch_tokens;
-    Rig rig(settings, weights_.get());
-    rig->update(std::vector{samples_[0], samples_[1], samples_[2], samples_[3]}, 0, 0);
-    return rig.gradients();
+    settings.layout = {.ranks = tensor, .tensor = tensor};
+    const auto weights = weights_for(architecture_);
+    Tensors own;
+    run_as_ranks(tensor, [&](Collectives& world) {
+      Rig rig(settings, weights.get(), &world);
+      rig->update(std::vector{samples_[0], samples_[1], samples_[2], samples_[3]}, 0, 0);
+      if (Tensors collected = rig.gradients(); world.rank() == 0) own = std::move(collected);
+    });
+
+    const auto read = [&](const Parameter& parameter, int64_t first, std::span<float> values) {
+      std::copy_n(&own.at(parameter.name)[first], values.size(), values.begin());
+    };
+    const ParameterTable table(architecture_, 1);
+    Tensors stored;
+    for (const FileTensor& parts : file_tensors(table)) {
+      if (!parts[0]->trains) continue;
+      std::vector<float>& all = stored[architecture_.lora ? name_in_adapter(*parts[0], table) : parts[0]->stored.name];
+      stream_tensor(parts, read,
+                    [&](std::span<const float> values) { all.insert(all.end(), values.begin(), values.end()); });
+    }
+    drop_key_biases(stored, architecture_);
+    return stored;
+  }
+
+  // Token by token through the cache, after a prompt.
+  void check_decoder(const Architecture& architecture, Device& device, size_t prompt) {
+    const std::span<const int32_t> ids = samples_[0].ids;
+    const size_t columns = logits_.size() / ids.size();
+    Arena arena(device, 4 << 20);
+    Decoder decoder(architecture, DType::kF32, std::ssize(ids), arena);
+    decoder.load(*weights_for(architecture));
+    for (size_t done = 0, count = prompt; done < ids.size(); done += count, count = 1) {
+      const std::span<const float> logits = decoder.advance(ids.subspan(done, count));
+      for (size_t id = 0; id < columns; ++id)
+        ASSERT_NEAR(logits[id], logits_[(done + count - 1) * columns + id], 1e-4) << "at " << done;
+    }
+  }
+
+  // As the head computes them when every position is a target.
+  void check_masked_lm(const Architecture& architecture) {
+    const Sample first = samples_[0];
+    SampleSet everywhere;
+    everywhere.add({first.ids, first.ids, first.channels, Prediction::kInPlace});
+    Rig rig(settings_for(architecture, everywhere), weights_for(architecture).get());
+    const size_t columns = logits_.size() / first.ids.size();
+    std::vector<float> logits;
+    rig.device().tamper = [&](const Op& op) {
+      const auto* summary = std::get_if<op::SummariseLogits>(&op);
+      for (int64_t row = 0; summary != nullptr && summary->first_id == 0 && row < summary->logits.rows; ++row)
+        std::copy_n(summary->logits.row<float>(row), columns, std::back_inserter(logits));
+    };
+    rig->evaluate(all_of(everywhere));
+    ASSERT_GE(logits.size(), logits_.size());
+    for (size_t i = 0; i < logits_.size(); ++i) ASSERT_NEAR(logits[i], logits_[i], 1e-4) << "at " << i / columns;
   }
 
   fs::path folder_ = golden("models") / GetParam();
-  Architecture architecture_ = read_model_config(folder_ / "config.json").architecture;
-  std::unique_ptr<WeightSource> weights_ = pretrained_weights(architecture_, folder_);
-  SampleSet samples_ =
-      read_samples(std::vector{golden("models/samples.jsonl")}, {}, {.vocabulary = 67, .max_length = 512});
-  Tensors logits_;
+  Json expected_ = Json::read(folder_ / "expected.json", "unused");
+  fs::path base_ = golden("models") / expected_["base"].string_or(GetParam());
+  Architecture architecture_ = read_model_config(base_ / "config.json").architecture;
+  SampleSet samples_ = read_rows(golden("models") / (!architecture_.masked_lm            ? "samples.jsonl"
+                                                     : architecture_.channels.size() > 1 ? "channels.jsonl"
+                                                                                         : "masked.jsonl"),
+                                 architecture_);
+  std::vector<float> logits_;
   Tensors gradients_;
 };
 
-// Token by token through the cache, and then with the whole start of the text as one prompt.
 TEST_P(Oracle, Logits) {
-  const std::span<const int32_t> ids = samples_[0].ids;
+  Architecture merged = architecture_;
+  merged.lora = {};
   OpaqueDevice cpu;
   ReferenceDevice reference;
-  for (Device* device : {static_cast<Device*>(&cpu), static_cast<Device*>(&reference)}) {
-    for (const size_t prompt : {1, 70}) {
-      Arena arena(*device, 4 << 20);
-      Decoder decoder(architecture_, DType::kF32, std::ssize(ids), arena);
-      decoder.load(*weights_);
-      for (size_t done = 0, count = prompt; done < ids.size(); done += count, count = 1) {
-        const std::span<const float> logits = decoder.advance(ids.subspan(done, count));
-        const float* expected = &logits_["logits"][(done + count - 1) * logits.size()];
-        for (size_t id = 0; id < logits.size(); ++id) ASSERT_NEAR(logits[id], expected[id], 1e-4) << "at " << done;
+  for (const Architecture& architecture :
+       architecture_.lora ? std::vector{architecture_, merged} : std::vector{merged}) {
+    if (architecture.masked_lm) check_masked_lm(architecture);
+    for (Device* device : {static_cast<Device*>(&cpu), static_cast<Device*>(&reference)}) {
+      for (const size_t prompt : {1, 70}) {
+        if (!architecture.masked_lm) check_decoder(architecture, *device, prompt);
       }
     }
   }
@@ -65,12 +150,24 @@ TEST_P(Oracle, EveryGradient) {
   EXPECT_TRUE(are_close(gradients_with(DType::kF32, 150), gradients_, 2e-5));
 }
 
-TEST_P(Oracle, Bf16GradientsAreAboutAsExactAsPyTorchs) {
-  const double theirs = Json::read(folder_ / "expected.json", "unused")["bf16_gradient_error"].number();
-  EXPECT_TRUE(are_close(gradients_with(DType::kBF16, 256), gradients_, 1.5 * theirs));
+// With ALiBi, each rank must take the slopes of its own heads.
+TEST_P(Oracle, EveryGradientUnderTensorParallelism) {
+  for (const int degree : tensor_degrees(architecture_)) {
+    if (degree == 1) continue;
+    EXPECT_TRUE(are_close(gradients_with(DType::kF32, 256, degree), gradients_, 2e-5)) << degree;
+  }
 }
 
-INSTANTIATE_TEST_SUITE_P(Llama, Oracle, ::testing::Values("llama2", "llama3_1", "llama3_2", "biases_linear", "yarn"),
+TEST_P(Oracle, Bf16GradientsAreAboutAsExactAsPyTorchs) {
+  EXPECT_TRUE(
+      are_close(gradients_with(DType::kBF16, 256), gradients_, 1.5 * expected_["bf16_gradient_error"].number()));
+}
+
+INSTANTIATE_TEST_SUITE_P(Families, Oracle,
+                         ::testing::Values("llama2", "llama3_1", "llama3_2", "biases_linear", "yarn", "mistral",
+                                           "qwen2", "qwen2_window", "qwen3", "gpt2", "gpt2_relu", "mpt_alibi",
+                                           "mpt_learned", "bert", "bert_channels", "roberta", "lora_llama",
+                                           "lora_qwen3", "lora_gpt2", "lora_bert"),
                          [](const auto& each) { return each.param; });
 
 }  // namespace

@@ -37,7 +37,19 @@ Collector::Sink into(Tensors& tensors) {
 }  // namespace
 
 Architecture tiny_architecture(bool tied) {
-  return {.names = {"embedding", "norm", "head", "block.", "norm1", "q", "k", "v", "o", "norm2", "gate", "up", "down"},
+  return {.names = {.embedding = "embedding",
+                    .final_norm = "norm",
+                    .head = "head",
+                    .block = "block.",
+                    .attention_norm = "norm1",
+                    .query = "q",
+                    .key = "k",
+                    .value = "v",
+                    .attention_out = "o",
+                    .mlp_norm = "norm2",
+                    .gate = "gate",
+                    .up = "up",
+                    .down = "down"},
           .vocabulary = kVocabulary,
           .width = 20,
           .blocks = 7,
@@ -45,13 +57,13 @@ Architecture tiny_architecture(bool tied) {
           .key_heads = 8,
           .head_size = 4,
           .mlp_width = 24,
+          .max_positions = 512,
           .norm_epsilon = 1e-5F,
-          .rope = {.frequencies = {1, 0.1}, .max_positions = 512},
-          .attention_bias = true,
-          .mlp_bias = true,
-          .tied_head = tied,
+          .bias = {.qkv = true, .attention_out = true, .mlp = true},
+          .rope = {.frequencies = {1, 0.1}},
           .padding_id = 100,
-          .initial_deviation = 0.02F};
+          .tied_head = tied,
+          .initialiser = {.deviation = 0.02F}};
 }
 
 SampleSet random_samples(const std::vector<int>& lengths, int prompt) {
@@ -102,6 +114,15 @@ Tensors Rig::gradients() {
   Tensors tensors;
   step_.collect_gradients(into(tensors));
   return tensors;
+}
+
+void drop_key_biases(Tensors& gradients, const Architecture& architecture) {
+  if (!architecture.rope.frequencies.empty()) return;
+  std::erase_if(gradients, [](const auto& entry) {
+    const bool is_key_bias = entry.first.ends_with("key.bias") || entry.first.ends_with(".bias#k");
+    for (const float value : entry.second) EXPECT_TRUE(!is_key_bias || std::abs(value) < 1e-3) << entry.first;
+    return is_key_bias;
+  });
 }
 
 ::testing::AssertionResult are_close(const Tensors& actual, const Tensors& expected, double tolerance) {

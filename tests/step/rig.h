@@ -46,6 +46,9 @@ class Rig {
   Step step_;
 };
 
+// Without rotation, a bias on the keys cancels in the softmax. Checks that its gradient is noise, and removes it.
+void drop_key_biases(Tensors& gradients, const Architecture& architecture);
+
 // Each tensor's difference, as a norm, is at most `tolerance` times the norm of the expected tensor.
 ::testing::AssertionResult are_close(const Tensors& actual, const Tensors& expected, double tolerance);
 

@@ -1,0 +1,104 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+#include "model/file_tensors.h"
+#include "model/tensor_match.h"
+#include "model/weight_source.h"
+
+namespace trireme {
+namespace {
+
+class PretrainedWeights final : public WeightSource {
+ public:
+  PretrainedWeights(const Architecture& architecture, const fs::path& folder, uint64_t seed)
+      : files_(WeightFiles::open(folder)),
+        match_(architecture, files_, folder),
+        reader_([this](const StoredTensor& tensor, int64_t first, int64_t count, void* to) {
+          files_.read(tensor, first, count, to);
+        }),
+        fresh_(random_weights(architecture, seed, DType::kF32)) {
+    const StoredTensor& embedding = *match_.by_name.at(architecture.names.embedding + ".weight");
+    if (match_.tied_copy != nullptr && !same_values(*match_.tied_copy, embedding)) {
+      throw InputError(
+          match_.place,
+          fmt::format("config.json ties {} to {}, but they differ", match_.tied_copy->name, embedding.name),
+          "set tie_word_embeddings to false");
+    }
+    dtype_ = *match_.by_name.at(architecture.names.block + "0." + architecture.names.down + ".weight")->dtype;
+  }
+
+  void read(const Parameter& parameter, int64_t first, std::span<float> values) const override {
+    const auto found = match_.by_name.find(parameter.stored.name);
+    if (found == match_.by_name.end()) {
+      if (parameter.slot == Slot::kChannels) return std::fill(values.begin(), values.end(), 0);
+      return fresh_->read(parameter, first, values);
+    }
+    const StoredTensor& stored = *found->second;
+    const int64_t old = std::clamp<int64_t>(stored.elements - first, 0, std::ssize(values));
+    reader_.read(stored, parameter, first, values.first(old));
+    if (old == std::ssize(values)) return;
+    const std::vector<float>& mean = mean_row(stored, parameter.cols);
+    for (int64_t i = old; i < std::ssize(values); ++i) values[i] = mean[(first + i) % parameter.cols];
+  }
+
+  DType dtype() const override { return dtype_; }
+
+  uint64_t fingerprint() const override {
+    uint64_t hash = 0;
+    for (const auto& [name, stored] : match_.by_name) hash = reader_.hash_start(*stored, hash);
+    return hash;
+  }
+
+ private:
+  static constexpr int64_t kChunk = 1 << 16;
+
+  const std::vector<float>& mean_row(const StoredTensor& stored, int64_t cols) const {
+    const std::scoped_lock lock(mutex_);
+    std::vector<float>& mean = mean_rows_[&stored];
+    if (!mean.empty()) return mean;
+    std::vector<double> sums(cols);
+    std::vector<float> values;
+    const int64_t most = round_up(kChunk, cols);
+    for (int64_t first = 0; first < stored.elements; first += most) {
+      values.resize(std::min(most, stored.elements - first));
+      reader_.read(stored, first, values);
+      for (int64_t start = 0; start < std::ssize(values); start += cols) {
+        for (int64_t col = 0; col < cols; ++col) sums[col] += values[start + col];
+      }
+    }
+    for (const double sum : sums) mean.push_back(static_cast<float>(sum / static_cast<double>(stored.shape[0])));
+    return mean;
+  }
+
+  bool same_values(const StoredTensor& a, const StoredTensor& b) const {
+    if (a.shape != b.shape || !a.dtype) return false;
+    std::vector<float> from_a;
+    std::vector<float> from_b;
+    for (int64_t first = 0; first < a.elements && from_a == from_b; first += kChunk) {
+      from_a.resize(std::min(kChunk, a.elements - first));
+      from_b.resize(from_a.size());
+      reader_.read(a, first, from_a);
+      reader_.read(b, first, from_b);
+    }
+    return from_a == from_b;
+  }
+
+  WeightFiles files_;
+  TensorMatch match_;
+  TensorReader reader_;
+  std::unique_ptr<WeightSource> fresh_;
+  DType dtype_ = DType::kF32;
+  mutable std::mutex mutex_;
+  mutable std::map<const StoredTensor*, std::vector<float>> mean_rows_;
+};
+
+}  // namespace
+
+std::unique_ptr<WeightSource> pretrained_weights(const Architecture& architecture, const fs::path& folder,
+                                                 uint64_t seed) {
+  return std::make_unique<PretrainedWeights>(architecture, folder, seed);
+}
+
+}  // namespace trireme

@@ -1,0 +1,113 @@
+#include "model/tensor_match.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <set>
+
+#include "base/log.h"
+#include "base/wording.h"
+#include "model/file_tensors.h"
+
+namespace trireme {
+namespace {
+
+// The names under which files may have a parameter, in the order of preference.
+std::vector<std::string> names_of(const Parameter& parameter, const Architecture& a) {
+  std::vector<std::string> names = {parameter.stored.name};
+  if (parameter.module.ends_with("LayerNorm"))
+    names.push_back(parameter.module + (parameter.kind == Kind::kBias ? ".beta" : ".gamma"));
+  for (size_t i = 0, count = names.size(); i < count && parameter.module.starts_with(a.names.base); ++i)
+    names.push_back(names[i].substr(a.names.base.size()));
+  if (parameter.slot == Slot::kTable && a.tied_head) names.push_back(a.names.head + ".weight");
+  if (parameter.slot == Slot::kLogits) names.push_back((a.tied_head ? a.names.head : a.names.head_bias) + ".bias");
+  return names;
+}
+
+bool is_in_masked_lm_head(const Parameter& parameter) {
+  return parameter.slot == Slot::kTransform || parameter.slot == Slot::kTransformNorm ||
+         parameter.slot == Slot::kLogits;
+}
+
+// An encoder is often saved with heads for other tasks.
+bool serves_another_task(const std::string& name, const Architecture& a) {
+  const auto starts = [&](const std::string& start) { return name.starts_with(start); };
+  return a.masked_lm && (starts("pooler.") || starts(a.names.base + "pooler.") || starts("cls.seq_relationship.") ||
+                         starts("classifier.") || starts("qa_outputs."));
+}
+
+// Returns those that are not expected, and logs the others.
+std::vector<std::string> sort_out_the_rest(const Architecture& a, const WeightFiles& files,
+                                           const std::set<const StoredTensor*>& known) {
+  std::vector<std::string> unexpected;
+  std::vector<std::string> other_heads;
+  std::vector<std::string> buffers;
+  for (const StoredTensor& stored : files.tensors()) {
+    if (known.contains(&stored)) continue;
+    const bool derived =
+        std::ranges::any_of(a.names.derived, [&](const std::string& end) { return stored.name.ends_with(end); });
+    (derived ? buffers : (serves_another_task(stored.name, a) ? other_heads : unexpected))
+        .push_back(shorten(stored.name, 100));
+  }
+  if (!other_heads.empty())
+    log::info("left out, as they serve other tasks than the masked LM: {}", list_of(other_heads, "and", 6));
+  if (!buffers.empty()) log::info("passed over, as they follow from the config: {}", list_of(buffers, "and", 2));
+  return unexpected;
+}
+
+}  // namespace
+
+std::string list_problems(std::string_view kind, const std::vector<std::string>& names) {
+  return names.empty() ? "" : fmt::format("\n  {} {}: {}", names.size(), kind, list_of(names, "and", 6));
+}
+
+TensorMatch::TensorMatch(const Architecture& architecture, const WeightFiles& files, const fs::path& folder)
+    : place((files.tensors().empty() ? folder : files.file_of(files.tensors().front())).string()) {
+  const ParameterTable table(architecture, 1);
+  std::set<const StoredTensor*> known;
+  std::vector<std::string> missing;
+  std::vector<std::string> missing_in_head;
+  std::vector<std::string> misshapen;
+  bool has_head = false;
+  for (const FileTensor& tensor : file_tensors(table)) {
+    const Parameter& parameter = *tensor[0];
+    if (parameter.is_new) continue;
+    const StoredTensor* stored = nullptr;
+    for (const std::string& name : names_of(parameter, architecture)) {
+      const StoredTensor* found = files.find(name);
+      // Only what is tied may be there twice.
+      if (found == nullptr || (stored != nullptr && !parameter.has_a_row_per_token())) continue;
+      known.insert(found);
+      if (stored == nullptr) stored = found;
+      if (found != stored && parameter.slot == Slot::kTable) tied_copy = found;
+    }
+    if (stored == nullptr) {
+      (is_in_masked_lm_head(parameter) ? missing_in_head : missing).push_back(parameter.stored.name);
+      continue;
+    }
+    has_head |= is_in_masked_lm_head(parameter);
+    std::vector<int64_t> shape = parameter.stored_shape();
+    if (parameter.has_a_row_per_token() && architecture.stored_vocabulary > 0)
+      shape[0] = architecture.stored_vocabulary;
+    if (stored->shape != shape)
+      misshapen.push_back(fmt::format("{} is {} but should be {}", stored->name, stored->shape, shape));
+    by_name[parameter.stored.name] = stored;
+  }
+  if (has_head) missing.insert(missing.end(), missing_in_head.begin(), missing_in_head.end());
+
+  const std::string problems = list_problems("missing", missing) + list_problems("misshapen", misshapen) +
+                               list_problems("unexpected", sort_out_the_rest(architecture, files, known));
+  if (!problems.empty()) {
+    throw InputError(place, "the weights do not fit config.json" + problems,
+                     "use the config.json that was saved with these weights");
+  }
+  for (const auto& [name, stored] : by_name) {
+    if (stored->dtype) continue;
+    throw InputError(files.file_of(*stored).string(), fmt::format("{} is stored as {}", name, stored->stored_dtype),
+                     "use weights in fp32, fp16 or bf16, not quantised ones");
+  }
+  if (!missing_in_head.empty()) log::warning("{} has no masked-LM head, so that starts from scratch", place);
+}
+
+}  // namespace trireme

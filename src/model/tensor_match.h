@@ -1,0 +1,26 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "model/architecture.h"
+#include "store/weight_files.h"
+
+namespace trireme {
+
+// Which of the files' tensors is which of the model's, whatever older or other classes called them.
+struct TensorMatch {
+  // A missing, unexpected, misshapen or quantised tensor is an InputError that lists the names. Logs what it passes
+  // over.
+  TensorMatch(const Architecture& architecture, const WeightFiles& files, const fs::path& folder);
+
+  std::map<std::string, const StoredTensor*> by_name;  // by Parameter::Stored::name; what is new has no entry
+  const StoredTensor* tied_copy = nullptr;             // of the embedding, under the head's name
+  std::string place;                                   // for errors
+};
+
+// "\n  2 missing: a and b", or nothing.
+std::string list_problems(std::string_view kind, const std::vector<std::string>& names);
+
+}  // namespace trireme

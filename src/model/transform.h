@@ -1,0 +1,30 @@
+#pragma once
+
+#include "model/activations.h"
+#include "model/open_layer.h"
+
+namespace trireme {
+
+// What a masked LM has between its last block and its head: a projection, an activation and a norm. It runs on the
+// targets' rows only. Every tensor-parallel rank runs all of it, and passes back its own term of the gradient.
+class Transform {
+ public:
+  Transform(Arena& arena, const Architecture& architecture, const PassSettings& pass);
+
+  // Returns [rows, W], until the next call.
+  Tensor forward(const OpenLayer& ending, const Tensor& in);
+  // After `forward`. `d_rows` [rows, W] fp32 comes as the gradient of the output, and leaves as that of `in`.
+  void backward(const OpenLayer& ending, const Tensor& in, const Tensor& d_rows);
+
+ private:
+  op::Norm norm(const OpenLayer& ending, int64_t rows) const;
+
+  Device& device_;
+  const Architecture& architecture_;
+  Tensor projected_;
+  Tensor activated_;
+  Tensor normed_;
+  Tensor inverse_rms_;
+};
+
+}  // namespace trireme

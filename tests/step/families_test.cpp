@@ -1,0 +1,220 @@
+// What the families, dropout, adapters and frozen parameters must keep in every layout.
+
+#include <cmath>
+
+#include "base/json.h"
+#include "model/config.h"
+#include "plan/footprint.h"
+#include "step/rig.h"
+#include "support/thread_ranks.h"
+
+namespace trireme::test {
+namespace {
+
+using enum Offload;
+
+Architecture family(const std::string& type, const std::string& more) {
+  const std::string text = R"({"model_type": ")" + type + R"(", "vocab_size": 131, "hidden_size": 16, "d_model": 16,
+      "intermediate_size": 24, "num_hidden_layers": 4, "n_layers": 4, "num_attention_heads": 4, "n_heads": 4,
+      "num_key_value_heads": 4, "max_position_embeddings": 64, "max_seq_len": 64, "layer_norm_eps": 1e-3, )" +
+                           more + "}";
+  return read_model_config(Json::parse(text, "config.json", "unused")).architecture;
+}
+
+// Between them they have every feature, and dropout at every site.
+Architecture model(std::string_view name) {
+  Architecture a = family("qwen3", R"("head_dim": 4, "attention_dropout": 0.2, "use_sliding_window": true,
+      "sliding_window": 5, "max_window_layers": 2)");
+  if (name.starts_with("gpt2")) a = family("gpt2", R"("scale_attn_by_inverse_layer_idx": true)");
+  if (name.starts_with("bert")) a = family("roberta", R"("id_channels": {"age": 7})");
+  if (name == "mpt") {
+    a = family("mpt", R"("attn_config": {"alibi": true, "attn_pdrop": 0.1}, "resid_pdrop": 0.2, "emb_pdrop": 0.3,
+        "logit_scale": 0.5, "tie_word_embeddings": false)");
+  }
+  if (name == "qwen3_lora")
+    a.lora = {.rank = 2, .alpha = 3, .dropout = 0.25F, .targets = {"q_proj", "v_proj", "up_proj", "down_proj"}};
+  if (name == "gpt2_lora") a.lora = {.rank = 3, .alpha = 2};
+  if (name == "bert_lora_new_tokens") {
+    a.lora = {.rank = 2, .alpha = 3, .targets = {"value", "output.dense"}};
+    a.has_new_tokens = a.channels[1].is_new = true;
+  }
+  if (name == "bert_frozen_below") a.frozen = {"embeddings", "layer.[01]", "query.weight"};
+  if (name == "gpt2_only_table") a.frozen = {"*", "!wte"};
+  return a;
+}
+
+SampleSet samples_for(const Architecture& architecture) {
+  const SampleSet plain = random_samples({11, 40, 23, 5, 31}, 2);
+  if (!architecture.masked_lm) return plain;
+  SampleSet masked;
+  for (const Sample& sample : all_of(plain)) {
+    std::vector<int32_t> labels(sample.length(), kNoTarget);
+    for (size_t t = 1; t < labels.size(); t += 3) labels[t] = sample.ids[t - 1];
+    std::vector<int32_t> channels;
+    for (const IdChannel& channel : architecture.channels) {
+      for (const int32_t id : sample.ids) channels.push_back(id % static_cast<int32_t>(channel.size));
+    }
+    masked.add({sample.ids, labels, channels, Prediction::kInPlace});
+  }
+  return masked;
+}
+
+class FromTensors final : public WeightSource {
+ public:
+  explicit FromTensors(const Tensors& tensors) : tensors_(tensors) {}
+  void read(const Parameter& parameter, int64_t first, std::span<float> values) const override {
+    std::copy_n(&tensors_.at(parameter.name)[first], values.size(), values.begin());
+  }
+  DType dtype() const override { return DType::kF32; }
+  uint64_t fingerprint() const override { return 0; }
+
+ private:
+  const Tensors& tensors_;
+};
+
+struct History {
+  Tensors initial;
+  Tensors gradients;
+  Tensors weights;
+  double loss = 0;
+  double gradient_norm = 0;
+  double evaluation = 0;
+  int64_t saved_elements = 0;
+};
+
+class Family : public ::testing::TestWithParam<const char*> {
+ protected:
+  History train(const Layout& layout, Recompute recompute, int64_t microbatch_tokens) const {
+    StepSettings settings = settings_for(architecture_, samples_);
+    settings.layout = layout;
+    settings.recompute = recompute;
+    settings.microbatch_tokens = microbatch_tokens;
+    settings.optimizer = {.epsilon = 1e-4, .weight_decay = 0.1, .clip_norm = 0.1};
+    std::vector<History> histories(layout.ranks);
+    run_as_ranks(layout.ranks, [&](Collectives& world) {
+      History& history = histories[world.rank()];
+      Rig rig(settings, nullptr, &world);
+      history.initial = rig.weights();
+      rig->update(all_of(samples_), 0, 1e-3);
+      const UpdateResult result = rig->update(all_of(samples_), 1, 1e-3);
+      history.loss = result.score.loss();
+      history.gradient_norm = result.gradient_norm;
+      history.gradients = rig.gradients();
+      history.evaluation = rig->evaluate(all_of(samples_)).loss();
+      history.weights = rig.weights();
+      for (const KeptPiece& kept : rig->state().pieces_to_save()) history.saved_elements += kept.piece.size;
+    });
+    for (int rank = 1; rank < layout.ranks; ++rank) histories[0].saved_elements += histories[rank].saved_elements;
+    drop_key_biases(histories[0].gradients, architecture_);
+    return histories[0];
+  }
+
+  Architecture architecture_ = model(GetParam());
+  SampleSet samples_ = samples_for(architecture_);
+};
+
+TEST_P(Family, TrainsInEveryLayoutAsInOneProcess) {
+  const History expected = train({}, Recompute::kNone, samples_.tokens());
+  const ParameterTable table(architecture_, 1);
+  for (const Parameter* p : table.parameters()) {
+    if (p->role == Role::kMatrix || !p->trains) {
+      EXPECT_EQ(expected.weights.at(p->name) != expected.initial.at(p->name), p->trains) << p->name;
+    }
+  }
+  const std::vector<Layout> layouts = {{.ranks = 4, .tensor = 4},
+                                       {.ranks = 3, .zero = 3},
+                                       {.ranks = 2, .zero = 1, .offload = kOptimizer},
+                                       {.ranks = 4, .pipeline = 2, .interleave = 2, .zero = 2},
+                                       {.ranks = 4, .pipeline = 4, .offload = kOptimizer},
+                                       {.ranks = 8, .tensor = 2, .pipeline = 2, .zero = 3, .offload = kAll}};
+  for (size_t i = 0; i < layouts.size(); ++i) {
+    SCOPED_TRACE(i);
+    const History actual = train(layouts[i], static_cast<Recompute>((i + 1) % 3), 48);
+    EXPECT_NEAR(actual.loss, expected.loss, 1e-5 * expected.loss);
+    EXPECT_NEAR(actual.gradient_norm, expected.gradient_norm, 1e-4 * expected.gradient_norm);
+    EXPECT_NEAR(actual.evaluation, expected.evaluation, 1e-5 * expected.evaluation);
+    EXPECT_TRUE(are_close(actual.gradients, expected.gradients, 1e-4));
+    EXPECT_TRUE(are_close(actual.weights, expected.weights, 1e-5));
+    EXPECT_EQ(actual.saved_elements, 3 * table.trained_count());
+  }
+}
+
+// PyTorch draws other masks, so this is held to finite differences: along each gradient, the slope is its norm.
+TEST_P(Family, GradientsWithDropoutAreThoseOfTheLoss) {
+  architecture_.padding_id = -1;
+  architecture_.blocks = architecture_.frozen.empty() ? 1 : 3;
+  Rig rig(settings_for(architecture_, samples_));
+  const Tensors weights = rig.weights();
+  const std::vector<Sample> batch = {samples_[0], samples_[3]};
+  rig->update(batch, 7, 0);
+  Tensors gradients = rig.gradients();
+  drop_key_biases(gradients, architecture_);
+  for (const auto& [name, gradient] : gradients) {
+    double squares = 0;
+    for (const float value : gradient) squares += value * value;
+    const double norm = std::sqrt(squares);
+    const double step = std::min(0.02, 1e-3 / norm);
+    double slope = 0;
+    for (const double sign : {1, -1}) {
+      Tensors moved = weights;
+      for (size_t i = 0; i < gradient.size(); ++i)
+        moved[name][i] += static_cast<float>(sign * step * gradient[i] / norm);
+      rig->load(FromTensors(moved));
+      slope += sign * rig->update(batch, 7, 0).score.loss() / (2 * step);
+    }
+    EXPECT_NEAR(slope, norm, 0.01 * norm + 2e-5) << name;
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Sample, Family,
+                         ::testing::Values("qwen3", "gpt2", "mpt", "bert", "qwen3_lora", "gpt2_lora",
+                                           "bert_lora_new_tokens", "bert_frozen_below", "gpt2_only_table"),
+                         [](const auto& each) { return each.param; });
+
+TEST(Dropout, EachRateActsInTrainingOnlyAndDrawsAnewForEachSeedUpdateAndSample) {
+  for (const char* name : {"gpt2_lora", "bert_lora_new_tokens"}) {
+    for (int site = 0; site < 4; ++site) {
+      Architecture a = model(name);
+      a.dropout = {};
+      const SampleSet samples = samples_for(a);
+      StepSettings settings = settings_for(a, samples);
+      const std::vector<Sample> one = {samples[1]};
+      const double plain = Rig(settings)->update(one, 0, 0).score.loss();
+
+      DropoutRates& rates = settings.architecture.dropout;
+      *std::array{&rates.embedding, &rates.attention, &rates.residual, &settings.architecture.lora.dropout}[site] =
+          0.3F;
+      Rig rig(settings);
+      const double dropped = rig->update(one, 0, 0).score.loss();
+      EXPECT_EQ(rig->evaluate(one).loss(), plain);
+      EXPECT_EQ(rig->update(one, 0, 0).score.loss(), dropped);
+      settings.seed = 1;
+      for (const double other :
+           {plain, rig->update(one, 1, 0).score.loss(), Rig(settings)->update(one, 0, 0).score.loss(),
+            rig->update(std::vector{samples[1], samples[1]}, 0, 0).score.loss()})
+        EXPECT_GT(std::abs(other - dropped), 1e-5) << name << " " << site;
+    }
+  }
+}
+
+TEST(Lora, FrozenWeightsTakeTwoBytesEachAndNoProductsForTheirGradients) {
+  Architecture a = family("llama", R"("hidden_size": 512, "intermediate_size": 2048, "vocab_size": 4096)");
+  const SampleSet samples = random_samples({64});
+  StepSettings settings = settings_for(a, samples);
+  settings.dtypes.compute = DType::kBF16;
+  TracedRank full(settings, 0);
+  settings.architecture.lora = {.rank = 8, .alpha = 16};
+  TracedRank lora(settings, 0);
+
+  const int64_t frozen = ParameterTable(a, 1).parameter_count();
+  const int64_t trained = ParameterTable(settings.architecture, 1).trained_count();
+  EXPECT_EQ(trained, 4 * 8 * (4 * (512 + 512) + 3 * (512 + 2048)));
+  EXPECT_EQ(lora.device_arena.used()[Use::kWeights], 2 * frozen + 6 * trained);
+  EXPECT_EQ(lora.device_arena.used()[Use::kGradients], 4 * trained);
+  EXPECT_EQ(lora.device_arena.used()[Use::kOptimizer], 8 * trained);
+  for (TracedRank* rank : {&full, &lora}) rank->step.update(all_of(samples), 0, 0);
+  EXPECT_NEAR(lora.device.flops() / full.device.flops(), 2.0 / 3, 0.03);
+}
+
+}  // namespace
+}  // namespace trireme::test
