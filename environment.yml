@@ -23,7 +23,6 @@ dependencies:
   - libhwloc >=2
   - libhwy >=1.0.3
   - libparquet
-  - libsentencepiece
   - libutf8proc
   - libxml2-devel  # hwloc's pkg-config file asks for it
   - nlohmann_json

@@ -5,8 +5,10 @@
 
 #include <algorithm>
 
+#include "base/json.h"
 #include "base/wording.h"
-#include "cli/console.h"
+#include "job/inputs.h"
+#include "job/job_file.h"
 
 namespace trireme {
 namespace {
@@ -29,7 +31,9 @@ std::string marked_text(const Sample& sample, const Tokenizer* tokenizer) {
     if (!decoder && t > 0) text += " ";
     mark(target);
     text += decoder ? printable(decoder->push(tokens.ids[t])) : std::to_string(tokens.ids[t]);
-    if (target && tokens.labels[t] != tokens.ids[t]) text += fmt::format("(label {})", tokens.labels[t]);
+    if (!target || tokens.labels[t] == tokens.ids[t]) continue;
+    text += fmt::format(
+        "(label {})", decoder ? printable(tokenizer->token_text(tokens.labels[t])) : std::to_string(tokens.labels[t]));
   }
   if (decoder) text += decoder->finish();
   mark(false);
@@ -54,11 +58,38 @@ void print_samples(const SampleSet& samples, int64_t limit, const Tokenizer* tok
       lengths[lengths.size() / 2], lengths[lengths.size() * 95 / 100], lengths.back()));
 }
 
-void print_samples_as_json(const SampleSet& samples, int64_t limit) {
+void print_samples_as_json(const SampleSet& samples, int64_t limit, std::span<const IdChannel> channels) {
   for (int64_t i = 0; i < std::min(limit, samples.size()); ++i) {
-    const TrainedTokens tokens = as_trained(samples[i]);
-    print(fmt::format("{{\"input_ids\":[{}],\"labels\":[{}]}}\n", fmt::join(tokens.ids, ","),
-                      fmt::join(tokens.labels, ",")));
+    const Sample sample = samples[i];
+    const TrainedTokens tokens = as_trained(sample);
+    std::string line =
+        fmt::format(R"({{"input_ids":[{}],"labels":[{}])", fmt::join(tokens.ids, ","), fmt::join(tokens.labels, ","));
+    std::vector<int32_t> values(sample.channels.begin(), sample.channels.end());
+    values.resize(channels.size() * sample.length());
+    for (size_t c = 0; c < channels.size(); ++c) {
+      line += fmt::format(",{}:[{}]", json_string(channels[c].name),
+                          fmt::join(std::span(values).subspan(c * sample.length(), sample.length()), ","));
+    }
+    print(line + "}\n");
+  }
+}
+
+void show_data(const Arguments& arguments, Console& console) {
+  const Job job = read_job(arguments.job, arguments.overrides);
+  require_keys(job, {"model.source", arguments.data.eval && job.data.held_out == 0 ? "data.eval" : "data.train"});
+  Inputs inputs(job, console.observer().download);
+  const std::vector<NamedSamples> sets =
+      arguments.data.eval ? inputs.eval_sets() : std::vector<NamedSamples>{{"", inputs.train_samples()}};
+  const Tokenizer* tokenizer = arguments.json ? nullptr : inputs.tokenizer_if_used();
+  console.clear_progress();
+  for (const NamedSamples& set : sets) {
+    const int64_t limit = arguments.data.limit > 0 ? arguments.data.limit : (arguments.json ? set.samples.size() : 3);
+    if (arguments.json) {
+      print_samples_as_json(set.samples, limit, inputs.architecture().channels);
+      continue;
+    }
+    if (!set.name.empty()) print(fmt::format("=== {}\n", set.name));
+    print_samples(set.samples, limit, tokenizer);
   }
 }
 

@@ -1,100 +1,181 @@
 #include "data/reader.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
+#include <array>
+#include <atomic>
 
 #include "base/error.h"
+#include "base/pulse.h"
 #include "base/threads.h"
-#include "base/wording.h"
-#include "data/json_rows.h"
+#include "data/alpaca.h"
+#include "data/cutter.h"
+#include "data/files/json_text.h"
+#include "data/id_columns.h"
+#include "data/record_stream.h"
+#include "data/row_parser.h"
 
 namespace trireme {
 namespace {
 
-constexpr int64_t kBlockBytes = 1 << 20;
-constexpr int64_t kLongestLine = int64_t{256} << 20;
+DocumentPart piece_of(const Record& record) { return {record.first, record.last, record.context}; }
 
-struct Line {
-  std::string_view text;
-  int64_t number;
-};
-
-// Yields a file's lines a block at a time, so that its text is never in memory at once. Blank lines are skipped.
-class LineReader {
+// Three blocks are under way at once: one is read, the one before is tokenised, and the one before that is written.
+// The first two tasks of a round are the reading and the writing, so no thread waits while they are done.
+class RowPipeline {
  public:
-  explicit LineReader(const fs::path& path) : file_(path, File::Mode::kRead) {}
+  RowPipeline(SampleSink& sink, std::span<const DataFile> files, const ReadOptions& options,
+              const EncodingSettings& settings)
+      : sink_(sink),
+        files_(files),
+        options_(options),
+        settings_(settings),
+        stream_(files, options, settings),
+        cutter_(settings.max_length, options.window_overlap, samples_),
+        parsers_(thread_count()) {}
 
-  // The lines hold until the next call. False at the end of the file.
-  bool next(std::vector<Line>& lines) {
-    if (ended_) return false;
-    buffer_.erase(0, used_);
-    read_to_a_line_end();
-    used_ = ended_ ? buffer_.size() : buffer_.rfind('\n') + 1;
-
-    lines.clear();
-    for (std::string_view rest = std::string_view(buffer_).substr(0, used_); !rest.empty();) {
-      const size_t end = std::min(rest.find('\n'), rest.size());
-      // Files joined with `cat` have a byte-order mark at the start of later lines too.
-      const std::string_view text = without_byte_order_mark(rest.substr(0, end), file_.path());
-      ++line_number_;
-      if (text.find_first_not_of(" \t\r") != std::string_view::npos) lines.push_back({text, line_number_});
-      rest.remove_prefix(std::min(end + 1, rest.size()));
-    }
-    return true;
+  ReadReport run(const std::function<void(double)>& on_progress) {
+    const auto tasks = static_cast<size_t>(std::min(32 * thread_count(), 768));
+    do {
+      std::rotate(blocks_.begin(), blocks_.end() - 1, blocks_.end());
+      std::atomic<size_t> next_task = 0;
+      on_each_thread([&](int thread, int /*threads*/) {
+        for (size_t task = next_task++; task < 2 + blocks_[1].task_ends.size(); task = next_task++) {
+          if (task == 0) stream_.read(blocks_[0], tasks);
+          if (task == 1) write(blocks_[2]);
+          if (task > 1) encode(blocks_[1], task - 2, thread);
+        }
+      });
+      if (on_progress) on_progress(stream_.share_done());
+    } while (!blocks_[0].empty() || !blocks_[1].empty());
+    report_.dropped = cutter_.dropped();
+    return report_;
   }
 
  private:
-  void read_to_a_line_end() {
-    for (bool found = false; !found && !ended_;) {
-      const size_t before = buffer_.size();
-      if (before > kLongestLine) {
-        throw InputError(fmt::format("{}:{}", file_.path().string(), line_number_ + 1),
-                         "the line is longer than " + format_bytes(kLongestLine),
-                         "write JSON Lines: one sample per line");
+  void encode(RowBlock& block, size_t task, int thread) {
+    if (!parsers_[thread])
+      parsers_[thread] = std::make_unique<RowParser>(options_, settings_.channels, settings_.masked_lm);
+    for (size_t i = task == 0 ? 0 : block.task_ends[task - 1]; i < block.task_ends[task]; ++i) {
+      Record& record = block.rows[i].record;
+      try {
+        if (!record.fault)
+          block.rows[i].document = encode_row(row_of(record, *parsers_[thread]), piece_of(record), settings_);
+      } catch (BadRow& bad) {
+        record.fault = std::move(bad);
       }
-      buffer_.resize(before + kBlockBytes);
-      buffer_.resize(before + file_.read_some(buffer_.data() + before, kBlockBytes));
-      ended_ = buffer_.size() == before;
-      found = buffer_.find('\n', before) != std::string::npos;
+      record.text = std::string();
     }
+    pulse::beat();
   }
 
-  File file_;
-  std::string buffer_;
-  size_t used_ = 0;
-  int64_t line_number_ = 0;
-  bool ended_ = false;
+  // Plain text is a row with the one column "text".
+  Row row_of(Record& record, RowParser& parser) const {
+    if (!record.plain) return parser.parse(record.text);
+    if (options_.templates == Templates())
+      return {.kind = Row::Kind::kText,
+              .text = std::move(record.text),
+              .channels = read_channels(Cells(), settings_.channels)};
+    std::string json;
+    append_json_string(record.text, json);
+    return parser.parse(json);
+  }
+
+  void write(RowBlock& block) {
+    for (ReadReport::Note& note : block.notes) report_.note(std::move(note));
+    for (RowInFlight& row : block.rows) {
+      try {
+        if (!row.record.fault) cut(row);
+      } catch (BadRow& bad) {
+        row.record.fault = std::move(bad);
+      }
+      if (row.record.fault) reject(row, *row.record.fault);
+      report_.rows += row.record.last ? 1 : 0;
+    }
+    if (block.failure) std::rethrow_exception(block.failure);
+    if (!samples_.entries.empty()) sink_.append(samples_);
+    samples_.entries.clear();
+    samples_.words.clear();
+    block = {};
+  }
+
+  void cut(RowInFlight& row) {
+    report_.unknown += row.document.unknown;
+    report_.traits |= row.document.traits;
+    report_.used_tokenizer |= row.document.used_tokenizer;
+    const LongSamples usual = row.record.running ? LongSamples::kWindows : LongSamples::kTruncate;
+    cutter_.add(std::move(row.document), piece_of(row.record),
+                options_.long_samples == LongSamples::kAuto ? usual : options_.long_samples);
+  }
+
+  // A piece is no row, and its document cannot do without it.
+  void reject(const RowInFlight& row, const BadRow& bad) {
+    const bool whole = row.record.first && row.record.last;
+    if (!options_.skip_bad_rows || !whole) {
+      throw InputError(
+          files_[row.file].name + row.position(), bad.problem,
+          bad.remedy + (whole && report_.rows > 0 ? "; data.skip_bad_rows=true leaves such rows out" : ""));
+    }
+    ++report_.skipped;
+    report_.note({row.file, row.position(), "skipped: " + bad.problem});
+  }
+
+  SampleSink& sink_;
+  std::span<const DataFile> files_;
+  const ReadOptions& options_;
+  const EncodingSettings& settings_;
+  RecordStream stream_;
+  SampleBuffer samples_;
+  Cutter cutter_;
+  std::vector<std::unique_ptr<RowParser>> parsers_;
+  std::array<RowBlock, 3> blocks_;
+  ReadReport report_;
+};
+
+class MemorySink : public SampleSink {
+ public:
+  void append(const SampleBuffer& samples) override {
+    for (SampleEntry entry : samples.entries) {
+      entry.offset += std::ssize(all_->words);
+      all_->entries.push_back(entry);
+    }
+    all_->words.insert(all_->words.end(), samples.words.begin(), samples.words.end());
+  }
+  void restart() override { *all_ = {}; }
+
+  SampleTable table() const { return {all_->entries.data(), std::ssize(all_->entries), all_->words.data(), all_}; }
+
+ private:
+  std::shared_ptr<SampleBuffer> all_ = std::make_shared<SampleBuffer>();
 };
 
 }  // namespace
 
-SampleSet read_samples(std::span<const fs::path> files, const Columns& columns, const EncodingSettings& settings) {
-  SampleSet samples;
-  std::vector<Line> lines;
-  for (const fs::path& file : files) {
-    for (LineReader reader(file); reader.next(lines);) {
-      std::vector<SampleSet> parts(thread_count());
-      on_each_thread([&](int thread, int threads) {
-        JsonRowParser parser(columns);
-        const auto [first, last] = share_of(std::ssize(lines), 1, thread, threads);
-        for (int64_t i = first; i < last; ++i) {
-          try {
-            add_sample(parser.parse(lines[i].text), settings, parts[thread]);
-          } catch (const BadRow& bad) {
-            throw InputError(fmt::format("{}:{}", file.string(), lines[i].number), bad.problem, bad.remedy);
-          }
-        }
-      });
-      for (const SampleSet& part : parts) {
-        for (int64_t i = 0; i < part.size(); ++i) {
-          const TrainedTokens tokens = as_trained(part[i]);
-          samples.add(tokens.ids, tokens.labels, settings.max_length);
-        }
-      }
-    }
+ReadReport read_into(SampleSink& sink, std::span<const DataFile> files, const ReadOptions& options,
+                     const EncodingSettings& settings, const std::function<void(double)>& on_progress) {
+  try {
+    return RowPipeline(sink, files, options, settings).run(on_progress);
+  } catch (const AlpacaFound&) {
+    ReadOptions styled = options;
+    styled.alpaca =
+        settings.chat_format && settings.chat_format() != nullptr ? AlpacaStyle::kChat : AlpacaStyle::kStanford;
+    sink.restart();
+    ReadReport report = RowPipeline(sink, files, styled, settings).run(on_progress);
+    report.found_alpaca = styled.alpaca;
+    return report;
   }
-  return samples;
+}
+
+ReadSamples read_into_memory(std::span<const DataFile> files, const ReadOptions& options,
+                             const EncodingSettings& settings) {
+  MemorySink sink;
+  ReadReport report = read_into(sink, files, options, settings, {});
+  return {SampleSet(sink.table()), std::move(report)};
+}
+
+SampleSet read_samples(std::span<const fs::path> files, const ReadOptions& options, const EncodingSettings& settings) {
+  std::vector<DataFile> named;
+  for (const fs::path& file : files) named.push_back({file.string(), file});
+  return read_into_memory(named, options, settings).samples;
 }
 
 }  // namespace trireme

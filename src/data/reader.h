@@ -2,12 +2,38 @@
 
 #include <span>
 
-#include "base/files.h"
 #include "data/encoder.h"
+#include "data/files/data_file.h"
+#include "data/read_options.h"
+#include "data/read_report.h"
 
 namespace trireme {
 
-// Reads and tokenises JSON Lines files on all threads. The first bad row is an InputError that names its line.
-SampleSet read_samples(std::span<const fs::path> files, const Columns& columns, const EncodingSettings& settings);
+// Where samples go as they are made. It is called by one thread at a time.
+class SampleSink {
+ public:
+  SampleSink() = default;
+  SampleSink(const SampleSink&) = delete;
+  SampleSink& operator=(const SampleSink&) = delete;
+  virtual ~SampleSink() = default;
+
+  virtual void append(const SampleBuffer& samples) = 0;
+  // Forgets all that it was given.
+  virtual void restart() = 0;
+};
+
+// Reads and tokenises the files on all threads, in memory that does not grow with them. The result does not depend on
+// the number of threads. The first bad row is an InputError that names its line, unless bad rows are to be skipped.
+ReadReport read_into(SampleSink& sink, std::span<const DataFile> files, const ReadOptions& options,
+                     const EncodingSettings& settings, const std::function<void(double share_done)>& on_progress);
+
+struct ReadSamples {
+  SampleSet samples;
+  ReadReport report;
+};
+
+ReadSamples read_into_memory(std::span<const DataFile> files, const ReadOptions& options,
+                             const EncodingSettings& settings);
+SampleSet read_samples(std::span<const fs::path> files, const ReadOptions& options, const EncodingSettings& settings);
 
 }  // namespace trireme

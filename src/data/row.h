@@ -5,19 +5,30 @@
 #include <string>
 #include <vector>
 
-#include "data/read_options.h"
+#include "data/chat_row.h"
 
 namespace trireme {
 
+// Ids that go with each token and have an embedding of their own, such as an age.
+struct ChannelSpec {
+  std::string column;
+  int64_t size = 0;
+};
+
 // What a reader found in one row, whatever the file's format.
 struct Row {
-  enum class Kind { kPromptAndResponse, kText, kIds };
+  enum class Kind { kPromptAndResponse, kText, kChat, kIds, kCodes };
 
   Kind kind = Kind::kText;
   std::string prompt;
   std::string text;  // or the response
+  ChatRow chat;
+  std::vector<std::string> codes;
   std::vector<int64_t> ids;
   std::optional<std::vector<int64_t>> labels;
+  std::vector<bool> excluded;  // for each id, or empty: whether the row forbids it as a target
+  // For each of the model's channels: an id for each token, or one for all.
+  std::vector<std::vector<int64_t>> channels;
 };
 
 // What is wrong with a row. Whoever catches it knows the file and line, and makes it an InputError.
@@ -25,5 +36,10 @@ struct BadRow {
   std::string problem;
   std::string remedy;
 };
+
+inline BadRow not_utf8() {
+  return {"the text is not valid UTF-8",
+          "save the file as UTF-8, or set data.encoding to what it is, such as windows-1252"};
+}
 
 }  // namespace trireme

@@ -6,26 +6,31 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "data/column_names.h"
+#include "data/files/formats.h"
 
 namespace trireme {
 namespace {
 
-std::vector<fs::path> files_in_folder(const fs::path& folder, std::string_view key) {
-  std::vector<fs::path> files;
+std::vector<DataFile> files_in_folder(const fs::path& folder, std::string_view key, FileFormat format) {
+  std::vector<DataFile> files;
   std::error_code error;
   for (fs::directory_iterator entry(folder, error), end; !error && entry != end; entry.increment(error)) {
     const fs::path& path = entry->path();
-    const bool json_lines =
-        path.extension() == ".jsonl" || path.extension() == ".ndjson" || path.extension() == ".json";
-    if (json_lines && !path.filename().string().starts_with('.')) files.push_back(path);
+    std::error_code ignored;
+    if (!entry->is_directory(ignored) && is_data_file(path.filename().string(), format)) files.push_back({path, path});
   }
   if (error) {
     throw InputError(key, fmt::format("cannot list {}: {}", folder.string(), error.message()), "check its permissions");
   }
   if (files.empty()) {
-    throw InputError(key, fmt::format("the folder {} holds no .jsonl, .ndjson or .json file", folder.string()),
-                     "name the files, or a glob such as 'folder/*/*.jsonl'");
+    throw InputError(
+        key,
+        fmt::format("the folder {} holds no .jsonl, .json, .csv, .tsv, .txt, .parquet or .h5 file", folder.string()),
+        "name the files, or a glob such as 'folder/**/*.jsonl'; or set data.format");
   }
+  drop_notes_beside_data(files);
+  std::ranges::sort(files, {}, &DataFile::path);
   return files;
 }
 
@@ -46,30 +51,81 @@ std::string glob_pattern(const fs::path& source) {
   return pattern.string();
 }
 
-std::vector<fs::path> files_matching(const fs::path& source, std::string_view key) {
+void add_matches(const fs::path& source, std::vector<DataFile>& files) {
   glob_t matches{};
-  ::glob(glob_pattern(source).c_str(), GLOB_NOSORT, nullptr, &matches);
-  std::vector<fs::path> files(matches.gl_pathv, matches.gl_pathv + matches.gl_pathc);
+  ::glob(glob_pattern(source).c_str(), GLOB_NOSORT | GLOB_MARK, nullptr, &matches);
+  for (const std::string_view match : std::span(matches.gl_pathv, matches.gl_pathc))
+    files.push_back({std::string(match), match});
   ::globfree(&matches);
-  if (files.empty()) {
-    throw InputError(key, "no file matches " + source.string(),
-                     "paths in a job file are relative to that file, and on the command line to the current folder");
+}
+
+// `pattern` below each of the folders, and below all that they hold but hidden folders and links.
+std::vector<DataFile> matches_at_any_depth(const std::vector<DataFile>& folders, const std::string& pattern) {
+  std::vector<DataFile> files;
+  for (const DataFile& top : folders) {
+    add_matches(top.path / pattern, files);
+    std::error_code error;
+    for (fs::recursive_directory_iterator entry(top.path, error), end; entry != end; entry.increment(error)) {
+      if (entry->path().filename().string().starts_with('.')) {
+        entry.disable_recursion_pending();
+      } else if (fs::is_directory(entry->symlink_status())) {
+        add_matches(entry->path() / pattern, files);
+      }
+    }
+    if (error) throw InputError(top.name, "cannot list all its folders: " + error.message(), "check their permissions");
   }
   return files;
 }
 
 }  // namespace
 
-std::vector<fs::path> find_data_files(std::span<const fs::path> sources, std::string_view key) {
-  std::vector<fs::path> files;
-  for (const fs::path& source : sources) {
-    std::error_code ignored;
-    std::vector<fs::path> found =
-        fs::is_directory(source, ignored) ? files_in_folder(source, key) : files_matching(source, key);
-    std::ranges::sort(found);
-    files.insert(files.end(), found.begin(), found.end());
+std::vector<DataFile> find_data_files(const fs::path& source, std::string_view key, FileFormat format) {
+  std::error_code ignored;
+  if (fs::is_directory(source, ignored)) return files_in_folder(source, key, format);
+
+  const std::string text = source.string();
+  const size_t any_depth = text.find("/**/");
+  std::vector<DataFile> files;
+  add_matches(text.substr(0, any_depth == std::string::npos ? any_depth : any_depth + 1), files);
+  if (any_depth != std::string::npos) files = matches_at_any_depth(files, text.substr(any_depth + 4));
+  if (files.empty()) {
+    throw InputError(key, "no file matches " + text,
+                     "paths in a job file are relative to that file, and on the command line to the current folder");
   }
-  return files;
+  std::ranges::sort(files, {}, &DataFile::path);
+
+  // A folder that matches gives its files, unless ** has been through it already.
+  std::vector<DataFile> all;
+  for (const DataFile& file : files) {
+    if (!file.name.ends_with('/')) {
+      all.push_back(file);
+    } else if (any_depth == std::string::npos) {
+      const std::vector<DataFile> inner = files_in_folder(file.path, key, format);
+      all.insert(all.end(), inner.begin(), inner.end());
+    }
+  }
+  if (all.empty())
+    throw InputError(key, "only folders match " + text, "end the glob in a file's name, as in '**/*.jsonl'");
+  return all;
+}
+
+bool is_data_file(std::string_view name, FileFormat format) {
+  if (name.starts_with('.') || name.find("/.") != std::string_view::npos) return false;
+  const std::string key = column_key(name.substr(name.rfind('/') + 1));
+  for (const std::string_view start :
+       {"readme", "license", "licence", "dataset_info", "dataset_dict.json", "_success", "_metadata", "~$"}) {
+    if (key.starts_with(start)) return false;
+  }
+  const FileFormat named = key.ends_with(".md") ? FileFormat::kAuto : format_by_name(key);
+  return named != FileFormat::kAuto || format != FileFormat::kAuto;
+}
+
+void drop_notes_beside_data(std::vector<DataFile>& files) {
+  const auto is_text = [](const DataFile& file) { return format_by_name(file.name) == FileFormat::kText; };
+  const auto has_rows = [&](const DataFile& file) {
+    return !is_text(file) && format_by_name(file.name) != FileFormat::kAuto;
+  };
+  if (std::ranges::any_of(files, has_rows)) std::erase_if(files, is_text);
 }
 
 }  // namespace trireme

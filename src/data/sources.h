@@ -4,12 +4,20 @@
 #include <string_view>
 #include <vector>
 
-#include "base/files.h"
+#include "data/files/data_file.h"
+#include "data/read_options.h"
 
 namespace trireme {
 
-// The files that a list of files, folders and globs names, in its order; each folder and glob is sorted by name.
+// The files that a file, a folder or a glob names, sorted by name. In a glob, /**/ stands for any number of folders.
 // A source that names nothing is an InputError, whose place is `key`.
-std::vector<fs::path> find_data_files(std::span<const fs::path> sources, std::string_view key);
+std::vector<DataFile> find_data_files(const fs::path& source, std::string_view key,
+                                      FileFormat format = FileFormat::kAuto);
+
+// Whether a file in a folder is data, by its name: not hidden, not a README or such, and of a known format or `format`.
+bool is_data_file(std::string_view name, FileFormat format);
+
+// Of a folder's data files: plain text counts only where there is nothing else.
+void drop_notes_beside_data(std::vector<DataFile>& files);
 
 }  // namespace trireme

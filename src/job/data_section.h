@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -32,7 +33,7 @@ struct DataSection : ReadOptions {
   bool shuffle = true;
   bool drop_last = false;
   double mask_rate = 0.15;
-  Auto<int64_t> mask_id;
+  std::optional<int64_t> mask_id;
   std::vector<int32_t> special_ids;
   fs::path cache;
 };

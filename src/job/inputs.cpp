@@ -1,16 +1,17 @@
 #include "job/inputs.h"
 
-#include "base/log.h"
-#include "base/wording.h"
-#include "data/reader.h"
-#include "data/sources.h"
+#include <fmt/format.h>
+
+#include "base/json.h"
+#include "job/data_samples.h"
+#include "job/model_description.h"
 
 namespace trireme {
 namespace {
 
 int64_t resolve_max_length(const Job& job, const Architecture& architecture) {
   constexpr int64_t kDefault = 2048;
-  const int64_t allowed = architecture.rope.max_positions;
+  const int64_t allowed = architecture.max_positions;
   if (job.data.max_length > allowed) {
     throw InputError(
         job.place_of("data.max_length"),
@@ -20,40 +21,51 @@ int64_t resolve_max_length(const Job& job, const Architecture& architecture) {
   return job.data.max_length.value_or(std::min(kDefault, allowed));
 }
 
+// Nothing for the model's own tokenizer, and for one that is a single file.
+std::optional<ModelSource> source_of_tokenizer(const Job& job, const OnDownload& on_download) {
+  std::error_code ignored;
+  if (job.model.tokenizer.empty() || fs::is_regular_file(job.model.tokenizer, ignored)) return std::nullopt;
+  return ModelSource(job.model.tokenizer, on_download);
+}
+
 }  // namespace
 
 Inputs::Inputs(const Job& job, const OnDownload& on_download)
     : job_(job),
       model_(job.model.source, on_download),
-      config_file_(model_.require("config.json")),
-      config_(read_model_config(config_file_)),
-      max_length_(resolve_max_length(job, config_.architecture)) {
-  std::error_code ignored;
-  if (!job.model.tokenizer.empty() && !fs::is_regular_file(job.model.tokenizer, ignored))
-    own_tokenizer_source_.emplace(job.model.tokenizer, on_download);
-}
+      own_tokenizer_source_(source_of_tokenizer(job, on_download)),
+      chat_date_(job.data.chat_date.value_or(local_date())),
+
+      config_(describe_model(
+          job, config_file(), [this]() -> const Tokenizer& { return tokenizer(); }, model_.base_name())),
+      max_length_(resolve_max_length(job, config_.architecture)),
+      samples_(std::make_unique<JobSamples>(job, *this, on_download)) {}
+
+Inputs::~Inputs() = default;
 
 std::unique_ptr<WeightSource> Inputs::weights() {
-  if (job_.model.pretrained) return pretrained_weights(architecture(), model_.fetch_weights());
+  if (job_.model.pretrained) return model_.weights(architecture(), job_.train.seed);
   return random_weights(architecture(), job_.train.seed, config_.dtype);
 }
 
 fs::path Inputs::tokenizer_folder() {
   if (!own_tokenizer_source_ && !job_.model.tokenizer.empty()) return job_.model.tokenizer;
-  return (own_tokenizer_source_ ? *own_tokenizer_source_ : model_).fetch(tokenizer_file_names());
+  return own_tokenizer_source_ ? own_tokenizer_source_->fetch(tokenizer_file_names())
+                               : model_.fetch(tokenizer_file_names());
 }
 
 const TokenizerSource& Inputs::tokenizer_source() {
-  const std::scoped_lock lock(tokenizer_mutex_);
+  const std::scoped_lock lock(mutex_);
   if (tokenizer_source_) return *tokenizer_source_;
   TokenizerSource source = TokenizerSource::read(tokenizer_folder());
+  source.added_tokens = job_.model.added_tokens;
   // A model may come without a tokenizer, but one that the job names must exist. Loading says what is missing.
   if (!job_.model.tokenizer.empty() && !source.has_vocabulary()) Tokenizer::load(source);
   return tokenizer_source_.emplace(std::move(source));
 }
 
 const Tokenizer& Inputs::tokenizer() {
-  const std::scoped_lock lock(tokenizer_mutex_);
+  const std::scoped_lock lock(mutex_);
   if (tokenizer_) return *tokenizer_;
   const TokenizerSource& source = tokenizer_source();
   try {
@@ -64,47 +76,40 @@ const Tokenizer& Inputs::tokenizer() {
   }
 }
 
-std::vector<NamedSamples> Inputs::eval_sets() {
-  const DataSection& data = job_.data;
-  if (data.eval.empty()) return {};
-  if (data.eval_sets.empty()) return {{"", read_set(data.eval, "data.eval")}};
-  std::vector<NamedSamples> sets;
-  std::span<const fs::path> rest = data.eval;
-  for (const DataSet& set : data.eval_sets) {
-    sets.push_back({set.name, read_set(rest.first(set.sources), "data.eval." + set.name)});
-    rest = rest.subspan(set.sources);
-  }
-  return sets;
+const std::optional<ChatSource>& Inputs::chat_source() {
+  const std::scoped_lock lock(mutex_);
+  if (looked_for_chat_) return chat_source_;
+  const fs::path& own = job_.data.chat_template;
+  chat_source_ = own.empty() ? ChatSource::find(tokenizer_source()) : ChatSource::read(own);
+  looked_for_chat_ = true;
+  return chat_source_;
 }
 
-SampleSet Inputs::read_set(std::span<const fs::path> sources, std::string_view key) {
-  const std::string place = job_.place_of(key);
-  const std::vector<fs::path> files = find_data_files(sources, place);
-  SampleSet samples =
-      read_samples(files, job_.data.columns,
-                   {.vocabulary = architecture().vocabulary,
-                    .max_length = max_length_,
-                    .tokenizer = [this]() -> const Tokenizer& { return tokenizer(); },
-                    .model_eos = config_.eos_ids.empty() ? std::nullopt : std::optional(config_.eos_ids.front())});
-  if (samples.size() == 0)
-    throw InputError(place, files.front().string() + " has no rows", "name a file with samples in it");
-  if (samples.targets() == 0) {
-    throw InputError(place,
-                     fmt::format("no sample in {} has a target; {} of {} were truncated at data.max_length, {}",
-                                 files.front().string(), samples.truncated(), samples.size(), max_length_),
-                     samples.truncated() > 0 ? "raise data.max_length, so that responses are not cut off"
-                                             : "give samples two tokens or more, and labels that are not all -100");
-  }
+const ChatFormat* Inputs::chat_format() {
+  const std::scoped_lock lock(mutex_);
+  if (const std::optional<ChatSource>& source = chat_source(); source && !chat_format_)
+    chat_format_.emplace(*source, tokenizer(), stop_ids(), chat_date_);
+  return chat_format_ ? &*chat_format_ : nullptr;
+}
 
-  log::info("{}: {}, {}, {}; the longest has {}; {} truncated", key, count_of(samples.size(), "sample"),
-            count_of(samples.tokens(), "token"), count_of(samples.targets(), "target"), format_count(samples.longest()),
-            format_count(samples.truncated()));
-  if (samples.without_targets() > 0) {
-    log::warning("{}: {} with no target, from which nothing is learned{}", key,
-                 count_of(samples.without_targets(), "sample"),
-                 samples.truncated() > 0 ? "; a larger data.max_length would keep their responses" : "");
+std::vector<int32_t> Inputs::stop_ids() {
+  const std::scoped_lock lock(mutex_);
+  std::vector<int32_t> ids = config_.eos_ids;
+  if (const auto path = generation_config_file()) {
+    const std::vector<int32_t> more = read_eos_ids(Json::read(*path, "correct the file or remove it"));
+    ids.insert(ids.end(), more.begin(), more.end());
   }
-  return samples;
+  return ids;
+}
+
+SampleSet Inputs::train_samples() { return samples_->train(); }
+std::vector<NamedSamples> Inputs::eval_sets() { return samples_->eval(); }
+uint32_t Inputs::train_traits() const { return samples_->train_traits(); }
+const std::vector<SetSummary>& Inputs::summaries() const { return samples_->summaries(); }
+void Inputs::require_cache() { samples_->require_cache(); }
+
+const Tokenizer* Inputs::tokenizer_if_used() {
+  return tokenizer_ || samples_->used_tokenizer() ? &tokenizer() : nullptr;
 }
 
 }  // namespace trireme

@@ -3,9 +3,13 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <string>
+#include <vector>
 
+#include "data/chat_format.h"
 #include "data/sample.h"
 #include "job/job.h"
+#include "job/model_origin.h"
 #include "model/config.h"
 #include "model/weight_source.h"
 #include "store/model_source.h"
@@ -23,14 +27,27 @@ struct NamedSamples {
   SampleSet samples;
 };
 
+// What reading one of the job's sets came to.
+struct SetSummary {
+  std::string key;  // "data.train", "data.eval.gsm8k"
+  int64_t samples = 0;
+  int64_t tokens = 0;
+  int64_t skipped_rows = 0;
+  fs::path cache_file;
+  bool reused = false;
+};
+
+class JobSamples;
+
 // The files that a job names. The config is read at once, and the rest is fetched and checked when first asked for.
 class Inputs {
  public:
   Inputs(const Job& job, const OnDownload& on_download);
+  ~Inputs();
 
   const ModelConfig& config() const { return config_; }
   const Architecture& architecture() const { return config_.architecture; }
-  const fs::path& config_file() const { return config_file_; }
+  const fs::path& config_file() const { return model_.config_file(); }
   std::optional<fs::path> generation_config_file() { return model_.find("generation_config.json"); }
 
   // data.max_length, or for `auto` 2048 or as much as the model allows.
@@ -39,29 +56,50 @@ class Inputs {
   std::unique_ptr<WeightSource> weights();
   // Where the tokenizer's files are, if it has any.
   fs::path tokenizer_folder();
+
+  // These five may be called from any thread.
   const TokenizerSource& tokenizer_source();
   const Tokenizer& tokenizer();
-  const Tokenizer* tokenizer_if_used() const { return tokenizer_ ? &*tokenizer_ : nullptr; }
+  // The job's chat template, or else the model's; with none, the second gives null.
+  const std::optional<ChatSource>& chat_source();
+  const ChatFormat* chat_format();
+  // The EOS ids that the model's configs list.
+  std::vector<int32_t> stop_ids();
 
-  // Reads data.train or data.eval, and logs its counts. A set without any target is an InputError.
-  SampleSet train_samples() { return read_set(job_.data.train, "data.train"); }
+  // data.chat_date, or the day on which the job was opened.
+  ChatDate chat_date() const { return chat_date_; }
+
+  // These read the sets, from the token cache if it has them, and log their counts. A set without any target is an
+  // InputError.
+  SampleSet train_samples();
   bool has_eval() const { return !job_.data.eval.empty() || job_.data.held_out > 0; }
   // Empty if the job has nothing to evaluate on.
   std::vector<NamedSamples> eval_sets();
   SampleSet eval_samples() { return eval_sets().front().samples; }
 
- private:
-  SampleSet read_set(std::span<const fs::path> sources, std::string_view key);
+  // Of the sets that have been read.
+  uint32_t train_traits() const;  // of ChatTrait
+  const std::vector<SetSummary>& summaries() const;
+  // Null if they are all ids.
+  const Tokenizer* tokenizer_if_used();
 
+  // From now on, a token cache that cannot be written to is an error.
+  void require_cache();
+
+ private:
   const Job& job_;
-  ModelSource model_;
-  fs::path config_file_;
-  ModelConfig config_;
-  int64_t max_length_;
+  ModelOrigin model_;
   std::optional<ModelSource> own_tokenizer_source_;
-  std::recursive_mutex tokenizer_mutex_;
+  std::recursive_mutex mutex_;
   std::optional<TokenizerSource> tokenizer_source_;
   std::optional<Tokenizer> tokenizer_;
+  bool looked_for_chat_ = false;
+  std::optional<ChatSource> chat_source_;
+  std::optional<ChatFormat> chat_format_;
+  ChatDate chat_date_;
+  ModelConfig config_;  // may need the tokenizer
+  int64_t max_length_;
+  std::unique_ptr<JobSamples> samples_;
 };
 
 }  // namespace trireme

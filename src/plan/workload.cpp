@@ -11,9 +11,11 @@
 namespace trireme {
 namespace {
 
-bool is_here(const std::vector<fs::path>& sources) {
+// Remote files never are: a plan should not start a download of any size.
+bool is_here(const std::vector<fs::path>& sources, FileFormat format) {
   try {
-    return !find_data_files(sources, "").empty();
+    for (const fs::path& source : sources) find_data_files(source, "", format);
+    return true;
   } catch (const InputError&) {
     return false;
   }
@@ -37,7 +39,7 @@ Workload assumed_workload(const Job& job, const Architecture& architecture, int6
 }  // namespace
 
 Workload training_workload(const Job& job, const Architecture& architecture, int64_t max_length, const SampleSet& train,
-                           const SampleSet& eval) {
+                           std::span<const NamedSamples> eval) {
   const BatchOrder order(train, job.order());
   if (order.empty()) {
     throw InputError(
@@ -46,28 +48,32 @@ Workload training_workload(const Job& job, const Architecture& architecture, int
                     count_of(job.train.batch.count, job.train.batch.in_tokens ? "token" : "sample")),
         "set it to false, or lower train.batch");
   }
+  const Workload evaluation = evaluation_workload(architecture, max_length, eval);
   return {.architecture = architecture,
           .max_length = max_length,
-          .batch = {order.most_samples(), std::max(train.longest(), eval.longest())},
+          .batch = {order.most_samples(), std::max(train.longest(), evaluation.batch.longest_sample)},
           .most_batch_tokens = order.most_tokens(),
-          .data_bytes = train.bytes() + eval.bytes()};
+          .data_bytes = train.bytes() + evaluation.data_bytes};
 }
 
-Workload evaluation_workload(const Architecture& architecture, int64_t max_length, const SampleSet& eval) {
+Workload evaluation_workload(const Architecture& architecture, int64_t max_length, std::span<const NamedSamples> eval) {
   constexpr int64_t kSamplesAtOnce = 128;
-  return {.architecture = architecture,
-          .max_length = max_length,
-          .trains = false,
-          .batch = {std::min(eval.size(), kSamplesAtOnce), eval.longest()},
-          .most_batch_tokens = eval.tokens(),
-          .data_bytes = eval.bytes()};
+  Workload workload{.architecture = architecture, .max_length = max_length, .trains = false, .batch = {0, 0}};
+  for (const NamedSamples& set : eval) {
+    workload.batch = {std::max(workload.batch.samples, std::min(set.samples.size(), kSamplesAtOnce)),
+                      std::max(workload.batch.longest_sample, set.samples.longest())};
+    workload.most_batch_tokens = std::max(workload.most_batch_tokens, set.samples.tokens());
+    workload.data_bytes += set.samples.bytes();
+  }
+  return workload;
 }
 
-PlanningData::PlanningData(const Job& job, Inputs& inputs) : assumed(!is_here(job.data.train)) {
-  SampleSet eval;
+PlanningData::PlanningData(const Job& job, Inputs& inputs)
+    : assumed(job.data.train.empty() || !is_here(job.data.train, job.data.format)) {
+  std::vector<NamedSamples> eval;
   try {
     if (!assumed) samples = inputs.train_samples();
-    if (!assumed && is_here(job.data.eval)) eval = inputs.eval_samples();
+    if (!assumed && is_here(job.data.eval, job.data.format)) eval = inputs.eval_sets();
   } catch (const MissingTokenizer&) {
     assumed = true;
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <vector>
 
 #include "data/order.h"
@@ -15,13 +16,21 @@ struct Workload {
   bool trains = true;
   BatchLimits batch;
   int64_t most_batch_tokens = 0;
-  int64_t data_bytes = 0;  // every rank holds all the samples
+  int64_t data_bytes = 0;  // that every rank allocates for the samples
 };
 
 // `eval` may be empty.
 Workload training_workload(const Job& job, const Architecture& architecture, int64_t max_length, const SampleSet& train,
-                           const SampleSet& eval);
-Workload evaluation_workload(const Architecture& architecture, int64_t max_length, const SampleSet& eval);
+                           std::span<const NamedSamples> eval);
+Workload evaluation_workload(const Architecture& architecture, int64_t max_length, std::span<const NamedSamples> eval);
+
+inline Workload training_workload(const Job& job, const Architecture& architecture, int64_t max_length,
+                                  const SampleSet& train, const SampleSet& eval) {
+  return training_workload(job, architecture, max_length, train, std::vector<NamedSamples>{{"", eval}});
+}
+inline Workload evaluation_workload(const Architecture& architecture, int64_t max_length, const SampleSet& eval) {
+  return evaluation_workload(architecture, max_length, std::vector<NamedSamples>{{"", eval}});
+}
 
 // What `plan` knows of a job's data. If the files or the tokenizer are not on this machine, it assumes that every
 // sample has the full length and that all its tokens are targets.

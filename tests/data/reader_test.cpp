@@ -1,43 +1,13 @@
-#include "data/reader.h"
-
 #include <algorithm>
 
 #include "base/threads.h"
-#include "data/sources.h"
-#include "support/fixtures.h"
+#include "data/chat_format.h"
+#include "reading.h"
 
 namespace trireme::test {
 namespace {
 
-using Ids = std::vector<int32_t>;
-
-Ids as_vector(std::span<const int32_t> values) { return {values.begin(), values.end()}; }
-
-Ids joined(std::initializer_list<Ids> parts) {
-  Ids all;
-  for (const Ids& part : parts) all.insert(all.end(), part.begin(), part.end());
-  return all;
-}
-
-class Reader : public ::testing::Test {
- protected:
-  static constexpr int32_t kBos = 1;
-  static constexpr int32_t kEos = 2;
-
-  SampleSet read(std::string_view text, const Columns& columns = {}) {
-    return read_samples(std::vector{folder_.write("rows.jsonl", text)}, columns, settings_);
-  }
-  Ids ids_of(std::string_view text) const {
-    Ids ids;
-    tokenizer_.encode(text, ids);
-    return ids;
-  }
-
-  TempFolder folder_;
-  Tokenizer tokenizer_ = Tokenizer::load(golden("tokenizers/byte_fallback"));
-  EncodingSettings settings_{
-      .vocabulary = 500, .max_length = 64, .tokenizer = [this]() -> const Tokenizer& { return tokenizer_; }};
-};
+class Reader : public Reading {};
 
 TEST_F(Reader, TheResponseAndItsEosAreTheTargets) {
   const Ids prompt = ids_of("the sea");
@@ -50,8 +20,9 @@ TEST_F(Reader, TheResponseAndItsEosAreTheTargets) {
     EXPECT_EQ(as_trained(samples[0]).labels, joined({Ids(1 + prompt.size(), kNoTarget), response, {kEos}}));
     EXPECT_EQ(samples.targets(), response.size() + 1);
   }
-  EXPECT_EQ(read(R"({"a": "the sea", "b": "an oar", "text": "no"})", {"a", "b"}).hash(),
-            read(R"({"prompt": "the sea", "completion": "an oar"})").hash());
+  const uint64_t usual = read(R"({"prompt": "the sea", "completion": "an oar"})").hash();
+  options_.columns = {"a", "b"};
+  EXPECT_EQ(read(R"({"a": "the sea", "b": "an oar", "text": "no"})").hash(), usual);
 }
 
 TEST_F(Reader, TextHasOneBosWhetherOrNotItSpellsOne) {
@@ -72,6 +43,7 @@ TEST_F(Reader, IdsAreTakenAsTheyAreAndNeedNoTokenizer) {
   EXPECT_EQ(samples.targets(), 3);
 }
 
+// A model without a pad token pads with EOS.
 TEST_F(Reader, PaddingGoesByPositionSoARealEosStaysATarget) {
   const SampleSet samples = read(R"({"input_ids": [2, 7, 8, 2, 2, 2], "attention_mask": [0, 1, 1, 1, 0, 0]})");
   EXPECT_EQ(as_trained(samples[0]).labels, (Ids{kNoTarget, 8, kEos}));
@@ -113,11 +85,14 @@ TEST_F(Reader, BadRowsNameTheirLine) {
   EXPECT_TRUE(refuses_second(R"({"q": "a", "r": "b"})", "'q' and 'r'"));
   EXPECT_TRUE(refuses_second(R"({"prompt": "a", "response": null})", "'response' holds null"));
   EXPECT_TRUE(refuses_second(R"({"text": "a", "text": "b"})", "twice"));
-  EXPECT_TRUE(refuses_second(R"({"instruction": "a", "input": "b", "output": "c"})", "would be left out"));
   EXPECT_TRUE(refuses_second(R"({"prompt": "a", "response": "b", "history": [["c", "d"]]})", "'history'"));
-  EXPECT_TRUE(refuses_second(R"({"text": "a", "score": NaN})", "a NaN"));
-  EXPECT_TRUE(refuses_second("{}\r{}", "CR alone"));
-  EXPECT_TRUE(refuses_second(R"({"messages": []})", "chat rows"));
+  EXPECT_TRUE(refuses_second(R"({"text": NaN})", "'text' holds null"));
+  EXPECT_TRUE(refuses_second(R"({"messages": []})", "messages is empty"));
+  EXPECT_TRUE(refuses_second(R"({"messages": [{"role": "user", "content": "a"}]})", "data.chat_template"));
+  EXPECT_TRUE(refuses_second(R"({"prompt": "a", "chosen": "b", "rejected": "c"})", "preferences"));
+  EXPECT_TRUE(refuses_second(R"({"TEXT": "a", "Text": "b"})", "twice"));
+  EXPECT_TRUE(refuses_second("{'text': 'a'}", "Python dict"));
+  EXPECT_TRUE(refuses_second("{\"a\": " + std::string(2000, '[') + std::string(2000, ']') + "}", "1024 levels"));
   EXPECT_TRUE(refuses_second(R"({"input_ids": []})", "empty"));
   EXPECT_TRUE(refuses_second(R"({"input_ids": [1.5]})", "1.5"));
   EXPECT_TRUE(refuses_second(R"({"input_ids": [1, 2], "labels": [1]})", "2 input_ids but 1 labels"));
@@ -142,16 +117,137 @@ TEST_F(Reader, LineEndsBlocksAndThreadsChangeNothing) {
   EXPECT_TRUE(refuses([&] { read(clean + "oops"); }, {"rows.jsonl:30001"}));
 }
 
-TEST(Sources, FoldersAndGlobsAreSorted) {
-  const TempFolder folder;
-  const std::vector files = {folder.write("set [1]/a.jsonl", ""), folder.write("set [1]/b.jsonl", "")};
-  folder.write("set [1]/README.md", "");
-  const auto find = [](const std::vector<fs::path>& sources) { return find_data_files(sources, "data.train"); };
-  EXPECT_EQ(find({folder / "set [1]"}), files);
-  EXPECT_EQ(find({folder / "set [1]/*.jsonl"}), files);
-  EXPECT_EQ(find({files[1], files[0]}), (std::vector{files[1], files[0]}));
-  EXPECT_TRUE(refuses([&] { find({folder / "*.jsonl"}); }, {"data.train", "no file matches", "*.jsonl"}));
-  EXPECT_TRUE(refuses([&] { find({folder.path()}); }, {"holds no .jsonl"}));
+TEST_F(Reader, NumbersAreTakenAsWrittenAndNamesInAnyCase) {
+  EXPECT_EQ(read(R"({"Question ": 1.50, "ANSWER": 12345678901234567890123, "score": NaN})").hash(),
+            read(R"({"question": "1.50", "answer": "12345678901234567890123"})").hash());
+  EXPECT_EQ(read(R"({"input_ids": [5.0, 6], "attention_mask": [true, false], "labels": null})").hash(),
+            read(R"({"input_ids": "[5]"})").hash());
+}
+
+TEST_F(Reader, SkippedRowsAreCountedAndNamed) {
+  options_.skip_bad_rows = true;
+  const SampleSet samples = read("{\"text\": \"a\"}\noops\n\n{\"input_ids\": [999]}\n{\"text\": \"b\"}");
+  EXPECT_EQ(samples.size(), 2);
+  EXPECT_EQ(report_.rows, 4);
+  EXPECT_EQ(report_.skipped, 2);
+  ASSERT_EQ(report_.notes.size(), 2);
+  EXPECT_EQ(report_.notes[1].position, ":4");
+  EXPECT_TRUE(mentions(report_.notes[1].text, {"input_ids[0] is 999"}));
+}
+
+TEST_F(Reader, ATemplateJoinsColumns) {
+  const uint64_t expected = read(R"({"prompt": "{sea} 3: oar?", "response": "yes"})").hash();
+  options_.templates.prompt = "{{{Topic}}} {n}: {question}";
+  EXPECT_EQ(read(R"({"topic": "sea", "n": 3, "question": "oar?", "answer": "yes"})").hash(), expected);
+  EXPECT_EQ(read("topic;n;question;answer\nsea;3;oar?;yes", "rows.csv").hash(), expected);
+  EXPECT_TRUE(
+      refuses([&] { read(R"({"topic": "sea", "question": "a", "answer": "b"})"); }, {"rows.jsonl:1", "no column 'n'"}));
+  EXPECT_TRUE(refuses([&] { read(R"({"topic": "", "n": 3, "question": "a", "answer": "b", "output": "c"})"); },
+                      {"data.columns.response"}));
+}
+
+TEST_F(Reader, OneAlpacaRowDecidesHowTheWholeSetIsPrompted) {
+  const std::string without = R"({"instruction": "row", "input": "", "output": "yes"})";
+  const std::string with = R"({"instruction": "row", "input": "the sea", "output": "yes"})";
+  settings_.max_length = 512;
+  const SampleSet stanford = read(without + "\n" + with);
+  EXPECT_EQ(report_.found_alpaca, AlpacaStyle::kStanford);
+  EXPECT_EQ(report_.rows, 2);
+  EXPECT_TRUE(mentions(tokenizer_.decode(stanford[0].ids), {"the request.\n\n### Instruction:\nrow\n\n### Response:"}));
+  EXPECT_TRUE(mentions(tokenizer_.decode(stanford[1].ids),
+                       {"paired with an input", "row\n\n### Input:\nthe sea\n\n### Response:"}));
+  EXPECT_EQ(stanford[1].targets, ids_of("yes").size() + 1);
+
+  const ChatFormat format({.usual = {kChatTemplate, "a template"}}, tokenizer_, {}, {});
+  settings_.chat_format = [&] { return &format; };
+  const uint64_t chat =
+      read(R"({"messages": [{"role": "system", "content": "be brief"}, {"role": "user", "content": "a"}, )"
+           R"({"role": "assistant", "content": "b"}, {"role": "user", "content": "row\n\nthe sea"}, )"
+           R"({"role": "assistant", "content": "yes"}]})")
+          .hash();
+  EXPECT_EQ(read(R"({"system": "be brief", "history": [["a", "b"]], )" + with.substr(1)).hash(), chat);
+  EXPECT_TRUE(report_.depends_on_chat());
+
+  options_.alpaca = AlpacaStyle::kPlain;
+  EXPECT_EQ(read(with).hash(), read(R"({"prompt": "row\n\nthe sea", "response": "yes"})").hash());
+}
+
+TEST_F(Reader, LongSamplesAreCutIntoWindowsDroppedOrRefused) {
+  const std::string rows = R"({"input_ids": [1, 2, 3, 4, 5, 6, 7]})"
+                           "\n"
+                           R"({"input_ids": [8, 9, 10]})";
+  settings_.max_length = 3;
+  options_.long_samples = LongSamples::kWindows;
+  EXPECT_EQ(all_ids(read(rows)), (std::vector<Ids>{{1, 2, 3}, {4, 5, 6}, {7}, {8, 9, 10}}));
+  options_.window_overlap = 1;
+  const SampleSet overlapping = read(rows);
+  EXPECT_EQ(all_ids(overlapping), (std::vector<Ids>{{1, 2, 3}, {3, 4, 5}, {5, 6, 7}, {8, 9, 10}}));
+  EXPECT_EQ(overlapping.targets(), 6 + 2);
+
+  options_.long_samples = LongSamples::kDrop;
+  EXPECT_EQ(all_ids(read(rows)), (std::vector<Ids>{{8, 9, 10}}));
+  EXPECT_EQ(report_.dropped, 1);
+  options_.long_samples = LongSamples::kRefuse;
+  EXPECT_TRUE(refuses([&] { read(rows); }, {"rows.jsonl:1", "7 tokens", "data.long_samples"}));
+}
+
+class MaskedReader : public Reading {
+ protected:
+  MaskedReader() {
+    folder_.write("codes/vocab.txt", "[PAD]\n[CLS]\n[SEP]\n[MASK]\n[UNK]\nbirth\nschool\nJob.1\n250.00\n");
+    tokenizer_ = Tokenizer::load(folder_ / "codes");
+    settings_.masked_lm = true;
+    settings_.special_ids = {0, 1, 2, 3, 4};
+    settings_.channels = {{"token_type_ids", 2}};
+  }
+};
+
+TEST_F(MaskedReader, EveryWindowHasItsClsAndSepAndNeitherIsACandidate) {
+  settings_.max_length = 4;
+  const std::string row = R"({"text": "[CLS] birth school birth [SEP]"})";
+  EXPECT_EQ(all_ids(read(row)), (std::vector<Ids>{{1, 5, 6, 2}}));
+  options_.long_samples = LongSamples::kWindows;
+  const SampleSet samples = read(row);
+  EXPECT_EQ(all_ids(samples), (std::vector<Ids>{{1, 5, 6, 2}, {1, 5, 2}}));
+  EXPECT_TRUE(samples.draws_masks());
+  EXPECT_EQ(samples[0].labelled, 2);
+  EXPECT_EQ(samples[1].label(2), kNoTarget);
+  EXPECT_TRUE(refuses([&] { read(R"({"question": "a", "answer": "b"})"); }, {"masked model", "data.template.text"}));
+}
+
+TEST_F(MaskedReader, RowsWithLabelsAreAlreadyMaskedAndNotShifted) {
+  const SampleSet samples =
+      read(R"({"input_ids": [3, 5, 3, 0], "labels": [6, -100, 7, 0], "attention_mask": [1, 1, 1, 0]})");
+  EXPECT_FALSE(samples.draws_masks());
+  EXPECT_EQ(samples[0].prediction, Prediction::kInPlace);
+  EXPECT_EQ(samples.targets(), 2);
+  EXPECT_EQ(as_trained(samples.at(0, 7)).ids, (Ids{3, 5, 3}));
+}
+
+TEST_F(MaskedReader, EventCodesAreLookedUpWholeWithTheirChannels) {
+  settings_.channels.push_back({"age", 100});
+  const SampleSet samples =
+      read(R"({"codes": ["birth", "Job.1", 250.00, "moved"], "age": [0, 21, 50, 51], "segment_ids": 1})");
+  EXPECT_EQ(as_vector(samples[0].ids), (Ids{1, 5, 7, 8, 4, 2}));
+  EXPECT_EQ(as_vector(samples[0].channels), (Ids{0, 1, 1, 1, 1, 0, 0, 0, 21, 50, 51, 0}));
+  EXPECT_EQ(report_.unknown, 1);
+  EXPECT_EQ(read("codes,age,token_type_ids\nbirth Job.1 250.00 moved,0 21 50 51,1", "rows.csv").hash(), samples.hash());
+
+  EXPECT_TRUE(
+      refuses([&] { read(R"({"codes": ["birth", "school"], "age": [0, 100]})"); }, {"rows.jsonl:1", "age[1] is 100"}));
+  EXPECT_TRUE(refuses([&] { read(R"({"codes": ["birth"], "age": [0, 1]})"); }, {"1 token but 2 entries in age"}));
+  EXPECT_TRUE(refuses([&] { read(R"({"codes": ["birth"]})"); }, {"no column 'age'"}));
+}
+
+TEST_F(MaskedReader, Hdf5MayStackChannelsAndListItsTargets) {
+  settings_.channels.push_back({"age", 100});
+  EXPECT_EQ(
+      read_path(golden("data/lives.h5")).hash(),
+      read(
+          R"({"input_ids": [1, 3, 9, 2], "labels": [-100, 8, -100, -100], "token_type_ids": [0, 1, 1, 0], "age": [0, 30, 31, 31]})")
+          .hash());
+  settings_.channels.pop_back();
+  EXPECT_TRUE(refuses([&] { read_path(golden("data/lives.h5")); }, {"lives.h5: row 1", "2 lists", "model.channels"}));
 }
 
 }  // namespace

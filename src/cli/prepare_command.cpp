@@ -1,0 +1,45 @@
+#include "cli/prepare_command.h"
+
+#include <fmt/ranges.h>
+
+#include "base/json.h"
+#include "base/wording.h"
+#include "job/inputs.h"
+#include "job/job_file.h"
+
+namespace trireme {
+namespace {
+
+std::string as_json(const SetSummary& set) {
+  return fmt::format(R"({{"key":{},"samples":{},"tokens":{},"skipped_rows":{},"file":{},"reused":{}}})",
+                     json_string(set.key), set.samples, set.tokens, set.skipped_rows,
+                     json_string(set.cache_file.string()), set.reused);
+}
+
+std::string as_text(const SetSummary& set) {
+  return printable(fmt::format("{}: {}, {}, {} {}\n", set.key, count_of(set.samples, "sample"),
+                               count_of(set.tokens, "token"), set.reused ? "already in" : "written to",
+                               set.cache_file.string()));
+}
+
+}  // namespace
+
+void run_prepare(const Arguments& arguments, Console& console) {
+  const Job job = read_job(arguments.job, arguments.overrides);
+  require_keys(job, {"model.source", job.data.eval.empty() ? "data.train" : "data.eval"});
+  Inputs inputs(job, console.observer().download);
+  inputs.require_cache();
+  // The data comes first, since a bad row should not have to wait for the weights.
+  if (!job.data.train.empty()) inputs.train_samples();
+  inputs.eval_sets();
+  inputs.generation_config_file();
+  inputs.weights();
+
+  std::vector<std::string> sets;
+  for (const SetSummary& set : inputs.summaries()) sets.push_back(arguments.json ? as_json(set) : as_text(set));
+  console.clear_progress();
+  print(arguments.json ? fmt::format("{{\"sets\":[{}]}}\n", fmt::join(sets, ","))
+                       : fmt::format("{}", fmt::join(sets, "")));
+}
+
+}  // namespace trireme

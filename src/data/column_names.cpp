@@ -1,0 +1,54 @@
+#include "data/column_names.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "data/files/text_input.h"
+#include "data/row_template.h"
+
+namespace trireme {
+
+std::string column_key(std::string_view name) {
+  constexpr std::string_view kNoBreakSpace = "\u00a0";
+  std::string key(name);
+  for (size_t at = key.find(kNoBreakSpace); at != std::string::npos && key.size() <= kLongestColumnName;
+       at = key.find(kNoBreakSpace))
+    key.replace(at, kNoBreakSpace.size(), " ");
+  key = std::string(without_blanks(key));
+  for (char& c : key) {
+    if (c >= 'A' && c <= 'Z') c = static_cast<char>(c - 'A' + 'a');
+    if (c == ' ' || c == '-') c = '_';
+  }
+  return key;
+}
+
+bool describes_ids(std::string_view name) {
+  const std::string key = column_key(name);
+  return key == "labels" || key == kOtherSegmentColumn ||
+         std::ranges::count(kPaddingMasks, key) + std::ranges::count(kTargetMasks, key) > 0 ||
+         std::ranges::any_of(kTargetLists, [&](const auto& pair) { return key == pair.first || key == pair.second; });
+}
+
+bool names_columns(const ReadOptions& options) {
+  return options.columns != Columns() || options.templates != Templates();
+}
+
+bool names_a_sample(std::span<const std::string> names, const ReadOptions& options) {
+  std::vector<std::string> keys(names.size());
+  std::ranges::transform(names, keys.begin(), column_key);
+  const auto has = [&](std::string_view name) { return std::ranges::count(keys, column_key(name)) > 0; };
+  if (!names_columns(options)) {
+    return has("input_ids") || has("text") || std::ranges::any_of(kChatColumns, has) ||
+           std::ranges::any_of(kCodeColumns, has) ||
+           std::ranges::any_of(kUsualPairs, [&](const auto& pair) { return has(pair.first) && has(pair.second); });
+  }
+
+  const Columns& c = options.columns;
+  std::vector<std::string> needed = {c.prompt, c.response, c.text, c.messages, c.ids};
+  for (const std::string& text : {options.templates.prompt, options.templates.response, options.templates.text}) {
+    for (const RowTemplate::Part& part : RowTemplate(text).parts) needed.push_back(part.column);
+  }
+  return std::ranges::all_of(needed, [&](const std::string& name) { return name.empty() || has(name); });
+}
+
+}  // namespace trireme

@@ -1,0 +1,127 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/wording.h"
+#include "data/column_names.h"
+#include "data/files/hdf5_array.h"
+#include "data/files/json_text.h"
+#include "data/files/records.h"
+
+namespace trireme {
+namespace {
+
+constexpr int64_t kPiece = 1 << 13;
+
+// The library prints its failures unless it is told not to, on each thread.
+void keep_quiet() { H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr); }
+
+Hdf5Handle open_file(const DataFile& file) {
+  keep_quiet();
+  const Hdf5Handle access(H5Pcreate(H5P_FILE_ACCESS));
+  H5Pset_file_locking(*access, true, true);  // go on where the file system has no locks
+  Hdf5Handle handle(H5Fopen(file.path.c_str(), H5F_ACC_RDONLY, *access));
+  if (*handle >= 0) return handle;
+  throw InputError(file.name, "cannot open it as HDF5: " + last_hdf5_error(),
+                   "close the program that writes it, or copy it again");
+}
+
+std::vector<std::string> names_in(hid_t file, const std::string& group) {
+  std::vector<std::string> names;
+  const auto add = [](hid_t /*group*/, const char* name, const H5L_info_t* /*link*/, void* to) -> herr_t {
+    static_cast<std::vector<std::string>*>(to)->emplace_back(name);
+    return 0;
+  };
+  H5Literate_by_name(file, group.c_str(), H5_INDEX_NAME, H5_ITER_INC, nullptr, add, &names, H5P_DEFAULT);
+  return names;
+}
+
+std::string usual_ids_name(const std::vector<std::string>& names) {
+  for (const std::string_view usual : {"input_ids", "token_ids", "tokens", "ids"}) {
+    const auto found = std::ranges::find(names, usual, column_key);
+    if (found != names.end()) return *found;
+  }
+  return names.size() == 1 ? names.front() : "";
+}
+
+class Hdf5Records : public RecordSource {
+ public:
+  Hdf5Records(const DataFile& file, const std::string& ids_name, const std::function<bool(std::string_view)>& wanted)
+      : file_(open_file(file)) {
+    const size_t slash = ids_name.rfind('/') + 1;
+    const std::string group = "/" + ids_name.substr(0, slash);
+    std::vector<std::string> names = names_in(*file_, group);
+    const std::string ids = ids_name.empty() ? usual_ids_name(names) : ids_name.substr(slash);
+    const auto open = [&](const std::string& name) {
+      return Hdf5Handle(H5Dopen2(*file_, (group + name).c_str(), H5P_DEFAULT));
+    };
+    if (ids.empty() || *open(ids) < 0) {
+      for (std::string& name : names) name = fmt::format("'{}'", shorten(name));
+      throw InputError(
+          file.name,
+          fmt::format("there is no array '{}'; the {} has {}", ids_name.empty() ? "input_ids" : shorten(ids_name),
+                      slash > 0 ? "group" : "file", names.empty() ? "nothing" : list_of(names)),
+          "set data.columns.ids to the array's name, or to GROUP/NAME");
+    }
+
+    columns_.push_back({ids_name.empty() ? "input_ids" : ids_name, {open(ids), file.name + ": " + shorten(ids)}});
+    for (const std::string& name : names) {
+      if (name == ids || !wanted(name)) continue;
+      columns_.push_back({name, {open(name), file.name + ": " + shorten(name)}});
+      const Hdf5Array& array = columns_.back().array;
+      if (array.rows() == count()) continue;
+      array.fail(
+          fmt::format("it has {}, but '{}' has {}", count_of(array.rows(), "row"), shorten(ids), format_count(count())),
+          "write the same rows to each");
+    }
+  }
+
+  std::optional<int64_t> rows() const override { return count(); }
+
+  // A flat array is one long document.
+  std::optional<Record> next() override {
+    if (next_ >= count()) return std::nullopt;
+    keep_quiet();
+    const bool flat = columns_.front().array.is_flat();
+    const int64_t end = std::min(count(), next_ + (flat ? kPiece : 1));
+    Record record{.text = "{",
+                  .number = next_ + 1,
+                  .running = flat,
+                  .first = !flat || next_ == 0,
+                  .last = !flat || end == count()};
+    for (Column& column : columns_) {
+      append_json_key(column.name, record.text);
+      if (flat) record.text += '[';
+      for (int64_t row = next_; row < end; ++row) {
+        if (row > next_) record.text += ',';
+        column.array.append_json(row, record.text);
+      }
+      if (flat) record.text += ']';
+    }
+    record.text += '}';
+    next_ = end;
+    return record;
+  }
+
+ private:
+  struct Column {
+    std::string name;
+    Hdf5Array array;
+  };
+
+  int64_t count() const { return columns_.front().array.rows(); }
+
+  Hdf5Handle file_;
+  std::vector<Column> columns_;
+  int64_t next_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<RecordSource> hdf5_records(const DataFile& file, const std::string& ids_name,
+                                           const std::function<bool(std::string_view name)>& wanted) {
+  return std::make_unique<Hdf5Records>(file, ids_name, wanted);
+}
+
+}  // namespace trireme

@@ -1,0 +1,19 @@
+#pragma once
+
+// What trireme-parquet.so gives the program. It is plain C, so the two need not share a C++ library.
+
+#include <cstddef>
+#include <cstdint>
+
+// A function that can fail returns null, or a message that holds until the thread's next call.
+struct TriremeParquet {
+  static constexpr int kVersion = 1;
+
+  int version;
+  const char* (*open)(const char* path, void** reader, int64_t* rows);
+  // The next row as a JSON object, which holds until the next call; a size of 0 at the end.
+  const char* (*next)(void* reader, const char** json, size_t* size);
+  void (*close)(void* reader);
+};
+
+extern "C" const TriremeParquet* trireme_parquet();

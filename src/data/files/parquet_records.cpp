@@ -1,0 +1,67 @@
+#include <dlfcn.h>
+#include <fmt/format.h>
+
+#include "base/error.h"
+#include "base/pulse.h"
+#include "base/wording.h"
+#include "data/files/parquet/module.h"
+#include "data/files/records.h"
+
+namespace trireme {
+namespace {
+
+// It is never unloaded.
+const TriremeParquet& load_module(const DataFile& file) {
+  constexpr const char* kRemedy =
+      "run scripts/build again, which installs Arrow, or set TRIREME_PARQUET_MODULE; or convert the file to JSON Lines";
+  const std::string path = environment_variable("TRIREME_PARQUET_MODULE")
+                               .value_or(this_program().parent_path().parent_path() / "lib/trireme-parquet.so");
+  void* handle = ::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  void* entry = handle != nullptr ? ::dlsym(handle, "trireme_parquet") : nullptr;
+  if (entry == nullptr)
+    throw InputError(file.name,
+                     fmt::format("Parquet needs the module that is built with Apache Arrow: {}", ::dlerror()), kRemedy);
+  const TriremeParquet& module = *reinterpret_cast<decltype(&trireme_parquet)>(entry)();
+  if (module.version != TriremeParquet::kVersion) throw InputError(path, "the module is from another Trireme", kRemedy);
+  return module;
+}
+
+class ParquetRecords : public RecordSource {
+ public:
+  explicit ParquetRecords(const DataFile& file) : name_(file.name), module_(load_module(file)) {
+    check(module_.open(file.path.c_str(), &reader_, &rows_));
+  }
+  ~ParquetRecords() override { module_.close(reader_); }
+
+  std::optional<int64_t> rows() const override { return rows_; }
+
+  std::optional<Record> next() override {
+    const char* json = nullptr;
+    size_t size = 0;
+    check(module_.next(reader_, &json, &size));
+    pulse::beat();
+    if (size == 0) return std::nullopt;
+    if (size <= kLongestRow) return Record{.text = std::string(json, size), .number = ++done_};
+    return Record{.number = ++done_,
+                  .fault = BadRow{"the row is longer than " + format_bytes(kLongestRow), "split it"}};
+  }
+
+ private:
+  void check(const char* failure) const {
+    if (failure == nullptr) return;
+    throw InputError(done_ > 0 ? fmt::format("{}: after row {}", name_, done_) : name_,
+                     "cannot read it as Parquet: " + shorten(failure, 200), "copy or download it again");
+  }
+
+  std::string name_;
+  const TriremeParquet& module_;
+  void* reader_ = nullptr;
+  int64_t rows_ = 0;
+  int64_t done_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<RecordSource> parquet_records(const DataFile& file) { return std::make_unique<ParquetRecords>(file); }
+
+}  // namespace trireme

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "data/cells.h"
+#include "data/row.h"
+
+namespace trireme {
+
+// The ids in `column`, with the labels, masks and channels beside them, and without padding. Throws BadRow.
+Row read_ids(const Cells& cells, std::string_view column, std::span<const ChannelSpec> channels);
+
+// Throws BadRow.
+std::vector<std::vector<int64_t>> read_channels(const Cells& cells, std::span<const ChannelSpec> channels);
+
+}  // namespace trireme

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "data/read_options.h"
+
+namespace trireme {
+
+// What reading a set found, besides its samples. A token cache keeps it, so that every run can say it again.
+struct ReadReport {
+  struct Note {
+    int64_t file = 0;      // by its number in the set, since a cache outlives the files' names
+    std::string position;  // ":12" or ": row 12"
+    std::string text;
+  };
+  static constexpr size_t kMostNotes = 8;
+
+  int64_t rows = 0;
+  int64_t skipped = 0;  // as bad
+  int64_t dropped = 0;  // as too long
+  int64_t unknown = 0;  // tokens
+  uint32_t traits = 0;  // of ChatTrait
+  bool used_tokenizer = false;
+  AlpacaStyle found_alpaca = AlpacaStyle::kAuto;  // what kAuto became, if the set has Alpaca rows
+  std::vector<Note> notes;                        // the first of what was left out
+  int64_t more_notes = 0;
+
+  void note(Note note);
+  // Whether another chat template could give other samples.
+  bool depends_on_chat() const { return traits != 0 || skipped > 0 || found_alpaca != AlpacaStyle::kAuto; }
+
+  std::string json() const;
+  // Throws InputError.
+  static ReadReport parse(std::string_view json);
+};
+
+}  // namespace trireme

@@ -1,0 +1,91 @@
+#include "data/record_stream.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "data/column_names.h"
+#include "data/files/formats.h"
+
+namespace trireme {
+
+std::string RowInFlight::position() const {
+  return has_lines ? fmt::format(":{}", record.number) : fmt::format(": row {}", record.number);
+}
+
+RecordStream::RecordStream(std::span<const DataFile> files, const ReadOptions& options,
+                           const EncodingSettings& settings)
+    : files_(files), options_(options), settings_(settings) {
+  for (const DataFile& file : files) {
+    std::error_code error;
+    const auto size = static_cast<int64_t>(fs::file_size(file.path, error));
+    starts_.push_back(starts_.back() + (error ? 0 : size));
+  }
+}
+
+void RecordStream::read(RowBlock& block, size_t tasks) {
+  constexpr size_t kTaskBytes = 1 << 15;
+  constexpr size_t kBytesPerRow = 128;  // so that a block of tiny rows stays small too
+  block = {};
+  try {
+    for (size_t in_block = 0, in_task = 0; in_block < tasks * kTaskBytes;) {
+      std::optional<Record> record = next();
+      if (!record) break;
+      const size_t bytes = record->text.size() + kBytesPerRow;
+      block.rows.push_back({std::move(*record), static_cast<int64_t>(file_), !source_->rows()});
+      in_block += bytes;
+      in_task += bytes;
+      if (in_task < kTaskBytes) continue;
+      block.task_ends.push_back(block.rows.size());
+      in_task = 0;
+    }
+  } catch (...) {
+    block.failure = std::current_exception();
+    source_.reset();
+    file_ = files_.size();
+  }
+  block.task_ends.push_back(block.rows.size());
+  block.notes = std::exchange(notes_, {});
+}
+
+std::optional<Record> RecordStream::next() {
+  for (; file_ < files_.size(); ++file_) {
+    if (!source_) open();
+    if (std::optional<Record> record = source_->next()) {
+      number_ = record->number;
+      return record;
+    }
+    source_.reset();
+  }
+  return std::nullopt;
+}
+
+void RecordStream::open() {
+  bytes_read_ = 0;
+  number_ = 0;
+  const auto goes_with_ids = [this](std::string_view name) {
+    const auto is_named = [&](const ChannelSpec& channel) { return column_key(channel.column) == column_key(name); };
+    return describes_ids(name) || std::ranges::any_of(settings_.channels, is_named);
+  };
+  // A template goes around the whole text.
+  CutTest cut;
+  if (options_.templates == Templates())
+    cut = [this](std::string_view text, size_t at) { return may_cut(settings_.tokenizer(), text, at); };
+  const auto note = [this](int64_t line, std::string text) {
+    if (notes_.size() <= 4 * ReadReport::kMostNotes)
+      notes_.push_back({static_cast<int64_t>(file_), fmt::format(":{}", line), std::move(text)});
+  };
+  source_ = open_records(files_[file_], {options_, goes_with_ids, cut, note, bytes_read_});
+}
+
+double RecordStream::share_done() const {
+  if (!source_) return 1;
+  const auto size = static_cast<double>(starts_[file_ + 1] - starts_[file_]);
+  const std::optional<int64_t> rows = source_->rows();
+  const double within = rows ? size * static_cast<double>(number_) / static_cast<double>(std::max<int64_t>(*rows, 1))
+                             : static_cast<double>(bytes_read_);
+  return (static_cast<double>(starts_[file_]) + within) / static_cast<double>(std::max<int64_t>(starts_.back(), 1));
+}
+
+}  // namespace trireme

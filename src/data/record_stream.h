@@ -1,0 +1,60 @@
+#pragma once
+
+#include <exception>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "data/encoder.h"
+#include "data/files/records.h"
+#include "data/read_report.h"
+
+namespace trireme {
+
+// A row on its way from a file to its samples.
+struct RowInFlight {
+  Record record;
+  int64_t file = 0;
+  bool has_lines = true;
+  Document document;
+
+  std::string position() const;  // to follow the file's name
+};
+
+// Rows that are read together, then tokenised together, then written together.
+struct RowBlock {
+  std::vector<RowInFlight> rows;
+  std::vector<size_t> task_ends;  // a task is a thread's turn
+  std::vector<ReadReport::Note> notes;
+  std::exception_ptr failure;  // of the file, after these rows; a bad row before it is named first
+
+  bool empty() const { return rows.empty() && notes.empty() && !failure; }
+};
+
+// The records of several files, one after another.
+class RecordStream {
+ public:
+  // All three must outlive it.
+  RecordStream(std::span<const DataFile> files, const ReadOptions& options, const EncodingSettings& settings);
+
+  // Replaces the block with one of about `tasks` tasks; with an empty one at the end.
+  void read(RowBlock& block, size_t tasks);
+  double share_done() const;
+
+ private:
+  std::optional<Record> next();
+  void open();
+
+  std::span<const DataFile> files_;
+  const ReadOptions& options_;
+  const EncodingSettings& settings_;
+  std::vector<int64_t> starts_ = {0};  // of each file, in the bytes of all
+
+  size_t file_ = 0;
+  int64_t bytes_read_ = 0;
+  int64_t number_ = 0;
+  std::vector<ReadReport::Note> notes_;
+  std::unique_ptr<RecordSource> source_;
+};
+
+}  // namespace trireme

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string_view>
+
+#include "data/cells.h"
+#include "data/read_options.h"
+#include "data/row.h"
+#include "data/row_template.h"
+
+namespace trireme {
+
+// Decides what a row's columns mean. One per thread.
+class RowParser {
+ public:
+  // The first two must outlive it. A masked model has no use for a prompt or a conversation.
+  RowParser(const ReadOptions& options, std::span<const ChannelSpec> channels, bool masked_lm);
+
+  // Throws BadRow, or AlpacaFound.
+  Row parse(std::string_view json);
+
+ private:
+  Row read_named();
+  Row detect();
+  std::optional<Row> detect_pair();
+  Row read_text(std::string_view column);
+  Row read_codes(std::string_view column);
+  Row read_chat(std::string messages);
+  std::string filled_in(const RowTemplate& text);
+  std::string usual_response();
+
+  const ReadOptions& options_;
+  std::span<const ChannelSpec> channels_;
+  bool masked_lm_;
+  RowTemplate prompt_;
+  RowTemplate response_;
+  RowTemplate text_;
+  Cells cells_;
+};
+
+}  // namespace trireme

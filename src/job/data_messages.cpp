@@ -1,0 +1,107 @@
+#include "job/data_messages.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "base/wording.h"
+#include "data/order.h"
+
+namespace trireme {
+namespace {
+
+double percent(int64_t part, int64_t whole) {
+  return 100 * static_cast<double>(part) / static_cast<double>(std::max<int64_t>(whole, 1));
+}
+
+}  // namespace
+
+void log_files(std::string_view source, std::span<const DataFile> files) {
+  if (files.size() == 1 && files.front().name == source) return;
+  std::vector<std::string> names;
+  for (const DataFile& file : files) names.push_back(file.name.substr(file.name.rfind('/') + 1));
+  std::vector<std::string> others;
+  std::error_code error;
+  for (fs::directory_iterator entry(source, error), end; !error && entry != end; entry.increment(error)) {
+    const std::string name = entry->path().filename();
+    if (!name.starts_with('.') && !std::ranges::binary_search(names, name)) others.push_back(name);
+  }
+  std::ranges::sort(others);
+  log::info("{} is {}: {}{}", source, count_of(std::ssize(files), "file"), list_of(names, "and", 6),
+            others.empty() ? "" : "; not read: " + list_of(others, "and", 6));
+
+  const auto has_split = [&](std::string_view split) {
+    return std::ranges::any_of(names, [&](const std::string& name) { return name.starts_with(split); });
+  };
+  if (has_split("train") && (has_split("test") || has_split("valid")))
+    log::warning("{} has files for training and for testing, and all are read; a glob can choose among them", source);
+}
+
+void log_report(std::string_view key, std::span<const DataFile> files, const ReadSamples& read, int64_t max_length) {
+  const ReadReport& report = read.report;
+  for (const ReadReport::Note& note : report.notes)
+    log::warning("{}{}: {}", files[std::clamp<int64_t>(note.file, 0, std::ssize(files) - 1)].name, note.position,
+                 note.text);
+  if (report.more_notes > 0) log::warning("{}: more was left out than these lines name", key);
+  if (report.skipped > 0)
+    log::warning("{}: skipped {} of {}", key, count_of(report.skipped, "bad row"), format_count(report.rows));
+  if (report.dropped > 0)
+    log::warning("{}: dropped {} longer than data.max_length, {}", key, count_of(report.dropped, "row"), max_length);
+
+  if (report.found_alpaca != AlpacaStyle::kAuto) {
+    log::info("{}: Alpaca rows, {}; data.alpaca chooses otherwise", key,
+              report.found_alpaca == AlpacaStyle::kChat ? "as turns in the chat template"
+                                                        : "in Stanford's prompt, as the model has no chat template");
+  }
+  if (report.unknown > 0) {
+    const double share = percent(report.unknown, read.samples.tokens());
+    log::write(share >= 1 ? log::Level::kWarning : log::Level::kInfo,
+               fmt::format("{}: the vocabulary lacks {} ({:.2f}%), which became its unknown token", key,
+                           count_of(report.unknown, "token"), share));
+  }
+  if (2 * read.samples.truncated() > read.samples.size())
+    log::warning("{}: most samples are cut off at data.max_length, {}; data.long_samples=windows keeps the rest", key,
+                 max_length);
+}
+
+void log_counts(std::string_view key, const SampleSet& samples) {
+  log::info("{}: {}, {}, {}; the longest has {}; {} truncated", key, count_of(samples.size(), "sample"),
+            count_of(samples.tokens(), "token"), count_of(samples.targets(), "target"), format_count(samples.longest()),
+            format_count(samples.truncated()));
+  if (samples.without_targets() > 0) {
+    log::warning("{}: {} with no target, from which nothing is learned{}", key,
+                 count_of(samples.without_targets(), "sample"),
+                 samples.truncated() > 0 ? "; a larger data.max_length would keep their responses" : "");
+  }
+}
+
+void log_mixture(std::span<const std::string> keys, const SampleSet& samples) {
+  const std::vector<Quota> quotas = quotas_of(samples);
+  for (size_t i = 0; i < quotas.size(); ++i) {
+    const Quota& quota = quotas[i];
+    log::info("{}: {:.1f}% of each epoch, which is {:.3g} passes over its {}", keys[i],
+              percent(quota.samples, samples.size()), percent(quota.samples, quota.share.count) / 100,
+              count_of(quota.share.count, "sample"));
+  }
+}
+
+void require_targets(std::string_view place, std::span<const DataFile> files, const ReadSamples& read,
+                     int64_t max_length) {
+  const SampleSet& samples = read.samples;
+  const std::string& name = files.front().name;
+  if (samples.size() == 0 && read.report.rows > 0) {
+    throw InputError(place,
+                     fmt::format("no row of {} is left: {} were bad, and {} too long", name, read.report.skipped,
+                                 read.report.dropped),
+                     read.report.skipped > 0 ? "set data.skip_bad_rows to false to see why" : "raise data.max_length");
+  }
+  if (samples.size() == 0) throw InputError(place, name + " has no rows", "name a file with samples in it");
+  if (samples.without_targets() < samples.size()) return;
+  throw InputError(place,
+                   fmt::format("no sample in {} has a target; {} of {} were truncated at data.max_length, {}", name,
+                               samples.truncated(), samples.size(), max_length),
+                   samples.truncated() > 0 ? "raise data.max_length, so that responses are not cut off"
+                                           : "give samples two tokens or more, and labels that are not all -100");
+}
+
+}  // namespace trireme

@@ -1,0 +1,24 @@
+#pragma once
+
+// What users are told of their data. Nothing is left out of a set without one of these saying so.
+
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "data/reader.h"
+
+namespace trireme {
+
+// The files that a folder or a glob stands for, and what else is in a local folder.
+void log_files(std::string_view source, std::span<const DataFile> files);
+void log_report(std::string_view key, std::span<const DataFile> files, const ReadSamples& read, int64_t max_length);
+void log_counts(std::string_view key, const SampleSet& samples);
+// Each set's share of an epoch, if they are weighted.
+void log_mixture(std::span<const std::string> keys, const SampleSet& samples);
+
+// A set with nothing to learn from is an InputError that says why.
+void require_targets(std::string_view place, std::span<const DataFile> files, const ReadSamples& read,
+                     int64_t max_length);
+
+}  // namespace trireme

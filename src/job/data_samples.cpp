@@ -1,0 +1,240 @@
+#include "job/data_samples.h"
+
+#include <algorithm>
+#include <cmath>
+#include <iterator>
+#include <tuple>
+
+#include "base/hash.h"
+#include "base/log.h"
+#include "base/wording.h"
+#include "data/masking.h"
+#include "data/sources.h"
+#include "job/data_messages.h"
+#include "store/cache_folder.h"
+#include "store/remote_files.h"
+
+namespace trireme {
+namespace {
+
+// The same for every seed, so that runs can be compared.
+constexpr uint64_t kEvaluationMaskSeed = 0;
+
+void check_masking_keys(const Job& job, const Architecture& architecture) {
+  const DataSection& data = job.data;
+  const auto check = [&](const char* key, bool given, int64_t largest) {
+    if (given && !architecture.masked_lm)
+      throw InputError(job.place_of(key), architecture.family + " predicts the next token, and nothing is masked",
+                       "remove the key");
+    if (largest >= architecture.vocabulary)
+      throw InputError(job.place_of(key), fmt::format("{} is not an id of this model", largest),
+                       fmt::format("give ids below {}", architecture.vocabulary));
+  };
+  check("data.mask_rate", data.mask_rate != DataSection().mask_rate, 0);
+  check("data.mask_id", data.mask_id.has_value(), data.mask_id.value_or(0));
+  check("data.special_ids", !data.special_ids.empty(),
+        data.special_ids.empty() ? 0 : std::ranges::max(data.special_ids));
+}
+
+int64_t held_out_count(const Job& job, const std::string& key, int64_t samples) {
+  const double asked = job.data.held_out;
+  const int64_t count = std::max<int64_t>(1, std::llround(asked < 1 ? asked * static_cast<double>(samples) : asked));
+  if (count < samples) return count;
+  throw InputError(job.place_of("data.held_out"),
+                   fmt::format("{} has {}, so none would be left to train on", key, count_of(samples, "sample")),
+                   "lower it, or give data.eval a file of its own");
+}
+
+}  // namespace
+
+JobSamples::JobSamples(const Job& job, Inputs& inputs, OnDownload on_download)
+    : job_(job), inputs_(inputs), on_download_(std::move(on_download)), alpaca_(job.data.alpaca) {
+  check_masking_keys(job, inputs.architecture());
+  if (job.data.window_overlap > inputs.max_length() / 2) {
+    throw InputError(
+        job.place_of("data.window_overlap"),
+        fmt::format("{} is more than half of data.max_length, {}", job.data.window_overlap, inputs.max_length()),
+        "lower it");
+  }
+}
+
+SampleSet JobSamples::train() {
+  std::vector<SampleSet> sets;
+  std::vector<double> weights;
+  std::vector<std::string> keys;
+  for (const Part& part : train_parts()) {
+    sets.push_back(part.samples);
+    keys.push_back(part.key);
+    if (part.set.weight > 0) weights.push_back(part.set.weight);
+  }
+  SampleSet samples = SampleSet::join(sets, weights);
+  set_masking(samples, job_.train.seed);
+  log_counts("data.train", samples);
+  log_mixture(keys, samples);
+  return samples;
+}
+
+std::vector<NamedSamples> JobSamples::eval() {
+  const DataSection& data = job_.data;
+  std::vector<NamedSamples> sets;
+  const auto add = [&](std::string name, const std::string& key, const std::string& place, SampleSet samples) {
+    if (std::ranges::count(sets, name, &NamedSamples::name) > 0)
+      throw InputError(place, fmt::format("data.eval has a set named '{}' already", name), "rename that set");
+    set_masking(samples, kEvaluationMaskSeed);
+    if (samples.targets() == 0)
+      throw InputError(place, "no sample to evaluate on has a target", "evaluate on more samples, or on longer ones");
+    log_counts(key, samples);
+    sets.push_back({std::move(name), std::move(samples)});
+  };
+
+  if (data.held_out > 0) train_parts();
+  for (const Part& part : read_parts("data.eval", data.eval, data.eval_sets))
+    add(part.set.name, part.key, part.place, part.samples);
+  for (size_t i = 0; data.held_out > 0 && i < train_parts_.size(); ++i) {
+    const Part& part = train_parts_[i];
+    const std::string suffix = train_parts_.size() > 1 ? "." + part.set.name : "";
+    add(data.eval.empty() && suffix.empty() ? "" : "held_out" + suffix, "data.held_out" + suffix,
+        job_.place_of("data.held_out"), part.held_out);
+  }
+  return sets;
+}
+
+std::vector<JobSamples::Part>& JobSamples::train_parts() {
+  if (!train_parts_.empty()) return train_parts_;
+  if (job_.data.train.empty())
+    throw InputError(job_.file, "data.train is not set",
+                     "add it to the job, or give data.train=... on the command line");
+  train_parts_ = read_parts("data.train", job_.data.train, job_.data.train_sets);
+  for (Part& part : train_parts_) {
+    if (job_.data.held_out > 0)
+      std::tie(part.samples, part.held_out) =
+          part.samples.hold_out(held_out_count(job_, part.key, part.samples.size()));
+  }
+  return train_parts_;
+}
+
+std::vector<JobSamples::Part> JobSamples::read_parts(const std::string& key, std::span<const fs::path> sources,
+                                                     std::vector<DataSet> sets) {
+  if (sets.empty() && !sources.empty()) sets.push_back({.sources = sources.size()});
+  std::vector<Part> parts;
+  for (const DataSet& set : sets) {
+    const std::string suffix = set.name.empty() ? "" : "." + set.name;
+    Part& part = parts.emplace_back(Part{set, key + suffix, job_.place_of(key) + suffix});
+    ReadOptions options = static_cast<const ReadOptions&>(job_.data);
+    if (set.columns != Columns() || set.templates != Templates())
+      std::tie(options.columns, options.templates) = std::tie(set.columns, set.templates);
+    if (key == "data.eval") options.alpaca = alpaca_;
+
+    const PreparedSet prepared = read(part, files_of(sources.first(set.sources), part.place), options);
+    sources = sources.subspan(set.sources);
+    part.samples = prepared.samples;
+    used_tokenizer_ |= prepared.report.used_tokenizer;
+    summaries_.push_back({part.key, part.samples.size(), part.samples.tokens(), prepared.report.skipped, prepared.file,
+                          prepared.reused});
+    if (key == "data.eval") continue;
+    train_traits_ |= prepared.report.traits;
+    if (prepared.report.found_alpaca != AlpacaStyle::kAuto) alpaca_ = prepared.report.found_alpaca;
+  }
+  return parts;
+}
+
+PreparedSet JobSamples::read(const Part& part, std::span<const DataFile> files, const ReadOptions& options) {
+  const Architecture& architecture = inputs_.architecture();
+  const std::vector<int32_t>& eos_ids = inputs_.config().eos_ids;
+  EncodingSettings settings{.vocabulary = architecture.vocabulary,
+                            .max_length = inputs_.max_length(),
+                            .tokenizer = [this]() -> const Tokenizer& { return inputs_.tokenizer(); },
+                            .chat_format = [this] { return inputs_.chat_format(); },
+                            .model_eos = eos_ids.empty() ? std::nullopt : std::optional(eos_ids.front()),
+                            .masked_lm = architecture.masked_lm,
+                            .special_ids = special_ids()};
+  for (const IdChannel& channel : architecture.channels) settings.channels.push_back({channel.name, channel.size});
+
+  PreparedSet prepared = prepare_set(files, options, settings,
+                                     {.folder = job_.data.cache.empty() ? cache_folder() / "data" : job_.data.cache,
+                                      .set_name = part.key,
+                                      .tokenizer_fingerprint = inputs_.tokenizer_source().fingerprint(),
+                                      .chat_fingerprint = chat_fingerprint(),
+                                      .required = cache_required_});
+  log_report(part.key, files, prepared, inputs_.max_length());
+  require_targets(part.place, files, prepared, inputs_.max_length());
+  return prepared;
+}
+
+std::vector<DataFile> JobSamples::files_of(std::span<const fs::path> sources, const std::string& place) const {
+  const FileFormat format = job_.data.format;
+  std::vector<DataFile> all;
+  for (const fs::path& source : sources) {
+    std::vector<DataFile> files;
+    if (is_remote(source.string())) {
+      bool is_folder = false;
+      const auto wanted = [&](std::string_view name) {
+        is_folder = true;
+        return is_data_file(name, format);
+      };
+      for (const RemoteFile& file : fetch_remote_files(source.string(), wanted, on_download_))
+        files.push_back({file.url, file.path});
+      if (is_folder) drop_notes_beside_data(files);
+    } else {
+      files = find_data_files(source, place, format);
+    }
+    log_files(source.string(), files);
+    all.insert(all.end(), files.begin(), files.end());
+  }
+  return all;
+}
+
+// A model's broken template must not stop a job that has no chats. One that has them meets the fault when it is read.
+uint64_t JobSamples::chat_fingerprint() {
+  try {
+    const std::optional<ChatSource>& source = inputs_.chat_source();
+    if (!source) return 0;
+    const std::vector<int32_t> stops = inputs_.stop_ids();
+    return hash_of(std::as_bytes(std::span(stops)), source->fingerprint(inputs_.chat_date()));
+  } catch (const InputError&) {
+    if (!job_.data.chat_template.empty()) throw;
+    return 1;
+  }
+}
+
+std::vector<int32_t> JobSamples::special_ids() {
+  const Architecture& architecture = inputs_.architecture();
+  if (!architecture.masked_lm) return {};
+  std::vector<int32_t> ids = job_.data.special_ids;
+  if (job_.data.mask_id) ids.push_back(static_cast<int32_t>(*job_.data.mask_id));
+  if (architecture.padding_id >= 0) ids.push_back(static_cast<int32_t>(architecture.padding_id));
+  if (inputs_.tokenizer_source().has_vocabulary())
+    std::ranges::copy(inputs_.tokenizer().special_ids(), std::back_inserter(ids));
+  std::ranges::sort(ids);
+  ids.erase(std::unique(ids.begin(), ids.end()), ids.end());
+  return ids;
+}
+
+void JobSamples::set_masking(SampleSet& samples, uint64_t seed) {
+  if (!samples.draws_masks()) return;
+  const DataSection& data = job_.data;
+  const int64_t rows = inputs_.architecture().vocabulary;
+  const Tokenizer* tokenizer = inputs_.tokenizer_source().has_vocabulary() ? &inputs_.tokenizer() : nullptr;
+  const int64_t mask_id = data.mask_id.value_or(tokenizer != nullptr ? tokenizer->mask().value_or(-1) : -1);
+  if (mask_id < 0 || mask_id >= rows) {
+    throw InputError(job_.place_of("data.mask_id"),
+                     tokenizer != nullptr
+                         ? "the tokenizer has no mask token that the model has a row for"
+                         : "rows without labels need a mask token, and there is no tokenizer to name it",
+                     "set it to that token's id, and data.special_ids to those of [CLS], [SEP] and the like");
+  }
+  if (tokenizer == nullptr && data.special_ids.empty())
+    log::warning(
+        "there is no tokenizer and no data.special_ids, so [CLS] and [SEP] may be masked like any other token");
+
+  Masking masking{
+      .rate = data.mask_rate,
+      .mask_id = static_cast<int32_t>(mask_id),
+      .vocabulary = static_cast<int32_t>(tokenizer != nullptr ? std::min<int64_t>(rows, tokenizer->size()) : rows),
+      .special_ids = special_ids(),
+      .seed = seed};
+  std::erase_if(masking.special_ids, [&](int32_t id) { return id >= masking.vocabulary; });
+  samples.set_masking(std::move(masking));
+}
+
+}  // namespace trireme
