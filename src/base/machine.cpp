@@ -41,6 +41,21 @@ std::vector<fs::path> cgroup_folders(const fs::path& root, const std::string& co
   return folders;
 }
 
+// With the folder of the cgroup that sets it, if one does.
+std::pair<MemoryLimit, fs::path> tightest_limit(const fs::path& root) {
+  MemoryLimit least{number_in(root / "proc/meminfo", "MemTotal:").value_or(0) * 1024, "the host's memory"};
+  fs::path owner;
+  for (const fs::path& folder : cgroup_folders(root, "memory")) {
+    for (const char* file : {"memory.max", "memory.limit_in_bytes"}) {
+      const auto limit = number_in(folder / file);
+      if (!limit || (least.bytes > 0 && *limit >= least.bytes)) continue;
+      least = {*limit, "the cgroup's limit"};
+      owner = folder;
+    }
+  }
+  return {least, owner};
+}
+
 // The physical cores that the affinity mask touches.
 class Cores {
  public:
@@ -134,6 +149,24 @@ MemoryLimit available_memory(const fs::path& root) {
   }
   return least;
 }
+
+MemoryLimit memory_limit(const fs::path& root) { return tightest_limit(root).first; }
+
+std::optional<int64_t> oom_kills(const fs::path& root) {
+  std::vector<fs::path> folders = cgroup_folders(root, "memory");
+  // Version 2 counts a kill in all ancestors, but version 1 only where the victim was.
+  if (const fs::path limited = tightest_limit(root).second; !limited.empty()) {
+    if (const auto count = number_in(limited / "memory.events", "oom_kill")) return count;
+  }
+  for (; !folders.empty(); folders.pop_back()) {
+    for (const char* file : {"memory.events", "memory.oom_control"}) {
+      if (const auto count = number_in(folders.back() / file, "oom_kill")) return count;
+    }
+  }
+  return number_in(root / "proc/vmstat", "oom_kill");  // the root cgroup's
+}
+
+int64_t resident_bytes() { return number_in("/proc/self/status", "VmRSS:").value_or(0) * 1024; }
 
 int64_t peak_resident_bytes() { return number_in("/proc/self/status", "VmHWM:").value_or(0) * 1024; }
 

@@ -3,6 +3,7 @@
 // What this process may use of the machine, which on a cluster or in a container is less than the machine has.
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
 #include "base/files.h"
@@ -30,6 +31,12 @@ struct MemoryLimit {
 // Memory that can still be had without swapping or being killed.
 MemoryLimit available_memory(const fs::path& root = "/");
 
+// The tightest of the cgroups' limits and the machine's memory; 0 bytes if none can be read.
+MemoryLimit memory_limit(const fs::path& root = "/");
+// How many processes the kernel has killed for memory in the cgroup with that limit, if it says.
+std::optional<int64_t> oom_kills(const fs::path& root = "/");
+
+int64_t resident_bytes();
 int64_t peak_resident_bytes();
 
 }  // namespace trireme

@@ -83,8 +83,7 @@ void add_other_commands(CLI::App& app, Arguments& a) {
   exporting.add_option("checkpoint", a.exporting.checkpoint, "A checkpoint, or a folder of them, or a run's folder")
       ->required();
   exporting.add_option("folder", a.exporting.folder, "Where the model goes")->required();
-  exporting.add_option("--dtype", a.exporting.dtype, "bf16, fp16 or fp32 (default: the job's export.dtype)");
-  exporting.add_flag("--overwrite", a.overwrite, "Replace a model that is already there");
+  exporting.add_option("overrides", a.overrides, "Changes to the job that wrote it, as export.dtype=bf16");
 
   CLI::App& explain = add_command(app, a, Command::kExplain, "explain", "Name the first cause of a failed run");
   explain.add_option("paths", a.explain.paths, "A run's folder, or any trainer's logs; - for stdin")->required();

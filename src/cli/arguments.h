@@ -51,7 +51,6 @@ struct Arguments {
   struct {
     std::string checkpoint;
     std::string folder;
-    std::string dtype;
   } exporting;
 
   struct {

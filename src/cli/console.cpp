@@ -7,7 +7,6 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
-#include <utility>
 
 #include "base/wording.h"
 
@@ -74,12 +73,13 @@ void Console::show(log::Level level, std::string_view message) {
   write_line((level == log::Level::kInfo ? "" : label("warning", "33")) + std::string(message));
 }
 
-void Console::show_error(std::string_view message, std::string_view remedy) {
-  write_line(label("error", "31") + printable(message) + "\n" + label("  fix", "32") + printable(remedy));
+void Console::show_ending(const Ending& ending) {
+  if (ending.status == kStoppedStatus) return write_line(printable(ending.cause + "; " + ending.remedy));
+  write_line(label("error", "31") + printable(ending.cause) + "\n" + label("  fix", "32") + printable(ending.remedy));
 }
 
 void Console::clear_progress() {
-  if (std::exchange(progress_is_drawn_, false)) write_to_stderr(kEraseLine);
+  if (progress_is_drawn_.exchange(false)) write_to_stderr(kEraseLine);
 }
 
 void Console::progress(const std::string& line, bool must_show) {

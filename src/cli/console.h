@@ -1,11 +1,13 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <string>
 #include <string_view>
 
 #include "base/error.h"
 #include "base/log.h"
+#include "train/faults/ending.h"
 #include "train/observer.h"
 
 namespace trireme {
@@ -31,7 +33,8 @@ class Console {
   void share_terminal();
 
   Observer observer();
-  void show_error(std::string_view message, std::string_view remedy);
+  // From any thread.
+  void show_ending(const Ending& ending);
   // Before anything goes to stdout, which may be the same terminal.
   void clear_progress();
 
@@ -44,7 +47,7 @@ class Console {
 
   bool colour_;
   bool silent_ = false;
-  bool progress_is_drawn_ = false;
+  std::atomic<bool> progress_is_drawn_ = false;
   std::chrono::steady_clock::time_point last_progress_ = std::chrono::steady_clock::now();
 };
 

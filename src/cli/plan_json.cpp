@@ -25,6 +25,7 @@ Object rank_entry(const Plan& plan, int rank) {
           {"offloaded", by_use(r.host_arena)},
           {"samples_bytes", r.data},
           {"loading_and_saving_bytes", r.files},
+          {"checkpoint_copy_bytes", r.checkpoint_copy},
           {"device_allowance_bytes", r.device_allowance},
           {"host_allowance_bytes", r.host_allowance}};
 }

@@ -62,6 +62,7 @@ std::string memory_table(const Plan& plan) {
   }
   row("    samples", &RankFootprint::data);
   row("    loading and saving", &RankFootprint::files);
+  row("    checkpoint copy", &RankFootprint::checkpoint_copy);
   row("    program (allowance)", &RankFootprint::host_allowance);
   row("  on the host", &RankFootprint::host_bytes);
   return table;

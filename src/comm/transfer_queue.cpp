@@ -1,7 +1,9 @@
 #include "comm/transfer_queue.h"
 
 #include <algorithm>
+#include <array>
 
+#include "base/pulse.h"
 #include "base/threads.h"
 #include "comm/sum.h"
 
@@ -9,9 +11,15 @@ namespace trireme {
 
 using enum TransferKind;
 
-TransferQueue::TransferQueue(Transport& transport, std::span<const int> members, int me, int tag, int64_t message_bytes,
+std::string_view name_of(TransferKind kind) {
+  constexpr std::array kNames = {"all-reduce", "reduce-scatter", "all-gather", "broadcast", "send", "receive"};
+  return kNames[static_cast<size_t>(kind)];
+}
+
+TransferQueue::TransferQueue(Transport& transport, std::span<const int> members, int me, int channel, int64_t message_bytes,
                              std::span<std::byte> scratch)
-    : transport_(transport), members_(members), me_(me), tag_(tag), message_bytes_(message_bytes), scratch_(scratch) {
+    : transport_(transport), members_(members), me_(me), channel_(channel), message_bytes_(message_bytes), scratch_(scratch) {
+  expect(channel < 32, "a rank has few groups");
   waiting_.reserve(256);
   messages_.reserve(scratch.empty() ? 1 : 2 * members.size());
   terms_.reserve(scratch.empty() ? 0 : members.size());
@@ -40,7 +48,18 @@ bool TransferQueue::advance() {
       next_round();
     }
   }
+  if (moved) pulse::beat();
   return moved;
+}
+
+// It holds a digest of the call, so the messages of calls that differ do not meet: both ranks wait, with their data
+// unharmed, and the watchdog shows the calls. MPI promises tags of 15 bits.
+int TransferQueue::tag() const {
+  constexpr int kDigests = 1021;
+  const Transfer& transfer = waiting_.front();
+  const bool is_message = transfer.kind == kSend || transfer.kind == kReceive;
+  const int64_t call = is_message ? 0 : ((transfer.peer + 1) * 8 + static_cast<int>(transfer.kind)) * 8 + static_cast<int>(transfer.data.dtype) + 1;
+  return channel_ * 1024 + static_cast<int>((transfer.data.bytes() % kDigests * 577 + call) % kDigests);
 }
 
 bool TransferQueue::sums() const {
@@ -68,12 +87,12 @@ TransferQueue::Bytes TransferQueue::in_this_round(Bytes whole) const {
 
 void TransferQueue::send(Bytes bytes, int member) {
   if (bytes.count > 0)
-    messages_.push_back(transport_.send(bytes.data, static_cast<int>(bytes.count), members_[member], tag_));
+    messages_.push_back(transport_.send(bytes.data, static_cast<int>(bytes.count), members_[member], tag()));
 }
 
 void TransferQueue::receive(Bytes bytes, int member) {
   if (bytes.count > 0)
-    messages_.push_back(transport_.receive(bytes.data, static_cast<int>(bytes.count), members_[member], tag_));
+    messages_.push_back(transport_.receive(bytes.data, static_cast<int>(bytes.count), members_[member], tag()));
 }
 
 void TransferQueue::scatter_terms() {

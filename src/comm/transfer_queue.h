@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "base/tensor.h"
@@ -10,6 +11,8 @@
 namespace trireme {
 
 enum class TransferKind { kAllReduce, kReduceScatter, kAllGather, kBroadcast, kSend, kReceive };
+
+std::string_view name_of(TransferKind kind);  // "all-reduce"
 
 struct Transfer {
   TransferKind kind;
@@ -22,8 +25,8 @@ struct Transfer {
 // MPI has no bf16 and promises no order.
 class TransferQueue {
  public:
-  // `members` are the transport's ranks. `scratch` is for sums.
-  TransferQueue(Transport& transport, std::span<const int> members, int me, int tag, int64_t message_bytes,
+  // `members` are the transport's ranks. `channel`, below 32, keeps queues apart. `scratch` is for sums.
+  TransferQueue(Transport& transport, std::span<const int> members, int me, int channel, int64_t message_bytes,
                 std::span<std::byte> scratch);
 
   // Returns the transfer's number.
@@ -42,6 +45,7 @@ class TransferQueue {
     int64_t count;
   };
 
+  int tag() const;
   bool sums() const;
   int64_t round_bytes() const;
   Bytes slice(int member) const;
@@ -56,7 +60,7 @@ class TransferQueue {
   Transport& transport_;
   std::span<const int> members_;
   int me_;
-  int tag_;
+  int channel_;
   int64_t message_bytes_;
   std::span<std::byte> scratch_;
   std::vector<Transfer> waiting_;  // the first is running

@@ -37,7 +37,7 @@ struct Job {
     Auto<bool> deterministic;
     int64_t seed = 17;
     Auto<DeviceKind> device;
-    Auto<double> stall_timeout;  // seconds
+    Auto<double> stall_timeout;  // seconds; 0 for no limit
     std::string from;            // a checkpoint, or empty
   } train;
 
@@ -64,9 +64,9 @@ struct Job {
   } eval;
 
   struct {
-    Duration every{30, Duration::Unit::kMinutes};  // of 0 for no checkpoints at all
+    Duration every{30, Duration::Unit::kMinutes};  // of 0 to save only when asked to stop
     int64_t keep = 2;                              // 0 for all
-    bool keep_best = false;
+    std::optional<std::string> keep_best;          // the evaluation set that decides; empty for all together
     Auto<bool> background;
     std::string folder;  // empty for OUTPUT/checkpoints
   } checkpoint;

@@ -8,6 +8,40 @@ namespace {
 using namespace codec;
 using enum Duration::Unit;
 
+// "600", "90s" or "10min".
+Codec<double> seconds() {
+  return {"a number of seconds from 1 up",
+          [](const Value& value) -> std::optional<double> {
+            const std::string& text = value.text;
+            const bool minutes = text.ends_with("min");
+            const auto read = parse_number(text.substr(0, text.size() - (minutes ? 3 : (text.ends_with('s') ? 1 : 0))));
+            const double total = read.value_or(0) * (minutes ? 60 : 1);
+            return total >= 1 && total <= 1e9 ? std::optional(total) : std::nullopt;
+          },
+          [](double held) { return fmt::format("{}", held); }};
+}
+
+Codec<Duration> interval() { return duration({kUpdates, kEpochs, kTokens, kSamples, kShareOfRun, kMinutes}, false); }
+
+Codec<Duration> interval_or_null() {
+  const Codec<Duration> inner = interval();
+  return {"null, or " + inner.expected,
+          [=](const Value& value) { return value.shape == Value::Shape::kNull ? Duration() : inner.read(value); },
+          [=](const Duration& held) { return held.amount == 0 ? "null" : inner.write(held); }};
+}
+
+// False is nothing, and true an empty name.
+Codec<std::optional<std::string>> flag_or_name() {
+  using Name = std::optional<std::string>;
+  return {"true, false or the name of an evaluation set",
+          [](const Value& value) -> std::optional<Name> {
+            if (const auto flag = boolean().read(value)) return *flag ? Name("") : Name();
+            const Name read = name().read(value);
+            return read ? std::make_optional(read) : std::nullopt;
+          },
+          [](const Name& held) { return !held ? "false" : (held->empty() ? "true" : name().write(*held)); }};
+}
+
 std::vector<Key> train_keys() {
   return {
       key("train.duration", FIELD(train.duration), duration({kUpdates, kEpochs, kTokens, kSamples}, false)),
@@ -21,7 +55,8 @@ std::vector<Key> train_keys() {
       key("train.seed", FIELD(train.seed), integer(0, (int64_t{1} << 53) - 1)),
       key("train.device", FIELD(train.device),
           or_auto(choice<DeviceKind>({{"cpu", DeviceKind::kCpu}, {"cuda", DeviceKind::kCuda}}))),
-      not_yet("train.stall_timeout", "the watchdog"),
+      key("train.stall_timeout", FIELD(train.stall_timeout), or_auto(or_null(seconds()))),
+      key("train.from", FIELD(train.from), or_null(folder_or_s3())),
   };
 }
 
@@ -47,17 +82,18 @@ std::vector<Key> run_keys() {
           or_auto(choice<Recompute>(
               {{"none", Recompute::kNone}, {"selective", Recompute::kSelective}, {"full", Recompute::kFull}}))),
 
-      key("eval.every", FIELD(eval.every),
-          duration({kUpdates, kEpochs, kTokens, kSamples, kShareOfRun, kMinutes}, false)),
+      key("eval.every", FIELD(eval.every), interval()),
       key("eval.first", FIELD(eval.first), boolean()),
 
-      not_yet("checkpoint.every", "checkpointing"),
-      not_yet("checkpoint.keep", "checkpointing"),
-      not_yet("checkpoint.background", "checkpointing"),
-      not_yet("checkpoint.folder", "checkpointing"),
+      key("checkpoint.every", FIELD(checkpoint.every), interval_or_null()),
+      key("checkpoint.keep", FIELD(checkpoint.keep), or_null(or_word("all", integer(1, 1 << 20)))),
+      key("checkpoint.keep_best", FIELD(checkpoint.keep_best), flag_or_name()),
+      key("checkpoint.background", FIELD(checkpoint.background), or_auto(boolean())),
+      key("checkpoint.folder", FIELD(checkpoint.folder), or_null(folder_or_s3())),
 
       key("export.dtype", FIELD(export_dtype),
           or_auto(choice<DType>({{"fp32", DType::kF32}, {"bf16", DType::kBF16}, {"fp16", DType::kF16}}))),
+      key("export.lora", FIELD(model.export_adapter), or_auto(choice<bool>({{"adapter", true}, {"merged", false}}))),
       key("output", FIELD(output), path()),
   };
 }

@@ -12,7 +12,11 @@ namespace {
 // An MPI library's own buffers, and those in which our groups add up their sums.
 constexpr int64_t kMpiAllowance = int64_t{24} << 20;
 
-RankFootprint measure_rank(const StepSettings& settings, const Workload& workload, const Cluster& cluster, int rank) {
+// Blocks that a resume keeps of what it has read, which is more than a save holds.
+constexpr int64_t kCheckpointBuffers = int64_t{32} << 20;
+
+RankFootprint measure_rank(const Job& job, const StepSettings& settings, const Workload& workload,
+                           const Cluster& cluster, int rank) {
   const TracedRank traced(settings, rank);
   RankFootprint footprint{.device_arena = traced.device_arena.used(),
                           .host_arena = traced.host_arena.used(),
@@ -20,7 +24,14 @@ RankFootprint measure_rank(const StepSettings& settings, const Workload& workloa
                           .data = workload.data_bytes,
                           .device_allowance = cluster.device.device_allowance,
                           .host_allowance = cluster.device.host_allowance + (cluster.ranks > 1 ? kMpiAllowance : 0)};
-  footprint.host_bytes = footprint.host_arena.total() + footprint.files + footprint.data + footprint.host_allowance;
+  if (settings.trains) {
+    int64_t saved = 0;
+    for (const KeptPiece& piece : traced.step.state().pieces_to_save()) saved += piece.values.bytes();
+    footprint.files += std::min(kCheckpointBuffers, saved * cluster.ranks);
+    if (job.checkpoint.background == true) footprint.checkpoint_copy = saved;
+  }
+  footprint.host_bytes = footprint.host_arena.total() + footprint.files + footprint.checkpoint_copy + footprint.data +
+                         footprint.host_allowance;
   (cluster.on_cpus() ? footprint.host_bytes : footprint.device_bytes) +=
       footprint.device_arena.total() + footprint.device_allowance;
   return footprint;
@@ -32,10 +43,11 @@ TracedRank::TracedRank(const StepSettings& settings, int rank)
     : world(make_trace_collectives(rank, settings.layout.ranks, record)),
       step(settings, {device_arena, host_arena}, *world) {}
 
-Footprint measure_footprint(const StepSettings& settings, const Workload& workload, const Cluster& cluster) {
+Footprint measure_footprint(const Job& job, const StepSettings& settings, const Workload& workload,
+                            const Cluster& cluster) {
   Footprint footprint{.ranks_per_stage = cluster.ranks / settings.layout.pipeline};
   for (int rank = 0; rank < cluster.ranks; rank += footprint.ranks_per_stage) {
-    footprint.stages.push_back(measure_rank(settings, workload, cluster, rank));
+    footprint.stages.push_back(measure_rank(job, settings, workload, cluster, rank));
     footprint.device_peak = std::max(footprint.device_peak, footprint.stages.back().device_bytes);
   }
   int64_t node = 0;

@@ -27,6 +27,7 @@ struct RankFootprint {
   MemoryUse device_arena;
   MemoryUse host_arena;
   int64_t files = 0;  // host buffers for loading and saving
+  int64_t checkpoint_copy = 0;
   int64_t data = 0;
   int64_t device_allowance = 0;
   int64_t host_allowance = 0;
@@ -49,7 +50,9 @@ struct Footprint {
   bool fits() const { return fits_devices && fits_nodes; }
 };
 
-Footprint measure_footprint(const StepSettings& settings, const Workload& workload, const Cluster& cluster);
+// `job` says how checkpoints are saved.
+Footprint measure_footprint(const Job& job, const StepSettings& settings, const Workload& workload,
+                            const Cluster& cluster);
 
 // "needs 93.1 GiB on a device, which has 79.0 GiB".
 std::string describe_shortfall(const Footprint& footprint, const Cluster& cluster);

@@ -76,7 +76,7 @@ Resolution resolve_with(const MemorySettings& memory, Job job, const Workload& w
 
   job.data.max_length = workload.max_length;
   job.train.device = cluster.device.kind;
-  job.train.precision = job.train.precision.value_or(cluster.device.fast_bf16 ? DType::kBF16 : DType::kF32);
+  job.train.precision = resolve_precision(job, cluster.device.fast_bf16);
   job.train.deterministic = job.train.deterministic.value_or(cluster.on_cpus());
   job.train.microbatch_tokens = memory.microbatch_tokens;
   job.parallel.zero = memory.zero;
@@ -94,17 +94,34 @@ Resolution resolve_with(const MemorySettings& memory, Job job, const Workload& w
       .trains = workload.trains,
       .optimizer = job.optimizer,
       .seed = static_cast<uint64_t>(job.train.seed)};
-  Footprint footprint = measure_footprint(settings, workload, cluster);
+  Footprint footprint = measure_footprint(job, settings, workload, cluster);
   return {std::move(job), std::move(settings), std::move(footprint)};
 }
 
+// On a CPU the copy would take the memory that the model needs, and the writing its cores.
+Resolution with_background_saving_resolved(Resolution resolution, const Workload& workload, const Cluster& cluster) {
+  Auto<bool>& background = resolution.job.checkpoint.background;
+  if (background || !workload.trains) return resolution;
+  background = !cluster.on_cpus();
+  if (!*background) return resolution;
+  const Footprint with_copy = measure_footprint(resolution.job, resolution.settings, workload, cluster);
+  background = with_copy.fits();
+  if (*background) resolution.footprint = with_copy;
+  return resolution;
+}
+
 }  // namespace
+
+DType resolve_precision(const Job& job, bool fast_bf16) {
+  return job.train.precision.value_or(fast_bf16 ? DType::kBF16 : DType::kF32);
+}
 
 Resolution resolve(const Job& job, const Workload& workload, const Cluster& cluster) {
   const std::vector<MemorySettings> all = candidates(job, workload, cluster);
   for (size_t i = 0;; ++i) {
     Resolution resolution = resolve_with(all[i], job, workload, cluster);
-    if (resolution.footprint.fits() || i + 1 == all.size()) return resolution;
+    if (resolution.footprint.fits() || i + 1 == all.size())
+      return with_background_saving_resolved(std::move(resolution), workload, cluster);
   }
 }
 

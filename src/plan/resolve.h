@@ -15,6 +15,8 @@ struct Resolution {
 // A layout that cannot work is an InputError. Both `plan` and `train` get their settings from here.
 Resolution resolve(const Job& job, const Workload& workload, const Cluster& cluster);
 
+DType resolve_precision(const Job& job, bool fast_bf16);
+
 void warn_of_idle_ranks(const StepSettings& settings);
 
 // Whether `resolve` would give a job that fits. It is much quicker, and false for a layout that cannot work.

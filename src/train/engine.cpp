@@ -1,5 +1,8 @@
 #include "train/engine.h"
 
+#include <algorithm>
+#include <atomic>
+#include <nlohmann/json.hpp>
 #include <sstream>
 
 #include "base/hash.h"
@@ -7,6 +10,7 @@
 #include "base/wording.h"
 #include "device/cpu/cpu_device.h"
 #include "plan/advice.h"
+#include "train/job_identity.h"
 
 namespace trireme {
 namespace {
@@ -17,13 +21,31 @@ std::string describe(const Architecture& a) {
                      format_count(a.vocabulary));
 }
 
-std::string as_hex(uint64_t hash) { return fmt::format("{:016x}", hash); }
+// Loading communicates, so a rank that cannot read goes on with zeros, and tells the others afterwards.
+class ForgivingSource final : public WeightSource {
+ public:
+  explicit ForgivingSource(const WeightSource& source) : source_(source) {}
 
-// A host may have its files in another place; what is in them is compared instead.
-bool names_a_place(const Setting& setting) {
-  return setting.key == "model.source" || setting.key == "model.tokenizer" || setting.key == "data.train" ||
-         setting.key == "data.eval";
-}
+  void read(const Parameter& parameter, int64_t first, std::span<float> values) const override {
+    try {
+      if (!failed_) return source_.read(parameter, first, values);
+    } catch (...) {
+      if (!failed_.exchange(true)) failure_ = std::current_exception();
+    }
+    std::ranges::fill(values, 0.0F);
+  }
+  DType dtype() const override { return source_.dtype(); }
+  uint64_t fingerprint() const override { return source_.fingerprint(); }
+
+  void throw_failure() const {
+    if (failure_) std::rethrow_exception(failure_);
+  }
+
+ private:
+  const WeightSource& source_;
+  mutable std::atomic<bool> failed_ = false;
+  mutable std::exception_ptr failure_;
+};
 
 std::unique_ptr<Device> open_device(const Job& job) {
   if (job.train.device == DeviceKind::kCuda) {
@@ -34,16 +56,19 @@ std::unique_ptr<Device> open_device(const Job& job) {
 }
 
 std::vector<Setting> facts_about(const Job& job, const Materials& materials) {
-  const auto about = [](const SampleSet& set) {
-    return fmt::format("{} with hash {}", count_of(set.size(), "sample"), as_hex(set.hash()));
-  };
-  const std::string config = read_file(materials.inputs.config_file());
   std::vector<Setting> facts = settings_of(job);
-  std::erase_if(facts, names_a_place);
-  facts.insert(facts.end(), {{"the hash of the model's config.json", as_hex(hash_of(std::as_bytes(std::span(config))))},
-                             {"the training data", about(materials.train)},
-                             {"the evaluation data", about(materials.eval)}});
+  std::erase_if(facts, [](const Setting& setting) { return names_a_place(setting.key); });
+  for (const auto& [what, value] : materials.fingerprints()) facts.push_back({what, value});
   return facts;
+}
+
+Workload workload_of(const Job& job, bool trains, const Materials& m) {
+  const SampleSet none;
+  const auto longest =
+      std::ranges::max_element(m.eval, {}, [](const NamedSamples& set) { return set.samples.longest(); });
+  const SampleSet& eval = m.eval.empty() ? none : longest->samples;
+  return trains ? training_workload(job, m.inputs.architecture(), m.inputs.max_length(), m.train, eval)
+                : evaluation_workload(m.inputs.architecture(), m.inputs.max_length(), eval);
 }
 
 }  // namespace
@@ -52,22 +77,35 @@ Materials::Materials(const Job& job, bool trains, const OnDownload& on_download)
     : device(open_device(job)),
       inputs(job, on_download),
       train(trains ? inputs.train_samples() : SampleSet()),
-      eval(job.data.eval.empty() ? SampleSet() : inputs.eval_samples()),
-      workload(trains ? training_workload(job, inputs.architecture(), inputs.max_length(), train, eval)
-                      : evaluation_workload(inputs.architecture(), inputs.max_length(), eval)) {}
+      eval(inputs.eval_sets()),
+      workload(workload_of(job, trains, *this)) {}
 
-std::unique_ptr<WeightSource> open_weights(Inputs& inputs, const Ranks& ranks) {
-  std::unique_ptr<WeightSource> weights;
-  uint64_t fingerprint = 0;
+std::map<std::string, std::string> Materials::fingerprints() const {
+  const auto about = [](const SampleSet& set) {
+    return fmt::format("{} with hash {}", count_of(set.size(), "sample"), as_hex(set.hash()));
+  };
+  std::vector<std::string> sets;
+  for (const NamedSamples& set : eval) sets.push_back(about(set.samples));
+  // Parsed first, since an editor may change its spaces and line ends.
+  const std::string config = Json::read(inputs.config_file(), "correct the file").raw().dump();
+  return {{fingerprint::kConfig, "hash " + as_hex(hash_of(std::as_bytes(std::span(config))))},
+          {fingerprint::kTrainingData, about(train)},
+          {fingerprint::kEvaluationData, sets.empty() ? "no samples" : list_of(sets, "and", sets.size())}};
+}
+
+SharedWeights open_weights(const Job& job, Inputs& inputs, const Ranks& ranks) {
+  SharedWeights weights;
+  uint64_t hash = 0;
   ranks.together([&] {
-    weights = inputs.weights();
-    if (ranks.size() > 1) fingerprint = weights->fingerprint();
+    weights = starting_weights(job, inputs);
+    if (ranks.size() > 1) hash = weights->fingerprint();
   });
-  ranks.agree({{"the hash of the model's weights", as_hex(fingerprint)}});
+  ranks.agree({{"the hash of the model's weights", as_hex(hash)}});
   return weights;
 }
 
-Resolution plan_here(const Job& job, const Materials& materials, const Ranks& ranks) {
+Resolution plan_here(const Job& job, const Materials& materials, const Ranks& ranks,
+                     const std::optional<Job>& preferred) {
   const Workload& workload = materials.workload;
   if (ranks.size() > 1) ranks.agree(facts_about(job, materials));
 
@@ -85,7 +123,12 @@ Resolution plan_here(const Job& job, const Materials& materials, const Ranks& ra
   const Cluster cluster{profile_of(weakest), ranks.size(), ranks.most_on_a_host(), memory.bytes, memory.source};
 
   Resolution resolution;
-  ranks.together([&] { resolution = resolve(job, workload, cluster); });
+  ranks.together([&] {
+    const bool takes_preferred = preferred && can_fit(*preferred, workload, cluster);
+    if (preferred && !takes_preferred)
+      log::warning("the earlier run's memory settings do not fit here, so they are chosen again");
+    resolution = resolve(takes_preferred ? *preferred : job, workload, cluster);
+  });
   if (!resolution.footprint.fits()) {
     ranks.on_leader([&] { throw does_not_fit(resolution.footprint, advise(job, workload, cluster), cluster); });
   }
@@ -99,24 +142,39 @@ Resolution plan_here(const Job& job, const Materials& materials, const Ranks& ra
 }
 
 // On a CPU the device and the host are the same cores.
-Engine::Engine(const Resolution& resolution, Device& device, Collectives& world, const WeightSource& weights)
-    : device_arena_(device, resolution.footprint.of_rank(world.rank()).device_arena.total()),
-      host_arena_(device, resolution.footprint.of_rank(world.rank()).host_arena.total(), Place::kHost),
-      step_(resolution.settings, {device_arena_, host_arena_}, world) {
-  step_.load(weights);
+Engine::Engine(const Resolution& resolution, Device& device, const Ranks& ranks)
+    : ranks_(ranks),
+      device_arena_(device, resolution.footprint.of_rank(ranks.rank()).device_arena.total()),
+      host_arena_(device, resolution.footprint.of_rank(ranks.rank()).host_arena.total(), Place::kHost),
+      step_(resolution.settings, {device_arena_, host_arena_}, ranks.world()) {}
+
+void Engine::load(const WeightSource& weights) {
+  ranks_.now(Activity::kLoading);
+  const ForgivingSource source(weights);
+  step_.load(source);
+  step_.settle();
+  ranks_.together([&] { source.throw_failure(); });
 }
 
-Score Engine::evaluate(const SampleSet& samples, const std::function<void(double)>& on_progress) {
+void Engine::load_optimizer(const WeightSource& mean, const WeightSource& variance, int64_t steps_taken) {
+  ranks_.together([&] { step_.load_optimizer(mean, variance, steps_taken); });
+}
+
+std::optional<Score> Engine::evaluate(const SampleSet& samples, const std::function<bool(double)>& goes_on) {
   Score total;
   std::vector<Sample> batch;
   for (int64_t next = 0; next < samples.size(); batch.clear()) {
-    on_progress(static_cast<double>(next) / static_cast<double>(samples.size()));
+    if (!goes_on(static_cast<double>(next) / static_cast<double>(samples.size()))) return std::nullopt;
+    ranks_.now(Activity::kEvaluating);
     while (next < samples.size() && std::ssize(batch) < step_.settings().batch.samples)
       batch.push_back(samples[next++]);
-    const Score score = step_.evaluate(batch);
-    total = {total.loss_sum + score.loss_sum, total.correct + score.correct, total.targets + score.targets};
+    total = total + step_.evaluate(batch);
   }
   return total;
+}
+
+Score operator+(const Score& a, const Score& b) {
+  return {a.loss_sum + b.loss_sum, a.correct + b.correct, a.targets + b.targets};
 }
 
 }  // namespace trireme

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <map>
 #include <memory>
 
 #include "job/inputs.h"
 #include "plan/resolve.h"
+#include "train/checkpoint/saved_weights.h"
 #include "train/ranks.h"
 
 namespace trireme {
@@ -15,32 +17,43 @@ struct Materials {
   std::unique_ptr<Device> device;
   Inputs inputs;
   SampleSet train;  // empty unless it trains
-  SampleSet eval;
+  std::vector<NamedSamples> eval;
   Workload workload;
+
+  // Of the config and the data, as a JobRecord has them.
+  std::map<std::string, std::string> fingerprints() const;
 };
 
 // Resolves the job against what the ranks really have, and logs the outcome. Throws a SharedError if the ranks
-// differ in job, config or data, or if the job cannot work or does not fit.
-Resolution plan_here(const Job& job, const Materials& materials, const Ranks& ranks);
+// differ in job, config or data, or if the job cannot work or does not fit. `preferred` is taken instead if it fits.
+Resolution plan_here(const Job& job, const Materials& materials, const Ranks& ranks,
+                     const std::optional<Job>& preferred = std::nullopt);
 
-// Fetches the weights and checks their headers, on all ranks, which must then have the same.
-std::unique_ptr<WeightSource> open_weights(Inputs& inputs, const Ranks& ranks);
+// Opens the job's starting weights and checks their headers, on all ranks, which must then have the same.
+SharedWeights open_weights(const Job& job, Inputs& inputs, const Ranks& ranks);
 
-// A rank's Step, in arenas of exactly the planned size, with its weights loaded.
+// A rank's Step, in arenas of exactly the planned size.
 class Engine {
  public:
-  Engine(const Resolution& resolution, Device& device, Collectives& world, const WeightSource& weights);
+  Engine(const Resolution& resolution, Device& device, const Ranks& ranks);
+
+  // If reading fails on any rank, all throw a SharedError, after which they may load something else.
+  void load(const WeightSource& weights);
+  void load_optimizer(const WeightSource& mean, const WeightSource& variance, int64_t steps_taken);
 
   Step& step() { return step_; }
   int64_t arena_bytes() const { return device_arena_.used().total() + host_arena_.used().total(); }
 
-  // Every sample counts once, whatever the layout.
-  Score evaluate(const SampleSet& samples, const std::function<void(double share_done)>& on_progress);
+  // Every sample counts once, whatever the layout. Nothing if `goes_on`, asked before each batch, says no.
+  std::optional<Score> evaluate(const SampleSet& samples, const std::function<bool(double share_done)>& goes_on);
 
  private:
+  const Ranks& ranks_;
   Arena device_arena_;
   Arena host_arena_;
   Step step_;
 };
+
+Score operator+(const Score& a, const Score& b);
 
 }  // namespace trireme

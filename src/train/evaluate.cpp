@@ -5,20 +5,30 @@
 
 namespace trireme {
 
-Score evaluate(const Job& job, const Ranks& ranks, const Observer& observer) {
+Evaluation evaluate(const Job& job, const Ranks& ranks, const Observer& observer) {
   std::optional<Materials> materials;
   ranks.together([&] { materials.emplace(job, /*trains=*/false, observer.download); });
   const Resolution resolution = plan_here(job, *materials, ranks);
   log::info("auto: {}", describe_autos(job, resolution.job));
 
-  Engine engine(resolution, *materials->device, ranks.world(), *open_weights(materials->inputs, ranks));
-  const Score score = engine.evaluate(materials->eval, observer.evaluation);
+  Engine engine(resolution, *materials->device, ranks);
+  engine.load(*open_weights(job, materials->inputs, ranks));
+  const auto show_progress = [&](double share) {
+    observer.evaluation(share);
+    return true;
+  };
+  Evaluation evaluation;
+  for (const NamedSamples& set : materials->eval) {
+    const Score score = *engine.evaluate(set.samples, show_progress);
+    evaluation.total = evaluation.total + score;
+    if (!set.name.empty()) evaluation.named_sets.emplace_back(set.name, score);
+  }
   engine.step().settle();
-  if (!std::isfinite(score.loss())) {
+  if (!std::isfinite(evaluation.total.loss())) {
     throw SharedError(
         RunError(job.model.source, "the loss is not finite", "the weights are damaged, or their training diverged"), 0);
   }
-  return score;
+  return evaluation;
 }
 
 }  // namespace trireme

@@ -1,12 +1,21 @@
 #pragma once
 
+#include <string>
+#include <utility>
+#include <vector>
+
 #include "step/step.h"
 #include "train/observer.h"
 #include "train/ranks.h"
 
 namespace trireme {
 
-// Scores the job's model on data.eval, with no memory for training and nothing written.
-Score evaluate(const Job& job, const Ranks& ranks, const Observer& observer);
+struct Evaluation {
+  Score total;  // over the targets of all sets
+  std::vector<std::pair<std::string, Score>> named_sets;
+};
+
+// Scores the job's model, or its train.from, on data.eval, in the job's layout.
+Evaluation evaluate(const Job& job, const Ranks& ranks, const Observer& observer);
 
 }  // namespace trireme

@@ -1,5 +1,8 @@
 #include "train/loop.h"
 
+#include <algorithm>
+#include <utility>
+
 #include "base/log.h"
 #include "base/wording.h"
 
@@ -10,6 +13,13 @@ constexpr int kMostNotFiniteInARow = 5;
 
 double seconds_since(std::chrono::steady_clock::time_point start) {
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+// Counted from 1, in the order in which `trireme data` shows them.
+std::string name_samples(std::span<const int64_t> indices) {
+  std::vector<std::string> numbers;
+  for (const int64_t index : indices) numbers.push_back(std::to_string(index + 1));
+  return list_of(numbers, "and", 64);
 }
 
 }  // namespace
@@ -28,71 +38,218 @@ Schedule make_schedule(const Job& job, const SampleSet& train) {
   return schedule;
 }
 
-void TrainingLoop::run() {
-  const bool evaluates = parts_.eval.size() > 0;
-  log::info("training for {} ({})", count_of(parts_.schedule.updates, "update"), parts_.job.train.duration.text());
-  if (evaluates && parts_.job.eval.first) evaluate();
-  while (order_.clock().updates < parts_.schedule.updates) {
-    const Clock before = order_.clock();
-    update();
-    if (evaluates && (order_.clock().updates == parts_.schedule.updates || evaluation_is_due(before))) evaluate();
-  }
+TrainingLoop::TrainingLoop(const Parts& parts, const RunState& state)
+    : parts_(parts),
+      state_(state),
+      order_(parts.materials.train, parts.job.order()),
+      council_(parts.ranks, parts.ranks.size() / static_cast<int>(parts.job.parallel.pipeline), parts.job.output) {
+  while (order_.clock().updates < state.update) order_.next();
+  if (state.update == 0) state_.evaluation_pending = parts.job.eval.first;
+  publish_status();
+}
 
-  const RunStatus& status = parts_.status;
-  if (status.skipped_not_finite + status.skipped_no_targets == status.updates) {
-    stop(fmt::format("no update was made: {} not finite, and {} without targets", status.skipped_not_finite,
-                     status.skipped_no_targets),
+std::optional<Ending> TrainingLoop::run() {
+  log::info("training for {} ({})", count_of(parts_.schedule.updates, "update"), parts_.job.train.duration.text());
+  parts_.ranks.watchdog().leave_stopping_to_the_loop();
+  vote();
+  while (!stop_) {
+    if (state_.evaluation_pending) {
+      evaluate();
+    } else if (state_.update == parts_.schedule.updates) {
+      break;
+    } else if (save_is_due_ || best_loss_) {
+      parts_.checkpoints.save(state_to_save(), std::exchange(best_loss_, std::nullopt));
+      save_is_due_ = false;
+      vote();
+    } else {
+      update();
+    }
+  }
+  if (stop_) return save_and_stop();
+
+  if (state_.steps_taken == 0) {
+    fail("",
+         fmt::format("no update was made: {} not finite, and {} without targets", state_.skipped_not_finite,
+                     state_.skipped_no_targets),
          "check the model's weights, and the data with `trireme data`");
   }
+  // With it, the run can be made longer.
+  if (parts_.job.checkpoint.every.amount > 0 || best_loss_)
+    failed_last_save_ = parts_.checkpoints.save_and_wait(state_to_save(), best_loss_);
+  parts_.checkpoints.finish();
+  publish_status();
+  return std::nullopt;
 }
 
 void TrainingLoop::check_ending() const {
-  if (not_finite_in_a_row_ == 0 && std::isfinite(parts_.status.eval_loss.value_or(0))) return;
-  stop(fmt::format("the model was written, but has probably diverged: its last {} not finite",
-                   not_finite_in_a_row_ > 0 ? "update was" : "evaluation was"),
+  if (failed_last_save_) {
+    Ending ending = *failed_last_save_;
+    ending.cause = "the model was written, but the last checkpoint was not: " + ending.cause;
+    throw SharedError(ending);
+  }
+  if (state_.not_finite_in_a_row == 0 && std::isfinite(state_.eval_loss.value_or(0))) return;
+  fail(cause::kNotFinite,
+       fmt::format("the model was written, but has probably diverged: its last {} not finite",
+                   state_.not_finite_in_a_row > 0 ? "update was" : "evaluation was"),
        "check it with `trireme eval`; lower optimizer.lr, or add schedule.warmup");
 }
 
 void TrainingLoop::update() {
+  Vitals& vitals = parts_.ranks.watchdog().vitals();
+  vitals.now(Activity::kUpdating);
   const Time start = std::chrono::steady_clock::now();
-  const int64_t number = order_.clock().updates;
-  const double learning_rate = parts_.schedule.rate(number);
+  const double waited_before = vitals.calls().seconds_waited();
+  const Clock before = order_.clock();
+  const double learning_rate = parts_.schedule.rate(state_.update);
   const std::span<const Sample> batch = order_.next();
-  const UpdateResult result = parts_.engine.step().update(batch, number, learning_rate);
+  const UpdateResult result = parts_.engine.step().update(batch, state_.update++, learning_rate);
   const double seconds = seconds_since(start);
 
+  vitals.now(Activity::kReporting);
+  vitals.learn_from_update(seconds);
+  slowest_update_ = std::max(slowest_update_, seconds);
   if (parts_.folder != nullptr) {
-    parts_.folder->record_update(number + 1, result, learning_rate, tokens_in(batch), order_.clock().epochs, seconds);
+    parts_.folder->record_update(state_.update, result, learning_rate, tokens_in(batch), order_.clock().epochs,
+                                 seconds);
   }
   show_progress(result, learning_rate, tokens_in(batch), seconds);
   count_outcome(result);
+
+  state_.evaluation_pending = state_.update == parts_.schedule.updates || has_passed(parts_.job.eval.every, before);
+  save_is_due_ = has_passed(parts_.job.checkpoint.every, before);
+  vote({seconds, seconds - (vitals.calls().seconds_waited() - waited_before),
+        parts_.engine.step().passes().tokens_here()});
 }
 
 void TrainingLoop::count_outcome(const UpdateResult& result) {
-  RunStatus& status = parts_.status;
-  status.last_update = order_.clock().updates;
   if (result.outcome == UpdateResult::Outcome::kApplied) {
-    status.loss = result.score.loss();
-    not_finite_in_a_row_ = 0;
+    state_.loss = result.score.loss();
+    state_.not_finite_in_a_row = 0;
+    ++state_.steps_taken;
   } else if (result.outcome == UpdateResult::Outcome::kNoTargets) {
-    ++status.skipped_no_targets;
-    log::warning("update {} was skipped: its samples have no targets", status.last_update);
+    ++state_.skipped_no_targets;
+    log::warning("update {} was skipped: its samples have no targets", state_.update);
   } else {
-    ++status.skipped_not_finite;
-    log::warning("update {} was skipped: its loss or gradient is not finite", status.last_update);
-    if (++not_finite_in_a_row_ < kMostNotFiniteInARow) return;
-    std::vector<std::string> samples;
-    for (const int64_t index : order_.indices()) samples.push_back(std::to_string(index + 1));
-    stop(fmt::format("the loss or gradient was not finite in {} updates in a row; the last had samples {}",
-                     not_finite_in_a_row_, list_of(samples)),
-         "lower optimizer.lr, or add schedule.warmup; if it was so from the first update, the weights are damaged");
+    ++state_.skipped_not_finite;
+    ++state_.not_finite_in_a_row;
+    log::warning("update {} was skipped: its loss or gradient is not finite; it had samples {}", state_.update,
+                 name_samples(order_.indices()));
+  }
+  publish_status();
+  if (result.outcome != UpdateResult::Outcome::kNotFinite || state_.not_finite_in_a_row < kMostNotFiniteInARow) return;
+  fail(cause::kNotFinite,
+       fmt::format("the loss or gradient was not finite in {} updates in a row; the last had samples {}",
+                   state_.not_finite_in_a_row, name_samples(order_.indices())),
+       "lower optimizer.lr, or add schedule.warmup; if it was so from the first update, the weights are damaged");
+}
+
+// It may be cut short by a request to stop, and is then made again after the resume.
+void TrainingLoop::evaluate() {
+  const auto goes_on = [&](double share) {
+    parts_.observer.evaluation(share);
+    vote();
+    return !stop_;
+  };
+  Score total;
+  Score deciding;
+  for (const NamedSamples& set : parts_.materials.eval) {
+    const std::optional<Score> score = parts_.engine.evaluate(set.samples, goes_on);
+    if (!score) return;
+    parts_.ranks.now(Activity::kReporting);
+    if (parts_.folder != nullptr) parts_.folder->record_evaluation(state_.update, set.name, *score);
+    log::info("evaluation{} after {}: loss {:.4f}, perplexity {:.4g}, accuracy {:.1f}%",
+              set.name.empty() ? "" : " on " + set.name, count_of(state_.update, "update"), score->loss(),
+              score->perplexity(), 100 * score->accuracy());
+    total = total + *score;
+    if (parts_.job.checkpoint.keep_best == "" || parts_.job.checkpoint.keep_best == set.name)
+      deciding = deciding + *score;
+  }
+  state_.evaluation_pending = false;
+  last_evaluation_ = std::chrono::steady_clock::now();
+  if (total.targets > 0) state_.eval_loss = total.loss();
+  if (deciding.targets > 0 && state_.update > 0 && parts_.checkpoints.beats_the_best(deciding.loss()))
+    best_loss_ = deciding.loss();
+  publish_status();
+}
+
+void TrainingLoop::vote(const Stragglers::Work& work) {
+  // Only an update makes anything due, so that the shortest interval still leaves room for training.
+  const auto is_due = [&](const Duration& interval, double seconds) {
+    return work.seconds > 0 && interval.unit == Duration::Unit::kMinutes && seconds >= 60 * interval.amount;
+  };
+  const Council::Decision decision =
+      council_.vote({.evaluation_is_due = is_due(parts_.job.eval.every, seconds_since(last_evaluation_)),
+                     .save_is_due = is_due(parts_.job.checkpoint.every, parts_.checkpoints.seconds_since_last_save()),
+                     .time_is_short = time_is_short(),
+                     .save_can_advance = parts_.checkpoints.can_advance(),
+                     .work = work},
+                    state_.update);
+  if (decision.save_can_advance) parts_.checkpoints.advance();
+  state_.evaluation_pending |= decision.evaluation_is_due;
+  // Until a save has been timed, time is short only by a cautious guess. So it is timed, and the question put again.
+  save_is_due_ |= decision.save_is_due || (decision.time_is_short && !parts_.checkpoints.has_timed_a_save());
+
+  if (decision.signal != 0) {
+    const std::string to = parts_.ranks.size() > 1 ? fmt::format(" to rank {}", decision.signalled_rank) : "";
+    stop_ = {kStoppedStatus, cause::kSignal, "stopped by " + signal_name(decision.signal) + to, "",
+             decision.signalled_rank};
+  } else if (decision.time_is_short && parts_.checkpoints.has_timed_a_save()) {
+    stop_ = {kStoppedStatus, cause::kTimeLimit, "stopped ahead of Slurm's time limit"};
   }
 }
 
-// For what all ranks know at once.
-void TrainingLoop::stop(const std::string& problem, const std::string& remedy) const {
+bool TrainingLoop::has_passed(const Duration& interval, const Clock& before) const {
+  const int64_t updates = parts_.schedule.updates;
+  return interval.amount > 0 && interval.unit != Duration::Unit::kMinutes &&
+         interval.times_passed(order_.clock(), updates) > interval.times_passed(before, updates);
+}
+
+// Never before this run's first update, or a job that is requeued might get nowhere for ever.
+bool TrainingLoop::time_is_short() const {
+  constexpr double kMargin = 10;
+  constexpr double kCaution = 1.5;
+  return parts_.time_limit && slowest_update_ > 0 &&
+         -seconds_since(*parts_.time_limit) <
+             kMargin + kCaution * (slowest_update_ + parts_.checkpoints.seconds_to_save());
+}
+
+Ending TrainingLoop::save_and_stop() {
+  Ending ending = *stop_;
+  ending.cause += " after " + count_of(state_.update, "update");
+  ending.remedy = "the same command resumes";
+  std::optional<Ending> failure =
+      state_.update > 0 ? parts_.checkpoints.save_and_wait(state_to_save(), best_loss_) : std::nullopt;
   parts_.engine.step().settle();
-  throw SharedError(RunError("", problem, remedy), 0);
+  if (!failure) return ending;
+  failure->cause = fmt::format("{}, but could not save: {}", ending.cause, failure->cause);
+  failure->status = ExitStatus::kFault;
+  failure->may_pass = false;  // it was asked to stop
+  throw SharedError(*failure);
+}
+
+RunState TrainingLoop::state_to_save() const {
+  RunState state = state_;
+  state.updates = parts_.schedule.updates;
+  state.next_learning_rate = parts_.schedule.rate(std::min(state.update, state.updates - 1));
+  return state;
+}
+
+// For what all ranks know at once.
+void TrainingLoop::fail(const char* cause_id, const std::string& problem, const std::string& remedy) const {
+  parts_.checkpoints.finish();
+  parts_.engine.step().settle();
+  throw SharedError({ExitStatus::kFault, cause_id, problem, remedy, 0});
+}
+
+void TrainingLoop::publish_status() {
+  RunStatus& status = parts_.status;
+  status.last_update = state_.update;
+  status.skipped_not_finite = state_.skipped_not_finite;
+  status.skipped_no_targets = state_.skipped_no_targets;
+  status.loss = state_.loss;
+  status.eval_loss = state_.eval_loss;
+  parts_.ranks.watchdog().vitals().set_updates_done(state_.update);
+  parts_.ranks.watchdog().publish(parts_.job.output, status.details());
 }
 
 void TrainingLoop::show_progress(const UpdateResult& result, double learning_rate, int64_t tokens, double seconds) {
@@ -110,27 +267,6 @@ void TrainingLoop::show_progress(const UpdateResult& result, double learning_rat
        .learning_rate = learning_rate,
        .tokens_per_second = recent_tokens_ / recent_seconds_,
        .seconds_left = static_cast<double>(parts_.schedule.updates - done) * recent_seconds_ / recent_updates_});
-}
-
-bool TrainingLoop::evaluation_is_due(const Clock& before) const {
-  const Duration& every = parts_.job.eval.every;
-  if (every.unit != Duration::Unit::kMinutes) {
-    return every.times_passed(order_.clock(), parts_.schedule.updates) >
-           every.times_passed(before, parts_.schedule.updates);
-  }
-  // The ranks' watches differ, so rank 0's counts.
-  return parts_.ranks.world().exchange(seconds_since(last_evaluation_) >= 60 * every.amount ? "due" : "").front() ==
-         "due";
-}
-
-void TrainingLoop::evaluate() {
-  const int64_t step = order_.clock().updates;
-  const Score score = parts_.engine.evaluate(parts_.eval, parts_.observer.evaluation);
-  if (parts_.folder != nullptr) parts_.folder->record_evaluation(step, score);
-  parts_.status.eval_loss = score.loss();
-  log::info("evaluation after {}: loss {:.4f}, perplexity {:.4g}, accuracy {:.1f}%", count_of(step, "update"),
-            score.loss(), score.perplexity(), 100 * score.accuracy());
-  last_evaluation_ = std::chrono::steady_clock::now();
 }
 
 }  // namespace trireme

@@ -3,6 +3,8 @@
 #include <chrono>
 
 #include "optim/schedule.h"
+#include "train/checkpointing.h"
+#include "train/council.h"
 #include "train/engine.h"
 #include "train/observer.h"
 #include "train/run_folder.h"
@@ -12,41 +14,55 @@ namespace trireme {
 // The job's schedule, with its durations worked out in updates. A warm-up longer than the run is worth a warning.
 Schedule make_schedule(const Job& job, const SampleSet& train);
 
-// The updates and evaluations of one run, in their order.
+// The updates, evaluations and saves of one run, in their order.
 class TrainingLoop {
  public:
+  using Time = std::chrono::steady_clock::time_point;
+
   struct Parts {
     const Job& job;
     const Schedule& schedule;
-    const SampleSet& train;
-    const SampleSet& eval;  // may be empty
+    const Materials& materials;
     const Ranks& ranks;
     Engine& engine;
+    Checkpointing& checkpoints;
     RunFolder* folder;  // on rank 0
     const Observer& observer;
     RunStatus& status;
+    std::optional<Time> time_limit;  // on rank 0
   };
 
-  explicit TrainingLoop(const Parts& parts) : parts_(parts), order_(parts.train, parts.job.order()) {}
+  TrainingLoop(const Parts& parts, const RunState& state);
 
-  void run();
-  // Throws if the run ended in values that were not finite. For after the export, so that nothing is lost.
+  // Goes on to the last update; or, asked to stop, saves and returns that ending.
+  std::optional<Ending> run();
+  // Throws if the last save failed, or the run ended in values that were not finite. For after the export, so that
+  // nothing is lost.
   void check_ending() const;
 
  private:
-  using Time = std::chrono::steady_clock::time_point;
-
   void update();
   void count_outcome(const UpdateResult& result);
-  [[noreturn]] void stop(const std::string& problem, const std::string& remedy) const;
-  void show_progress(const UpdateResult& result, double learning_rate, int64_t tokens, double seconds);
-  bool evaluation_is_due(const Clock& before) const;
   void evaluate();
+  void vote(const Stragglers::Work& work = {});
+  bool has_passed(const Duration& interval, const Clock& before) const;
+  bool time_is_short() const;
+  Ending save_and_stop();
+  RunState state_to_save() const;
+  [[noreturn]] void fail(const char* cause_id, const std::string& problem, const std::string& remedy) const;
+  void show_progress(const UpdateResult& result, double learning_rate, int64_t tokens, double seconds);
+  void publish_status();
 
   Parts parts_;
+  RunState state_;
   BatchOrder order_;
-  int not_finite_in_a_row_ = 0;
+  Council council_;
+  bool save_is_due_ = false;
+  std::optional<double> best_loss_;  // if the evaluation just made is the best so far
+  std::optional<Ending> stop_;
+  std::optional<Ending> failed_last_save_;
   Time last_evaluation_ = std::chrono::steady_clock::now();
+  double slowest_update_ = 0;
   // Sums in which earlier updates fade, for the speed and the time left.
   double recent_updates_ = 0;
   double recent_tokens_ = 0;

@@ -29,18 +29,7 @@ void warn_of_idle_tasks() {
 
 const char* version() { return TRIREME_VERSION; }
 
-Error as_error(const std::exception& exception) {
-  if (const auto* error = dynamic_cast<const Error*>(&exception)) return *error;
-  if (dynamic_cast<const std::bad_alloc*>(&exception) != nullptr) {
-    return MemoryError("", "the host ran out of memory", "raise its limit, or use less data");
-  }
-  if (dynamic_cast<const fs::filesystem_error*>(&exception) != nullptr) {
-    return RunError("", exception.what(), "check the path, its permissions and the disk's free space");
-  }
-  return RunError("", std::string("internal error: ") + exception.what(), "please report it with the job file");
-}
-
-Ranks::Ranks(int asked) : world_(std::make_unique<SingleRank>()) {
+Ranks::Ranks(int asked, Watchdog& watchdog) : watchdog_(watchdog), world_(std::make_unique<SingleRank>()) {
   const auto launcher = detect_launcher();
   if (launcher && asked != 0 && asked != launcher->ranks) {
     throw InputError(
@@ -60,14 +49,16 @@ Ranks::Ranks(int asked) : world_(std::make_unique<SingleRank>()) {
       mpi_->finish();
       refuse_launcher(*launcher, fmt::format("{} sees {}", library_, mpi_->size()));
     }
-    world_ = make_message_collectives(*mpi_);
+    world_ = with_record(make_message_collectives(*mpi_), watchdog.vitals().calls());
   }
+  hosts_ = world_->exchange(host_name());
+  watchdog.connect(*world_, hosts_);
+  now(Activity::kReading);
   share_cores();
 }
 
 // Ranks that the launcher bound to cores of their own keep them; those that have the same cores divide them.
 void Ranks::share_cores() {
-  hosts_ = world_->exchange(host_name());
   std::map<std::string, int> per_host;
   for (const std::string& host : hosts_) most_on_a_host_ = std::max(most_on_a_host_, ++per_host[host]);
 
@@ -86,26 +77,37 @@ std::string Ranks::description() const {
                      count_of(std::ssize(std::set(hosts_.begin(), hosts_.end())), "host"), library_);
 }
 
-void Ranks::share_failure(const std::function<void()>& action, bool for_all) const {
+std::optional<Ending> Ranks::share_failure(const std::function<void()>& action, bool for_all) const {
   std::string own;
   try {
     action();
   } catch (const std::exception& exception) {
-    const Error error = as_error(exception);
-    own = fmt::format("[{}, {}, {}]", static_cast<int>(error.status()), json_string(error.what()),
-                      json_string(error.remedy()));
+    own = "{" + ending_of(exception, 0).json_fields() + "}";
   }
   const std::vector<std::string> failures = world_->exchange(own);
   const auto failed = std::ranges::find_if(failures, [](const std::string& failure) { return !failure.empty(); });
-  if (failed == failures.end()) return;
+  if (failed == failures.end()) return std::nullopt;
 
-  const auto first = static_cast<int>(failed - failures.begin());
-  const std::vector<Json> parts = parse_from_peer(*failed).items();
+  Ending ending = Ending::from(parse_from_peer(*failed));
+  ending.rank = static_cast<int>(failed - failures.begin());
   const bool everywhere = for_all || std::ranges::count(failures, *failed) == size();
-  throw SharedError(
-      {static_cast<ExitStatus>(parts[0].integer()),
-       everywhere ? "" : fmt::format("rank {} on {}", first, hosts_[first]), parts[1].string(), parts[2].string()},
-      first);
+  if (!everywhere) ending.cause = fmt::format("rank {} on {}: {}", *ending.rank, hosts_[*ending.rank], ending.cause);
+  return ending;
+}
+
+void Ranks::together(const std::function<void()>& action) const {
+  if (auto failure = share_failure(action, false)) throw SharedError(std::move(*failure));
+}
+
+void Ranks::on_leader(const std::function<void()>& action) const {
+  const std::function<void()> nothing = [] {};
+  if (auto failure = share_failure(leads() ? action : nothing, true)) throw SharedError(std::move(*failure));
+}
+
+std::string Ranks::from_leader(const std::function<std::string()>& action) const {
+  std::string result;
+  on_leader([&] { result = action(); });
+  return world_->exchange(result).front();
 }
 
 void Ranks::agree(const std::vector<Setting>& facts) const {
@@ -146,11 +148,6 @@ MemoryLimit Ranks::least_memory() const {
 void Ranks::finish() {
   world_.reset();
   if (mpi_) mpi_->finish();
-}
-
-void Ranks::abort(ExitStatus status) {
-  world_.reset();  // stops the thread that calls MPI
-  if (mpi_) mpi_->abort(static_cast<int>(status));
 }
 
 }  // namespace trireme

@@ -1,21 +1,22 @@
 #include "train/run_folder.h"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <fstream>
 
 #include "base/json.h"
 #include "base/wording.h"
 #include "job/job_file.h"
+#include "train/run_status.h"
 
 namespace trireme {
 namespace {
 
 // All that a run writes. Anything else in the folder is the user's.
-constexpr std::array kOwnNames = {"model", "model.draft", "metrics.jsonl", "logs", "job.yaml", "status.json"};
+constexpr std::array kOwnNames = {"model", "model.draft", "model.earlier",  "metrics.jsonl", "events.jsonl",
+                                  "logs",  "job.yaml",    JobRecord::kName, "status.json"};
 
 bool is_present(const fs::path& path) {
   std::error_code ignored;
@@ -44,82 +45,121 @@ bool lies_in(const fs::path& path, const fs::path& folder) {
 }
 
 void refuse_to_remove_inputs(const Job& job) {
-  std::vector<fs::path> inputs = {job.model.source, job.model.tokenizer};
+  std::vector<fs::path> inputs = {job.model.source, job.model.tokenizer, job.train.from};
   inputs.insert(inputs.end(), job.data.train.begin(), job.data.train.end());
   inputs.insert(inputs.end(), job.data.eval.begin(), job.data.eval.end());
   for (const fs::path& input : inputs) {
-    if (input.is_absolute() &&
-        std::ranges::any_of(kOwnNames, [&](const char* name) { return lies_in(input, job.output / name); })) {
+    const auto holds_it = [&](const char* name) { return lies_in(input, job.output / name); };
+    const bool is_own_checkpoint =
+        !job.train.from.empty() && input == job.train.from &&
+        (lies_in(input, RunFolder::shelf_location(job)) || (lies_in(input, job.output) && lies_in(job.output, input)));
+    if (is_own_checkpoint || (input.is_absolute() && std::ranges::any_of(kOwnNames, holds_it))) {
       throw InputError(
           job.place_of("output"),
-          fmt::format("overwriting {} would remove {}, which this job reads", job.output.string(), input.string()),
+          fmt::format("a run in {} could remove {}, which this job reads", job.output.string(), input.string()),
           "choose another output folder");
     }
   }
 }
 
-File take_lock(const Job& job) {
-  make_folder(job.output);
-  if (::access(job.output.c_str(), W_OK) != 0) {
-    throw InputError(job.place_of("output"), "cannot write to " + job.output.string(), "choose another folder");
-  }
-  File lock(job.output / ".lock", File::Mode::kAppend);
-  if (!lock.try_lock()) {
-    throw InputError(job.place_of("output"), job.output.string() + " is in use by a run that is still going",
-                     "wait for it, or choose another folder");
-  }
-  return lock;
+void refuse_foreign_files(const Job& job) {
+  std::vector<std::string> present;
+  std::ranges::copy_if(kOwnNames, std::back_inserter(present),
+                       [&](const char* name) { return is_present(job.output / name); });
+  if (present.empty() || is_run_folder(job.output)) return;
+  throw InputError(job.place_of("output"),
+                   fmt::format("{} holds {}, which no Trireme run wrote", job.output.string(), list_of(present)),
+                   "choose another output folder");
 }
 
-// Returns the empty metrics file.
-File start_afresh(const Job& job, bool overwrite) {
-  RunFolder::check(job, overwrite);
-  for (const char* name : kOwnNames) {
-    if (std::string_view(name) != "status.json") fs::remove_all(job.output / name);
+// The length of the lines that came before the state was saved. A kill may have torn the last one.
+int64_t bytes_of_metrics_until(const fs::path& file, const RunState& state) {
+  int64_t bytes = 0;
+  std::ifstream stream(file);
+  for (std::string line; state.update > 0 && std::getline(stream, line) && !stream.eof();
+       bytes += std::ssize(line) + 1) {
+    constexpr std::string_view kStep = R"("step":)";
+    const size_t at = line.find(kStep);
+    const int64_t step = at == std::string::npos ? 0 : std::strtoll(&line[at + kStep.size()], nullptr, 10);
+    const bool is_evaluation = line.starts_with(R"({"event":"eval")");
+    if (step > state.update || (step == state.update && is_evaluation && state.evaluation_pending)) break;
   }
-  RunFolder::write_status(job.output, {});
-  make_folder(job.output / "logs");
-  write_file_atomically(job.output / "job.yaml", write_job(job));
-  return {job.output / "metrics.jsonl", File::Mode::kReplace};
-}
-
-template <class T, class Write>
-std::string or_null(const std::optional<T>& value, Write write) {
-  return value ? write(*value) : "null";
+  return bytes;
 }
 
 }  // namespace
 
-std::string RunStatus::json() const {
-  const auto text = [](const std::string& value) { return value.empty() ? "null" : json_string(value); };
-  const auto whole = [](auto value) { return std::to_string(static_cast<int>(value)); };
-  return fmt::format(
-      R"({{"format":"trireme-run","format_version":{},"exit_status":{},"last_update":{},"updates":{},"cause":{},"fix":{},)"
-      R"("rank":{},"loss":{},"eval_loss":{},"skipped_not_finite":{},"skipped_no_targets":{},"startup_seconds":{:.3f},)"
-      R"("ranks":[{}]}})",
-      RunFolder::kFormatVersion, or_null(exit_status, whole), last_update, updates, text(cause), text(remedy),
-      or_null(rank, whole), or_null(loss, json_number), or_null(eval_loss, json_number), skipped_not_finite,
-      skipped_no_targets, startup_seconds, fmt::join(rank_memory, ","));
-}
-
-RunFolder::RunFolder(const Job& resolved, bool overwrite)
-    : lock_(take_lock(resolved)), metrics_(start_afresh(resolved, overwrite)) {}
-
-void RunFolder::check(const Job& job, bool overwrite) {
-  std::vector<std::string> present;
-  std::ranges::copy_if(kOwnNames, std::back_inserter(present),
-                       [&](const char* name) { return is_present(job.output / name); });
-  if (present.empty()) return;
-  if (!is_run_folder(job.output)) {
+RunFolder::RunFolder(const Job& job, bool overwrite, Watchdog& watchdog)
+    : job_(job), overwrite_(overwrite), watchdog_(watchdog) {
+  refuse_foreign_files(job);
+  take_leases(/*creating=*/false);
+  refuse_to_remove_inputs(job);
+  had_status_ = is_present(job.output / "status.json");
+  if (overwrite || !holds_results(job.output)) return;
+  const fs::path record = job.output / JobRecord::kName;
+  if (!is_present(record)) {
     throw InputError(job.place_of("output"),
-                     fmt::format("{} holds {}, which no Trireme run wrote", job.output.string(), list_of(present)),
-                     "choose another output folder");
-  }
-  if (holds_results(job.output) && !overwrite) {
-    throw InputError(job.place_of("output"), job.output.string() + " holds the results of an earlier run",
+                     job.output.string() + " holds the results of an earlier run, which cannot be resumed",
                      "choose another folder with output=..., or replace them with --overwrite");
   }
-  refuse_to_remove_inputs(job);
+  earlier_record_ = JobRecord::parse(read_file(record), record.string());
+}
+
+void RunFolder::take_leases(bool creating) {
+  for (const auto& [key, location] :
+       {std::pair{"output", job_.output.string()}, {"checkpoint.folder", job_.checkpoint.folder}}) {
+    if (location.empty() || is_s3_url(location)) continue;
+    if (creating) make_folder(location);
+    if (!fs::is_directory(location)) continue;
+    const Ending taken_over{ExitStatus::kFault, "", location + " was taken over by another run, or removed",
+                            "let only one run use a folder", 0};
+    const auto on_loss = [this, taken_over] {
+      watchdog_.publish({}, "");
+      watchdog_.fail(taken_over);
+    };
+    const fs::path folder = fs::canonical(location);
+    leases_.try_emplace(folder, folder, job_.place_of(key), on_loss, Lease::Terms());
+  }
+}
+
+std::optional<std::string> RunFolder::finished_status(std::optional<int64_t> updates) const {
+  if (!earlier_record_ || !is_present(model_path(job_.output))) return std::nullopt;
+  const std::string text = read_file(job_.output / "status.json");
+  const Json status = Json::parse(text, "status.json", "unused");
+  return status["exit_status"].integer_or(-1) == 0 && (!updates || status["updates"].integer_or(-1) == updates)
+             ? std::optional(text)
+             : std::nullopt;
+}
+
+void RunFolder::claim(Shelf& shelf) {
+  take_leases(/*creating=*/true);
+  if (!had_status_ && is_present(job_.output / "status.json")) {
+    throw InputError(job_.place_of("output"),
+                     "another run has used " + job_.output.string() + " while this one was starting",
+                     "run the command again, or choose another folder");
+  }
+  if (overwrite_) {
+    for (const Shelf::Entry& entry : shelf.list()) shelf.remove(entry.update);
+  }
+  for (const char* name : kOwnNames) {
+    if (overwrite_ && std::string_view(name) != "status.json") fs::remove_all(job_.output / name);
+  }
+  reserve_room_for_status(job_.output);
+}
+
+void RunFolder::start_from(const RunState& state, const Job& resolved, const JobRecord& record) {
+  write_file_atomically(job_.output / "job.yaml", write_job(resolved));
+  write_file_atomically(job_.output / JobRecord::kName, record.json());
+  metrics_.emplace(job_.output / "metrics.jsonl", File::Mode::kAppend);
+  fs::resize_file(metrics_->path(), bytes_of_metrics_until(metrics_->path(), state));
+}
+
+void RunFolder::secure() {
+  for (const auto& [folder, lease] : leases_) {
+    if (!lease.is_held())
+      throw RunError(folder.string(), "another run has taken it over", "let only one run use a folder");
+  }
+  metrics_->sync();
 }
 
 void RunFolder::record_update(int64_t step, const UpdateResult& result, double learning_rate, int64_t tokens,
@@ -128,19 +168,20 @@ void RunFolder::record_update(int64_t step, const UpdateResult& result, double l
   const char* skipped = result.outcome == kApplied ? ""
                                                    : (result.outcome == kNoTargets ? R"(,"skipped":"no_targets")"
                                                                                    : R"(,"skipped":"not_finite")");
-  metrics_.write(fmt::format(
+  metrics_->write(fmt::format(
       R"({{"event":"step","step":{},"loss":{},"grad_norm":{},"lr":{},"tokens":{},"targets":{},"seconds":{},"epoch":{}{}}})"
       "\n",
       step, json_number(result.score.loss()), json_number(result.gradient_norm), json_number(learning_rate), tokens,
       result.score.targets, json_number(seconds), json_number(epoch), skipped));
 }
 
-void RunFolder::record_evaluation(int64_t step, const Score& score) {
-  metrics_.write(fmt::format("{{\"event\":\"eval\",\"step\":{},{}}}\n", step, score_fields(score)));
+void RunFolder::record_evaluation(int64_t step, const std::string& set, const Score& score) {
+  metrics_->write(fmt::format("{{\"event\":\"eval\",\"step\":{},{}{}}}\n", step, score_fields(score),
+                              set.empty() ? "" : ",\"set\":" + json_string(set)));
 }
 
-void RunFolder::write_status(const fs::path& output, const RunStatus& status) {
-  write_file_atomically(output / "status.json", status.json() + "\n");
+std::string RunFolder::shelf_location(const Job& job) {
+  return job.checkpoint.folder.empty() ? (job.output / "checkpoints").string() : job.checkpoint.folder;
 }
 
 fs::path RunFolder::log_path(const fs::path& output, int rank) {

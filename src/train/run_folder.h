@@ -1,54 +1,56 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "job/job.h"
 #include "step/step.h"
+#include "train/checkpoint/manifest.h"
+#include "train/checkpoint/shelf.h"
+#include "train/faults/watchdog.h"
+#include "train/lease.h"
 
 namespace trireme {
-
-// How a run stands, for status.json.
-struct RunStatus {
-  std::optional<ExitStatus> exit_status;  // none while it runs
-  int64_t last_update = 0;
-  int64_t updates = 0;
-  int64_t skipped_not_finite = 0;
-  int64_t skipped_no_targets = 0;
-  std::optional<double> loss;
-  std::optional<double> eval_loss;
-  std::string cause;  // empty unless it failed
-  std::string remedy;
-  std::optional<int> rank;
-  double startup_seconds = 0;
-  std::vector<std::string> rank_memory;  // a JSON object per rank
-
-  std::string json() const;
-};
 
 // The output folder of a run, which only rank 0 holds.
 class RunFolder {
  public:
-  static constexpr int kFormatVersion = 1;
+  // Refuses a folder that a live run holds, or whose files are not a run's. It creates and changes nothing yet.
+  RunFolder(const Job& job, bool overwrite, Watchdog& watchdog);
 
-  // Refuses a folder with an earlier run's results unless `overwrite`, and always one that a live run holds or
-  // whose files are not a run's. Then writes job.yaml.
-  RunFolder(const Job& resolved, bool overwrite);
+  // The job whose results it holds, unless they are to be overwritten.
+  const std::optional<JobRecord>& earlier_record() const { return earlier_record_; }
+  // The earlier run's status.json, if that wrote its model; and after this many updates, if they are given.
+  std::optional<std::string> finished_status(std::optional<int64_t> updates) const;
 
-  // The same refusals, without touching anything; so that they come before the slow part of start-up.
-  static void check(const Job& job, bool overwrite);
+  // Creates it if need be. To overwrite, it removes the earlier results, and the checkpoints on `shelf`.
+  void claim(Shelf& shelf);
+  // Writes job.yaml and the record, and drops the metrics from after `state`, so that each step stands once.
+  void start_from(const RunState& state, const Job& resolved, const JobRecord& record);
 
   void record_update(int64_t step, const UpdateResult& result, double learning_rate, int64_t tokens, double epoch,
                      double seconds);
-  void record_evaluation(int64_t step, const Score& score);
+  void record_evaluation(int64_t step, const std::string& set, const Score& score);
+  // Makes the metrics durable, from any thread. Throws if another run has taken the folder over.
+  void secure();
 
-  static void write_status(const fs::path& output, const RunStatus& status);
   static fs::path model_path(const fs::path& output) { return output / "model"; }
   static fs::path log_path(const fs::path& output, int rank);
+  // checkpoint.folder, or its default.
+  static std::string shelf_location(const Job& job);
 
  private:
-  File lock_;
-  File metrics_;
+  void take_leases(bool creating);
+
+  const Job job_;
+  bool overwrite_;
+  Watchdog& watchdog_;
+  std::map<fs::path, Lease> leases_;
+  std::optional<JobRecord> earlier_record_;
+  bool had_status_ = false;
+  std::optional<File> metrics_;
 };
 
 // `"loss":…,"perplexity":…,"accuracy":…,"targets":…`

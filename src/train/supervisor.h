@@ -3,16 +3,20 @@
 #include <span>
 #include <string>
 
-#include "base/error.h"
+#include "train/faults/watchdog.h"
 
 namespace trireme {
 
-// Runs this program with `arguments` as `ranks` ranks on this host, through the MPI library's own launcher, and
-// waits for them. The supervisor stays outside MPI, so it outlives any rank, and it decides the exit status: the
-// first that a rank reported, or else a RunError.
-ExitStatus supervise(int ranks, std::span<const std::string> arguments);
+struct Supervision {
+  int ranks = 1;
+  int restarts = 0;
+  bool stops_in_order = false;  // whether the ranks save when signalled; if not, a signal ends them at once
+  std::vector<std::string> arguments;
+};
 
-// Tells this rank's supervisor how it ended. Returns false if it has none.
-bool report_to_supervisor(ExitStatus status);
+// Runs this program as ranks on this host, through the MPI library's own launcher if there are several, and is
+// their Hub. It stays outside MPI, so it outlives any rank: it passes signals to the ranks themselves, leaves no
+// process behind, has the last word, and decides the exit status.
+ExitStatus supervise(Supervision supervision, const Watchdog::Show& show);
 
 }  // namespace trireme

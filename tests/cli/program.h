@@ -1,9 +1,12 @@
 #pragma once
 
+#include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "base/json.h"
+#include "base/process.h"
 #include "support/fixtures.h"
 
 namespace trireme::test {
@@ -27,6 +30,31 @@ struct Outcome {
 
 std::vector<Json> json_lines(const std::string& text);
 
+// A command that is running. Whatever is left of it is killed when this goes.
+class Process {
+ public:
+  Process(const Words& command, const fs::path& folder, int terminal = -1);
+  Process(const Process&) = delete;
+  Process& operator=(const Process&) = delete;
+  ~Process();
+
+  // It and all that it has started, also those that it has abandoned.
+  std::vector<ProcessId> family() const;
+  std::optional<ProcessId> rank(int number) const;
+  void signal(int number) const;
+
+  bool is_running();
+  // Whether `condition` came true while it ran. Like `wait`, it gives up only after what must be a hang.
+  bool await(const std::function<bool()>& condition);
+  Outcome wait();
+  std::string err() const { return read_file(streams_ / "err"); }
+
+ private:
+  TempFolder streams_;
+  int pid_ = 0;
+  std::optional<int> status_;
+};
+
 // Runs the real program as a user would, in a folder of its own and with no network.
 class Program : public ::testing::Test {
  protected:
@@ -35,6 +63,9 @@ class Program : public ::testing::Test {
   static std::string path();
   Outcome run(const Words& arguments) const { return run_command(Words{path()} + arguments); }
   Outcome run_command(const Words& command) const;
+  Process start(const Words& arguments) const { return {Words{path()} + arguments, folder_.path()}; }
+  // The words that start the program as this many ranks under MPI's own launcher, with no supervisor.
+  static Words launcher(int ranks);
   // With stderr on a terminal of 100 columns.
   Outcome run_in_terminal(const Words& arguments) const;
 
@@ -45,6 +76,8 @@ class Program : public ::testing::Test {
   fs::path write_config(const std::string& more) const;
 
   std::vector<Json> events(const std::string& kind, const std::string& output = "out") const;
+  // Waits until the run has made this many updates.
+  bool reaches(Process& process, int64_t update, const std::string& output = "out") const;
   Json status(const std::string& output = "out") const {
     return Json::read(folder_ / output / "status.json", "unused");
   }
@@ -55,10 +88,9 @@ class Program : public ::testing::Test {
   TempFolder folder_;
 
  private:
-  Outcome spawn(const Words& command, int terminal) const;
-
   ScopedVariable offline_{"HF_HUB_OFFLINE", "1"};
   ScopedVariable cache_;
+  ScopedVariable data_cache_;
 };
 
 }  // namespace trireme::test

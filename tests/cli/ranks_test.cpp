@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "cli/program.h"
-#include "comm/mpi/mpi_library.h"
 #include "store/weight_files.h"
 
 namespace trireme::test {
@@ -52,10 +51,9 @@ class Ranks : public Program {
 
   // Through the launcher itself; rank i gets `per_rank[i]` on top of `arguments`.
   Outcome launch(const Words& arguments, const std::vector<Words>& per_rank) const {
-    const ScopedVariable module("TRIREME_MPI_MODULE", fs::path(path()).parent_path() / "../lib/trireme-mpi.so");
-    Words command = MpiLibrary().local_launch_command(1);
+    Words command = launcher(1);
     for (size_t rank = 0; rank < per_rank.size(); ++rank) {
-      command = command + (rank > 0 ? Words{":", "-n", "1"} : Words{}) + Words{path()} + arguments + per_rank[rank];
+      command = command + (rank > 0 ? Words{":", "-n", "1", path()} : Words{}) + arguments + per_rank[rank];
     }
     return run_command(command);
   }

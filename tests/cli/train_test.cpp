@@ -80,10 +80,6 @@ TEST_F(Train, NothingIsOverwrittenUnasked) {
   EXPECT_TRUE(
       run(golden_job("train") + Words{"--overwrite", "model.source=out/model"}).exited(2, {"which this job reads"}));
 
-  File lock(folder_ / "out/.lock", File::Mode::kAppend);
-  ASSERT_TRUE(lock.try_lock());
-  EXPECT_TRUE(run(golden_job("train") + Words{"--overwrite"}).exited(2, {"still going"}));
-
   folder_.write("theirs/model/precious", "");
   EXPECT_TRUE(run(golden_job("train", "theirs") + Words{"--overwrite"}).exited(2, {"no Trireme run wrote"}));
 }
@@ -159,7 +155,7 @@ TEST_F(Train, ATerminalGetsOneLineThatIsRedrawnAndAPipeGetsPlainLines) {
   const ScopedVariable colour("NO_COLOR", std::nullopt);
   EXPECT_TRUE(
       run_in_terminal(golden_job("train")).exited(0, {"\r\x1b[Kupdate 1/10  loss ", "tokens/s", " left\r\x1b[K"}));
-  EXPECT_TRUE(run_in_terminal(golden_job("train")).exited(2, {"\x1b[1;31merror"}));
+  EXPECT_TRUE(run_in_terminal(golden_job("train") + Words{"train.seed=1"}).exited(2, {"\x1b[1;31merror"}));
   EXPECT_EQ(run(golden_job("train", "piped")).err.find_first_of("\r\x1b"), std::string::npos);
   const ScopedVariable no_colour("NO_COLOR", "1");
   EXPECT_EQ(run_in_terminal(golden_job("train")).err.find('\x1b'), std::string::npos);

@@ -78,7 +78,6 @@ const char* test(uint64_t handle, int* done) {
 }
 
 void finish() { MPI_Finalize(); }
-void abort_all(int exit_status) { MPI_Abort(MPI_COMM_WORLD, exit_status); }
 
 }  // namespace
 
@@ -92,7 +91,6 @@ const TriremeMpi* trireme_mpi() {
                                          send,
                                          receive,
                                          test,
-                                         finish,
-                                         abort_all};
+                                         finish};
   return &kModule;
 }

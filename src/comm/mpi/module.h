@@ -8,7 +8,7 @@
 extern "C" {
 
 struct TriremeMpi {
-  static constexpr int kVersion = 2;
+  static constexpr int kVersion = 3;
 
   int version;
   const char* library;                 // "Open MPI 4.1"
@@ -25,7 +25,6 @@ struct TriremeMpi {
   const char* (*test)(uint64_t handle, int* done);
 
   void (*finish)();
-  void (*abort)(int exit_status);
 };
 
 const TriremeMpi* trireme_mpi();

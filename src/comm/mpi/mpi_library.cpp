@@ -65,6 +65,5 @@ bool MpiTransport::done(Handle handle) {
 }
 
 void MpiTransport::finish() { module_.finish(); }
-void MpiTransport::abort(int exit_status) { module_.abort(exit_status); }
 
 }  // namespace trireme

@@ -38,9 +38,8 @@ class MpiTransport final : public Transport {
   Handle receive(void* data, int bytes, int from, int tag) override;
   bool done(Handle handle) override;
 
-  // Waits for the other ranks to finish too, so it is not for a rank that fails alone: that one aborts them all.
+  // Waits for the other ranks to finish too, so it is not for a rank that fails alone.
   void finish();
-  void abort(int exit_status);
 
  private:
   const TriremeMpi& module_;

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 #include <map>
 
 namespace trireme {
@@ -59,10 +58,9 @@ class TraceCollectives final : public Collectives {
 };
 
 std::string describe(std::span<const Call> calls, size_t index) {
-  constexpr std::array kNames = {"all-reduce", "reduce-scatter", "all-gather", "broadcast", "send", "receive"};
   if (index >= calls.size()) return "nothing";
   const Call& call = calls[index];
-  return fmt::format("{} of {} bytes of {}", kNames[static_cast<size_t>(call.kind)], call.bytes, name_of(call.dtype));
+  return fmt::format("{} of {} bytes of {}", name_of(call.kind), call.bytes, name_of(call.dtype));
 }
 
 template <class Same>

@@ -1,0 +1,111 @@
+#include "cli/rank_commands.h"
+
+#include <fmt/ranges.h>
+
+#include "base/wording.h"
+#include "comm/launcher.h"
+#include "train/evaluate.h"
+#include "train/faults/signals.h"
+#include "train/run_folder.h"
+#include "train/supervisor.h"
+#include "train/train.h"
+
+namespace trireme {
+namespace {
+
+using Time = std::chrono::steady_clock::time_point;
+
+struct Result {
+  Ending ending;
+  std::string output;  // for stdout
+};
+
+Job read_job_for(const Arguments& arguments) {
+  const Job job = read_job(arguments.job, arguments.overrides);
+  if (arguments.command == Command::kTrain) {
+    require_keys(job, {"model.source", "data.train", "output"});
+  } else {
+    require_keys(job, {"model.source", job.data.held_out > 0 ? "data.train" : "data.eval"});
+  }
+  return job;
+}
+
+std::string describe(const Evaluation& evaluation, bool json) {
+  const auto line = [](const Score& score) {
+    return fmt::format("loss {:.4f}  perplexity {:.4g}  accuracy {:.1f}%  ({})\n", score.loss(), score.perplexity(),
+                       100 * score.accuracy(), count_of(score.targets, "target"));
+  };
+  std::vector<std::string> sets;
+  for (const auto& [name, score] : evaluation.named_sets)
+    sets.push_back(json ? fmt::format("{}:{{{}}}", json_string(name), score_fields(score))
+                        : printable(name) + ": " + line(score));
+  if (sets.empty()) return json ? "{" + score_fields(evaluation.total) + "}\n" : line(evaluation.total);
+  if (json) return fmt::format("{{{},\"sets\":{{{}}}}}\n", score_fields(evaluation.total), fmt::join(sets, ","));
+  return fmt::format("{}all: {}", fmt::join(sets, ""), line(evaluation.total));
+}
+
+Result perform(const Arguments& arguments, const Job& job, const Ranks& ranks, Console& console, Time launched) {
+  if (arguments.command == Command::kEval)
+    return {{}, describe(evaluate(job, ranks, console.observer()), arguments.json)};
+  const TrainResult result = train(job, {arguments.overwrite, launched}, ranks, console.observer());
+  return {result.ending, arguments.json ? result.status : ""};
+}
+
+ExitStatus run_as_rank(const Arguments& arguments, Console& console, Time launched) {
+  if (arguments.command == Command::kTrain) signals::catch_requests_to_stop();
+  // The watchdog needs the job's timeout at once, but a bad job is reported when the ranks can agree to say it once.
+  Job job;
+  std::exception_ptr bad_job;
+  try {
+    job = read_job_for(arguments);
+  } catch (const std::exception&) {
+    bad_job = std::current_exception();
+  }
+  Watchdog watchdog(job.train.stall_timeout, [&](const Ending& ending) { console.show_ending(ending); });
+
+  std::optional<Ranks> ranks;
+  Result result;
+  try {
+    ranks.emplace(arguments.ranks, watchdog);
+    if (!ranks->leads()) console.silence();
+    ranks->together([&] { bad_job ? std::rethrow_exception(bad_job) : void(); });
+    result = perform(arguments, job, *ranks, console, launched);
+    console.clear_progress();
+    ranks->on_leader([&] { print(result.output); });
+  } catch (const SharedError& error) {
+    result.ending = error.ending;
+  } catch (const std::exception& exception) {
+    watchdog.fail(ending_of(exception, ranks ? ranks->rank() : detect_launcher().value_or(Launcher()).rank));
+  }
+  if (ranks->leads() && result.ending.status != ExitStatus::kDone) console.show_ending(result.ending);
+  watchdog.conclude(result.ending);
+  ranks->finish();
+  // A supervisor gives the status itself, and a launcher that sees 0 keeps its own complaints to itself.
+  return watchdog.is_supervised() ? ExitStatus::kDone : result.ending.status;
+}
+
+}  // namespace
+
+ExitStatus run_on_ranks(const Arguments& arguments, Console& console, Time launched) {
+  const auto launcher = detect_launcher();
+  const bool can_supervise =
+      !launcher ||
+      (launcher->ranks == 1 && (arguments.ranks <= 1 || !launcher->name.starts_with("mpi")));  // which cannot be nested
+  const bool needs_supervisor =
+      (arguments.ranks > 1 || arguments.restarts > 0) && !environment_variable(kSupervisorVariable);
+  if (needs_supervisor && can_supervise) {
+    console.share_terminal();
+    return supervise(
+        {std::max(arguments.ranks, 1), arguments.restarts, arguments.command == Command::kTrain, arguments.words},
+        [&](const Ending& ending) { console.show_ending(ending); });
+  }
+  if (needs_supervisor && arguments.restarts > 0) {
+    throw InputError("--restarts",
+                     fmt::format("{} started these ranks, and only it can start them again", launcher->name),
+                     "use --ranks on one host; on several, repeat the launch while status.json has \"may_pass\":true, "
+                     "as docs/failures.md shows");
+  }
+  return run_as_rank(arguments, console, launched);
+}
+
+}  // namespace trireme

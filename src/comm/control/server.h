@@ -1,0 +1,51 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "comm/control/link.h"
+
+namespace trireme::control {
+
+// The hub of a star of Links. It admits only those whose first line is its secret: whatever others send, and
+// however many they are, no event comes of it.
+class Server {
+ public:
+  static constexpr std::string_view kWelcome = "welcome";
+
+  enum class Reach { kThisProcess, kThisHost, kAnyHost };
+
+  struct Event {
+    int peer;
+    std::optional<std::string> line;  // none if the peer has gone
+  };
+
+  // For kAnyHost, $TRIREME_CONTROL_PORT may choose the port. Throws a RunError if it cannot listen.
+  explicit Server(Reach reach);
+  Server(const Server&) = delete;
+  Server& operator=(const Server&) = delete;
+  ~Server();
+
+  const Invitation& invitation() const { return invitation_; }
+  // A link for this process's own use, which needs no network.
+  Link connect_directly();
+
+  // What has happened, waiting at most this long for anything.
+  std::vector<Event> poll(int milliseconds);
+  void send_to_all(std::string_view line);
+
+ private:
+  void listen(Reach reach);
+  void accept_strangers();
+  void hear_stranger(int descriptor);
+
+  Invitation invitation_;
+  std::optional<Link> listener_;
+  std::map<int, Link> strangers_;  // by descriptor
+  std::vector<int> arrivals_;      // of strangers, the oldest first
+  std::map<int, Link> members_;
+};
+
+}  // namespace trireme::control

@@ -1,0 +1,130 @@
+#include "train/checkpoint/saved_weights.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <set>
+
+#include "base/hash.h"
+#include "base/wording.h"
+#include "job/job_file.h"
+#include "train/checkpoint/writing.h"
+
+namespace trireme {
+namespace {
+
+class SavedTensors final : public WeightSource {
+ public:
+  SavedTensors(std::shared_ptr<const Checkpoint> checkpoint, Kept kind, SharedWeights rest)
+      : checkpoint_(std::move(checkpoint)), kind_(kind), rest_(std::move(rest)) {}
+
+  void read(const Parameter& parameter, int64_t first, std::span<float> values) const override {
+    const auto& tensors = checkpoint_->manifest().tensors;
+    const auto found = tensors.find(saved_name(kind_, parameter));
+    if (found != tensors.end()) return checkpoint_->read(found->second, first, values);
+    if (rest_) return rest_->read(parameter, first, values);
+    throw Damage(checkpoint_->location(), "it lacks " + saved_name(kind_, parameter));
+  }
+
+  DType dtype() const override {
+    return job_of(checkpoint_->manifest().job, checkpoint_->location()).export_dtype.value_or(DType::kF32);
+  }
+
+  uint64_t fingerprint() const override {
+    uint64_t hash = rest_ ? rest_->fingerprint() : 0;
+    for (const Manifest::Part& part : checkpoint_->manifest().parts)
+      hash = hash_of(std::as_bytes(std::span(part.checksums)), hash);
+    return hash;
+  }
+
+ private:
+  std::shared_ptr<const Checkpoint> checkpoint_;
+  Kept kind_;
+  SharedWeights rest_;
+};
+
+class OnDemand final : public WeightSource {
+ public:
+  explicit OnDemand(std::function<SharedWeights()> open) : open_(std::move(open)) {}
+
+  void read(const Parameter& parameter, int64_t first, std::span<float> values) const override {
+    get().read(parameter, first, values);
+  }
+  DType dtype() const override { return get().dtype(); }
+  uint64_t fingerprint() const override { return get().fingerprint(); }
+
+ private:
+  const WeightSource& get() const {
+    const std::scoped_lock lock(mutex_);
+    if (!weights_) weights_ = open_();
+    return *weights_;
+  }
+
+  std::function<SharedWeights()> open_;
+  mutable std::mutex mutex_;
+  mutable SharedWeights weights_;
+};
+
+using Shapes = std::map<std::string, std::vector<int64_t>>;
+
+void check_fit(const Checkpoint& checkpoint, const Shapes& wanted) {
+  std::vector<std::string> misfits;
+  for (const auto& [name, tensor] : checkpoint.manifest().tensors) {
+    if (!name.starts_with("weights/")) continue;
+    const auto found = wanted.find(name);
+    if (found == wanted.end()) {
+      misfits.push_back(shorten(name, 100) + " is not in the model");
+    } else if (found->second != tensor.shape) {
+      misfits.push_back(fmt::format("{} is {} but should be {}", name, tensor.shape, found->second));
+    }
+  }
+  if (misfits.empty()) return;
+  throw InputError(checkpoint.location(), "its weights do not fit the job's model: " + list_of(misfits, "and", 4),
+                   "give the job the `model` section of the run that wrote it");
+}
+
+}  // namespace
+
+SharedWeights saved_tensors(std::shared_ptr<const Checkpoint> checkpoint, Kept kind, SharedWeights rest) {
+  return std::make_shared<SavedTensors>(std::move(checkpoint), kind, std::move(rest));
+}
+
+SharedWeights opened_on_demand(std::function<SharedWeights()> open) {
+  return std::make_shared<OnDemand>(std::move(open));
+}
+
+SharedWeights starting_weights(const Job& job, Inputs& inputs) {
+  if (job.train.from.empty()) return inputs.weights();
+  std::shared_ptr<const Checkpoint> checkpoint = Checkpoint::find(job.train.from, job.place_of("train.from"));
+  Shapes wanted;
+  const ParameterTable table(inputs.architecture(), 1);
+  for (const Unit& unit : table.units()) {
+    for (const Parameter& parameter : unit.parameters)
+      wanted[saved_name(Kept::kWeights, parameter)] = parameter.shape();
+  }
+
+  Shapes lacking = wanted;
+  std::vector<std::shared_ptr<const Checkpoint>> chain;
+  std::set<std::string> seen;
+  while (checkpoint && seen.insert(checkpoint->location()).second) {
+    check_fit(*checkpoint, wanted);
+    std::erase_if(lacking, [&](const auto& entry) { return checkpoint->manifest().tensors.contains(entry.first); });
+    const std::string from =
+        lacking.empty() ? "" : job_of(checkpoint->manifest().job, checkpoint->location()).train.from;
+    chain.push_back(std::move(checkpoint));
+    checkpoint = from.empty() ? nullptr : Checkpoint::find(from, chain.back()->location() + ": train.from");
+  }
+
+  SharedWeights weights = lacking.empty() ? nullptr : SharedWeights(inputs.weights());
+  for (; !chain.empty(); chain.pop_back()) weights = saved_tensors(chain.back(), Kept::kWeights, weights);
+  return weights;
+}
+
+Job job_of(const JobRecord& record, const std::string& place) {
+  Job job{.file = place};
+  for (const auto& [key, value] : record.settings) apply_override(job, fmt::format("{}={}", key, value));
+  job.origins.clear();
+  return job;
+}
+
+}  // namespace trireme

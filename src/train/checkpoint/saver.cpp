@@ -1,0 +1,223 @@
+#include "train/checkpoint/saver.h"
+
+#include <algorithm>
+#include <cstring>
+#include <random>
+
+#include "base/log.h"
+#include "plan/rehearsal.h"
+#include "train/checkpoint/checkpoint.h"
+
+namespace trireme {
+namespace {
+
+double seconds_since(std::chrono::steady_clock::time_point start) {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+int64_t bytes_of(std::span<const KeptPiece> pieces) {
+  int64_t bytes = 0;
+  for (const KeptPiece& piece : pieces) bytes += piece.values.bytes();
+  return bytes;
+}
+
+}  // namespace
+
+Saver::Saver(Parts parts, ShelfState shelf) : parts_(std::move(parts)), shelf_(std::move(shelf)) {
+  if (shelf_.newest) {
+    best_ = shelf_.newest->state.best;
+    seconds_ = shelf_.newest->state.save_seconds;
+  }
+  // A save that was cut short may be what fills the disk.
+  parts_.ranks.on_leader([&] {
+    for (const int64_t update : shelf_.incomplete) parts_.shelf.remove(update);
+  });
+  if (*parts_.job.checkpoint.background) copy_.reset(new std::byte[bytes_of(parts_.step.state().pieces_to_save())]);
+}
+
+void Saver::check_shelf() {
+  if (shelf_is_checked_) return;
+  Storage& storage = parts_.shelf.storage();
+  // A new name each time, since NFS remembers that a file was absent.
+  const std::string name = parts_.ranks.world().exchange(fmt::format(".probe-{:08x}", std::random_device()())).front();
+  parts_.ranks.on_leader([&] { storage.write(name, name); });
+  const auto look = [&] {
+    try {
+      storage.read_all({name, std::ssize(name)});
+    } catch (const RunError&) {
+      if (parts_.ranks.leads() || is_s3_url(storage.location(""))) throw;
+      throw InputError(
+          storage.location(""), "this rank does not see what rank 0 writes there",
+          "put checkpoint.folder on a disk that all hosts share, or in S3; or do without, by checkpoint.every=null");
+    }
+  };
+  const std::optional<Ending> failure = parts_.ranks.first_failure(look);
+  parts_.ranks.on_leader([&] { storage.remove(name); });
+  if (failure) throw SharedError(*failure);
+  shelf_is_checked_ = true;
+}
+
+std::optional<int64_t> Saver::newest() const {
+  return shelf_.whole.empty() ? std::nullopt : std::optional(shelf_.whole.back());
+}
+
+double Saver::guessed_seconds() const {
+  constexpr double kSlowDisk = 50e6;  // bytes a second
+  return static_cast<double>(checkpoint_bytes(parts_.step.settings())) / kSlowDisk;
+}
+
+void Saver::begin(const RunState& state, bool in_background) {
+  expect(!is_under_way(), "one save is under way at a time");
+  parts_.ranks.watchdog().halt_if_doomed();
+  state_ = state;
+  in_background_ = in_background;
+  is_committing_ = false;
+  failure_.reset();
+  began_ = std::chrono::steady_clock::now();
+  worked_seconds_ = 0;
+  try {
+    check_shelf();
+    // Its manifest would otherwise stand beside new files.
+    if (shelf_.unusable.contains(state.update)) parts_.ranks.on_leader([&] { parts_.shelf.remove(state.update); });
+  } catch (const SharedError& error) {
+    failure_ = error.ending;
+  }
+
+  // The tensors of this update may be saved already, and then only the manifest changes.
+  paused_seconds_ = 0;
+  if (failure_ || newest() == state.update) return start([] { return Manifest(); });
+  std::vector<KeptPiece> pieces = parts_.step.state().pieces_to_save();
+  if (state.steps_taken == 0)
+    std::erase_if(pieces, [](const KeptPiece& piece) { return piece.kind != Kept::kWeights; });
+  Download download = [this](void* to, const Tensor& from) { parts_.step.state().home().download(to, from); };
+  if (in_background) {
+    pieces = copy_to_host(std::move(pieces));
+    download = [](void* to, const Tensor& from) { std::memcpy(to, from.row(0), from.bytes()); };
+  }
+  paused_seconds_ = seconds_since(began_);
+  start([this, pieces, download] { return write(pieces, download); });
+}
+
+std::vector<KeptPiece> Saver::copy_to_host(std::vector<KeptPiece> pieces) {
+  std::byte* next = copy_.get();
+  for (KeptPiece& piece : pieces) {
+    parts_.step.state().home().download(next, piece.values);
+    piece.values = host_tensor(next, piece.values.dtype, 1, piece.values.cols);
+    next += piece.values.bytes();
+  }
+  return pieces;
+}
+
+void Saver::start(std::function<Manifest()> work) {
+  work_ = std::async(in_background_ ? std::launch::async : std::launch::deferred, [this, work = std::move(work)] {
+    const Time start = std::chrono::steady_clock::now();
+    Manifest result = work();
+    worked_seconds_ = worked_seconds_ + seconds_since(start);
+    return result;
+  });
+}
+
+Manifest Saver::write(std::span<const KeptPiece> pieces, const Download& download) const {
+  Storage& storage = parts_.shelf.storage();
+  const std::string folder = Shelf::name_of(state_.update);
+  // The small files go first: in S3 an unfinished upload is in no listing, so they mark the folder for cleaning.
+  Manifest fragment;
+  for (size_t i = 0; parts_.ranks.leads() && i < parts_.source_files.size(); ++i) {
+    const ModelFiles::Entry& file = parts_.source_files[i];
+    fragment.parts.push_back(
+        write_part(storage, folder, fmt::format("{}/{}", Checkpoint::kSourceFolder, file.name), file.contents));
+  }
+  fragment.merge(
+      write_pieces(storage, folder, fmt::format("rank-{:05}.safetensors", parts_.ranks.rank()), pieces, download));
+  fragment.state.save_seconds = seconds_since(began_);
+  return fragment;
+}
+
+bool Saver::can_advance() const { return work_.wait_for(std::chrono::seconds(0)) != std::future_status::timeout; }
+
+std::optional<Saver::Outcome> Saver::advance() {
+  Manifest fragment;
+  const std::optional<Ending> failure = parts_.ranks.first_failure([&] { fragment = work_.get(); });
+  if (!failure_) failure_ = failure;
+  if (is_committing_) return conclude(failure_);
+
+  is_committing_ = true;
+  std::vector<std::string> fragments = parts_.ranks.world().exchange(fragment.text());
+  if (!parts_.ranks.leads()) fragments.clear();
+  start([this, fragments] {
+    if (!parts_.ranks.leads()) return Manifest();
+    const bool amends = newest() == state_.update;
+    try {
+      if (!failure_) commit(amends ? *shelf_.newest : merged(fragments));
+    } catch (const Error&) {
+      if (!amends) discard();
+      throw;
+    }
+    if (failure_ && !amends) discard();
+    return Manifest();
+  });
+  return std::nullopt;
+}
+
+Manifest Saver::merged(const std::vector<std::string>& fragments) const {
+  Manifest manifest{.job = parts_.record};
+  for (const std::string& text : fragments) {
+    const Manifest fragment = parse_manifest(text, "a rank's part of the manifest", /*fragment=*/true);
+    manifest.merge(fragment);
+    manifest.state.save_seconds = std::max(manifest.state.save_seconds, fragment.state.save_seconds);
+  }
+  return manifest;
+}
+
+void Saver::commit(Manifest manifest) {
+  const std::optional<double> seconds = manifest.state.save_seconds;
+  manifest.state = state_;
+  manifest.state.save_seconds = seconds;
+  parts_.before_commit();
+  parts_.shelf.storage().write(Shelf::name_of(state_.update) + "/" + Manifest::kName, manifest.text());
+  shelf_.newest = std::move(manifest);
+
+  const std::vector<int64_t> kept = kept_after_this_save();
+  try {
+    for (const Shelf::Entry& entry : parts_.shelf.list()) {
+      if (entry.update < state_.update && std::ranges::count(kept, entry.update) == 0)
+        parts_.shelf.remove(entry.update);
+    }
+  } catch (const Error& error) {
+    log::warning("an older checkpoint could not be removed: {}", error.what());
+  }
+}
+
+// What a failed save has written may be what fills the disk.
+void Saver::discard() {
+  try {
+    parts_.shelf.remove(state_.update);
+  } catch (const Error&) {
+    // The next save that succeeds removes it.
+  }
+}
+
+std::vector<int64_t> Saver::kept_after_this_save() const {
+  std::vector<int64_t> whole = shelf_.whole;
+  if (newest() != state_.update) whole.push_back(state_.update);
+  return checkpoints_to_keep(whole, parts_.job.checkpoint.keep,
+                             state_.best ? std::optional(state_.best->update) : std::nullopt);
+}
+
+Saver::Outcome Saver::conclude(std::optional<Ending> failure) {
+  const bool amended = newest() == state_.update;
+  double seconds = 0;
+  for (const std::string& each : parts_.ranks.world().exchange(json_number(worked_seconds_)))
+    seconds = std::max(seconds, std::stod(each));
+  if (!amended && (!failure || !seconds_)) seconds_ = seconds;
+  if (failure) {
+    if (!amended) shelf_.unusable.insert(state_.update);
+  } else {
+    shelf_.whole = kept_after_this_save();
+    shelf_.unusable.erase(state_.update);
+    best_ = state_.best;
+  }
+  return {state_.update, seconds, in_background_ ? paused_seconds_ : seconds_since(began_), std::move(failure)};
+}
+
+}  // namespace trireme

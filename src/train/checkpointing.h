@@ -1,0 +1,48 @@
+#pragma once
+
+#include <chrono>
+#include <optional>
+
+#include "train/checkpoint/saver.h"
+#include "train/run_status.h"
+
+namespace trireme {
+
+// The training loop's side of checkpoints: starts and finishes saves, and tells the user how they went. A save that
+// fails is reported, and training goes on, since stopping could only lose more. All ranks make the same calls.
+class Checkpointing {
+ public:
+  Checkpointing(const Job& job, const Ranks& ranks, Saver& saver, const Shelf& shelf, RunStatus& status);
+
+  // In the background, if the job says so. With `best_loss`, the checkpoint is kept as the best.
+  void save(const RunState& state, std::optional<double> best_loss);
+  // Returns once the state is durable, or with the reason why it is not.
+  std::optional<Ending> save_and_wait(const RunState& state, std::optional<double> best_loss);
+
+  bool can_advance() const { return !saver_.is_under_way() || saver_.can_advance(); }
+  void advance();
+  void finish();
+
+  // Whether this evaluation loss is lower than that of every checkpoint that was kept for being the best.
+  bool beats_the_best(double loss);
+  double seconds_since_last_save() const;
+  bool has_timed_a_save() const { return saver_.measured_seconds().has_value(); }
+  // To finish the save that is under way, and make another.
+  double seconds_to_save() const;
+
+ private:
+  void begin(RunState state, std::optional<double> best_loss, bool in_background);
+  void report(const Saver::Outcome& outcome);
+  void note_checkpoints();
+
+  const Job& job_;
+  const Ranks& ranks_;
+  Saver& saver_;
+  const Shelf& shelf_;
+  RunStatus& status_;
+  double guessed_seconds_ = saver_.guessed_seconds();
+  std::optional<Ending> last_failure_;
+  std::chrono::steady_clock::time_point last_save_ = std::chrono::steady_clock::now();
+};
+
+}  // namespace trireme

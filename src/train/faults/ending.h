@@ -1,0 +1,55 @@
+#pragma once
+
+#include <exception>
+#include <optional>
+#include <string>
+
+#include "base/error.h"
+#include "base/json.h"
+
+namespace trireme {
+
+inline constexpr auto kStoppedStatus = ExitStatus{75};
+
+// Trireme's own causes, under the ids that `trireme explain` gives them.
+namespace cause {
+inline constexpr const char* kKilled = "host-oom-kill";
+inline constexpr const char* kCrashed = "rank-crashed";
+inline constexpr const char* kSilent = "rank-frozen";
+inline constexpr const char* kStalled = "slow-rank-timeout";
+inline constexpr const char* kDeadlock = "collective-timeout";
+inline constexpr const char* kMismatch = "collective-mismatch";
+inline constexpr const char* kPeerLost = "peer-lost";
+inline constexpr const char* kNotFinite = "non-finite-loss";
+inline constexpr const char* kDamage = "checkpoint-corrupt";
+inline constexpr const char* kSignal = "stopped-by-signal";
+inline constexpr const char* kTimeLimit = "slurm-time-limit";
+}  // namespace cause
+
+// How a run ended.
+struct Ending {
+  ExitStatus status = ExitStatus::kDone;
+  std::string cause_id;  // may be empty, for `explain` to work out from the sentence
+  std::string cause;     // empty for kDone
+  std::string remedy;
+  std::optional<int> rank;
+  bool may_pass = false;  // whether the same command could get further
+
+  // `"exit_status":4,"cause":…`, as in status.json.
+  std::string json_fields() const;
+  static Ending from(const Json& fields);
+};
+
+// An error that all ranks throw at the same point, so that rank 0 can report it once and all can leave in order.
+struct SharedError : Error {
+  explicit SharedError(Ending how) : Error(how.status, "", how.cause, how.remedy), ending(std::move(how)) {}
+  SharedError(const Error& error, int first_rank);
+
+  Ending ending;
+};
+
+// Any exception as an Error.
+Error as_error(const std::exception& exception);
+Ending ending_of(const std::exception& exception, int rank);
+
+}  // namespace trireme

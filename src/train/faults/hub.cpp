@@ -1,0 +1,79 @@
+#include "train/faults/hub.h"
+
+#include "train/faults/verdict.h"
+#include "train/run_status.h"
+
+namespace trireme {
+
+Hub::Hub(int ranks, control::Server::Reach reach, std::optional<int> own_rank)
+    : server_(reach), judge_(ranks), own_rank_(own_rank) {}
+
+void Hub::hear(const control::Server::Event& event) {
+  if (!event.line) {
+    if (const auto known = rank_of_peer_.extract(event.peer)) judge_.lose(known.mapped());
+    return;
+  }
+  const std::optional<Report> report = decode_report(*event.line);
+  if (!report) return;
+  if (const auto* folder = std::get_if<report::Folder>(&*report)) folder_ = *folder;
+  const auto* hello = std::get_if<report::Hello>(&*report);
+  if (hello != nullptr && hello->rank >= 0 && hello->rank < std::ssize(judge_.witnesses())) rank_of_peer_[event.peer] = hello->rank;
+  if (const auto known = rank_of_peer_.find(event.peer); known != rank_of_peer_.end()) judge_.hear(known->second, *report);
+}
+
+std::optional<Ending> Hub::attend() {
+  for (const control::Server::Event& event : server_.poll(50)) hear(event);
+  const double seconds = clock_.lap();
+  judge_.pass_time(seconds);
+  if ((unheard_for_ += seconds) > 1) {
+    unheard_for_ = 0;
+    server_.send_to_all(Order().encode());
+  }
+  if (judge_.conclusion() || !is_in_charge()) return std::nullopt;
+
+  if (!judge_.finding()) {
+    if (const auto killed = own_rank_ == 0 && !noted_signal_ && folder_ ? verdict_if_killed_now(judge_) : std::nullopt) {
+      noted_signal_ = true;
+      note_provisionally(*killed);
+    }
+    return std::nullopt;
+  }
+  if (!deliberated_for_) {
+    deliberated_for_ = -seconds;
+    server_.send_to_all(Order{.doomed = true}.encode());
+    // Some launchers kill every rank the moment one dies.
+    if (own_rank_ && judge_.finding()->kind == Finding::Kind::kLost) note_provisionally(verdict_of(judge_, own_rank_));
+  }
+  if ((*deliberated_for_ += seconds) < seconds_to_deliberate()) return std::nullopt;
+  return verdict_of(judge_, own_rank_);
+}
+
+bool Hub::is_in_charge() const { return own_rank_.value_or(0) == 0 || judge_.witnesses()[0].lost || judge_.is_silent(0); }
+
+double Hub::seconds_to_deliberate() const {
+  const Finding& finding = *judge_.finding();
+  // A large process takes seconds to die, and its peers may notice before its sockets close.
+  if (finding.reported.cause_id == cause::kPeerLost) return 4;
+  // Rank 0 may be alive beyond a broken network, and then its verdict goes first.
+  if (own_rank_ > 0 && finding.kind == Finding::Kind::kSilent) return 2;
+  return finding.kind == Finding::Kind::kReported ? 0 : 0.3;
+}
+
+void Hub::note_provisionally(const Ending& verdict) const {
+  if (folder_) record_verdict(folder_->path, verdict, updates_done(judge_), folder_->details, Standing::kProvisional);
+}
+
+void Hub::record(const Ending& verdict) const {
+  const bool defers = own_rank_ > 0 && !judge_.witnesses()[0].lost;
+  if (folder_) record_verdict(folder_->path, verdict, updates_done(judge_), folder_->details, defers ? Standing::kIfNoOther : Standing::kFinal);
+}
+
+void Hub::dismiss(const Ending& verdict) {
+  Order order{.doomed = true, .verdict = verdict};
+  for (int rank = 0; rank < std::ssize(judge_.witnesses()); ++rank) {
+    if (judge_.is_silent(rank)) order.frozen.push_back(judge_.witnesses()[rank].hello->process);
+  }
+  server_.send_to_all(order.encode());
+}
+
+}  // namespace trireme

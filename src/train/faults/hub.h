@@ -1,0 +1,47 @@
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include "comm/control/server.h"
+#include "train/faults/awake_clock.h"
+#include "train/faults/judge.h"
+
+namespace trireme {
+
+// Where the ranks' watchdogs report: a Judge behind a Control server. The supervisor is one. Under another
+// launcher, rank 0 has one on a thread, and so has a deputy, which speaks only if rank 0 cannot.
+class Hub {
+ public:
+  // `own_rank` is none for the supervisor.
+  Hub(int ranks, control::Server::Reach reach, std::optional<int> own_rank);
+
+  control::Server& server() { return server_; }
+  const Judge& judge() const { return judge_; }
+  bool has_folder() const { return folder_.has_value(); }
+
+  // Listens for a moment. Returns the verdict once there is a fault and the ranks have had time to say where they are.
+  std::optional<Ending> attend();
+  // Writes status.json, if the run got as far as having one. Not even a disk that hangs holds it up for long.
+  void record(const Ending& verdict) const;
+  // Tells every rank to exit.
+  void dismiss(const Ending& verdict);
+
+ private:
+  void hear(const control::Server::Event& event);
+  bool is_in_charge() const;
+  double seconds_to_deliberate() const;
+  void note_provisionally(const Ending& verdict) const;
+
+  control::Server server_;
+  Judge judge_;
+  std::optional<int> own_rank_;
+  std::map<int, int> rank_of_peer_;
+  std::optional<report::Folder> folder_;
+  AwakeClock clock_;
+  double unheard_for_ = 0;
+  std::optional<double> deliberated_for_;
+  bool noted_signal_ = false;
+};
+
+}  // namespace trireme

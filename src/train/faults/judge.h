@@ -1,0 +1,67 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "train/faults/reports.h"
+
+namespace trireme {
+
+// What a Judge knows of one rank.
+struct Witness {
+  std::optional<report::Hello> hello;
+  report::Heartbeat beat;
+  std::optional<int> crash;
+  bool lost = false;
+  // On the judge's clock.
+  double heard_at = 0;
+  double moved_at = 0;
+  double waited_at = 0;
+};
+
+// The first thing that went wrong.
+struct Finding {
+  enum class Kind { kReported, kLost, kSilent, kAbsent, kStalled, kDeadlock, kMismatch };
+
+  Kind kind;
+  int rank = 0;
+  double seconds = 0;  // for which it has been so
+  Ending reported;     // for kReported; for kMismatch, the cause holds both calls
+};
+
+// Finds a run's first fault in its ranks' reports. It has no clock, socket or file of its own.
+class Judge {
+ public:
+  explicit Judge(int ranks) : witnesses_(ranks) {}
+
+  void hear(int rank, const Report& report);
+  // The rank's connection has closed.
+  void lose(int rank);
+  // Counts only the time for which the judge itself was awake, so that a job that is suspended whole survives it.
+  void pass_time(double seconds);
+
+  const std::optional<Finding>& finding() const { return finding_; }
+  const std::vector<Witness>& witnesses() const { return witnesses_; }
+  // Set once the run has ended in order, or by another judge's verdict. Nothing after that is a fault.
+  const std::optional<Ending>& conclusion() const { return conclusion_; }
+
+  bool is_silent(int rank) const;
+
+ private:
+  void hear_beat(int rank, const report::Heartbeat& beat);
+  void compare_calls(int rank, const std::vector<CallNote>& calls);
+  void look_for_absence();
+  void look_for_deadlock();
+  void find(Finding finding);
+
+  std::vector<Witness> witnesses_;
+  std::map<std::pair<std::string, int64_t>, std::pair<int, std::string>> calls_;  // by channel and number: who, what
+  double now_ = 0;
+  double last_joined_at_ = 0;
+  std::optional<Finding> finding_;
+  std::optional<Ending> conclusion_;
+};
+
+}  // namespace trireme

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <span>
+
+namespace trireme::signals {
+
+// From now on SIGTERM, SIGINT, SIGUSR1 and SIGHUP (unless nohup ignores it) only ask the run to stop; and a closed
+// pipe or a file's size limit is an error of the write, not the end of the process.
+void catch_requests_to_stop();
+// The first of them, or 0.
+int request_to_stop();
+// Whether Ctrl-C has been pressed again, a second or more after the first request.
+bool is_insisted_on();
+
+// Any other fatal signal that can be caught is reported to these sockets, as a Report, before it takes effect.
+// A rank that goes without a word was therefore killed by SIGKILL.
+void send_last_words_to(std::span<const int> sockets);
+
+}  // namespace trireme::signals

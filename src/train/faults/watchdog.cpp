@@ -1,0 +1,239 @@
+#include "train/faults/watchdog.h"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "base/wording.h"
+#include "comm/launcher.h"
+#include "train/faults/awake_clock.h"
+#include "train/faults/hub.h"
+#include "train/faults/signals.h"
+#include "train/run_status.h"
+
+namespace trireme {
+namespace {
+
+// A hub needs at most this long for its verdict. With the timeout, it keeps within the promised 15 seconds.
+constexpr double kSecondsForVerdict = 9;
+
+// On another host than rank 0 if there is one, so that a host's failure leaves a hub.
+int deputy_among(const std::vector<std::string>& hosts) {
+  const auto elsewhere = std::ranges::find_if(hosts, [&](const std::string& host) { return host != hosts.front(); });
+  return elsewhere != hosts.end() ? static_cast<int>(elsewhere - hosts.begin()) : 1;
+}
+
+// Stderr may be a pipe that nobody reads.
+void show_briefly(const Watchdog::Show& show, const Ending& ending) {
+  const auto shown = std::make_shared<std::atomic<bool>>(false);
+  std::thread([=] {
+    show(ending);
+    *shown = true;
+  }).detach();
+  for (int i = 0; i < 1000 && !*shown; ++i) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+}
+
+}  // namespace
+
+Watchdog::Watchdog(std::optional<double> stall_timeout, Show show) : vitals_(stall_timeout), show_(std::move(show)) {
+  if (const auto launcher = detect_launcher()) {
+    rank_ = launcher->rank;
+    ranks_ = launcher->ranks;
+  }
+  if (const auto invitation = environment_variable(kSupervisorVariable)) {
+    supervised_ = true;
+    add_hub(control::dial(control::Invitation::parse(*invitation)));
+  }
+  thread_ = std::thread([this] { run(); });
+}
+
+Watchdog::~Watchdog() {
+  stopping_ = true;
+  {
+    const std::scoped_lock lock(mutex_);
+    doorbell_.first.send("");
+    for (control::Link& hub : hubs_) hub.send("");  // wakes a hub in this process
+  }
+  thread_.join();
+  if (hub_thread_.joinable()) hub_thread_.join();
+  signals::send_last_words_to({});
+}
+
+void Watchdog::add_hub(control::Link link) {
+  const std::scoped_lock lock(mutex_);
+  link.send(encode(report::Hello{rank_, host_name(), ProcessId::of_self(), memory_limit(), oom_kills()}));
+  link.send(encode(vitals_.heartbeat()));
+  hubs_.push_back(std::move(link));
+  unheard_for_ = 0;
+}
+
+void Watchdog::connect(Collectives& world, const std::vector<std::string>& hosts) {
+  using enum control::Server::Reach;
+  if (!supervised_) {
+    const int deputy = deputy_among(hosts);
+    {
+      const std::scoped_lock lock(mutex_);
+      rank_ = world.rank();
+      ranks_ = world.size();
+    }
+    std::string invitation;
+    if (rank_ == 0 || rank_ == deputy) {
+      hub_ = std::make_unique<Hub>(
+          ranks_, ranks_ == 1 ? kThisProcess : (hosts[deputy] == hosts[0] ? kThisHost : kAnyHost), rank_);
+      invitation = hub_->server().invitation().text();
+      add_hub(hub_->server().connect_directly());
+      hub_thread_ = std::thread([this] { run_hub(); });
+    }
+    const std::vector<std::string> invitations = world.exchange(invitation);
+    for (int rank = 0; rank < ranks_; ++rank) {
+      if (rank != rank_ && !invitations[rank].empty())
+        add_hub(control::dial(control::Invitation::parse(invitations[rank])));
+    }
+  }
+  const std::scoped_lock lock(mutex_);
+  std::vector<int> sockets;
+  for (const control::Link& hub : hubs_) sockets.push_back(hub.descriptor());
+  signals::send_last_words_to(sockets);  // only now, since MPI installs handlers as it starts
+  connected_ = true;
+}
+
+void Watchdog::publish(const fs::path& output, std::string details) {
+  const std::scoped_lock lock(mutex_);
+  if (folder_ && folder_->path.empty()) return;  // taken back for good
+  const bool is_first = !folder_;
+  folder_ = {output.string(), std::move(details)};
+  folder_is_sent_ = false;
+  if (is_first) send_reports();
+}
+
+void Watchdog::conclude(const Ending& ending) {
+  const std::scoped_lock lock(mutex_);
+  conclusion_ = ending;
+  if (rank_ == 0) send(report::Conclusion{ending});
+}
+
+void Watchdog::fail(const Ending& ending) {
+  std::unique_lock lock(mutex_);
+  if (!connected_ && !supervised_) give_own_verdict(ending);
+  own_fault_ = ending;
+  doomed_ = true;
+  send_reports();
+  send(report::Fault{ending});
+  lock.unlock();
+  for (;;) ::pause();
+}
+
+void Watchdog::halt_if_doomed() const {
+  while (doomed_) ::pause();
+}
+
+void Watchdog::run_hub() {
+  while (!stopping_) {
+    if (const std::optional<Ending> verdict = hub_->attend()) {
+      hub_->record(*verdict);
+      show_briefly(show_, *verdict);
+      return hub_->dismiss(*verdict);
+    }
+  }
+}
+
+void Watchdog::run() {
+  AwakeClock clock;
+  double unsent_for = 0;
+  for (std::unique_lock lock(mutex_); !stopping_;) {
+    // Ten beats a second, and fewer where so many would keep a hub busy.
+    const double interval = std::clamp(ranks_ * 0.001, 0.1, 1.0);
+    std::vector<int> descriptors = {doorbell_.second.descriptor()};
+    for (const control::Link& hub : hubs_) {
+      if (hub.is_open()) descriptors.push_back(hub.descriptor());
+    }
+    lock.unlock();
+    control::wait_for_input(descriptors, 100);
+    lock.lock();
+
+    const double seconds = clock.lap();
+    hear_hubs(seconds);
+    if ((unsent_for += seconds) > 0.9 * interval || doomed_) {
+      unsent_for = 0;
+      send_reports();
+    }
+    keep_deadlines(seconds);
+  }
+}
+
+void Watchdog::hear_hubs(double seconds) {
+  unheard_for_ += seconds;
+  for (control::Link& hub : hubs_) {
+    for (const std::string& line : hub.receive()) {
+      const Order order = Order::decode(line);
+      if (order.verdict) obey(order);
+      if (order.doomed) doomed_ = true;
+      unheard_for_ = 0;
+    }
+  }
+}
+
+void Watchdog::send(const Report& report) {
+  const std::string line = encode(report);
+  for (control::Link& hub : hubs_) hub.send(line);
+}
+
+void Watchdog::send_reports() {
+  std::string lines = encode(vitals_.heartbeat());
+  if (rank_ == 0 && folder_ && !std::exchange(folder_is_sent_, true)) lines += "\n" + encode(*folder_);
+  for (control::Link& hub : hubs_) {
+    if (!hub.is_backed_up()) hub.send(lines);
+  }
+
+  const int signal = signals::request_to_stop();
+  const bool stops_now = signal != 0 && (!loop_stops_ || signals::is_insisted_on());
+  if (!stops_now || !connected_ || own_fault_ || conclusion_) return;
+  own_fault_ = loop_stops_ ? interrupted_twice() : stopped_before_training(signal);
+  doomed_ = true;
+  send(report::Fault{*own_fault_});
+}
+
+// For when no hub can give a verdict.
+void Watchdog::keep_deadlines(double seconds) {
+  const double limit = vitals_.silence_limit();
+  if (conclusion_) {
+    if ((concluded_for_ += seconds) > std::clamp(limit, 1.0, 60.0) + 5) ::_exit(static_cast<int>(conclusion_->status));
+    return;
+  }
+  const auto lost = [&](const std::string& cause, const char* remedy) {
+    const std::string who = fmt::format("rank {} on {} ", rank_, host_name());
+    give_own_verdict(own_fault_.value_or(Ending{ExitStatus::kFault, cause::kSilent, who + cause, remedy, rank_, true}));
+  };
+  constexpr const char* kResume = "the same command resumes from the last checkpoint";
+  if (hubs_.empty()) {
+    if (limit > 0 && unheard_for_ > limit + kSecondsForVerdict)
+      lost("has not met the other ranks after " + format_seconds(unheard_for_),
+           "check the launcher with `trireme doctor`; if it is only slow, raise train.stall_timeout");
+    return;
+  }
+  if (std::ranges::none_of(hubs_, &control::Link::is_open))
+    lost(supervised_ ? "lost its supervisor, which was killed" : "lost rank 0 and its deputy, which were killed",
+         kResume);
+  // A supervisor that is suspended does the ranks no harm.
+  if (!supervised_ && limit > 0 && unheard_for_ > limit + 5)
+    lost(fmt::format("was cut off after update {}", vitals_.heartbeat().updates), "check that host's network");
+  if (doomed_ && (doomed_for_ += seconds) > kSecondsForVerdict)
+    lost("was told of a fault, but not of its cause", kResume);
+}
+
+void Watchdog::obey(const Order& order) {
+  for (const ProcessId& process : order.frozen) process.signal(SIGCONT);
+  send(report::Conclusion{*order.verdict});  // so that the other hub does not take this exit for a fault
+  ::_exit(static_cast<int>(order.verdict->status));
+}
+
+void Watchdog::give_own_verdict(const Ending& ending) {
+  if (folder_)
+    record_verdict(folder_->path, ending, vitals_.heartbeat().updates, folder_->details, Standing::kIfNoOther);
+  if (!supervised_ || rank_ == 0) show_briefly(show_, ending);
+  ::_exit(static_cast<int>(ending.status));
+}
+
+}  // namespace trireme
