@@ -8,8 +8,8 @@
 #include "base/wording.h"
 #include "cli/data_view.h"
 #include "cli/plan_command.h"
+#include "cli/prepare_command.h"
 #include "cli/rank_commands.h"
-#include "job/inputs.h"
 #include "job/job_file.h"
 #include "train/checkpoint/export_checkpoint.h"
 #include "train/generate.h"
@@ -25,17 +25,6 @@ void run_export(const Arguments& arguments, Console& console) {
   if (!arguments.json) return;
   print(fmt::format("{{\"checkpoint\":{},\"update\":{},\"model\":{}}}\n", json_string(exported.checkpoint),
                     exported.update, json_string(options.folder)));
-}
-
-void run_data(const Arguments& arguments, Console& console) {
-  const Job job = read_job(arguments.job, arguments.overrides);
-  require_keys(job, {"model.source", arguments.data.eval && job.data.held_out == 0 ? "data.eval" : "data.train"});
-  Inputs inputs(job, console.observer().download);
-  const SampleSet samples = arguments.data.eval ? inputs.eval_samples() : inputs.train_samples();
-  const int64_t limit = arguments.data.limit > 0 ? arguments.data.limit : (arguments.json ? samples.size() : 3);
-  console.clear_progress();
-  if (arguments.json) return print_samples_as_json(samples, limit);
-  print_samples(samples, limit, inputs.tokenizer_if_used());
 }
 
 void run_generate(const Arguments& arguments, Console& console) {
@@ -62,7 +51,8 @@ ExitStatus run_command(const Arguments& arguments, Console& console, std::chrono
     return run_on_ranks(arguments, console, launched);
   set_thread_count(default_thread_count());
   if (arguments.command == Command::kPlan) run_plan(arguments, console);
-  if (arguments.command == Command::kData) run_data(arguments, console);
+  if (arguments.command == Command::kData) show_data(arguments, console);
+  if (arguments.command == Command::kPrepare) run_prepare(arguments, console);
   if (arguments.command == Command::kGenerate) run_generate(arguments, console);
   if (arguments.command == Command::kExport) run_export(arguments, console);
   return ExitStatus::kDone;

@@ -62,15 +62,6 @@ std::vector<Setting> facts_about(const Job& job, const Materials& materials) {
   return facts;
 }
 
-Workload workload_of(const Job& job, bool trains, const Materials& m) {
-  const SampleSet none;
-  const auto longest =
-      std::ranges::max_element(m.eval, {}, [](const NamedSamples& set) { return set.samples.longest(); });
-  const SampleSet& eval = m.eval.empty() ? none : longest->samples;
-  return trains ? training_workload(job, m.inputs.architecture(), m.inputs.max_length(), m.train, eval)
-                : evaluation_workload(m.inputs.architecture(), m.inputs.max_length(), eval);
-}
-
 }  // namespace
 
 Materials::Materials(const Job& job, bool trains, const OnDownload& on_download)
@@ -78,7 +69,7 @@ Materials::Materials(const Job& job, bool trains, const OnDownload& on_download)
       inputs(job, on_download),
       train(trains ? inputs.train_samples() : SampleSet()),
       eval(inputs.eval_sets()),
-      workload(workload_of(job, trains, *this)) {}
+      workload(trains ? training_workload(job, inputs.architecture(), inputs.max_length(), train, eval) : evaluation_workload(inputs.architecture(), inputs.max_length(), eval)) {}
 
 std::map<std::string, std::string> Materials::fingerprints() const {
   const auto about = [](const SampleSet& set) {

@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "base/wording.h"
+#include "text/chat_source.h"
 #include "train/earlier_run.h"
 #include "train/export.h"
 #include "train/job_identity.h"
@@ -123,6 +124,8 @@ class Run {
   // Those that must be the same on all ranks, and in a later run, though they depend on when they are made.
   void settle_choices() {
     if (const JobRecord* before = earlier_->record()) ranks_.together([&] { keep_earlier_choices(job_, *before); });
+    const std::string today = ranks_.from_leader([] { return std::to_string(std::chrono::sys_days(local_date()).time_since_epoch().count()); });
+    if (!job_.data.chat_date) job_.data.chat_date = std::chrono::sys_days(std::chrono::days(std::stoi(today)));
     if (job_.train.from.empty() || earlier_->checkpoint() != nullptr) return;
     job_.train.from =
         ranks_.from_leader([&] { return Checkpoint::find(job_.train.from, job_.place_of("train.from"))->location(); });
