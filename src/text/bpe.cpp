@@ -38,19 +38,21 @@ Bpe::Bpe(const Definition& definition, const Vocabulary& vocabulary)
   }
 }
 
-// Runs that no merge can connect are independent. Without a pre-tokenizer, this is what finds the words again, so that
-// they can be cached.
 void Bpe::encode(std::string_view word, IdCache& cache, Workspace& workspace, std::vector<int32_t>& ids) const {
   if (prefers_whole_words_) {
     if (const std::optional<int32_t> id = vocabulary_->find(word)) return ids.push_back(*id);
   }
   if (word.size() <= IdCache::kLongestWord) return merge(word, workspace, ids);
+  find_runs(word, workspace.runs);
+  cache.append(
+      word, workspace.runs, ids, [&](std::string_view run) { merge(run, workspace, ids); }, [](TextSpan) {});
+}
 
+// Runs that no merge can connect are independent. Without a pre-tokenizer, this is what finds the words again, so that
+// they can be cached.
+void Bpe::find_runs(std::string_view word, std::vector<TextSpan>& runs) const {
+  runs.clear();
   size_t begin = 0;
-  const auto end_run = [&](size_t end) {
-    const std::string_view run = TextSpan{std::exchange(begin, end), end}.of(word);
-    cache.append(run, ids, [&] { merge(run, workspace, ids); });
-  };
   int32_t before = kNone;
   for (size_t at = 0; at < word.size();) {
     const utf8::Character character = utf8::character_at(word, at);
@@ -60,11 +62,12 @@ void Bpe::encode(std::string_view word, IdCache& cache, Workspace& workspace, st
       first = bytes_.id_of(word[at]);
       last = bytes_.id_of(word[at + character.size - 1]);
     }
-    if (before != kNone && first != kNone && !merges_.may_join(before, first)) end_run(at);
+    if (before != kNone && first != kNone && !merges_.may_join(before, first))
+      runs.push_back({std::exchange(begin, at), at});
     before = last;
     at += character.size;
   }
-  end_run(word.size());
+  runs.push_back({begin, word.size()});
 }
 
 // As in `tokenizers`, a character with no token is dropped if there is no unknown token either, and an unknown token
@@ -90,7 +93,7 @@ void Bpe::spell(std::string_view word, std::vector<int32_t>& symbols) const {
 
 void Bpe::merge(std::string_view run, Workspace& workspace, std::vector<int32_t>& ids) const {
   spell(run, workspace.symbols);
-  if (!workspace.symbols.empty()) merges_.apply(workspace.symbols, workspace.merges, ids);
+  merges_.apply(workspace.symbols, workspace.merges, ids);
 }
 
 }  // namespace trireme

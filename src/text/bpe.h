@@ -16,6 +16,7 @@ namespace trireme {
 class Bpe {
  public:
   struct Workspace {
+    std::vector<TextSpan> runs;
     std::vector<int32_t> symbols;
     Merges::Workspace merges;
   };
@@ -29,6 +30,7 @@ class Bpe {
   static constexpr int32_t kNone = -1;
 
   int32_t id_of(char32_t code) const { return code < character_ids_.size() ? character_ids_[code] : kNone; }
+  void find_runs(std::string_view word, std::vector<TextSpan>& runs) const;
   void spell(std::string_view word, std::vector<int32_t>& symbols) const;
   void merge(std::string_view run, Workspace& workspace, std::vector<int32_t>& ids) const;
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/pulse.h"
 #include "text/utf8.h"
 
 namespace trireme {
@@ -11,7 +10,6 @@ namespace {
 
 // A thread does not keep what a longer text made its buffers grow to.
 constexpr size_t kLongestWithKeptBuffers = size_t{1} << 20;
-constexpr size_t kWordsPerBeat = size_t{1} << 20;
 
 size_t count_in(const std::vector<TextSpan>* spans) { return spans != nullptr ? spans->size() : 0; }
 
@@ -88,16 +86,14 @@ void Pipeline::encode_normalized(std::string_view text, bool starts_text, Worksp
   Workspace::Buffers& buffers = workspace.buffers;
   PreTokenizer::Workspace& split = buffers.pre_tokenizer;
   pre_tokenizer_.split(text, starts_text, split);
-  for (size_t i = 0; i < split.words.size(); ++i) {
-    if ((i + 1) % kWordsPerBeat == 0) pulse::beat();
-    const TextSpan word = split.words[i];
-    const size_t first_id = ids.size();
-    model_.encode(word.of(split.text), workspace.caches, buffers.model, ids);
-    if (spans == nullptr) continue;
+  size_t located = ids.size();
+  model_.encode(split.text, split.words, workspace.caches, buffers.model, ids, [&](TextSpan word) {
+    if (spans == nullptr) return;
     const size_t first = spans->size();
-    model_.locate(word.of(split.text), std::span(ids).subspan(first_id), buffers.model, *spans);
+    model_.locate(word.of(split.text), std::span(ids).subspan(std::exchange(located, ids.size())), buffers.model,
+                  *spans);
     map_spans(spans, first, [&](TextSpan span) { return split.origin_of(shifted(span, word.begin)); });
-  }
+  });
 }
 
 }  // namespace trireme

@@ -32,9 +32,12 @@ class WordModel {
   // `spells_bytes`: words have yet to be put in the byte-level alphabet. The vocabulary must outlive it.
   WordModel(const Definition& definition, const Vocabulary& vocabulary, bool spells_bytes);
 
-  // Appends the ids of `word`, which is not empty.
-  void encode(std::string_view word, Caches& caches, Workspace& workspace, std::vector<int32_t>& ids) const {
-    caches.words.append(word, ids, [&] { encode_anew(word, caches.parts_of_words, workspace, ids); });
+  // Appends the ids of `words`, none of which is empty, and calls `done(word)` after each.
+  template <class Function>
+  void encode(std::string_view text, std::span<const TextSpan> words, Caches& caches, Workspace& workspace,
+              std::vector<int32_t>& ids, const Function& done) const {
+    const auto anew = [&](std::string_view word) { encode_anew(word, caches.parts_of_words, workspace, ids); };
+    caches.words.append(text, words, ids, anew, done);
   }
 
   // Appends the part of `word` that each of its `ids` stands for.
