@@ -5,7 +5,7 @@
 #include "text/unicode.h"
 #include "text/utf8.h"
 
-namespace trireme {
+namespace trireme::tokenization {
 namespace {
 
 bool stands_alone(std::string_view text, size_t begin, size_t end) {
@@ -62,4 +62,4 @@ std::optional<std::string_view> AddedTokens::text_of(int32_t id) const {
   return found->second;
 }
 
-}  // namespace trireme
+}  // namespace trireme::tokenization

@@ -13,7 +13,7 @@
 #include "text/special_tokens.h"
 #include "text/trie.h"
 
-namespace trireme {
+namespace trireme::tokenization {
 
 // Finds whole tokens in text, leftmost and then longest first.
 class TokenMatcher {
@@ -50,4 +50,4 @@ class AddedTokens {
   std::unordered_map<int32_t, std::string> texts_;
 };
 
-}  // namespace trireme
+}  // namespace trireme::tokenization

@@ -4,7 +4,7 @@
 
 #include <limits>
 
-namespace trireme {
+namespace trireme::tokenization {
 namespace {
 
 using Coder = int (*)(unsigned char*, const unsigned char*, int);
@@ -37,4 +37,4 @@ std::optional<std::string> from_base64(std::string_view text) {
   return bytes;
 }
 
-}  // namespace trireme
+}  // namespace trireme::tokenization

@@ -5,7 +5,7 @@
 #include "text/text_span.h"
 #include "text/utf8.h"
 
-namespace trireme {
+namespace trireme::tokenization {
 namespace {
 
 Json supported_settings(const Json& model) {
@@ -96,4 +96,4 @@ void Bpe::merge(std::string_view run, Workspace& workspace, std::vector<int32_t>
   merges_.apply(workspace.symbols, workspace.merges, ids);
 }
 
-}  // namespace trireme
+}  // namespace trireme::tokenization

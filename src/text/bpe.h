@@ -10,7 +10,7 @@
 #include "text/merges.h"
 #include "text/vocabulary.h"
 
-namespace trireme {
+namespace trireme::tokenization {
 
 // Byte-pair encoding: spells a word as one symbol per character, then merges neighbours.
 class Bpe {
@@ -44,4 +44,4 @@ class Bpe {
   bool prefers_whole_words_;
 };
 
-}  // namespace trireme
+}  // namespace trireme::tokenization

@@ -7,7 +7,7 @@
 #include "text/unicode.h"
 #include "text/utf8.h"
 
-namespace trireme {
+namespace trireme::tokenization {
 namespace {
 
 // Far above any real rule. They keep time and memory in line with the text.
@@ -93,4 +93,4 @@ void CharacterMap::fail() const {
   throw InputError(place_, "the normaliser's compiled table is broken", "download the file again");
 }
 
-}  // namespace trireme
+}  // namespace trireme::tokenization

@@ -8,7 +8,7 @@
 #include "text/rewriter.h"
 #include "text/settings.h"
 
-namespace trireme {
+namespace trireme::tokenization {
 
 // SentencePiece's compiled normaliser: a double-array trie from short texts to their replacements.
 class CharacterMap {
@@ -36,4 +36,4 @@ class CharacterMap {
   std::string place_;
 };
 
-}  // namespace trireme
+}  // namespace trireme::tokenization

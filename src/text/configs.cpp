@@ -7,7 +7,7 @@
 #include "base/wording.h"
 #include "text/settings.h"
 
-namespace trireme {
+namespace trireme::tokenization {
 namespace {
 
 struct Named {
@@ -137,4 +137,4 @@ Json Configs::entry(std::string_view key) const {
 
 bool Configs::denies(std::string_view key) const { return !entry(key) && config.raw().contains(std::string(key)); }
 
-}  // namespace trireme
+}  // namespace trireme::tokenization

@@ -9,7 +9,7 @@
 #include "base/json.h"
 #include "text/tokenizer_source.h"
 
-namespace trireme {
+namespace trireme::tokenization {
 
 // Transformers' tokenizer classes. Each implies its special tokens, and what a bare vocabulary leaves unsaid.
 enum class Family {
@@ -61,4 +61,4 @@ struct Configs {
   Family family;      // by that, or else by the model's type
 };
 
-}  // namespace trireme
+}  // namespace trireme::tokenization

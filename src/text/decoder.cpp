@@ -10,7 +10,7 @@
 #include "text/settings.h"
 #include "text/utf8.h"
 
-namespace trireme {
+namespace trireme::tokenization {
 namespace {
 
 class ByteLevelStep : public DecodeStep {
@@ -217,4 +217,4 @@ void Decoding::run_steps(bool is_last, std::string& text) {
   tokens_.clear();
 }
 
-}  // namespace trireme
+}  // namespace trireme::tokenization

@@ -8,7 +8,7 @@
 
 #include "base/json.h"
 
-namespace trireme {
+namespace trireme::tokenization {
 
 // When a run of byte-fallback tokens becomes text.
 enum class ByteRuns {
@@ -55,4 +55,4 @@ class Decoding {
   DecodeStep::Tokens emitted_;
 };
 
-}  // namespace trireme
+}  // namespace trireme::tokenization

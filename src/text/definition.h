@@ -12,7 +12,7 @@
 #include "text/configs.h"
 #include "text/settings.h"
 
-namespace trireme {
+namespace trireme::tokenization {
 
 // A tokenizer in the terms of a tokenizer.json, whichever files it came from. The tables are nearly all of its bytes,
 // so they bypass `Json`. It may view the TokenizerSource that it was read from.
@@ -53,4 +53,4 @@ struct Definition {
 // Takes the first of tokenizer.json, tokenizer.model, vocab.json and vocab.txt that the source has.
 Definition read_definition(const TokenizerSource& source, const Configs& configs);
 
-}  // namespace trireme
+}  // namespace trireme::tokenization

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <utility>
 
-namespace trireme {
+namespace trireme::tokenization {
 
 ByteFallback::ByteFallback(const Json& model, const Vocabulary& vocabulary) {
   const bool is_on = model["byte_fallback"].boolean_or(false);
@@ -32,4 +32,4 @@ int32_t UnknownToken::id() const {
   return *id_;
 }
 
-}  // namespace trireme
+}  // namespace trireme::tokenization

@@ -11,7 +11,7 @@
 #include "base/json.h"
 #include "text/vocabulary.h"
 
-namespace trireme {
+namespace trireme::tokenization {
 
 // The tokens <0x00> to <0xFF>, if the model's settings turn them on.
 class ByteFallback {
@@ -42,4 +42,4 @@ class UnknownToken {
   std::optional<int32_t> id_;
 };
 
-}  // namespace trireme
+}  // namespace trireme::tokenization

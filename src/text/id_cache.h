@@ -11,7 +11,7 @@
 #include "base/pulse.h"
 #include "text/text_span.h"
 
-namespace trireme {
+namespace trireme::tokenization {
 
 // The ids of recent words. Its size is fixed: a word has one slot, and evicts whatever was there.
 class IdCache {
@@ -116,4 +116,4 @@ class IdCache {
   std::vector<Slot> slots_;
 };
 
-}  // namespace trireme
+}  // namespace trireme::tokenization

@@ -9,7 +9,7 @@
 
 #include "base/pulse.h"
 
-namespace trireme {
+namespace trireme::tokenization {
 
 // The places where a merge may apply: lowest rank first, and then leftmost.
 //
@@ -72,4 +72,4 @@ class MergeQueue {
   int32_t list_rank_ = 0;
 };
 
-}  // namespace trireme
+}  // namespace trireme::tokenization

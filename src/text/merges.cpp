@@ -9,7 +9,7 @@
 #include "base/error.h"
 #include "base/wording.h"
 
-namespace trireme {
+namespace trireme::tokenization {
 
 Merges::Merges(const Definition& definition, const Vocabulary& vocabulary) : edges_(vocabulary.size()) {
   for (int32_t id = 0; id < vocabulary.size(); ++id) {
@@ -114,4 +114,4 @@ void Merges::apply_by_queue(std::span<const int32_t> symbols, Workspace& workspa
   for (int32_t at = 0; at != kNone; at = chain[at].next) ids.push_back(chain[at].id);
 }
 
-}  // namespace trireme
+}  // namespace trireme::tokenization

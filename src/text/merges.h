@@ -9,7 +9,7 @@
 #include "text/merge_queue.h"
 #include "text/vocabulary.h"
 
-namespace trireme {
+namespace trireme::tokenization {
 
 // BPE's ranked rules, each of which turns two neighbouring tokens into one.
 class Merges {
@@ -66,4 +66,4 @@ class Merges {
   std::bitset<size_t{256} * 256> seams_;
 };
 
-}  // namespace trireme
+}  // namespace trireme::tokenization

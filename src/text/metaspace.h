@@ -5,7 +5,7 @@
 #include "base/json.h"
 #include "text/settings.h"
 
-namespace trireme {
+namespace trireme::tokenization {
 
 // SentencePiece's way of writing a space as a visible marker. The pre-tokenizer and the decoder share its settings.
 struct Metaspace {
@@ -26,4 +26,4 @@ struct Metaspace {
   Prepend prepend = Prepend::kAlways;
 };
 
-}  // namespace trireme
+}  // namespace trireme::tokenization

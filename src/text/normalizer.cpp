@@ -11,7 +11,7 @@
 #include "text/unicode.h"
 #include "text/utf8.h"
 
-namespace trireme {
+namespace trireme::tokenization {
 namespace {
 
 using Step = Normalizer::Step;
@@ -140,4 +140,4 @@ TextSpan Normalizer::Workspace::origin_of(TextSpan span) const {
   return span;
 }
 
-}  // namespace trireme
+}  // namespace trireme::tokenization

@@ -9,7 +9,7 @@
 #include "text/rewriter.h"
 #include "text/settings.h"
 
-namespace trireme {
+namespace trireme::tokenization {
 
 // Rewrites text before it is cut into words.
 class Normalizer {
@@ -34,4 +34,4 @@ class Normalizer {
   std::string place_;
 };
 
-}  // namespace trireme
+}  // namespace trireme::tokenization

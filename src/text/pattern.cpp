@@ -15,7 +15,7 @@
 #include "text/unicode.h"
 #include "text/utf8.h"
 
-namespace trireme {
+namespace trireme::tokenization {
 namespace {
 
 PCRE2_SPTR code_units(std::string_view text) { return reinterpret_cast<PCRE2_SPTR>(text.data()); }
@@ -139,4 +139,4 @@ void Pattern::replace_all(TextSpan span, std::string_view replacement, Rewriter&
   });
 }
 
-}  // namespace trireme
+}  // namespace trireme::tokenization

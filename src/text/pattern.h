@@ -8,7 +8,7 @@
 #include "base/json.h"
 #include "text/rewriter.h"
 
-namespace trireme {
+namespace trireme::tokenization {
 
 // A literal or a regex to look for in valid UTF-8. It matches what it would in Hugging Face `tokenizers`.
 class Pattern {
@@ -35,4 +35,4 @@ class Pattern {
   std::shared_ptr<const Regex> regex_;
 };
 
-}  // namespace trireme
+}  // namespace trireme::tokenization

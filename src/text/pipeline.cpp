@@ -5,7 +5,7 @@
 
 #include "text/utf8.h"
 
-namespace trireme {
+namespace trireme::tokenization {
 namespace {
 
 // A thread does not keep what a longer text made its buffers grow to.
@@ -96,4 +96,4 @@ void Pipeline::encode_normalized(std::string_view text, bool starts_text, Worksp
   });
 }
 
-}  // namespace trireme
+}  // namespace trireme::tokenization

@@ -10,7 +10,7 @@
 #include "text/pre_tokenizer.h"
 #include "text/word_model.h"
 
-namespace trireme {
+namespace trireme::tokenization {
 
 // From text to ids: added tokens, the normaliser, added tokens again, the pre-tokenizer, and the model.
 class Pipeline {
@@ -50,4 +50,4 @@ class Pipeline {
   AddedTokens added_;
 };
 
-}  // namespace trireme
+}  // namespace trireme::tokenization

@@ -12,7 +12,7 @@
 #include "text/unicode.h"
 #include "text/utf8.h"
 
-namespace trireme {
+namespace trireme::tokenization {
 namespace {
 
 using Workspace = PreTokenizer::Workspace;
@@ -236,4 +236,4 @@ TextSpan PreTokenizer::Workspace::origin_of(TextSpan span) const {
   return span;
 }
 
-}  // namespace trireme
+}  // namespace trireme::tokenization

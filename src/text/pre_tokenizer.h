@@ -8,7 +8,7 @@
 #include "base/json.h"
 #include "text/rewriter.h"
 
-namespace trireme {
+namespace trireme::tokenization {
 
 // Cuts normalised text into words, which no token may span.
 class PreTokenizer {
@@ -42,4 +42,4 @@ class PreTokenizer {
   bool leaves_bytes_ = false;
 };
 
-}  // namespace trireme
+}  // namespace trireme::tokenization

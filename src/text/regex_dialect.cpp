@@ -8,7 +8,7 @@
 #include "base/error.h"
 #include "base/wording.h"
 
-namespace trireme {
+namespace trireme::tokenization {
 namespace {
 
 constexpr std::string_view kWordCharacters = R"(\p{Alphabetic}\p{M}\p{Nd}\p{Pc})";
@@ -129,4 +129,4 @@ std::string to_pcre2_dialect(std::string_view regex, std::string_view place) {
   return Translator(regex, place).translate();
 }
 
-}  // namespace trireme
+}  // namespace trireme::tokenization

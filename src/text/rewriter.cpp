@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace trireme {
+namespace trireme::tokenization {
 
 void Rewriter::start(std::string_view input, bool tracks) {
   input_ = input;
@@ -39,4 +39,4 @@ TextSpan Rewriter::origin_of(TextSpan span) const {
   return {span.begin, std::max(span.begin, span.end)};
 }
 
-}  // namespace trireme
+}  // namespace trireme::tokenization

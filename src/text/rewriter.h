@@ -6,7 +6,7 @@
 
 #include "text/text_span.h"
 
-namespace trireme {
+namespace trireme::tokenization {
 
 // Edits a text from left to right, and can tell afterwards where each part of the result came from.
 class Rewriter {
@@ -39,4 +39,4 @@ class Rewriter {
   std::vector<Edit> edits_;
 };
 
-}  // namespace trireme
+}  // namespace trireme::tokenization

@@ -8,7 +8,7 @@
 #include "base/wording.h"
 #include "text/utf8.h"
 
-namespace trireme {
+namespace trireme::tokenization {
 
 const std::string& supported_name(const Json& name, std::string_view kind,
                                   std::initializer_list<std::string_view> supported) {
@@ -36,7 +36,8 @@ std::vector<Json> steps_of(const Json& component, std::string_view list_key) {
 }
 
 bool has_step(const Json& component, std::string_view list_key, std::string_view type) {
-  return std::ranges::any_of(steps_of(component, list_key), [&](const Json& step) { return step["type"].string() == type; });
+  return std::ranges::any_of(steps_of(component, list_key),
+                             [&](const Json& step) { return step["type"].string() == type; });
 }
 
 std::vector<Json> items_of(const Json& list) { return list ? list.items() : std::vector<Json>(); }
@@ -58,4 +59,4 @@ const std::string& read_character(const Json& character) {
   return text;
 }
 
-}  // namespace trireme
+}  // namespace trireme::tokenization

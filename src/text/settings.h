@@ -10,7 +10,7 @@
 
 #include "base/json.h"
 
-namespace trireme {
+namespace trireme::tokenization {
 
 inline constexpr std::string_view kBrokenTokenizerRemedy =
     "download the file again, or write it anew with save_pretrained() in Transformers";
@@ -41,4 +41,4 @@ std::string not_an_id(std::string_view found);
 int32_t read_token_id(const Json& id);
 const std::string& read_character(const Json& character);
 
-}  // namespace trireme
+}  // namespace trireme::tokenization

@@ -10,7 +10,7 @@
 #include "base/wording.h"
 #include "text/utf8.h"
 
-namespace trireme {
+namespace trireme::tokenization {
 namespace {
 
 // `entry` is a string, or an object with flags.
@@ -227,4 +227,4 @@ int32_t SpecialTokens::read_known_id(const Json& id) const {
   return value;
 }
 
-}  // namespace trireme
+}  // namespace trireme::tokenization

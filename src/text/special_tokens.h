@@ -14,7 +14,7 @@
 #include "text/tokenizer.h"
 #include "text/vocabulary.h"
 
-namespace trireme {
+namespace trireme::tokenization {
 
 struct AddedToken {
   std::string content;
@@ -68,4 +68,4 @@ class SpecialTokens {
   std::vector<int32_t> special_ids_;
 };
 
-}  // namespace trireme
+}  // namespace trireme::tokenization

@@ -11,6 +11,9 @@
 #include "text/utf8.h"
 
 namespace trireme {
+
+using namespace tokenization;
+
 namespace {
 
 using Workspace = Pipeline::Workspace;

@@ -13,7 +13,9 @@
 
 namespace trireme {
 
+namespace tokenization {
 class Decoding;
+}
 
 // A token with a role, as a chat template sees it.
 struct NamedToken {
@@ -94,7 +96,7 @@ class StreamDecoder {
 
  private:
   const Tokenizer::Parts* parts_;
-  std::unique_ptr<Decoding> decoding_;
+  std::unique_ptr<tokenization::Decoding> decoding_;
 };
 
 }  // namespace trireme

@@ -14,6 +14,9 @@
 #include "text/tokenizer_source.h"
 
 namespace trireme {
+
+using namespace tokenization;
+
 namespace {
 
 using nlohmann::json;
@@ -181,9 +184,12 @@ bool states_every_role(const Configs& configs, const SpecialTokens& tokens) {
 
 void warn_of_other_readings(const Definition& definition) {
   if (definition.library != Library::kSentencePiece) return;
-  if (definition.model_type != "Unigram" && !has_step(definition.settings["normalizer"], "normalizers", "Precompiled")) return;
-  log::warning("{}: with the exported tokenizer, Transformers will differ from SentencePiece on some combining marks, "
-               "and where two ways to cut a word tie", definition.settings.place());
+  if (definition.model_type != "Unigram" && !has_step(definition.settings["normalizer"], "normalizers", "Precompiled"))
+    return;
+  log::warning(
+      "{}: with the exported tokenizer, Transformers will differ from SentencePiece on some combining marks, "
+      "and where two ways to cut a word tie",
+      definition.settings.place());
 }
 
 void put(std::vector<TokenizerSource::Entry>& files, const std::string& name, std::string contents) {
@@ -191,7 +197,8 @@ void put(std::vector<TokenizerSource::Entry>& files, const std::string& name, st
   files.push_back({name, std::move(contents)});
 }
 
-std::vector<TokenizerSource::Entry> with_standard_files(const TokenizerSource& source, std::optional<int32_t> model_eos) {
+std::vector<TokenizerSource::Entry> with_standard_files(const TokenizerSource& source,
+                                                        std::optional<int32_t> model_eos) {
   const Configs configs(source);
   const Definition definition = read_definition(source, configs);
   const Vocabulary vocabulary(definition);

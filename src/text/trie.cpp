@@ -3,7 +3,7 @@
 #include <bit>
 #include <utility>
 
-namespace trireme {
+namespace trireme::tokenization {
 
 void Trie::add(std::string_view key, int32_t value) {
   make_room(key.size());
@@ -24,4 +24,4 @@ void Trie::make_room(size_t more) {
   }
 }
 
-}  // namespace trireme
+}  // namespace trireme::tokenization

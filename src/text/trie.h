@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-namespace trireme {
+namespace trireme::tokenization {
 
 // Maps texts to numbers from 0 up, and finds those with which a longer text begins.
 class Trie {
@@ -62,4 +62,4 @@ class Trie {
   int32_t nodes_ = 1;
 };
 
-}  // namespace trireme
+}  // namespace trireme::tokenization

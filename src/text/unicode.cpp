@@ -136,7 +136,7 @@ bool is_normal_alone(char32_t code) {
 
 // Takes one character at a time with those that lean on it. Most stand alone and are normal already.
 template <NormalForm kForm>
-void normalize_to(Rewriter& text) {
+void normalize_to(tokenization::Rewriter& text) {
   const std::string_view input = text.input();
   CodePoints codes;
   std::string normalized;
@@ -224,7 +224,7 @@ std::string_view with_settled_categories(std::string_view text, std::string& sto
   return storage;
 }
 
-void normalize(NormalForm form, Rewriter& text) {
+void normalize(NormalForm form, tokenization::Rewriter& text) {
   switch (form) {
     case NormalForm::kNfc: return normalize_to<NormalForm::kNfc>(text);
     case NormalForm::kNfd: return normalize_to<NormalForm::kNfd>(text);

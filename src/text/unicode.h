@@ -36,6 +36,6 @@ std::string_view with_settled_categories(std::string_view text, std::string& sto
 
 enum class NormalForm { kNfc, kNfd, kNfkc, kNfkd };
 
-void normalize(NormalForm form, Rewriter& text);
+void normalize(NormalForm form, tokenization::Rewriter& text);
 
 }  // namespace trireme::unicode

@@ -6,7 +6,7 @@
 
 #include "text/utf8.h"
 
-namespace trireme {
+namespace trireme::tokenization {
 namespace {
 
 constexpr double kUnknownPenalty = 10;  // below the worst token
@@ -78,4 +78,4 @@ int32_t Unigram::unknown_id() const {
   return read_token_id(unknown_id_);
 }
 
-}  // namespace trireme
+}  // namespace trireme::tokenization

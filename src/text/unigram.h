@@ -8,7 +8,7 @@
 #include "text/trie.h"
 #include "text/vocabulary.h"
 
-namespace trireme {
+namespace trireme::tokenization {
 
 // Finds the tokens whose scores have the highest sum.
 class Unigram {
@@ -41,4 +41,4 @@ class Unigram {
   Library library_;
 };
 
-}  // namespace trireme
+}  // namespace trireme::tokenization

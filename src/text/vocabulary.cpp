@@ -7,7 +7,7 @@
 #include "base/error.h"
 #include "base/wording.h"
 
-namespace trireme {
+namespace trireme::tokenization {
 
 Vocabulary::Vocabulary(const Definition& definition) : slots_(std::bit_ceil(2 * definition.tokens.size()), kNone) {
   const auto fail = [&](const std::string& problem) {
@@ -49,4 +49,4 @@ size_t Vocabulary::slot_of(std::string_view text) const {
   return slot;
 }
 
-}  // namespace trireme
+}  // namespace trireme::tokenization

@@ -8,7 +8,7 @@
 
 #include "text/definition.h"
 
-namespace trireme {
+namespace trireme::tokenization {
 
 // The model's tokens and their ids, one to one. Ids may have gaps.
 class Vocabulary {
@@ -40,4 +40,4 @@ class Vocabulary {
   int32_t count_ = 0;
 };
 
-}  // namespace trireme
+}  // namespace trireme::tokenization

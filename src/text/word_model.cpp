@@ -5,7 +5,7 @@
 #include "text/byte_alphabet.h"
 #include "text/utf8.h"
 
-namespace trireme {
+namespace trireme::tokenization {
 
 WordModel::WordModel(const Definition& definition, const Vocabulary& vocabulary, bool spells_bytes)
     : vocabulary_(&vocabulary),
@@ -66,4 +66,4 @@ void WordModel::locate(std::string_view word, std::span<const int32_t> ids, Work
   }
 }
 
-}  // namespace trireme
+}  // namespace trireme::tokenization

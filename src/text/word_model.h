@@ -13,7 +13,7 @@
 #include "text/unigram.h"
 #include "text/word_piece.h"
 
-namespace trireme {
+namespace trireme::tokenization {
 
 // Turns a word into ids, by the algorithm that the definition names.
 class WordModel {
@@ -59,4 +59,4 @@ class WordModel {
   bool spells_bytes_;
 };
 
-}  // namespace trireme
+}  // namespace trireme::tokenization

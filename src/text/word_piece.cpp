@@ -5,7 +5,7 @@
 
 #include "text/utf8.h"
 
-namespace trireme {
+namespace trireme::tokenization {
 
 WordPiece::WordPiece(const Json& model, const Vocabulary& vocabulary)
     : most_characters_(model["max_input_chars_per_word"].integer_or(100)), unknown_(model["unk_token"], vocabulary) {
@@ -39,4 +39,4 @@ void WordLevel::encode(std::string_view word, std::vector<int32_t>& ids) const {
   ids.push_back(id ? *id : unknown_.id());
 }
 
-}  // namespace trireme
+}  // namespace trireme::tokenization

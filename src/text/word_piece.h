@@ -8,7 +8,7 @@
 #include "text/trie.h"
 #include "text/vocabulary.h"
 
-namespace trireme {
+namespace trireme::tokenization {
 
 // Takes the longest token that fits, again and again. If at some point none does, the whole word is unknown.
 class WordPiece {
@@ -36,4 +36,4 @@ class WordLevel {
   UnknownToken unknown_;
 };
 
-}  // namespace trireme
+}  // namespace trireme::tokenization

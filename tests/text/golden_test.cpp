@@ -10,6 +10,8 @@
 namespace trireme::test {
 namespace {
 
+using namespace tokenization;
+
 using Strings = std::vector<std::string>;
 
 Json setting_of(const nlohmann::json& test_case) { return Json::parse(test_case["setting"].dump(), "setting", "none"); }

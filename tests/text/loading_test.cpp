@@ -5,6 +5,8 @@
 namespace trireme::test {
 namespace {
 
+using namespace tokenization;
+
 Tokenizer load_changed(const char* pointer, const char* value) {
   return load_text(changed_form("byte_fallback", {{pointer, nlohmann::json::parse(value)}}));
 }

@@ -10,6 +10,8 @@
 namespace trireme::test {
 namespace {
 
+using namespace tokenization;
+
 std::string random_text() {
   const auto code = rc::gen::oneOf(rc::gen::elementOf(std::vector<int>{' ', ' ', '\n', 't', 'h', 'e', 'r', '1'}),
                                    rc::gen::inRange(0, 0x2000), rc::gen::inRange(0xe000, 0x110000));

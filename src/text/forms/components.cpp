@@ -2,7 +2,7 @@
 
 #include <string>
 
-namespace trireme {
+namespace trireme::tokenization {
 namespace {
 
 using nlohmann::json;
@@ -68,4 +68,4 @@ json special_token(std::string_view content, int64_t id) {
           {"rstrip", false}, {"normalized", false}, {"special", true}};
 }
 
-}  // namespace trireme
+}  // namespace trireme::tokenization

@@ -7,7 +7,7 @@
 
 #include "text/configs.h"
 
-namespace trireme {
+namespace trireme::tokenization {
 
 nlohmann::json bert_components(const Configs& configs, bool lowercases_by_default);
 // Of GPT-2, RoBERTa, GPT-NeoX or Qwen2.
@@ -18,4 +18,4 @@ nlohmann::json split_at_regex(std::string_view regex);
 // An entry of added_tokens.
 nlohmann::json special_token(std::string_view content, int64_t id);
 
-}  // namespace trireme
+}  // namespace trireme::tokenization

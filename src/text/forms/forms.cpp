@@ -10,7 +10,7 @@
 #include "base/wording.h"
 #include "text/utf8.h"
 
-namespace trireme {
+namespace trireme::tokenization {
 namespace {
 
 // Trying every cut of a token is quadratic in its length.
@@ -118,4 +118,4 @@ void add_bos_and_eos(const Configs& configs, bool adds_bos_by_default, Definitio
   if (configs.config["add_eos_token"].boolean_or(false)) definition.suffix_role = "eos_token";
 }
 
-}  // namespace trireme
+}  // namespace trireme::tokenization

@@ -11,7 +11,7 @@
 
 #include "text/definition.h"
 
-namespace trireme {
+namespace trireme::tokenization {
 
 Definition read_tokenizer_json(const TokenizerSource& source, const Configs& configs);
 Definition read_sentencepiece(const TokenizerSource& source, const Configs& configs);
@@ -49,4 +49,4 @@ std::vector<Definition::Merge> merges_into(std::span<const std::string_view> ran
 // Sets the prefix and suffix from `add_bos_token` and `add_eos_token`.
 void add_bos_and_eos(const Configs& configs, bool adds_bos_by_default, Definition& definition);
 
-}  // namespace trireme
+}  // namespace trireme::tokenization

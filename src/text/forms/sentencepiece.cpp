@@ -13,7 +13,7 @@
 #include "text/forms/forms.h"
 #include "text/forms/sentencepiece_proto.h"
 
-namespace trireme {
+namespace trireme::tokenization {
 namespace {
 
 using nlohmann::json;
@@ -152,4 +152,4 @@ Definition read_sentencepiece(const TokenizerSource& source, const Configs& conf
   return definition;
 }
 
-}  // namespace trireme
+}  // namespace trireme::tokenization

@@ -10,7 +10,7 @@
 #include "text/settings.h"
 #include "text/utf8.h"
 
-namespace trireme {
+namespace trireme::tokenization {
 namespace {
 
 using Proto = SentencePieceProto;
@@ -133,4 +133,4 @@ Proto SentencePieceProto::parse(std::string_view bytes, const std::string& place
   return proto;
 }
 
-}  // namespace trireme
+}  // namespace trireme::tokenization

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-namespace trireme {
+namespace trireme::tokenization {
 
 // The fields of SentencePiece's ModelProto that decide ids. Its library shows neither the type of a model nor its
 // normaliser, and a tokenizer.json cannot be written without them.
@@ -35,4 +35,4 @@ struct SentencePieceProto {
   bool escape_whitespaces = true;
 };
 
-}  // namespace trireme
+}  // namespace trireme::tokenization

@@ -14,7 +14,7 @@
 #include "text/forms/components.h"
 #include "text/forms/forms.h"
 
-namespace trireme {
+namespace trireme::tokenization {
 namespace {
 
 constexpr int32_t kLlama3Ranks = 128'000;
@@ -125,4 +125,4 @@ Definition read_tiktoken(const TokenizerSource& source, const Configs& configs) 
   return definition;
 }
 
-}  // namespace trireme
+}  // namespace trireme::tokenization

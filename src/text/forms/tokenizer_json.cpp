@@ -10,7 +10,7 @@
 #include "base/wording.h"
 #include "text/forms/forms.h"
 
-namespace trireme {
+namespace trireme::tokenization {
 namespace {
 
 using simdjson::SUCCESS;
@@ -158,4 +158,4 @@ Definition read_vocab_json(const TokenizerSource& source) {
   return definition;
 }
 
-}  // namespace trireme
+}  // namespace trireme::tokenization

@@ -10,7 +10,7 @@
 #include "text/forms/components.h"
 #include "text/forms/forms.h"
 
-namespace trireme {
+namespace trireme::tokenization {
 namespace {
 
 constexpr std::string_view kNameTheClass =
@@ -85,4 +85,4 @@ Definition read_vocab_and_merges(const TokenizerSource& source, const Configs& c
   return definition;
 }
 
-}  // namespace trireme
+}  // namespace trireme::tokenization

@@ -13,7 +13,7 @@
 #include "text/unicode.h"
 #include "text/utf8.h"
 
-namespace trireme {
+namespace trireme::tokenization {
 namespace {
 
 bool is_in_brackets(std::string_view token) {
@@ -149,4 +149,4 @@ Definition read_vocab_txt(const TokenizerSource& source, const Configs& configs)
   return as_word_list(std::move(definition), configs);
 }
 
-}  // namespace trireme
+}  // namespace trireme::tokenization
