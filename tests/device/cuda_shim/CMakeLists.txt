@@ -1,0 +1,1 @@
+# The CUDA kernels' source, built for the host.
