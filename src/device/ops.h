@@ -258,11 +258,6 @@ struct Lion {
   Dither dither;
 };
 
-using RmsNorm = Norm;
-using RmsNormBackward = NormBackward;
-using SwiGlu = Activation;
-using SwiGluBackward = ActivationBackward;
-
 }  // namespace trireme::op
 
 namespace trireme {
