@@ -3,6 +3,7 @@
 import json
 import random
 import shutil
+import statistics
 from collections.abc import Callable
 from dataclasses import replace
 from fnmatch import fnmatch
@@ -115,6 +116,21 @@ def gradients(model: Any, batch: list[peer.Sample], bf16: bool = False) -> dict[
     return {name.replace(".default", ""): p.grad for name, p in model.named_parameters() if p.requires_grad}
 
 
+def bf16_gradient_error(fresh: Callable[[], Any], batch: list[peer.Sample], gain: float) -> float:
+    """The worst tensor's under autocast: a yardstick. `gain` moves from an adapter's B to its A, which rounds anew."""
+
+    def regained() -> Any:
+        model = fresh()
+        for name, parameter in model.named_parameters():
+            parameter.data *= gain ** (("lora_A" in name) - ("lora_B" in name))
+        return model
+
+    exact, rounded = gradients(regained(), batch), gradients(regained(), batch, bf16=True)
+    # Without rotation, softmax cancels the keys' bias, whose gradient is therefore noise.
+    names = [name for name in exact if "key.bias" not in name]
+    return max(float((rounded[name] - exact[name]).norm() / exact[name].norm()) for name in names)
+
+
 def training(model: Any, samples: list[peer.Sample], settings: peer.Settings) -> dict[str, Any]:
     before = peer.evaluate(model, samples)
     steps = [{key: step[key] for key in ("loss", "grad_norm", "lr")} for step in peer.train(model, samples, settings)]
@@ -130,10 +146,10 @@ def write_expected(folder: Path, fresh: Callable[[], Any], **facts: object) -> N
     save_file({**exact, "logits": logits}, folder / "expected.safetensors")
 
     expected = {**facts, **training(fresh(), samples, SETTINGS)}
-    # The worst tensor's, as a yardstick. Without rotation, softmax cancels the keys' bias, whose gradient is noise.
-    rounded = gradients(fresh(), samples[: SETTINGS.batch], bf16=True)
-    errors = [(rounded[name] - exact[name]).norm() / exact[name].norm() for name in exact if "key.bias" not in name]
-    expected["bf16_gradient_error"] = float(max(errors))
+    # An adapter's tensors are so small that one draw of roundings says little: they differ fivefold.
+    gains = [1 + 0.037 * draw for draw in range(9 if facts else 1)]
+    errors = [bf16_gradient_error(fresh, samples[: SETTINGS.batch], gain) for gain in gains]
+    expected["bf16_gradient_error"] = statistics.median(errors)
     (folder / "expected.json").write_text(json.dumps(expected, indent=1) + "\n")
 
 
