@@ -160,7 +160,7 @@ ModelConfig describe_model(const Job& job, const fs::path& config_file,
     throw InputError(a.initialiser.unknown_kind, "this way to initialise a model is not supported",
                      "set its name to kaiming_normal_, baseline_ or small_init_, with no other options than init_std");
   }
-  if (exports_adapter(job, a)) model.adapter_base = base_name.empty() ? asked.source : base_name;
+  if (exports_adapter(job, a)) model.adapter_base = base_name;
   return model;
 }
 

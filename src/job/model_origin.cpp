@@ -20,13 +20,14 @@ std::optional<fs::path> find_adapter(ModelSource& source) {
 // A relative path is taken from the adapter's folder, if it leads to anything from there.
 std::string base_of(const fs::path& adapter_config) {
   const Json config = Json::read(adapter_config, "set base_model_name_or_path to the base model's folder or Hub name");
-  std::string name = config["base_model_name_or_path"].string();
+  const Json base = config["base_model_name_or_path"];
+  std::string name = base.string();
   const fs::path beside = adapter_config.parent_path() / name;
   std::error_code ignored;
   if (fs::is_directory(beside, ignored)) return fs::weakly_canonical(beside).string();
-  if (!looks_like_hub_name(name) && !name.starts_with("s3://") && !fs::is_directory(name, ignored))
-    config["base_model_name_or_path"].fail(config["base_model_name_or_path"].shown() + " is not a folder");
-  return name;
+  if (name.starts_with("s3://") || fs::is_directory(name, ignored)) return name;
+  if (!looks_like_hub_name(name)) base.fail(base.shown() + " is neither a folder nor a Hub name");
+  return config["revision"] ? name + "@" + config["revision"].string() : name;
 }
 
 }  // namespace

@@ -51,9 +51,10 @@ class AdaptedWeights final : public WeightSource {
           file_.read(tensor, first, count, to);
         }) {
     for (const StoredTensor& tensor : file_.tensors()) by_name_[name_in_model(tensor.name)] = &tensor;
-    // PEFT saves a tied table under both of its names.
-    if (architecture.tied_head && by_name_.contains(architecture.names.embedding + ".weight"))
-      by_name_.erase(architecture.names.head + ".weight");
+    if (architecture.tied_head)
+      forget_tied_copy(architecture.names.embedding + ".weight", architecture.names.head + ".weight");
+    if (architecture.tied_head && architecture.masked_lm)
+      forget_tied_copy(architecture.names.head_bias + ".bias", architecture.names.head + ".bias");
     check_tensors(architecture);
     if (!merges_) check_that_it_can_go_on(architecture);
   }
@@ -86,6 +87,13 @@ class AdaptedWeights final : public WeightSource {
   const StoredTensor* find(const std::string& name) const {
     const auto found = by_name_.find(name);
     return found == by_name_.end() ? nullptr : found->second;
+  }
+
+  // PEFT saves a tied tensor under both of its names. If it trained them apart, the second stays, as unexpected.
+  void forget_tied_copy(const std::string& name, const std::string& other_name) {
+    const StoredTensor* tensor = find(name);
+    const StoredTensor* copy = find(other_name);
+    if (tensor != nullptr && copy != nullptr && reader_.same_values(*tensor, *copy)) by_name_.erase(other_name);
   }
 
   void check_tensors(Architecture architecture) const {

@@ -6,9 +6,13 @@
 #include "base/hash.h"
 
 namespace trireme {
+namespace {
+
+constexpr int64_t kChunk = 1 << 14;
+
+}  // namespace
 
 void TensorReader::read(const StoredTensor& tensor, int64_t first, std::span<float> values) const {
-  constexpr int64_t kChunk = 1 << 14;
   std::array<float, kChunk> raw;  // room for any dtype
   for (int64_t done = 0; done < std::ssize(values); done += kChunk) {
     const int64_t count = std::min(kChunk, std::ssize(values) - done);
@@ -30,6 +34,19 @@ void TensorReader::read(const StoredTensor& tensor, const Parameter& parameter, 
     col = 0;
     ++row;
   }
+}
+
+bool TensorReader::same_values(const StoredTensor& a, const StoredTensor& b) const {
+  if (a.shape != b.shape || !a.dtype || !b.dtype) return false;
+  std::vector<float> from_a;
+  std::vector<float> from_b;
+  for (int64_t first = 0; first < a.elements && from_a == from_b; first += kChunk) {
+    from_a.resize(std::min(kChunk, a.elements - first));
+    from_b.resize(from_a.size());
+    read(a, first, from_a);
+    read(b, first, from_b);
+  }
+  return from_a == from_b;
 }
 
 uint64_t TensorReader::hash_start(const StoredTensor& tensor, uint64_t hash) const {

@@ -25,6 +25,7 @@ class TensorReader {
   std::shared_ptr<const std::vector<float>> whole(const StoredTensor& tensor) const;
   // As WeightSource::read. A transposed tensor is read whole.
   void read(const StoredTensor& tensor, const Parameter& parameter, int64_t first, std::span<float> values) const;
+  bool same_values(const StoredTensor& a, const StoredTensor& b) const;
   // Adds the tensor's first values to a fingerprint.
   uint64_t hash_start(const StoredTensor& tensor, uint64_t hash) const;
 

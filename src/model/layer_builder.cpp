@@ -1,7 +1,6 @@
 #include "model/layer_builder.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "model/selection.h"
 
@@ -11,11 +10,6 @@ namespace {
 constexpr int64_t kSlotAlignment = 64;  // elements; matrix libraries want aligned operands
 
 }  // namespace
-
-float Lora::scale() const {
-  const auto size = static_cast<double>(rank);
-  return static_cast<float>(alpha / (rank_stabilised ? std::sqrt(size) : size));
-}
 
 void LayerBuilder::add_matrix(Slot slot, Split split, const Parts& parts, int64_t cols) {
   add(slot, Kind::kWeight, Role::kMatrix, split, parts, cols);

@@ -8,6 +8,7 @@
 
 #include "base/pulse.h"
 #include "base/threads.h"
+#include "store/model_source.h"
 
 namespace trireme {
 namespace {
@@ -33,10 +34,13 @@ std::set<std::string> target_modules(const ParameterTable& table) {
 std::string adapter_config(const Architecture& architecture, const ParameterTable& table, const std::string& base) {
   const Lora& lora = architecture.lora;
   const auto whole_alpha = static_cast<int64_t>(lora.alpha);
+  // A folder or a URL is kept whole; a Hub name may end in "@revision".
+  const size_t at = looks_like_hub_name(base) ? base.find('@') : std::string::npos;
   const nlohmann::json config = {
       {"peft_type", "LORA"},
       {"task_type", architecture.masked_lm ? nlohmann::json() : nlohmann::json("CAUSAL_LM")},
-      {"base_model_name_or_path", base},
+      {"base_model_name_or_path", base.substr(0, at)},
+      {"revision", at == std::string::npos ? nlohmann::json() : nlohmann::json(base.substr(at + 1))},
       {"r", lora.rank},
       {"lora_alpha",
        static_cast<double>(whole_alpha) == lora.alpha ? nlohmann::json(whole_alpha) : nlohmann::json(lora.alpha)},

@@ -20,7 +20,7 @@ class PretrainedWeights final : public WeightSource {
         }),
         fresh_(random_weights(architecture, seed, DType::kF32)) {
     const StoredTensor& embedding = *match_.by_name.at(architecture.names.embedding + ".weight");
-    if (match_.tied_copy != nullptr && !same_values(*match_.tied_copy, embedding)) {
+    if (match_.tied_copy != nullptr && !reader_.same_values(*match_.tied_copy, embedding)) {
       throw InputError(
           match_.place,
           fmt::format("config.json ties {} to {}, but they differ", match_.tied_copy->name, embedding.name),
@@ -70,19 +70,6 @@ class PretrainedWeights final : public WeightSource {
     }
     for (const double sum : sums) mean.push_back(static_cast<float>(sum / static_cast<double>(stored.shape[0])));
     return mean;
-  }
-
-  bool same_values(const StoredTensor& a, const StoredTensor& b) const {
-    if (a.shape != b.shape || !a.dtype) return false;
-    std::vector<float> from_a;
-    std::vector<float> from_b;
-    for (int64_t first = 0; first < a.elements && from_a == from_b; first += kChunk) {
-      from_a.resize(std::min(kChunk, a.elements - first));
-      from_b.resize(from_a.size());
-      reader_.read(a, first, from_a);
-      reader_.read(b, first, from_b);
-    }
-    return from_a == from_b;
   }
 
   WeightFiles files_;

@@ -70,6 +70,7 @@ TensorMatch::TensorMatch(const Architecture& architecture, const WeightFiles& fi
   std::vector<std::string> missing_in_head;
   std::vector<std::string> misshapen;
   bool has_head = false;
+  bool head_trains = true;
   for (const FileTensor& tensor : file_tensors(table)) {
     const Parameter& parameter = *tensor[0];
     if (parameter.is_new) continue;
@@ -82,6 +83,7 @@ TensorMatch::TensorMatch(const Architecture& architecture, const WeightFiles& fi
       if (stored == nullptr) stored = found;
       if (found != stored && parameter.slot == Slot::kTable) tied_copy = found;
     }
+    head_trains &= parameter.trains || !is_in_masked_lm_head(parameter);
     if (stored == nullptr) {
       (is_in_masked_lm_head(parameter) ? missing_in_head : missing).push_back(parameter.stored.name);
       continue;
@@ -107,7 +109,12 @@ TensorMatch::TensorMatch(const Architecture& architecture, const WeightFiles& fi
     throw InputError(files.file_of(*stored).string(), fmt::format("{} is stored as {}", name, stored->stored_dtype),
                      "use weights in fp32, fp16 or bf16, not quantised ones");
   }
-  if (!missing_in_head.empty()) log::warning("{} has no masked-LM head, so that starts from scratch", place);
+  if (missing_in_head.empty()) return;
+  if (!head_trains) {
+    throw InputError(place, "it has no masked-LM head, and the job would keep a random one frozen",
+                     fmt::format("add \"!{}\" to model.freeze, so that it trains", architecture.names.head_bias));
+  }
+  log::warning("{} has no masked-LM head, so that starts from scratch", place);
 }
 
 }  // namespace trireme
