@@ -1,0 +1,172 @@
+#include <fmt/format.h>
+
+#include <cmath>
+#include <map>
+
+#include "cli/program.h"
+#include "store/safetensors.h"
+
+namespace trireme::test {
+namespace {
+
+using Values = std::map<std::string, std::vector<float>>;
+
+Values values_in(const fs::path& path) {
+  const SafetensorsFile file(path);
+  Values values;
+  for (const StoredTensor& tensor : file.tensors()) {
+    std::vector<std::byte> bytes(tensor.bytes);
+    file.read(tensor, 0, tensor.elements, bytes.data());
+    values[tensor.name].resize(tensor.elements);
+    convert_on_host(values[tensor.name].data(), DType::kF32, bytes.data(), *tensor.dtype, tensor.elements);
+  }
+  return values;
+}
+
+std::map<std::string, std::vector<int64_t>> shapes_in(const fs::path& path) {
+  const SafetensorsFile file(path);
+  std::map<std::string, std::vector<int64_t>> shapes;
+  for (const StoredTensor& tensor : file.tensors()) shapes[tensor.name] = tensor.shape;
+  return shapes;
+}
+
+class Models : public Program {
+ protected:
+  static Words job(const std::string& command, const std::string& model, const std::string& output = "out") {
+    if (model.find("bert") == std::string::npos) return golden_job(command, output, model);
+    const std::string rows =
+        golden(model == "bert_channels" ? "models/channels.jsonl" : "models/masked.jsonl").string();
+    return golden_job(command, output, model) + Words{"data.train=" + rows, "data.eval=" + rows};
+  }
+
+  double loss_of(const std::string& source, const std::string& model) const {
+    return run(job("eval", model) + Words{"model.source=" + source, "--json"}).json()["loss"].number();
+  }
+
+  Json exported(const std::string& file) const { return Json::read(folder_ / "out/model" / file, "unused"); }
+};
+
+class FamilyGolden : public Models, public ::testing::WithParamInterface<const char*> {};
+
+TEST_P(FamilyGolden, TenUpdatesFollowPyTorchAndTheExportIsLaidOutAsItsFiles) {
+  const fs::path source = golden("models") / GetParam();
+  const Json expected = Json::read(source / "expected.json", "unused");
+  Words more = {"eval.first=true", "export.dtype=fp32"};
+  if (const Json lora = expected["lora"]) {
+    std::string targets;
+    for (const Json& target : lora["targets"].items()) targets += (targets.empty() ? "" : ", ") + target.string();
+    more.push_back(fmt::format("model.lora={{rank: {}, alpha: {}, targets: [{}]}}", lora["rank"].integer(),
+                               lora["alpha"].number(), targets));
+  }
+  ASSERT_TRUE(run(job("train", GetParam()) + more).exited(0));
+  const std::vector<Json> steps = events("step");
+  ASSERT_EQ(steps.size(), 10);
+  for (size_t i = 0; i < steps.size(); ++i) {
+    const Json wanted = expected["steps"].items()[i];
+    for (const auto& [key, tolerance] : {std::pair{"loss", 1e-5}, {"grad_norm", 1e-4}})
+      EXPECT_NEAR(steps[i][key].number(), wanted[key].number(), tolerance * wanted[key].number()) << key << " " << i;
+  }
+  EXPECT_NEAR(events("eval").front()["loss"].number(), expected["eval_before"].number(), 5e-5);
+  EXPECT_NEAR(loss_of("out/model", GetParam()), expected["eval_after"].number(), 5e-5);
+
+  auto shapes = shapes_in(source / "expected.safetensors");
+  shapes.erase("logits");
+  EXPECT_EQ(shapes_in(folder_ / "out/model" / (expected["lora"] ? "adapter_model.safetensors" : "model.safetensors")),
+            shapes);
+}
+
+INSTANTIATE_TEST_SUITE_P(Families, FamilyGolden,
+                         ::testing::Values("mistral", "qwen2", "qwen2_window", "qwen3", "gpt2", "gpt2_relu",
+                                           "mpt_alibi", "mpt_learned", "bert", "bert_channels", "roberta", "lora_llama",
+                                           "lora_qwen3", "lora_gpt2", "lora_bert"),
+                         [](const auto& each) { return each.param; });
+
+TEST_F(Models, ANewAdapterChangesNothingAndIsExportedAloneOrMerged) {
+  const Words lora = {"model.lora={targets: [c_attn, mlp.c_proj], rslora: true}",
+                      "model.freeze=['!ln_f', '!c_attn.bias']", "eval.first=true", "export.dtype=fp32"};
+  ASSERT_TRUE(run(job("train", "gpt2") + lora).exited(0, {"parameters train"}));
+  const double trained = events("eval").back()["loss"].number();
+  EXPECT_NEAR(events("eval").front()["loss"].number(), loss_of(golden("models/gpt2").string(), "gpt2"), 1e-6);
+  EXPECT_LT(trained, events("eval").front()["loss"].number() - 0.01);
+  EXPECT_NEAR(loss_of("out/model", "gpt2"), trained, 1e-5);
+  EXPECT_EQ(exported("adapter_config.json")["target_modules"].items().size(), 4) << "c_proj alone would name more";
+  EXPECT_TRUE(shapes_in(folder_ / "out/model/adapter_model.safetensors")
+                  .contains("base_model.model.transformer.h.1.attn.c_attn.base_layer.bias"));
+
+  const Words split = {"export.lora=merged", "parallel.tensor=2", "--ranks", "2"};
+  ASSERT_TRUE(run(job("train", "gpt2", "merged") + lora + split).exited(0));
+  EXPECT_TRUE(fs::exists(folder_ / "merged/model/model.safetensors"));
+  EXPECT_NEAR(loss_of("merged/model", "gpt2"), trained, 5e-5);
+  EXPECT_TRUE(run(job("train", "gpt2", "other") + Words{"model.source=out/model", "model.lora.rank=8"})
+                  .exited(2, {"does not describe this adapter", "ln_f"}));
+}
+
+TEST_F(Models, FrozenWeightsAreExportedExactlyWhateverThePrecision) {
+  ASSERT_TRUE(run(job("train", "qwen2", "first") + Words{"export.dtype=fp32"}).exited(0));
+  const Words frozen = {"model.source=first/model", "train.precision=bf16", "model.freeze=[embed_tokens, k_proj]"};
+  ASSERT_TRUE(run(job("train", "qwen2") + frozen).exited(0));
+  const Values before = values_in(folder_ / "first/model/model.safetensors");
+  for (const auto& [name, after] : values_in(folder_ / "out/model/model.safetensors")) {
+    const bool is_frozen = name.find("embed_tokens") != std::string::npos || name.find("k_proj") != std::string::npos;
+    EXPECT_EQ(after == before.at(name), is_frozen) << name;
+  }
+}
+
+TEST_F(Models, AddedTokensGetRowsThatStartAtTheMeanTrainAndAreExported) {
+  std::string words = "[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\n";
+  for (int id = 5; id < 67; ++id) words += fmt::format("w{}\n", id);
+  folder_.write("words/vocab.txt", words);
+  folder_.write("rows.jsonl", R"({"input_ids": [2, 67, 9, 68, 4, 3], "labels": [-100, -100, -100, -100, 68, -100]})");
+  const Words rows = {"data.train=rows.jsonl", "data.eval=rows.jsonl", "model.tokenizer=words", "export.dtype=fp32"};
+  EXPECT_TRUE(run(job("train", "bert") + rows).exited(2, {"rows.jsonl:1", "67"}));
+
+  const std::string table = "bert.embeddings.word_embeddings.weight";
+  const Words added = job("train", "bert") + rows + Words{"model.added_tokens=[alpha, beta]"};
+  ASSERT_TRUE(run(added + Words{"optimizer.lr=0", "output=still"}).exited(0));
+  const std::vector<float> start = values_in(folder_ / "still/model/model.safetensors").at(table);
+  ASSERT_EQ(start.size(), 69 * 12);
+  double sum = 0;
+  for (int row = 0; row < 67; ++row) sum += start[row * 12 + 5];
+  EXPECT_NEAR(start[68 * 12 + 5], sum / 67, 1e-6);
+
+  ASSERT_TRUE(run(added + Words{"model.lora={}"}).exited(0));
+  EXPECT_EQ(exported("adapted_config.json")["vocab_size"].integer(), 69);
+  EXPECT_NE(values_in(folder_ / "out/model/adapter_model.safetensors").at("base_model.model." + table).back(),
+            start.back());
+  const Json again =
+      run(job("eval", "bert") + Words{"model.source=out/model", "data.eval=rows.jsonl", "--json"}).json();
+  EXPECT_NEAR(again["loss"].number(), events("eval").back()["loss"].number(), 1e-5);
+}
+
+TEST_F(Models, AMaskedLmTrainsFromScratchOnCodesWithAChannel) {
+  folder_.write("codes.txt", "[UNK]\n[CLS]\n[PAD]\n[SEP]\n[MASK]\nBIRTH\nSCHOOL\nWORK\n");
+  folder_.write("lives.jsonl", R"({"codes": ["BIRTH", "SCHOOL", "WORK", "WORK"], "age": [0, 6, 20, 30]})");
+  const Words scratch = {"model.init=random",        "model.tokenizer=codes.txt",
+                         "model.channels={age: 40}", "model.config={hidden_dropout_prob: 0.1, hidden_act: relu}",
+                         "data.train=lives.jsonl",   "data.eval=lives.jsonl"};
+  ASSERT_TRUE(run(job("train", "bert") + scratch).exited(0));
+  EXPECT_EQ(exported("config.json")["vocab_size"].integer(), 8);
+  EXPECT_EQ(exported("config.json")["pad_token_id"].integer(), 2);
+  EXPECT_EQ(exported("config.json")["hidden_act"].string(), "relu");
+  EXPECT_EQ(shapes_in(folder_ / "out/model/model.safetensors").at("bert.embeddings.age_embeddings.weight"),
+            (std::vector<int64_t>{40, 12}));
+  ASSERT_TRUE(run({"train", "out/job.yaml", "output=again"}).exited(0));
+  EXPECT_EQ(weights("again"), weights());
+}
+
+TEST_F(Models, ChoicesThatWouldDoNothingAreRefused) {
+  const auto refused = [&](const Words& more, std::initializer_list<std::string_view> words) {
+    return run(job("plan", "qwen2") + more).exited(2, words);
+  };
+  EXPECT_TRUE(refused({"model.lora.targets=[c_attn]"}, {"model.lora", "c_attn", "self_attn.q_proj"}));
+  EXPECT_TRUE(refused({"model.lora.r=4"}, {"model.lora.r", "rank"}));
+  EXPECT_TRUE(refused({"model.freeze=[layers.2]"}, {"model.freeze", "layers.2", "matches no parameter"}));
+  EXPECT_TRUE(refused({"model.freeze=['*']"}, {"every parameter"}));
+  EXPECT_TRUE(refused({"model.channels.age=3"}, {"model.channels", "qwen2"}));
+  EXPECT_TRUE(refused({"model.config.rope_teta=3"}, {"model.config", "rope_teta", "rope_theta"}));
+  EXPECT_TRUE(refused({"model.config.attention_dropout=2"}, {"as the job changes it", "attention_dropout"}));
+  EXPECT_TRUE(refused({"model.lora={}", "model.init=random", "export.lora=adapter"}, {"export.lora", "random"}));
+}
+
+}  // namespace
+}  // namespace trireme::test
