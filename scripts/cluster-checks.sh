@@ -87,7 +87,7 @@ is_training() { grep -q '"step":3,' job/run/metrics.jsonl; }
 rank_process() {
   local pid
   for pid in $(pgrep --exact trireme); do
-    if grep -qzxE "(OMPI_COMM_WORLD_RANK|PMI_RANK|PMIX_RANK)=$1" "/proc/$pid/environ" && grep -qzxF "TMPDIR=$work" "/proc/$pid/environ"; then
+    if grep -sqzxE "(OMPI_COMM_WORLD_RANK|PMI_RANK|PMIX_RANK)=$1" "/proc/$pid/environ" && grep -sqzxF "TMPDIR=$work" "/proc/$pid/environ"; then
       echo "$pid"
     fi
   done
@@ -103,9 +103,9 @@ suffers() {
   timeout 120 "${@:3}" "${endless[@]}" train.stall_timeout=3 </dev/null >>log 2>&1 &
   local command=$! verdict=0
   # shellcheck disable=SC2086 # the fault is a command and its words
-  within 60 is_training && $2 && within 18 all_ranks_are_gone && grep -q "$1" job/run/status.json || verdict=1
+  within 60 is_training && $2 && within 18 all_ranks_are_gone && within 3 grep -q "$1" job/run/status.json || verdict=1
   cat job/run/status.json >>log
-  kill "$command" 2>/dev/null
+  within 10 test ! -e "/proc/$command" || kill "$command"
   wait "$command"
   return "$verdict"
 }

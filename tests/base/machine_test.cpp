@@ -23,6 +23,25 @@ TEST(Machine, TheTightestCgroupAncestorCounts) {
   EXPECT_EQ(usable_cores(root.path()), 1);
 }
 
+TEST(Machine, KillsAreCountedWhereTheLimitIs) {
+  const TempFolder root;
+  EXPECT_EQ(memory_limit(root.path()).bytes, 0);
+  EXPECT_FALSE(oom_kills(root.path()));
+
+  root.write("proc/meminfo", "MemTotal: 9000 kB\n");
+  root.write("proc/self/cgroup", "0::/job/task\n");
+  root.write("sys/fs/cgroup/job/task/memory.events", "oom 0\noom_kill 0\n");
+  root.write("sys/fs/cgroup/job/memory.events", "oom 7\noom_kill 2\n");
+  root.write("sys/fs/cgroup/job/memory.max", "5000\n");
+  EXPECT_EQ(memory_limit(root.path()).bytes, 5000);
+  EXPECT_EQ(oom_kills(root.path()), 2);
+
+  root.write("proc/self/cgroup", "4:memory:/job\n");
+  root.write("sys/fs/cgroup/memory/job/memory.oom_control", "oom_kill_disable 0\nunder_oom 0\noom_kill 3\n");
+  EXPECT_EQ(memory_limit(root.path()).source, "the host's memory");
+  EXPECT_EQ(oom_kills(root.path()), 3);
+}
+
 TEST(Machine, CgroupVersion1) {
   const TempFolder root;
   root.write("proc/self/cgroup", "4:memory:/job\n3:cpu,cpuacct:/job\n");

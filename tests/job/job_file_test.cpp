@@ -1,5 +1,7 @@
 #include "job/job_file.h"
 
+#include <fmt/format.h>
+
 #include "job/value.h"
 #include "support/fixtures.h"
 
@@ -113,6 +115,12 @@ TEST_F(JobFile, BrokenFilesAreRefused) {
   EXPECT_TRUE(refused("output: a\n---\noutput: b", {"second document"}));
   EXPECT_TRUE(refused("- 1", {"job.yaml:1", "keys with values"}));
   EXPECT_TRUE(refused(std::string(100'000, '['), {"not valid YAML"}));
+  std::string bomb = "model: {config: {a0: &a0 [x, x, x, x, x, x, x, x, x, x]";
+  for (int i = 1; i < 30; ++i) bomb += fmt::format(", a{0}: &a{0} [*a{1}, *a{1}, *a{1}, *a{1}, *a{1}, *a{1}, *a{1}, *a{1}]", i, i - 1);
+  EXPECT_TRUE(refused(bomb + "}}", {"aliases written out"}));
+  EXPECT_TRUE(refused("data: {train: &self [*self]}", {"levels deep"}));
+  EXPECT_TRUE(refused("checkpoint: {folder: 'gs://bucket'}", {"checkpoint.folder", "s3://"}));
+  EXPECT_TRUE(refused("train: {stall_timeout: 0}", {"train.stall_timeout", "seconds"}));
   EXPECT_TRUE(refused("data: &loop {columns: *loop}", {"unknown key"}));
   EXPECT_TRUE(
       refuses([&] { require_keys(read("data: {eval: null}"), {"data.eval"}); }, {"job.yaml", "data.eval is not set"}));

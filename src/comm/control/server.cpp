@@ -7,8 +7,10 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <poll.h>
+#include <sys/epoll.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -66,7 +68,8 @@ uint16_t chosen_port() {
   char* end = nullptr;
   const long port = std::strtol(text.c_str(), &end, 10);
   if (*end == '\0' && port >= 0 && port <= 65535) return static_cast<uint16_t>(port);
-  throw InputError("TRIREME_CONTROL_PORT", fmt::format("'{}' is not a port", shorten(text)), "give a number up to 65535, or unset it");
+  throw InputError("TRIREME_CONTROL_PORT", fmt::format("'{}' is not a port", shorten(text)),
+                   "give a number up to 65535, or unset it");
 }
 
 // A job may have more ranks than the usual soft limit allows files.
@@ -79,12 +82,12 @@ void allow_many_files() {
 
 }  // namespace
 
-Server::Server(Reach reach) : invitation_{.secret = make_secret()} {
+Server::Server(Reach reach) : invitation_{.secret = make_secret()}, hang_ups_(::epoll_create1(EPOLL_CLOEXEC)) {
   if (reach != Reach::kThisProcess) listen(reach);
   if (reach == Reach::kAnyHost) allow_many_files();
 }
 
-Server::~Server() = default;
+Server::~Server() { ::close(hang_ups_); }
 
 void Server::listen(Reach reach) {
   constexpr int kFlags = SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC;
@@ -102,7 +105,8 @@ void Server::listen(Reach reach) {
   const int seconds = 10;
   ::setsockopt(descriptor, IPPROTO_TCP, TCP_DEFER_ACCEPT, &seconds, sizeof seconds);
 
-  sockaddr_in narrow{.sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(outward ? INADDR_ANY : INADDR_LOOPBACK)}};
+  sockaddr_in narrow{
+      .sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(outward ? INADDR_ANY : INADDR_LOOPBACK)}};
   sockaddr_in6 wide{.sin6_family = AF_INET6, .sin6_port = htons(port), .sin6_addr = in6addr_any};
   auto* address = both >= 0 ? reinterpret_cast<sockaddr*>(&wide) : reinterpret_cast<sockaddr*>(&narrow);
   socklen_t length = both >= 0 ? sizeof wide : sizeof narrow;
@@ -118,9 +122,24 @@ void Server::listen(Reach reach) {
 
 Link Server::connect_directly() {
   auto [ours, theirs] = Link::pair();
-  const int descriptor = ours.descriptor();
-  members_.emplace(descriptor, std::move(ours));
+  admit(std::move(ours));
   return std::move(theirs);
+}
+
+Link& Server::admit(Link link) {
+  const int descriptor = link.descriptor();
+  epoll_event wanted{EPOLLRDHUP | EPOLLONESHOT, {.fd = descriptor}};
+  ::epoll_ctl(hang_ups_, EPOLL_CTL_ADD, descriptor, &wanted);
+  return members_.emplace(descriptor, std::move(link)).first->second;
+}
+
+std::vector<int> Server::take_hang_ups() {
+  std::vector<epoll_event> events(members_.size() + 1);
+  events.resize(std::max(0, ::epoll_wait(hang_ups_, events.data(), static_cast<int>(events.size()), 0)));
+  std::vector<int> descriptors;
+  descriptors.reserve(events.size());
+  for (const epoll_event& event : events) descriptors.push_back(event.data.fd);
+  return descriptors;
 }
 
 void Server::accept_strangers() {
@@ -141,8 +160,7 @@ void Server::hear_stranger(int descriptor) {
   Link& link = strangers_.at(descriptor);
   const std::vector<std::string> lines = link.receive(invitation_.secret.size());
   if (lines.empty() && link.is_open()) return;
-  if (lines.size() == 1 && is_secret(lines.front(), invitation_.secret))
-    members_.emplace(descriptor, std::move(link)).first->second.send(kWelcome);
+  if (lines.size() == 1 && is_secret(lines.front(), invitation_.secret)) admit(std::move(link)).send(kWelcome);
   strangers_.erase(descriptor);
   std::erase(arrivals_, descriptor);
 }
@@ -157,18 +175,27 @@ std::vector<Server::Event> Server::poll(int milliseconds) {
   ::poll(wanted.data(), wanted.size(), milliseconds);
 
   std::vector<Event> events;
+  const auto hear = [&](Link& member) {
+    for (std::string& line : member.receive()) events.push_back({member.descriptor(), std::move(line)});
+  };
   for (const pollfd& each : wanted) {
     if (each.revents == 0) continue;
     if (const auto member = members_.find(each.fd); member != members_.end()) {
-      for (std::string& line : member->second.receive()) events.push_back({each.fd, std::move(line)});
-      if (member->second.is_open()) continue;
-      events.push_back({each.fd, std::nullopt});
-      members_.erase(member);
+      hear(member->second);
     } else if (strangers_.contains(each.fd)) {
       hear_stranger(each.fd);
     } else {
       accept_strangers();
     }
+  }
+
+  std::vector<int> gone = take_hang_ups();
+  for (const int descriptor : gone) hear(members_.at(descriptor));
+  for (const auto& [descriptor, member] : members_) {
+    if (!member.is_open()) gone.push_back(descriptor);
+  }
+  for (const int descriptor : gone) {
+    if (members_.erase(descriptor) > 0) events.push_back({descriptor, std::nullopt});
   }
   return events;
 }

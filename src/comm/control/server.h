@@ -31,8 +31,10 @@ class Server {
   const Invitation& invitation() const { return invitation_; }
   // A link for this process's own use, which needs no network.
   Link connect_directly();
+  // Takes a link whose other end is known to be a rank.
+  Link& admit(Link link);
 
-  // What has happened, waiting at most this long for anything.
+  // What has happened, waiting at most this long for anything. Peers that have gone come last, in the order of going.
   std::vector<Event> poll(int milliseconds);
   void send_to_all(std::string_view line);
 
@@ -40,12 +42,14 @@ class Server {
   void listen(Reach reach);
   void accept_strangers();
   void hear_stranger(int descriptor);
+  std::vector<int> take_hang_ups();
 
   Invitation invitation_;
   std::optional<Link> listener_;
   std::map<int, Link> strangers_;  // by descriptor
   std::vector<int> arrivals_;      // of strangers, the oldest first
   std::map<int, Link> members_;
+  int hang_ups_;  // an epoll set, which unlike poll remembers what happened first
 };
 
 }  // namespace trireme::control

@@ -5,8 +5,8 @@
 
 namespace trireme {
 
-Hub::Hub(int ranks, control::Server::Reach reach, std::optional<int> own_rank)
-    : server_(reach), judge_(ranks), own_rank_(own_rank) {}
+Hub::Hub(int ranks, control::Server::Reach reach, std::optional<int> own_rank, bool outlives_its_rank)
+    : server_(reach), judge_(ranks), own_rank_(own_rank), outlives_its_rank_(outlives_its_rank) {}
 
 void Hub::hear(const control::Server::Event& event) {
   if (!event.line) {
@@ -17,14 +17,19 @@ void Hub::hear(const control::Server::Event& event) {
   if (!report) return;
   if (const auto* folder = std::get_if<report::Folder>(&*report)) folder_ = *folder;
   const auto* hello = std::get_if<report::Hello>(&*report);
-  if (hello != nullptr && hello->rank >= 0 && hello->rank < std::ssize(judge_.witnesses())) rank_of_peer_[event.peer] = hello->rank;
-  if (const auto known = rank_of_peer_.find(event.peer); known != rank_of_peer_.end()) judge_.hear(known->second, *report);
+  if (hello != nullptr && hello->rank >= 0 && hello->rank < std::ssize(judge_.witnesses()))
+    rank_of_peer_[event.peer] = hello->rank;
+  if (const auto known = rank_of_peer_.find(event.peer); known != rank_of_peer_.end())
+    judge_.hear(known->second, *report);
 }
 
 std::optional<Ending> Hub::attend() {
-  for (const control::Server::Event& event : server_.poll(50)) hear(event);
+  const std::vector<control::Server::Event> events = server_.poll(50);
+  for (const control::Server::Event& event : events) hear(event);
   const double seconds = clock_.lap();
-  judge_.pass_time(seconds);
+  // A launcher that suspends its job does not know of a hub outside it, which must stop its own clock.
+  all_silent_for_ = events.empty() ? all_silent_for_ + seconds : 0;
+  if (!outlives_its_rank_ || all_silent_for_ < 0.5) judge_.pass_time(seconds);
   if ((unheard_for_ += seconds) > 1) {
     unheard_for_ = 0;
     server_.send_to_all(Order().encode());
@@ -32,7 +37,8 @@ std::optional<Ending> Hub::attend() {
   if (judge_.conclusion() || !is_in_charge()) return std::nullopt;
 
   if (!judge_.finding()) {
-    if (const auto killed = own_rank_ == 0 && !noted_signal_ && folder_ ? verdict_if_killed_now(judge_) : std::nullopt) {
+    if (const auto killed =
+            own_rank_ == 0 && !noted_signal_ && folder_ ? verdict_if_killed_now(judge_) : std::nullopt) {
       noted_signal_ = true;
       note_provisionally(*killed);
     }
@@ -41,14 +47,18 @@ std::optional<Ending> Hub::attend() {
   if (!deliberated_for_) {
     deliberated_for_ = -seconds;
     server_.send_to_all(Order{.doomed = true}.encode());
-    // Some launchers kill every rank the moment one dies.
-    if (own_rank_ && judge_.finding()->kind == Finding::Kind::kLost) note_provisionally(verdict_of(judge_, own_rank_));
+    // The launcher may kill this rank before the verdict.
+    if (own_rank_ && !outlives_its_rank_ && judge_.finding()->kind == Finding::Kind::kLost)
+      note_provisionally(verdict_of(judge_, own_rank_));
   }
   if ((*deliberated_for_ += seconds) < seconds_to_deliberate()) return std::nullopt;
   return verdict_of(judge_, own_rank_);
 }
 
-bool Hub::is_in_charge() const { return own_rank_.value_or(0) == 0 || judge_.witnesses()[0].lost || judge_.is_silent(0); }
+bool Hub::is_in_charge() const {
+  if (own_rank_.value_or(0) == 0) return true;
+  return judge_.witnesses()[0].lost ? !outlives_its_rank_ : judge_.is_silent(0);
+}
 
 double Hub::seconds_to_deliberate() const {
   const Finding& finding = *judge_.finding();
@@ -65,7 +75,9 @@ void Hub::note_provisionally(const Ending& verdict) const {
 
 void Hub::record(const Ending& verdict) const {
   const bool defers = own_rank_ > 0 && !judge_.witnesses()[0].lost;
-  if (folder_) record_verdict(folder_->path, verdict, updates_done(judge_), folder_->details, defers ? Standing::kIfNoOther : Standing::kFinal);
+  if (folder_)
+    record_verdict(folder_->path, verdict, updates_done(judge_), folder_->details,
+                   defers ? Standing::kIfNoOther : Standing::kFinal);
 }
 
 void Hub::dismiss(const Ending& verdict) {

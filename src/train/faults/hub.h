@@ -10,11 +10,11 @@
 namespace trireme {
 
 // Where the ranks' watchdogs report: a Judge behind a Control server. The supervisor is one. Under another
-// launcher, rank 0 has one on a thread, and so has a deputy, which speaks only if rank 0 cannot.
+// launcher, rank 0 has one in a HubHome, and so has a deputy, which speaks only if rank 0's cannot.
 class Hub {
  public:
-  // `own_rank` is none for the supervisor.
-  Hub(int ranks, control::Server::Reach reach, std::optional<int> own_rank);
+  // `own_rank` is none for the supervisor. A hub that `outlives_its_rank` has a process of its own.
+  Hub(int ranks, control::Server::Reach reach, std::optional<int> own_rank, bool outlives_its_rank = false);
 
   control::Server& server() { return server_; }
   const Judge& judge() const { return judge_; }
@@ -36,10 +36,12 @@ class Hub {
   control::Server server_;
   Judge judge_;
   std::optional<int> own_rank_;
+  bool outlives_its_rank_;
   std::map<int, int> rank_of_peer_;
   std::optional<report::Folder> folder_;
   AwakeClock clock_;
   double unheard_for_ = 0;
+  double all_silent_for_ = 0;
   std::optional<double> deliberated_for_;
   bool noted_signal_ = false;
 };

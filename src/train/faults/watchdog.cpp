@@ -9,7 +9,6 @@
 #include "base/wording.h"
 #include "comm/launcher.h"
 #include "train/faults/awake_clock.h"
-#include "train/faults/hub.h"
 #include "train/faults/signals.h"
 #include "train/run_status.h"
 
@@ -23,16 +22,6 @@ constexpr double kSecondsForVerdict = 9;
 int deputy_among(const std::vector<std::string>& hosts) {
   const auto elsewhere = std::ranges::find_if(hosts, [&](const std::string& host) { return host != hosts.front(); });
   return elsewhere != hosts.end() ? static_cast<int>(elsewhere - hosts.begin()) : 1;
-}
-
-// Stderr may be a pipe that nobody reads.
-void show_briefly(const Watchdog::Show& show, const Ending& ending) {
-  const auto shown = std::make_shared<std::atomic<bool>>(false);
-  std::thread([=] {
-    show(ending);
-    *shown = true;
-  }).detach();
-  for (int i = 0; i < 1000 && !*shown; ++i) std::this_thread::sleep_for(std::chrono::milliseconds(1));
 }
 
 }  // namespace
@@ -54,10 +43,8 @@ Watchdog::~Watchdog() {
   {
     const std::scoped_lock lock(mutex_);
     doorbell_.first.send("");
-    for (control::Link& hub : hubs_) hub.send("");  // wakes a hub in this process
   }
   thread_.join();
-  if (hub_thread_.joinable()) hub_thread_.join();
   signals::send_last_words_to({});
 }
 
@@ -80,11 +67,10 @@ void Watchdog::connect(Collectives& world, const std::vector<std::string>& hosts
     }
     std::string invitation;
     if (rank_ == 0 || rank_ == deputy) {
-      hub_ = std::make_unique<Hub>(
-          ranks_, ranks_ == 1 ? kThisProcess : (hosts[deputy] == hosts[0] ? kThisHost : kAnyHost), rank_);
-      invitation = hub_->server().invitation().text();
-      add_hub(hub_->server().connect_directly());
-      hub_thread_ = std::thread([this] { run_hub(); });
+      const auto reach = ranks_ == 1 ? kThisProcess : (hosts[deputy] == hosts[0] ? kThisHost : kAnyHost);
+      hub_.emplace(ranks_, reach, rank_, show_);
+      invitation = hub_->invitation();
+      add_hub(hub_->take_link());
     }
     const std::vector<std::string> invitations = world.exchange(invitation);
     for (int rank = 0; rank < ranks_; ++rank) {
@@ -127,16 +113,6 @@ void Watchdog::fail(const Ending& ending) {
 
 void Watchdog::halt_if_doomed() const {
   while (doomed_) ::pause();
-}
-
-void Watchdog::run_hub() {
-  while (!stopping_) {
-    if (const std::optional<Ending> verdict = hub_->attend()) {
-      hub_->record(*verdict);
-      show_briefly(show_, *verdict);
-      return hub_->dismiss(*verdict);
-    }
-  }
 }
 
 void Watchdog::run() {

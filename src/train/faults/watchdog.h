@@ -1,8 +1,6 @@
 #pragma once
 
 #include <atomic>
-#include <functional>
-#include <memory>
 #include <mutex>
 #include <optional>
 #include <thread>
@@ -10,12 +8,11 @@
 
 #include "comm/call_record.h"
 #include "comm/control/link.h"
+#include "train/faults/hub_home.h"
 #include "train/faults/reports.h"
 #include "train/faults/vitals.h"
 
 namespace trireme {
-
-class Hub;
 
 // Names the Control server of the supervisor that started this rank.
 inline constexpr const char* kSupervisorVariable = "TRIREME_SUPERVISOR";
@@ -24,7 +21,7 @@ inline constexpr const char* kSupervisorVariable = "TRIREME_SUPERVISOR";
 // verdict, whatever the main thread is stuck in. The thread takes no lock that is held during I/O.
 class Watchdog {
  public:
-  using Show = std::function<void(const Ending&)>;
+  using Show = ShowEnding;
 
   // Joins the supervisor, if there is one. `show` is called on another thread, and must not wait for the main one.
   Watchdog(std::optional<double> stall_timeout, Show show);
@@ -52,7 +49,6 @@ class Watchdog {
 
  private:
   void add_hub(control::Link link);
-  void run_hub();
   void run();
   void hear_hubs(double seconds);
   void send_reports();
@@ -82,8 +78,7 @@ class Watchdog {
   double doomed_for_ = 0;
   double concluded_for_ = 0;
 
-  std::unique_ptr<Hub> hub_;
-  std::thread hub_thread_;
+  std::optional<HubHome> hub_;
   std::thread thread_;
 };
 
