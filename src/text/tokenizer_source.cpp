@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cctype>
 
 #include "base/error.h"
 #include "base/hash.h"
@@ -53,16 +54,19 @@ std::string as_utf8(std::string bytes, const fs::path& path) {
 
 std::string read_contents(const fs::path& path) { return as_utf8(read_file(path), path); }
 
+// By what it holds, or else by its extension.
 std::string standard_name_of(const fs::path& file, std::string_view contents) {
-  const fs::path extension = file.extension();
+  std::string extension = file.extension().string();
+  std::ranges::transform(extension, extension.begin(), [](unsigned char letter) { return std::tolower(letter); });
   const auto mentions = [&](std::string_view key) { return contents.find(key) != std::string_view::npos; };
-  if (extension == ".json")
+  if (extension == ".json" || (contents.starts_with('{') && mentions("\":"))) {
     return mentions("\"added_tokens\"") || (mentions("\"model\"") && mentions("\"vocab\"")) ? "tokenizer.json"
                                                                                             : "vocab.json";
-  // Mistral's end in .model.v3 and the like.
-  const bool is_model =
-      extension == ".model" || file.stem().extension() == ".model" || extension == ".tiktoken" || extension == ".spm";
-  return is_model ? "tokenizer.model" : "vocab.txt";
+  }
+  const bool is_sentencepiece = contents.starts_with('\n') && contents.find('\0') != std::string_view::npos;
+  const bool is_tiktoken = contents.starts_with("IQ== 0");
+  return is_sentencepiece || is_tiktoken || extension == ".model" || extension == ".tiktoken" ? "tokenizer.model"
+                                                                                              : "vocab.txt";
 }
 
 std::string model_type_in(const fs::path& folder) {

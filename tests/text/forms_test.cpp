@@ -172,8 +172,8 @@ TEST(BareFiles, MayBeNamedThemselves) {
   folder.write("tokenizer_config.json", R"({"eos_token": "<unk>"})");
   const std::string model = file_of("sentencepiece_llama", "tokenizer.model");
   EXPECT_EQ(Tokenizer::load(folder.write("tokenizer.model", model)).eos(), 0);  // by the config beside it
-  expect_alike(Tokenizer::load(folder.write("mine.model", model)), load_form("sentencepiece_llama"));
-  expect_alike(Tokenizer::load(folder.write("mine.json", file_of("word_level", "tokenizer.json"))),
+  expect_alike(Tokenizer::load(folder.write("mine.model.v3", model)), load_form("sentencepiece_llama"));
+  expect_alike(Tokenizer::load(folder.write("MINE.JSON", file_of("word_level", "tokenizer.json"))),
                load_form("word_level"));
   expect_alike(Tokenizer::load(golden("tokenizers/merges_gpt2/merges.txt")), load_form("merges_gpt2"));
   EXPECT_TRUE(refuses([&] { Tokenizer::load(folder / "tokenizer_config.json"); }, {"no vocabulary", "folder"}));
@@ -196,6 +196,12 @@ TEST(Codes, MayBeATableWithSpecialTokensAsBareWords) {
       folder.write("codes.json", R"({"PAD": 0, "UNK": 1, "CLS": 2, "SEP": 3, "MASK": 4, "SEPSIS": 5})"));
   EXPECT_EQ(with_ends(tokenizer, "SEPSIS MASK SEPTAL"), (Ids{2, 5, 4, 1, 3}));
   EXPECT_EQ(tokenizer.size(), 6);
+}
+
+TEST(Codes, MayBeNumberedFromOne) {
+  const TokenizerSource source{.files = {{"vocab.json", R"({"I10": 1, "E11": 2})"}}};
+  EXPECT_EQ(with_ends(Tokenizer::load(source), "E11 J45 I10"), (Ids{6, 2, 3, 1, 4}));
+  expect_alike(load_files(source.files_to_export()), Tokenizer::load(source));
 }
 
 TEST(Codes, AreCutUpOnlyIfAConfigAsksAndThenWithAWarning) {
@@ -245,6 +251,7 @@ TEST(BrokenFiles, OfTextNameTheLine) {
   EXPECT_TRUE(refuses_files({{"vocab.txt", "A\nB\nA\n"}}, {"vocab.txt:3", "already on line 1"}));
   EXPECT_TRUE(refuses_files({{"vocab.txt", "A\ncaf\xe9\n"}}, {"vocab.txt:2", "UTF-8"}));
   EXPECT_TRUE(refuses_files({{"vocab.txt", "code,count\nA,7\nB,2\n"}}, {"vocab.txt:2", "table"}));
+  EXPECT_TRUE(refuses_files({{"vocab.txt", "\"x\"\n\"A\"\n\"B\"\n"}}, {"vocab.txt:2", "quotes"}));
   EXPECT_TRUE(refuses_files({{"vocab.txt", "version https://git-lfs.github.com/spec/v1\n"}}, {"git lfs pull"}));
   EXPECT_TRUE(refuses_files({{"tokenizer.model", "IQ== 0\nIg== 2\n"}}, {"tokenizer.model:2", "rank 1"}));
   EXPECT_TRUE(refuses_files({{"tokenizer.model", "IQ== 0\nI*== 1\n"}}, {"tokenizer.model:2", "base64"}));

@@ -16,12 +16,15 @@ namespace {
 using simdjson::SUCCESS;
 namespace dom = simdjson::dom;
 
+// People write this file themselves.
+constexpr std::string_view kTableRemedy = R"(write it as {"[PAD]": 0, "E11.9": 1, ...}, or download it again)";
+
 struct Document {
-  Document(std::string_view text, const std::string& place) {
+  Document(std::string_view text, const std::string& place, std::string_view remedy) {
     const simdjson::error_code error = parser.parse(text.data(), text.size()).get(root);
     if (error == SUCCESS) return;
     // simdjson does not say where it stopped. The slower parser throws an error with the line.
-    Json::parse(text, place, std::string(kBrokenTokenizerRemedy))
+    Json::parse(text, place, std::string(remedy))
         .fail(fmt::format("not valid JSON: {}", simdjson::error_message(error)));
   }
 
@@ -50,9 +53,10 @@ std::function<std::string(size_t)> places_in_list(const Json& list) {
 }
 
 void read_tokens(simdjson::simdjson_result<dom::element> value, const std::string& place, Definition& definition) {
+  const std::string_view remedy = definition.is_converted ? kTableRemedy : kBrokenTokenizerRemedy;
   dom::object table;
   if (value.get(table) != SUCCESS || table.size() == 0) {
-    throw InputError(place, "expected an object that maps tokens to ids", kBrokenTokenizerRemedy);
+    throw InputError(place, "expected an object that maps tokens to ids", remedy);
   }
   definition.place_of_token = [place, table](size_t index) {
     auto entry = table.begin();
@@ -63,8 +67,7 @@ void read_tokens(simdjson::simdjson_result<dom::element> value, const std::strin
   for (const dom::key_value_pair entry : table) {
     int64_t id = 0;
     if (entry.value.get(id) != SUCCESS || id < 0 || id >= kIdLimit) {
-      throw InputError(definition.place_of_token(definition.tokens.size()), not_an_id(shown(entry.value)),
-                       kBrokenTokenizerRemedy);
+      throw InputError(definition.place_of_token(definition.tokens.size()), not_an_id(shown(entry.value)), remedy);
     }
     definition.tokens.push_back({entry.key, static_cast<int32_t>(id)});
   }
@@ -128,7 +131,7 @@ std::string type_of(const Json& model) {
 
 Definition read_tokenizer_json(const TokenizerSource& source, const Configs& configs) {
   const std::string place = source.place_of("tokenizer.json");
-  const auto document = std::make_shared<const Document>(*source.find("tokenizer.json"), place);
+  const auto document = std::make_shared<const Document>(*source.find("tokenizer.json"), place, kBrokenTokenizerRemedy);
   Definition definition{
       .settings = Json::parse(without_tables(document->root, ""), place, std::string(kBrokenTokenizerRemedy)),
       .family = configs.family,
@@ -151,7 +154,7 @@ Definition read_tokenizer_json(const TokenizerSource& source, const Configs& con
 
 Definition read_vocab_json(const TokenizerSource& source) {
   const std::string place = source.place_of("vocab.json");
-  const auto document = std::make_shared<const Document>(*source.find("vocab.json"), place);
+  const auto document = std::make_shared<const Document>(*source.find("vocab.json"), place, kTableRemedy);
   Definition definition = converted_from(place);
   definition.document = document;
   read_tokens(dom::element(document->root), place, definition);

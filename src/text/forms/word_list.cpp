@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include <utility>
 
 #include "base/error.h"
 #include "base/log.h"
@@ -56,29 +57,33 @@ void choose_roles(const Configs& configs, Definition& definition) {
   definition.suffix_role = "sep_token";
 }
 
-// Unlike other special tokens, it must be the model's own.
-std::string unknown_token(Definition& definition) {
-  std::string text = std::ranges::find(definition.default_roles, "unk_token", &Role::name)->text;
-  if (!has_token(definition, text)) {
-    const int32_t id = std::ranges::max(definition.tokens, {}, &Definition::Token::id).id + 1;
-    definition.tokens.push_back({definition.strings.emplace_back(text), id});
-    definition.place_of_token = [listed = definition.place_of_token, last = definition.tokens.size() - 2](
-                                    size_t index) { return listed(std::min(index, last)); };
+// The unknown token must be the model's own. So must the others if the ids have gaps, where an added token would get
+// one that is taken.
+void append_missing_tokens(Definition& definition) {
+  const size_t listed = definition.tokens.size();
+  int32_t next_id = std::ranges::max(definition.tokens, {}, &Definition::Token::id).id + 1;
+  const bool has_gaps = std::cmp_greater(next_id, listed);
+  for (const Role& role : definition.default_roles) {
+    if ((role.name != "unk_token" && !has_gaps) || has_token(definition, role.text)) continue;
+    definition.tokens.push_back({definition.strings.emplace_back(role.text), next_id++});
   }
-  return text;
+  definition.place_of_token = [place_of = definition.place_of_token, listed](size_t index) {
+    return place_of(std::min(index, listed - 1));
+  };
 }
 
-// A column of codes saved with their counts or descriptions would give tokens that no text matches.
+// A column of codes saved with their counts, descriptions or quotes would give tokens that no text matches.
 void refuse_a_table(std::span<const std::string_view> lines, const std::string& place) {
-  const auto has_two_columns = [](std::string_view line) {
+  const auto is_a_row = [](std::string_view line) {
     const size_t space = line.rfind(' ');
     const bool ends_with_number =
         space != std::string_view::npos && line.find_first_not_of("0123456789", space + 1) == std::string_view::npos;
-    return ends_with_number || line.find_first_of("\t,;") != std::string_view::npos;
+    const bool is_quoted = line.size() > 2 && line.starts_with('"') && line.ends_with('"');
+    return ends_with_number || is_quoted || line.find_first_of("\t,;") != std::string_view::npos;
   };
-  if (lines.size() > 2 && std::ranges::all_of(lines.subspan(1), has_two_columns)) {
+  if (lines.size() > 2 && std::ranges::all_of(lines.subspan(1), is_a_row)) {
     throw InputError(place + ":2", "this is a table, with lines such as " + json_string(shorten(lines[1])),
-                     "keep only the column of tokens, one on each line, with no header");
+                     "keep only the column of tokens, one on each line, with no header or quotes");
   }
 }
 
@@ -116,7 +121,8 @@ Definition as_word_list(Definition definition, const Configs& configs) {
   }
   definition.family = Family::kBert;
   choose_roles(configs, definition);
-  components["model"]["unk_token"] = unknown_token(definition);
+  append_missing_tokens(definition);
+  components["model"]["unk_token"] = std::ranges::find(definition.default_roles, "unk_token", &Role::name)->text;
   set_components(components, definition);
   return definition;
 }
