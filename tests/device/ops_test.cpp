@@ -7,7 +7,7 @@
 #include "base/random.h"
 #include "base/threads.h"
 #include "device/cpu/cpu_device.h"
-#include "device/op_table.h"
+#include "device/op_outcome.h"
 #include "device/reference/reference_device.h"
 
 namespace trireme::test {
@@ -15,35 +15,6 @@ namespace {
 
 constexpr int64_t kBytes = 8 << 20;
 using Values = std::vector<double>;
-
-std::vector<Values> outcome(const OpCase& op_case, Device& device, DType dtype) {
-  OpBench bench(device, dtype, kBytes);
-  op_case.set_up(bench);
-  bench.run(bench.forward);
-  bench.run(bench.backward);
-  std::vector<Values> tensors;
-  for (const Tensor& tensor : bench.contents()) tensors.push_back(bench.read(tensor));
-  return tensors;
-}
-
-// Each value may be off by `tolerance` times its own size plus its tensor's RMS. NaN must be where it is expected.
-void expect_close(const std::vector<Values>& actual, const std::vector<Values>& expected, double tolerance) {
-  for (size_t t = 0; t < expected.size(); ++t) {
-    double squares = 0;
-    double count = 0;
-    for (const double value : expected[t]) {
-      squares += std::isnan(value) ? 0 : value * value;
-      count += std::isnan(value) ? 0 : 1;
-    }
-    const double rms = std::sqrt(squares / count);
-    for (size_t i = 0; i < expected[t].size(); ++i) {
-      const double want = expected[t][i];
-      const double got = actual[t][i];
-      if (std::isnan(want) ? std::isnan(got) : std::fabs(got - want) <= tolerance * (std::fabs(want) + rms)) continue;
-      FAIL() << "tensor " << t << ", element " << i << ": " << got << " is not " << want;
-    }
-  }
-}
 
 std::vector<OpCase> cases_up_to(OpCase::Kind first, OpCase::Kind last) {
   std::vector<OpCase> cases;
@@ -59,14 +30,14 @@ using Ops = ::testing::TestWithParam<OpCase>;
 TEST_P(Ops, CpuMatchesReference) {
   ReferenceDevice reference;
   for (const auto& [dtype, tolerance] : {std::pair{DType::kF32, 2e-5}, {DType::kBF16, 3e-2}}) {
-    const auto expected = outcome(GetParam(), reference, dtype);
+    const auto expected = outcome_of(GetParam(), reference, dtype);
     hwy::SetSupportedTargetsForTest(0);
     int threads = 0;
     for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
       SCOPED_TRACE(std::string(name_of(dtype)) + " on " + hwy::TargetName(target));
       hwy::SetSupportedTargetsForTest(target);
       set_thread_count(3 - threads++ % 3);
-      expect_close(outcome(GetParam(), *make_cpu_device(), dtype), expected, tolerance);
+      EXPECT_EQ(first_difference(outcome_of(GetParam(), *make_cpu_device(), dtype), expected, tolerance), "");
     }
   }
   hwy::SetSupportedTargetsForTest(0);
@@ -75,7 +46,8 @@ TEST_P(Ops, CpuMatchesReference) {
 TEST_P(Ops, CpuRepeatsBitForBit) {
   set_thread_count(3);
   const auto device = make_cpu_device();
-  expect_close(outcome(GetParam(), *device, DType::kBF16), outcome(GetParam(), *device, DType::kBF16), 0);
+  const OpOutcome first = outcome_of(GetParam(), *device, DType::kBF16);
+  EXPECT_EQ(first_difference(outcome_of(GetParam(), *device, DType::kBF16), first, 0), "");
 }
 
 INSTANTIATE_TEST_SUITE_P(Table, Ops, ::testing::ValuesIn(cases_up_to(OpCase::kValues, OpCase::kGradients)),
