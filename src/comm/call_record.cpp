@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "base/wording.h"
+#include "comm/progress.h"
 
 namespace trireme {
 namespace {
@@ -14,7 +15,9 @@ namespace {
 using enum TransferKind;
 using Call = CallRecord::Call;
 
-int64_t nanoseconds_now() { return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count(); }
+int64_t nanoseconds_now() {
+  return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
 
 bool is_message(const Call& call) { return call.kind == kSend || call.kind == kReceive; }
 
@@ -25,7 +28,8 @@ CallNote note_of(const Call& call) {
     return {fmt::format("{}:{}>{}", call.group, from, to), call.number,
             fmt::format("message of {} from rank {} to rank {}", bytes, from, to)};
   }
-  std::string text = call.kind ? fmt::format("{} of {} of {}", name_of(*call.kind), bytes, name_of(call.dtype)) : "vote";
+  std::string text =
+      call.kind ? fmt::format("{} of {} of {}", name_of(*call.kind), bytes, name_of(call.dtype)) : "vote";
   if (call.kind == kBroadcast) text += fmt::format(" from rank {}", call.peer);
   return {fmt::format("{}:{}", call.group, call.first_member), call.number,
           fmt::format("{} among {} ranks", text, call.members)};
@@ -34,16 +38,25 @@ CallNote note_of(const Call& call) {
 class RecordedCollectives final : public Collectives {
  public:
   RecordedCollectives(std::unique_ptr<Collectives> inner, CallRecord& record, std::vector<int> members, int group)
-      : inner_(std::move(inner)), record_(record), members_(std::move(members)), group_(group), sent_(size()), received_(size()) {}
+      : inner_(std::move(inner)),
+        record_(record),
+        members_(std::move(members)),
+        group_(group),
+        sent_(size()),
+        received_(size()) {}
 
   int rank() const override { return inner_->rank(); }
   int size() const override { return inner_->size(); }
 
-  Request all_reduce(const Tensor& data) override { return note(kAllReduce, data, -1, ++calls_, inner_->all_reduce(data)); }
+  Request all_reduce(const Tensor& data) override {
+    return note(kAllReduce, data, -1, ++calls_, inner_->all_reduce(data));
+  }
   Request reduce_scatter(const Tensor& data) override {
     return note(kReduceScatter, data, -1, ++calls_, inner_->reduce_scatter(data));
   }
-  Request all_gather(const Tensor& data) override { return note(kAllGather, data, -1, ++calls_, inner_->all_gather(data)); }
+  Request all_gather(const Tensor& data) override {
+    return note(kAllGather, data, -1, ++calls_, inner_->all_gather(data));
+  }
   Request broadcast(const Tensor& data, int root) override {
     return note(kBroadcast, data, members_[root], ++calls_, inner_->broadcast(data, root));
   }
@@ -65,7 +78,8 @@ class RecordedCollectives final : public Collectives {
     std::unique_ptr<Collectives> group = inner_->split(members);
     ++splits_;
     if (group->size() == 1) return group;
-    return std::make_unique<RecordedCollectives>(std::move(group), record_, std::vector(members.begin(), members.end()), splits_);
+    return std::make_unique<RecordedCollectives>(std::move(group), record_, std::vector(members.begin(), members.end()),
+                                                 splits_);
   }
 
   std::vector<std::string> exchange(std::string_view text) override {
@@ -78,7 +92,8 @@ class RecordedCollectives final : public Collectives {
 
  private:
   Request note(std::optional<TransferKind> kind, const Tensor& data, int peer, int64_t number, Request request) {
-    record_.add({kind, data.dtype, data.bytes(), peer, members_[rank()], group_, members_.front(), size(), number, request});
+    record_.add(
+        {kind, data.dtype, data.bytes(), peer, members_[rank()], group_, members_.front(), size(), number, request});
     return request;
   }
 
@@ -114,7 +129,8 @@ void CallRecord::end_wait() {
 std::vector<CallNote> CallRecord::recent() const {
   const std::scoped_lock lock(mutex_);
   std::vector<CallNote> notes;
-  for (size_t i = added_ - std::min(added_, ring_.size()); i < added_; ++i) notes.push_back(note_of(ring_[i % ring_.size()]));
+  for (size_t i = added_ - std::min(added_, ring_.size()); i < added_; ++i)
+    notes.push_back(note_of(ring_[i % ring_.size()]));
   return notes;
 }
 
@@ -129,7 +145,7 @@ std::string CallRecord::waiting_in() const {
 
 double CallRecord::seconds_waited() const {
   const std::scoped_lock lock(mutex_);
-  return static_cast<double>(waited_) * 1e-9;
+  return static_cast<double>(waited_ - Progress::time_held_up().count()) * 1e-9;
 }
 
 std::unique_ptr<Collectives> with_record(std::unique_ptr<Collectives> world, CallRecord& record) {

@@ -42,6 +42,7 @@ class CallRecord {
   std::vector<CallNote> recent() const;
   // "all-reduce of 24 bytes of fp64 among 4 ranks"; empty unless the rank is waiting now.
   std::string waiting_in() const;
+  // For the rank's own thread to ask.
   double seconds_waited() const;
 
  private:

@@ -2,11 +2,14 @@
 
 #include <algorithm>
 #include <chrono>
+#include <utility>
 
 namespace trireme {
 namespace {
 
 using namespace std::chrono_literals;
+
+thread_local std::chrono::nanoseconds held_up{};
 
 }  // namespace
 
@@ -46,16 +49,21 @@ void Progress::wait(Request request) {
   if (queue == nullptr) return;
   const std::scoped_lock lock(mutex_);
   if (failure_) std::rethrow_exception(failure_);
-  for (auto last_move = std::chrono::steady_clock::now(); !queue->finished(request.number);) {
+  auto last_look = std::chrono::steady_clock::now();
+  for (auto last_move = last_look; !queue->finished(request.number);) {
     if (advance_all()) {
       last_move = std::chrono::steady_clock::now();
-    } else if (std::chrono::steady_clock::now() - last_move < kSpin) {
+    } else if (last_look - last_move < kSpin) {
       std::this_thread::yield();
     } else {
       std::this_thread::sleep_for(100us);
     }
+    const auto now = std::chrono::steady_clock::now();
+    if (const auto gap = now - std::exchange(last_look, now); gap > 10ms) held_up += gap;
   }
 }
+
+std::chrono::nanoseconds Progress::time_held_up() { return held_up; }
 
 void Progress::forget(const TransferQueue& queue) {
   const std::scoped_lock lock(mutex_);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <condition_variable>
 #include <exception>
 #include <mutex>
@@ -20,6 +21,8 @@ class Progress {
 
   Request start(TransferQueue& queue, const Transfer& transfer);
   void wait(Request request);
+  // For how long the calling thread, while it waited, was kept from running. That is no time spent on others.
+  static std::chrono::nanoseconds time_held_up();
   // Before a queue is destroyed. Only after a failure can it still hold transfers.
   void forget(const TransferQueue& queue);
 

@@ -99,6 +99,21 @@ TEST_F(Faults, AJobThatIsSuspendedWholeGoesOn) {
   EXPECT_TRUE(running.wait().exited(75));
 }
 
+TEST_F(Faults, ARankThatStaysSlowIsNamedWhileTheJobRuns) {
+  Process running = start(endless() + Words{"--ranks=2"});
+  ASSERT_TRUE(reaches(running, 2));
+  const ProcessId laggard = *running.rank(1);
+  EXPECT_TRUE(running.await([&] {
+    laggard.signal(SIGSTOP);
+    std::this_thread::sleep_for(80ms);
+    laggard.signal(SIGCONT);
+    std::this_thread::sleep_for(20ms);
+    return running.err().find(" is slow") != std::string::npos;
+  }));
+  running.signal(SIGTERM);
+  EXPECT_TRUE(running.wait().exited(75, {"rank 1 on " + host_name() + " is slow"}));
+}
+
 TEST_F(Faults, AStuckMainThreadIsAStallButASlowReadIsNot) {
   const fs::path pipe = folder_ / "tiny/generation_config.json";
   ASSERT_EQ(::mkfifo(pipe.c_str(), 0600), 0);
