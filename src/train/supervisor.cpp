@@ -111,6 +111,7 @@ class Attempt {
       Child child(command);
       while (!verdict && !hub_.judge().conclusion()) {
         verdict = hub_.attend();
+        if (const std::optional<Ending> words = hub_.take_acknowledgement()) show(*words);
         if (!verdict) verdict = pass_signal_on();
         if (!verdict) verdict = notice_exit(child, command.front());
       }

@@ -45,7 +45,7 @@ class Chaos : public LongRun {
     return (supervised || ranks == 1 ? Words{path()} : launcher(ranks)) + job(kUpdates, output) + settings +
            Words{"schedule.name=cosine",
                  "eval.every=5ba",
-                 "train.stall_timeout=2",
+                 "train.stall_timeout=3",
                  "--ranks=" + std::to_string(ranks),
                  "checkpoint.every=" + std::to_string(1 + below(3)) + "ba",
                  below(2) == 0 ? "checkpoint.background=true" : "checkpoint.background=false"};

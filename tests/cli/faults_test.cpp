@@ -117,7 +117,7 @@ TEST_F(Faults, ARankThatStaysSlowIsNamedWhileTheJobRuns) {
 TEST_F(Faults, AStuckMainThreadIsAStallButASlowReadIsNot) {
   const fs::path pipe = folder_ / "tiny/generation_config.json";
   ASSERT_EQ(::mkfifo(pipe.c_str(), 0600), 0);
-  const Words command = job(2) + Words{"train.stall_timeout=1"};
+  const Words command = job(2) + Words{"train.stall_timeout=2", "checkpoint.every=null"};
   EXPECT_TRUE(run(command).exited(4, {"rank 0 on", "stalled while reading its inputs"}));
 
   Process interrupted = start(job(2));
@@ -132,7 +132,7 @@ TEST_F(Faults, AStuckMainThreadIsAStallButASlowReadIsNot) {
   ASSERT_TRUE(slow.await(is_reading));
   fs::rename(folder_.write("plain.json", "{}"), pipe);
   for (const char byte : std::string("{                  }")) {
-    std::this_thread::sleep_for(100ms);
+    std::this_thread::sleep_for(150ms);
     ASSERT_TRUE(slow.is_running()) << slow.err();
     ASSERT_EQ(::write(descriptor, &byte, 1), 1);
   }

@@ -39,7 +39,8 @@ Exported export_checkpoint(const ExportRequest& request, const OnDownload& on_do
   Inputs inputs(self_contained, on_download);
   ModelFiles files(inputs);
   take_saved_files(*checkpoint, files);
-  if (!files.adapter_base.empty()) files.adapter_base = job.model.source;
+  const bool base_is_as_recorded = !record.adapter_base.empty() && !job.origins.contains("model.source");
+  if (!files.adapter_base.empty()) files.adapter_base = base_is_as_recorded ? record.adapter_base : job.model.source;
 
   const SharedWeights weights = saved_tensors(checkpoint, Kept::kWeights, opened_on_demand([&] {
                                                 Inputs original(job, on_download);

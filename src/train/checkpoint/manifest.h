@@ -27,6 +27,7 @@ struct JobRecord {
   std::map<std::string, std::string> settings;      // every key, resolved, as YAML
   std::map<std::string, std::string> fingerprints;  // of what its files hold
   int ranks = 1;
+  std::string adapter_base;  // the model that its adapter is for, if it exports one
 
   std::string json() const;
   static JobRecord parse(std::string_view text, const std::string& place);

@@ -1,5 +1,7 @@
 #include "train/faults/hub.h"
 
+#include <utility>
+
 #include "train/faults/verdict.h"
 #include "train/run_status.h"
 
@@ -36,15 +38,14 @@ std::optional<Ending> Hub::attend() {
   }
   if (judge_.conclusion() || !is_in_charge()) return std::nullopt;
 
-  if (!judge_.finding()) {
-    if (const auto killed =
-            own_rank_ == 0 && !noted_signal_ && folder_ ? verdict_if_killed_now(judge_) : std::nullopt) {
-      noted_signal_ = true;
-      note_provisionally(*killed);
+    if (!judge_.finding()) {
+    if (const std::optional<Ending> killed = folder_ ? verdict_if_killed_now(judge_) : std::nullopt) {
+      if (!signalled_for_ && own_rank_ == 0 && !outlives_its_rank_) note_provisionally(*killed);
+      signalled_for_ = signalled_for_.value_or(-seconds) + seconds;
     }
     return std::nullopt;
   }
-  if (!deliberated_for_) {
+if (!deliberated_for_) {
     deliberated_for_ = -seconds;
     server_.send_to_all(Order{.doomed = true}.encode());
     // The launcher may kill this rank before the verdict.
@@ -53,6 +54,11 @@ std::optional<Ending> Hub::attend() {
   }
   if ((*deliberated_for_ += seconds) < seconds_to_deliberate()) return std::nullopt;
   return verdict_of(judge_, own_rank_);
+}
+
+std::optional<Ending> Hub::take_acknowledgement() {
+  if (signalled_for_ < 0.4 || judge_.conclusion() || std::exchange(acknowledged_, true)) return std::nullopt;
+  return Ending{kStoppedStatus, "", "stopping as soon as this update is saved", "a second Ctrl-C stops without saving"};
 }
 
 bool Hub::is_in_charge() const {

@@ -22,6 +22,8 @@ class Hub {
 
   // Listens for a moment. Returns the verdict once there is a fault and the ranks have had time to say where they are.
   std::optional<Ending> attend();
+  // Once, if a request to stop is taking long enough for the user to wonder.
+  std::optional<Ending> take_acknowledgement();
   // Writes status.json, if the run got as far as having one. Not even a disk that hangs holds it up for long.
   void record(const Ending& verdict) const;
   // Tells every rank to exit.
@@ -43,7 +45,8 @@ class Hub {
   double unheard_for_ = 0;
   double all_silent_for_ = 0;
   std::optional<double> deliberated_for_;
-  bool noted_signal_ = false;
+  std::optional<double> signalled_for_;
+  bool acknowledged_ = false;
 };
 
 }  // namespace trireme

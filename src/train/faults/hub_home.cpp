@@ -23,6 +23,7 @@ void serve(Hub& hub, const ShowEnding& show, const std::atomic<bool>& stopping) 
       show_briefly(show, *verdict);
       return hub.dismiss(*verdict);
     }
+    if (const std::optional<Ending> words = hub.take_acknowledgement()) show_briefly(show, *words);
     // A deputy that was not needed may never hear how the run ended.
     rounds_alone = std::ranges::all_of(hub.judge().witnesses(), is_gone) ? rounds_alone + 1 : 0;
   }

@@ -180,7 +180,7 @@ std::optional<Ending> verdict_if_killed_now(const Judge& judge) {
   if (asked == judge.witnesses().end()) return std::nullopt;
   return Ending{ExitStatus::kFault, cause::kSignal,
                 fmt::format("stopped by {} in update {}, and killed before it had saved", signal_name(asked->beat.signal), updates_done(judge) + 1),
-                fmt::format("mpirun kills its ranks a moment after a SIGTERM, so send it SIGUSR1, or signal a rank; {}", kResume),
+                fmt::format("allow more time after the signal; mpirun allows a second, so send it SIGUSR1 instead; {}", kResume),
                 static_cast<int>(asked - judge.witnesses().begin()), true};
 }
 

@@ -1,0 +1,142 @@
+#include "train/run_setup.h"
+
+#include <algorithm>
+#include <chrono>
+
+#include "base/log.h"
+#include "base/wording.h"
+#include "text/chat_source.h"
+#include "train/job_identity.h"
+#include "train/loop.h"
+
+namespace trireme {
+namespace {
+
+void check_keep_best(const Job& job, const Materials& materials) {
+  const auto& wanted = job.checkpoint.keep_best;
+  std::vector<std::string> choices = {"true", "false"};
+  for (const NamedSamples& set : materials.eval) {
+    if (wanted == "" || wanted == set.name) return;
+    if (!set.name.empty()) choices.push_back(set.name);
+  }
+  if (!wanted) return;
+  throw InputError(job.place_of("checkpoint.keep_best"),
+                   materials.eval.empty() ? "the job has nothing to evaluate on"
+                                          : fmt::format("'{}' is not a set of data.eval", shorten(*wanted)),
+                   materials.eval.empty() ? "give data.eval, or set it to false" : "give " + list_of(choices, "or"));
+}
+
+// An adapter names model.source as its base, which is wrong if train.from has changed those weights.
+void merge_unless_the_base_is_unchanged(Job& job) {
+  if (!job.model.lora || job.model.export_adapter == false) return;
+  if (job_of(Checkpoint::find(job.train.from, "")->manifest().job, job.train.from).model.export_adapter == true) return;
+  if (job.model.export_adapter) {
+    throw InputError(job.place_of("export.lora"),
+                     "an adapter would be for the weights of train.from, which no other tool can load",
+                     "set it to merged; or `trireme export` that checkpoint, and give the result as model.source");
+  }
+  job.model.export_adapter = false;
+}
+
+// With checkpoint.folder changed, the run would otherwise start again from nothing.
+void refuse_to_overlook_checkpoints(const Job& job, const JobRecord& earlier) {
+  Job before = job;
+  if (const auto found = earlier.settings.find("checkpoint.folder"); found != earlier.settings.end())
+    apply_override(before, found->first + "=" + found->second);
+  const std::string location = RunFolder::shelf_location(before);
+  const auto is_whole = [](const Shelf::Entry& entry) { return entry.manifest_bytes.has_value(); };
+  if (location == RunFolder::shelf_location(job) || std::ranges::none_of(Shelf(location).list(), is_whole)) return;
+  throw InputError(job.place_of("checkpoint.folder"), "the earlier run's checkpoints are in " + location,
+                   "name that folder, or copy the newest one to the new folder");
+}
+
+}  // namespace
+
+RunSetup::RunSetup(const Job& asked, bool overwrite, const Ranks& ranks, const OnDownload& on_download)
+    : job(asked), shelf(RunFolder::shelf_location(asked)), ranks_(ranks) {
+  ranks_.on_leader([&] { folder_.emplace(job, overwrite, ranks_.watchdog()); });
+  earlier.emplace(ranks_, folder(), shelf, overwrite);
+  settle_choices();
+  earlier->require_same(job, {});
+
+  ranks_.together([&] {
+    materials.emplace(job, /*trains=*/true, on_download);
+    schedule = make_schedule(job, materials->train);
+    check_keep_best(job, *materials);
+    record.fingerprints = materials->fingerprints();
+  });
+  const JobRecord* before = earlier->record();
+  resolution = plan_here(job, *materials, ranks_,
+                         before != nullptr ? with_earlier_memory_settings(job, ranks_.size(), *before) : std::nullopt);
+
+  open_starting_weights();  // only now, since they may be a long download
+  earlier->require_same(job, record.fingerprints);
+  ranks_.together([&] { model_files.emplace(materials->inputs); });
+  Job& resolved = resolution.job;
+  if (!resolved.export_dtype) resolved.export_dtype = start->dtype();
+  resolved.model.export_adapter = !model_files->adapter_base.empty();
+  resolved.train.stall_timeout = job.train.stall_timeout.value_or(Vitals::kFirstTimeout);
+  record.adapter_base = model_files->adapter_base;
+  record.ranks = ranks_.size();
+  for (const Setting& setting : settings_of(resolved)) record.settings[setting.key] = setting.value;
+  log::info("auto: {}", describe_autos(asked, resolved));
+
+  finished_status = ranks_.from_leader([&] { return check_what_is_left().value_or(""); });
+}
+
+// Those that must be the same on all ranks, and in a later run, though they depend on when they are made.
+void RunSetup::settle_choices() {
+  if (const JobRecord* before = earlier->record()) ranks_.together([&] { keep_earlier_choices(job, *before); });
+  const std::string today =
+      ranks_.from_leader([] { return std::to_string(std::chrono::sys_days(local_date()).time_since_epoch().count()); });
+  if (!job.data.chat_date) job.data.chat_date = std::chrono::sys_days(std::chrono::days(std::stoi(today)));
+  if (job.train.from.empty() || earlier->checkpoint() != nullptr) return;
+  job.train.from =
+      ranks_.from_leader([&] { return Checkpoint::find(job.train.from, job.place_of("train.from"))->location(); });
+  log::info("starting from the weights of {}", job.train.from);
+  ranks_.together([&] { merge_unless_the_base_is_unchanged(job); });
+}
+
+// A run that resumes may have outlived the checkpoint that it came from.
+void RunSetup::open_starting_weights() {
+  if (job.train.from.empty() || earlier->checkpoint() == nullptr) {
+    start = open_weights(job, materials->inputs, ranks_);
+    record.fingerprints[fingerprint::kWeights] = "hash " + as_hex(start->fingerprint());
+    return;
+  }
+  record.fingerprints.insert(earlier->record()->fingerprints.begin(), earlier->record()->fingerprints.end());
+  start = opened_on_demand([this] {
+    SharedWeights weights = starting_weights(job, materials->inputs);
+    check_starting_weights(record, *weights, job);
+    return weights;
+  });
+}
+
+// Returns the earlier status.json if nothing is.
+std::optional<std::string> RunSetup::check_what_is_left() const {
+  const auto exports_alike = [&](const auto& setting) {
+    const auto& before = folder_->earlier_record()->settings;
+    return !setting.first.starts_with("export.") || !before.contains(setting.first) ||
+           before.at(setting.first) == setting.second;
+  };
+  auto status = folder_->finished_status(schedule.updates);
+  if (status && std::ranges::all_of(record.settings, exports_alike)) return status;
+
+  const Checkpoint* checkpoint = earlier->checkpoint();
+  if (checkpoint == nullptr && folder_->earlier_record())
+    refuse_to_overlook_checkpoints(job, *folder_->earlier_record());
+  if (checkpoint == nullptr && folder_->finished_status(std::nullopt)) {
+    throw InputError(job.place_of("output"),
+                     job.output.string() + " holds an earlier run that is finished, and no checkpoint to go on from",
+                     "choose another folder with output=..., or replace it with --overwrite");
+  }
+  if (checkpoint != nullptr && checkpoint->manifest().state.update > schedule.updates) {
+    throw InputError(job.place_of("train.duration"),
+                     fmt::format("{} is {}, but {} is beyond that", job.train.duration.text(),
+                                 count_of(schedule.updates, "update"), checkpoint->location()),
+                     "give a longer duration, or another output folder, or start afresh with --overwrite");
+  }
+  return std::nullopt;
+}
+
+}  // namespace trireme

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "optim/schedule.h"
+#include "train/earlier_run.h"
+#include "train/export.h"
+
+namespace trireme {
+
+// All that is read, checked and decided before a run changes anything. All ranks make it, or throw a SharedError.
+class RunSetup {
+ public:
+  RunSetup(const Job& asked, bool overwrite, const Ranks& ranks, const OnDownload& on_download);
+  RunSetup(const RunSetup&) = delete;
+  RunSetup& operator=(const RunSetup&) = delete;
+
+  // On rank 0; null elsewhere.
+  RunFolder* folder() { return folder_ ? &*folder_ : nullptr; }
+
+  Job job;  // as asked, with the choices of an earlier run; `resolution` has it with no `auto` left
+  Shelf shelf;
+  std::optional<EarlierRun> earlier;
+  std::optional<Materials> materials;
+  Schedule schedule;
+  Resolution resolution;
+  JobRecord record;
+  SharedWeights start;
+  std::optional<ModelFiles> model_files;
+  std::string finished_status;  // the earlier run's status.json, if that has left nothing to do
+
+ private:
+  void settle_choices();
+  void open_starting_weights();
+  std::optional<std::string> check_what_is_left() const;
+
+  const Ranks& ranks_;
+  std::optional<RunFolder> folder_;
+};
+
+}  // namespace trireme
