@@ -150,7 +150,8 @@ ModelConfig describe_model(const Job& job, const fs::path& config_file,
   if (a.vocabulary != stored)
     log::info("the vocabulary goes from {} ids to {}", format_count(stored), format_count(a.vocabulary));
   if (asked.pretrained && a.vocabulary > stored) a.stored_vocabulary = stored;
-  a.has_new_tokens = !asked.added_tokens.empty() || a.stored_vocabulary > 0;
+  // From the keys alone, so that it also holds for the changed config that a checkpoint keeps.
+  a.has_new_tokens = !asked.added_tokens.empty() || changes.contains("vocab_size");
   for (IdChannel& channel : std::span(a.channels).subspan(a.channels.empty() ? 0 : 1))
     channel.is_new = !file["id_channels"][channel.name];
   a.lora = asked.lora;

@@ -165,12 +165,6 @@ ModelFiles::ModelFiles(Inputs& inputs) {
     others.push_back({std::move(file.name), std::move(file.contents)});
 }
 
-void export_model(Step& step, const ModelFiles& files, DType dtype, const fs::path& folder) {
-  const Architecture& a = step.settings().architecture;
-  expect(!files.adapter_base.empty() || (!a.lora && a.frozen.empty()), "no frozen weights are written");
-  export_model(step, *random_weights(a, 0, dtype), files, dtype, folder);
-}
-
 void export_model(Step& step, const WeightSource& first_weights, const ModelFiles& files, DType dtype,
                   const fs::path& folder) {
   Collectives& world = step.placement().mesh().world();

@@ -31,8 +31,6 @@ struct ModelFiles {
 // Frozen weights come from `first_weights`, since a step has them only in the precision of its products.
 void export_model(Step& step, const WeightSource& first_weights, const ModelFiles& files, DType dtype,
                   const fs::path& folder);
-// For a step with nothing frozen.
-void export_model(Step& step, const ModelFiles& files, DType dtype, const fs::path& folder);
 
 // With no ranks. A `folder` that has anything in it is an InputError.
 void export_model(const Architecture& architecture, const WeightSource& weights, const ModelFiles& files, DType dtype,

@@ -3,8 +3,12 @@
 #include <cmath>
 #include <map>
 
-#include "cli/program.h"
+#include "cli/long_run.h"
+#include "device/cpu/cpu_device.h"
+#include "job/job_file.h"
 #include "store/safetensors.h"
+#include "support/thread_ranks.h"
+#include "train/export.h"
 
 namespace trireme::test {
 namespace {
@@ -30,7 +34,7 @@ std::map<std::string, std::vector<int64_t>> shapes_in(const fs::path& path) {
   return shapes;
 }
 
-class Models : public Program {
+class Models : public LongRun {
  protected:
   static Words job(const std::string& command, const std::string& model, const std::string& output = "out") {
     if (model.find("bert") == std::string::npos) return golden_job(command, output, model);
@@ -41,6 +45,30 @@ class Models : public Program {
 
   double loss_of(const std::string& source, const std::string& model) const {
     return run(job("eval", model) + Words{"model.source=" + source, "--json"}).json()["loss"].number();
+  }
+
+  // A tokenizer for the golden models' ids.
+  void write_words() const {
+    std::string words = "[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\n";
+    for (int id = 5; id < 67; ++id) words += fmt::format("w{}\n", id);
+    folder_.write("words/vocab.txt", words);
+  }
+
+  // From update 4 of 10, and through `trireme export`, to the files that an unbroken run wrote.
+  void check_resume_and_export(const Words& training) const {
+    const Words saving = training + Words{"checkpoint.every=4ba", "checkpoint.keep=all", "train.precision=bf16"};
+    ASSERT_TRUE(run(saving).exited(0));
+    fs::copy(folder_ / "out/model", folder_ / "unbroken");
+    ASSERT_TRUE(run({"export", "out", "exported"}).exited(0));
+    rewind_to(4);
+    folder_.write("out/model/stale.txt", "");
+    folder_.write("out/model.draft/stale.txt", "");
+    ASSERT_TRUE(run(saving).exited(0, {"resuming from"}));
+    EXPECT_FALSE(fs::exists(folder_ / "out/model/stale.txt") || fs::exists(folder_ / "out/model.draft"));
+    for (const fs::directory_entry& file : fs::directory_iterator(folder_ / "unbroken")) {
+      for (const char* other : {"out/model", "exported"})
+        EXPECT_TRUE(read_file(folder_ / other / file.path().filename()) == read_file(file)) << other << " " << file;
+    }
   }
 
   Json exported(const std::string& file) const { return Json::read(folder_ / "out/model" / file, "unused"); }
@@ -113,9 +141,7 @@ TEST_F(Models, FrozenWeightsAreExportedExactlyWhateverThePrecision) {
 }
 
 TEST_F(Models, AddedTokensGetRowsThatStartAtTheMeanTrainAndAreExported) {
-  std::string words = "[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\n";
-  for (int id = 5; id < 67; ++id) words += fmt::format("w{}\n", id);
-  folder_.write("words/vocab.txt", words);
+  write_words();
   folder_.write("rows.jsonl", R"({"input_ids": [2, 67, 9, 68, 4, 3], "labels": [-100, -100, -100, -100, 68, -100]})");
   const Words rows = {"data.train=rows.jsonl", "data.eval=rows.jsonl", "model.tokenizer=words", "export.dtype=fp32"};
   EXPECT_TRUE(run(job("train", "bert") + rows).exited(2, {"rows.jsonl:1", "67"}));
@@ -152,6 +178,46 @@ TEST_F(Models, AMaskedLmTrainsFromScratchOnCodesWithAChannel) {
             (std::vector<int64_t>{40, 12}));
   ASSERT_TRUE(run({"train", "out/job.yaml", "output=again"}).exited(0));
   EXPECT_EQ(weights("again"), weights());
+}
+
+TEST_F(Models, AnAdapterWithDropoutAndNewTokensResumesExactly) {
+  write_words();
+  check_resume_and_export(job("train", "gpt2") + Words{"model.lora.dropout=0.2", "model.config.resid_pdrop=0.1",
+                                                       "model.tokenizer=words", "model.added_tokens=[alpha]"});
+  EXPECT_TRUE(fs::exists(folder_ / "exported/adapter_model.safetensors"));
+}
+
+TEST_F(Models, AMergedAdapterResumesExactly) {
+  check_resume_and_export(job("train", "qwen3") +
+                          Words{"model.lora.targets=[k_proj]", "model.freeze=['!v_proj']", "export.lora=merged"});
+}
+
+TEST_F(Models, AMaskedLmWithDropoutAndDrawnMasksResumesExactly) {
+  folder_.write("codes.txt", "BIRTH\nSCHOOL\nWORK\n");
+  folder_.write("lives.jsonl",
+                R"({"codes": ["BIRTH", "SCHOOL", "WORK", "WORK", "SCHOOL"], "age": [0, 6, 20, 30, 31]})");
+  check_resume_and_export(job("train", "bert") +
+                          Words{"model.init=random", "model.tokenizer=codes.txt", "model.channels.age=40",
+                                "model.config={hidden_dropout_prob: 0.1, attention_probs_dropout_prob: 0.1}",
+                                "model.freeze=[position_embeddings]", "data.train=lives.jsonl",
+                                "data.eval=lives.jsonl"});
+}
+
+TEST_F(Models, AFailureToWriteTheModelReachesEveryRank) {
+  const Job job = read_job(golden("models/job.json"), Words{"model.source=" + golden("models/gpt2").string()});
+  Inputs inputs(job, {});
+  const ModelFiles files(inputs);
+  const auto weights = inputs.weights();
+  const fs::path below_a_file = folder_.write("file", "") / "model";
+  run_as_ranks(2, [&](Collectives& world) {
+    const auto device = make_cpu_device();
+    Arena arena(*device, 4 << 20);
+    Step step({.architecture = inputs.architecture(), .layout = {.ranks = 2, .zero = 3}, .microbatch_tokens = 32},
+              {arena, arena}, world);
+    step.load(*weights);
+    EXPECT_TRUE(fails(ExitStatus::kFault, [&] { export_model(step, *weights, files, DType::kF32, below_a_file); },
+                      {"model.draft"}));
+  });
 }
 
 TEST_F(Models, ChoicesThatWouldDoNothingAreRefused) {
