@@ -1,1 +1,1 @@
-add_library(trireme_diagnose INTERFACE)
+trireme_layer(diagnose USES base device comm PRIVATE PkgConfig::pcre2)
