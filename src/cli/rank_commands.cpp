@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include "base/wording.h"
+#include "cli/doctor_command.h"
 #include "comm/launcher.h"
 #include "train/evaluate.h"
 #include "train/faults/signals.h"
@@ -21,6 +22,7 @@ struct Result {
 };
 
 Job read_job_for(const Arguments& arguments) {
+  if (arguments.command == Command::kDoctor) return {};
   const Job job = read_job(arguments.job, arguments.overrides);
   if (arguments.command == Command::kTrain) {
     require_keys(job, {"model.source", "data.train", "output"});
@@ -45,6 +47,12 @@ std::string describe(const Evaluation& evaluation, bool json) {
 }
 
 Result perform(const Arguments& arguments, const Job& job, const Ranks& ranks, Console& console, Time launched) {
+  if (arguments.command == Command::kDoctor) {
+    DoctorResult result = examine_ranks(arguments, ranks);
+    return {result.passed ? Ending()
+                          : Ending{ExitStatus::kFault, "", "a check failed", "do what the report says beside it"},
+            std::move(result.text)};
+  }
   if (arguments.command == Command::kEval)
     return {{}, describe(evaluate(job, ranks, console.observer()), arguments.json)};
   const TrainResult result = train(job, {arguments.overwrite, launched}, ranks, console.observer());
@@ -75,13 +83,35 @@ ExitStatus run_as_rank(const Arguments& arguments, Console& console, Time launch
   } catch (const SharedError& error) {
     result.ending = error.ending;
   } catch (const std::exception& exception) {
-    watchdog.fail(ending_of(exception, ranks ? ranks->rank() : detect_launcher().value_or(Launcher()).rank));
+    Ending ending = ending_of(exception, ranks ? ranks->rank() : detect_launcher().value_or(Launcher()).rank);
+    if (arguments.command == Command::kDoctor) {
+      ending.status = ExitStatus::kFault;
+      // Every rank takes the time, or the launcher would end rank 0 before it had printed.
+      const std::string report = examine_alone(arguments, as_error(exception)).text;
+      if (ending.rank == 0 && !watchdog.is_supervised()) print(report);
+    }
+    watchdog.fail(ending);
   }
   if (ranks->leads() && result.ending.status != ExitStatus::kDone) console.show_ending(result.ending);
   watchdog.conclude(result.ending);
   ranks->finish();
   // A supervisor gives the status itself, and a launcher that sees 0 keeps its own complaints to itself.
   return watchdog.is_supervised() ? ExitStatus::kDone : result.ending.status;
+}
+
+// Whatever keeps the ranks from reporting, the doctor still reports on this host.
+ExitStatus supervise_doctor(const Arguments& arguments, Console& console) {
+  const auto report = [&](Ending ending) {
+    if (!ending.rank) ending.remedy = "read its message above";
+    print(examine_alone(arguments, RunError("", ending.cause, ending.remedy)).text);
+    console.show_ending(ending);
+  };
+  try {
+    return supervise({.ranks = arguments.ranks, .arguments = arguments.words}, report);
+  } catch (const InputError& error) {
+    report(ending_of(error, 0));
+    return ExitStatus::kFault;
+  }
 }
 
 }  // namespace
@@ -95,6 +125,7 @@ ExitStatus run_on_ranks(const Arguments& arguments, Console& console, Time launc
       (arguments.ranks > 1 || arguments.restarts > 0) && !environment_variable(kSupervisorVariable);
   if (needs_supervisor && can_supervise) {
     console.share_terminal();
+    if (arguments.command == Command::kDoctor) return supervise_doctor(arguments, console);
     return supervise(
         {std::max(arguments.ranks, 1), arguments.restarts, arguments.command == Command::kTrain, arguments.words},
         [&](const Ending& ending) { console.show_ending(ending); });

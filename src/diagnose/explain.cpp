@@ -82,7 +82,9 @@ const Signature* signature_in(const std::string& sentence) {
 Explanation complete(RunRecord record, const Explanation& from_logs) {
   Explanation& own = record.explanation;
   const Signature* signature = signature_in(own.summary);
-  if (own.cause.empty()) own.cause = signature != nullptr ? signature->cause : kUnknown;
+  // A run gives one id to every SIGKILL, and its sentence says whether the cgroup counted a kill for memory.
+  if (own.cause.empty() || (own.cause == "host-oom-kill" && signature != nullptr))
+    own.cause = signature != nullptr ? signature->cause : kUnknown;
   own.is_probable = signature != nullptr && signature->role == Role::kSign;
   if (own.fix.empty() && own.cause != kNoFailure) own.fix = cause_named(own.cause).fix;
 

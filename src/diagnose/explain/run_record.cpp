@@ -77,7 +77,7 @@ std::optional<RunRecord> read_run_record(const fs::path& path) {
     return record;
   } else {
     const std::string id = (*status)["cause_id"].string_or("");
-    explanation.cause = cause_named(id).id == id ? id : "";
+    explanation.cause = id == "rank-frozen" ? "slow-rank-timeout" : (cause_named(id).id == id ? id : "");
     explanation.summary = (*status)["cause"].string_or("the run failed, and gave no reason");
     explanation.fix = (*status)["fix"].string_or("");
     explanation.evidence.push_back({file.string(), 1, explanation.summary.substr(0, explanation.summary.find('\n'))});

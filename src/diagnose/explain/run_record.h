@@ -11,7 +11,7 @@ namespace trireme::diagnose {
 struct RunRecord {
   fs::path folder;
   bool has_ended = false;   // false while it runs, and if all its processes died at once
-  Explanation explanation;  // its cause is empty where the run gave only a sentence
+  Explanation explanation;  // its cause is empty unless the run gave an id of causes.h
 };
 
 // Nothing unless `path` is a run's folder or its status.json.

@@ -91,7 +91,9 @@ std::optional<Verdict> find_mismatch(const std::map<int, Stuck>& stuck, bool all
 // By custom, rank 0 prints what has no label.
 std::optional<Verdict> find_slow_rank(const Events& events, const Event& timeout, const std::set<int>& silent) {
   for (const Event* work : those(events, with_role(Role::kSoloWork))) {
-    const int rank = work->who.rank != kNobody ? work->who.rank : (silent.size() == 1 ? *silent.begin() : 0);
+    const bool shares_the_line = work->stream == timeout.stream && work->position == timeout.position;
+    const int rank =
+        work->who.rank != kNobody && !shares_the_line ? work->who.rank : (silent.size() == 1 ? *silent.begin() : 0);
     if (!silent.contains(rank)) continue;
     return Verdict{
         .cause = "slow-rank-timeout",

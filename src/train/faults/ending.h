@@ -11,7 +11,7 @@ namespace trireme {
 
 inline constexpr auto kStoppedStatus = ExitStatus{75};
 
-// Trireme's own causes, under the ids that `trireme explain` gives them.
+// Trireme's own causes, as status.json names them. docs/diagnosing.md says what `trireme explain` makes of each.
 namespace cause {
 inline constexpr const char* kKilled = "host-oom-kill";
 inline constexpr const char* kCrashed = "rank-crashed";
