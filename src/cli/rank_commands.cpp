@@ -21,6 +21,21 @@ struct Result {
   std::string output;  // for stdout
 };
 
+// A job that Slurm has requeued comes with the same words, and would remove its own work each time.
+bool overwrites(const Arguments& arguments) {
+  if (!arguments.overwrite || environment_variable("SLURM_RESTART_COUNT").value_or("0") == "0")
+    return arguments.overwrite;
+  log::info("Slurm has requeued this job, so --overwrite has done its work, and the run resumes");
+  return false;
+}
+
+void show_ending(const Arguments& arguments, Console& console, Ending ending) {
+  constexpr std::string_view kAgain = "the same command resumes";
+  if (const size_t at = ending.remedy.find(kAgain); at != std::string::npos && arguments.overwrite)
+    ending.remedy.replace(at, kAgain.size(), "the same command without --overwrite resumes");
+  console.show_ending(ending);
+}
+
 Job read_job_for(const Arguments& arguments) {
   if (arguments.command == Command::kDoctor) return {};
   const Job job = read_job(arguments.job, arguments.overrides);
@@ -55,12 +70,13 @@ Result perform(const Arguments& arguments, const Job& job, const Ranks& ranks, C
   }
   if (arguments.command == Command::kEval)
     return {{}, describe(evaluate(job, ranks, console.observer()), arguments.json)};
-  const TrainResult result = train(job, {arguments.overwrite, launched}, ranks, console.observer());
+  const TrainResult result = train(job, {overwrites(arguments), launched}, ranks, console.observer());
   return {result.ending, arguments.json ? result.status : ""};
 }
 
 ExitStatus run_as_rank(const Arguments& arguments, Console& console, Time launched) {
   if (arguments.command == Command::kTrain) signals::catch_requests_to_stop();
+  signals::hold_requests_to_stop(false);
   // The watchdog needs the job's timeout at once, but a bad job is reported when the ranks can agree to say it once.
   Job job;
   std::exception_ptr bad_job;
@@ -69,7 +85,7 @@ ExitStatus run_as_rank(const Arguments& arguments, Console& console, Time launch
   } catch (const std::exception&) {
     bad_job = std::current_exception();
   }
-  Watchdog watchdog(job.train.stall_timeout, [&](const Ending& ending) { console.show_ending(ending); });
+  Watchdog watchdog(job.train.stall_timeout, [&](const Ending& ending) { show_ending(arguments, console, ending); });
 
   std::optional<Ranks> ranks;
   Result result;
@@ -92,7 +108,7 @@ ExitStatus run_as_rank(const Arguments& arguments, Console& console, Time launch
     }
     watchdog.fail(ending);
   }
-  if (ranks->leads() && result.ending.status != ExitStatus::kDone) console.show_ending(result.ending);
+  if (ranks->leads() && result.ending.status != ExitStatus::kDone) show_ending(arguments, console, result.ending);
   watchdog.conclude(result.ending);
   ranks->finish();
   // A supervisor gives the status itself, and a launcher that sees 0 keeps its own complaints to itself.
@@ -104,7 +120,7 @@ ExitStatus supervise_doctor(const Arguments& arguments, Console& console) {
   const auto report = [&](Ending ending) {
     if (!ending.rank) ending.remedy = "read its message above";
     print(examine_alone(arguments, RunError("", ending.cause, ending.remedy)).text);
-    console.show_ending(ending);
+    show_ending(arguments, console, ending);
   };
   try {
     return supervise({.ranks = arguments.ranks, .arguments = arguments.words}, report);
@@ -128,7 +144,7 @@ ExitStatus run_on_ranks(const Arguments& arguments, Console& console, Time launc
     if (arguments.command == Command::kDoctor) return supervise_doctor(arguments, console);
     return supervise(
         {std::max(arguments.ranks, 1), arguments.restarts, arguments.command == Command::kTrain, arguments.words},
-        [&](const Ending& ending) { console.show_ending(ending); });
+        [&](const Ending& ending) { show_ending(arguments, console, ending); });
   }
   if (needs_supervisor && arguments.restarts > 0) {
     throw InputError("--restarts",

@@ -7,6 +7,7 @@
 #include <cstring>
 #include <fstream>
 #include <optional>
+#include <sstream>
 
 #include "base/error.h"
 #include "base/log.h"
@@ -42,7 +43,11 @@ std::optional<std::chrono::nanoseconds> time_of(const fs::path& file, int flags 
 }  // namespace
 
 Lease::Lease(fs::path folder, const std::string& place, std::function<void()> on_loss, const Terms& terms)
-    : folder_(std::move(folder)), on_loss_(std::move(on_loss)), terms_(terms), owner_(ProcessId::of_self().text() + " " + host_name()) {
+    : folder_(std::move(folder)),
+      on_loss_(std::move(on_loss)),
+      terms_(terms),
+      owner_(fmt::format("{} {} {}", ProcessId::of_self().text(), host_name(),
+                         environment_variable(kHeirVariable).value_or(""))) {
   do {
     const int64_t last = last_generation();
     if (last > 0) wait_until_free(last, place);
@@ -54,7 +59,8 @@ Lease::Lease(fs::path folder, const std::string& place, std::function<void()> on
     if (descriptor >= 0) ::close(descriptor);
     if (!written) {
       ::unlink(file(last + 1).c_str());
-      throw Error(is_full ? ExitStatus::kFault : ExitStatus::kBadInput, place, problem, is_full ? "free some space" : "choose another folder");
+      throw Error(is_full ? ExitStatus::kFault : ExitStatus::kBadInput, place, problem,
+                  is_full ? "free some space" : "choose another folder");
     }
     generation_ = last + 1;
   } while (generation_ == 0 || generation_ != last_generation());
@@ -96,13 +102,20 @@ void Lease::wait_until_free(int64_t generation, const std::string& place) const 
     pulse::beat();
     const auto waited = std::chrono::steady_clock::now() - start;
     const auto time = time_of(file(generation));
-    const std::string line = first_line(file(generation));
-    const ProcessId owner = ProcessId::parse(line);
+    std::string process;
+    std::string host;
+    std::string heir;
+    std::istringstream(first_line(file(generation))) >> process >> host >> heir;
+    const bool is_inherited = ProcessId::parse(process).state() == ProcessId::State::kGone && !heir.empty() &&
+                              heir != environment_variable(kHeirVariable);
+    const ProcessId owner = ProcessId::parse(is_inherited ? heir : process);
     const ProcessId::State state = owner.state();
     const bool is_elsewhere = state == ProcessId::State::kElsewhere;
-    if (!time || state == ProcessId::State::kGone || (is_elsewhere && time == renewed_at && age + waited > terms_.expiry)) return;
+    if (!time || state == ProcessId::State::kGone ||
+        (is_elsewhere && time == renewed_at && age + waited > terms_.expiry))
+      return;
 
-    const std::string who = fmt::format("process {} on {}", owner.pid, shorten(line.substr(line.find(' ') + 1)));
+    const std::string who = fmt::format("process {} on {}", owner.pid, shorten(host));
     // An owner on this host gets a moment, since it may have just been killed.
     if (is_elsewhere ? time != renewed_at : waited > terms_.renewal) {
       throw InputError(place, fmt::format("{} is in use by a run that is still going ({})", folder_.string(), who),

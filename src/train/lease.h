@@ -18,6 +18,9 @@ namespace trireme {
 // once, one fails to create the next file.
 class Lease {
  public:
+  // Names this rank's supervisor. The lease lives as long as either of them, and passes to the ranks that it restarts.
+  static constexpr const char* kHeirVariable = "TRIREME_SUPERVISOR_PROCESS";
+
   struct Terms {
     std::chrono::milliseconds renewal{1000};
     std::chrono::milliseconds expiry{30'000};

@@ -57,7 +57,7 @@ std::optional<Ending> TrainingLoop::run() {
       evaluate();
     } else if (state_.update == parts_.schedule.updates) {
       break;
-    } else if (save_is_due_ || best_loss_) {
+    } else if ((save_is_due_ && state_.not_finite_in_a_row == 0) || best_loss_) {  // divergence displaces no checkpoint
       parts_.checkpoints.save(state_to_save(), std::exchange(best_loss_, std::nullopt));
       save_is_due_ = false;
       vote();

@@ -23,9 +23,20 @@ bool is_present(const fs::path& path) {
   return fs::exists(fs::symlink_status(path, ignored));
 }
 
+// Missing if it cannot be read: scripts remove it, and a crash may cut it short.
+Json read_status(const fs::path& output) {
+  try {
+    const Json status = Json::read(output / "status.json", "unused");
+    if (status.is_object()) return status;
+  } catch (const InputError&) {
+  }
+  return Json::parse("null", "status.json", "unused");
+}
+
 bool is_run_folder(const fs::path& output) {
   try {
-    return Json::read(output / "status.json", "unused")["format"].string_or("") == "trireme-run";
+    if (read_status(output)["format"].string_or("") == "trireme-run") return true;
+    return JobRecord::parse(read_file(output / JobRecord::kName), "").settings.contains("train.batch");
   } catch (const InputError&) {
     return false;
   }
@@ -124,12 +135,13 @@ void RunFolder::take_leases(bool creating) {
 
 std::optional<std::string> RunFolder::finished_status(std::optional<int64_t> updates) const {
   if (!earlier_record_ || !is_present(model_path(job_.output))) return std::nullopt;
-  const std::string text = read_file(job_.output / "status.json");
-  const Json status = Json::parse(text, "status.json", "unused");
-  return status["exit_status"].integer_or(-1) == 0 && (!updates || status["updates"].integer_or(-1) == updates)
-             ? std::optional(text)
-             : std::nullopt;
+  const Json status = read_status(job_.output);
+  if (status["exit_status"].integer_or(-1) != 0 || (updates && status["updates"].integer_or(-1) != updates))
+    return std::nullopt;
+  return read_file(job_.output / "status.json");
 }
+
+bool RunFolder::tells_of_success() const { return read_status(job_.output)["exit_status"].integer_or(-1) == 0; }
 
 void RunFolder::claim(Shelf& shelf) {
   take_leases(/*creating=*/true);

@@ -24,6 +24,7 @@ class RunFolder {
   const std::optional<JobRecord>& earlier_record() const { return earlier_record_; }
   // The earlier run's status.json, if that wrote its model; and after this many updates, if they are given.
   std::optional<std::string> finished_status(std::optional<int64_t> updates) const;
+  bool tells_of_success() const;
 
   // Creates it if need be. To overwrite, it removes the earlier results, and the checkpoints on `shelf`.
   void claim(Shelf& shelf);

@@ -55,7 +55,25 @@ void refuse_to_overlook_checkpoints(const Job& job, const JobRecord& earlier) {
 RunSetup::RunSetup(const Job& asked, bool overwrite, const Ranks& ranks, const OnDownload& on_download)
     : job(asked), shelf(RunFolder::shelf_location(asked)), ranks_(ranks) {
   ranks_.on_leader([&] { folder_.emplace(job, overwrite, ranks_.watchdog()); });
+  // A fault from here on is this run's ending, unless that would hide an earlier success.
+  const bool records_faults = ranks_.leads() && !folder_->tells_of_success();
+  if (records_faults) ranks_.watchdog().publish(job.output, RunStatus().details(), /*is_claimed=*/false);
+  try {
+    read_and_check(asked, overwrite, on_download);
+  } catch (const SharedError& error) {
+    if (records_faults && !is_refusal(error.ending))
+      record_verdict(job.output, error.ending, saved_updates(), RunStatus().details(), Standing::kFinal);
+    throw;
+  }
+}
+
+int64_t RunSetup::saved_updates() const {
+  return earlier && earlier->checkpoint() != nullptr ? earlier->checkpoint()->manifest().state.update : 0;
+}
+
+void RunSetup::read_and_check(const Job& asked, bool overwrite, const OnDownload& on_download) {
   earlier.emplace(ranks_, folder(), shelf, overwrite);
+  ranks_.watchdog().vitals().set_updates_done(saved_updates());
   settle_choices();
   earlier->require_same(job, {});
 

@@ -16,6 +16,8 @@ class RunSetup {
   RunSetup(const RunSetup&) = delete;
   RunSetup& operator=(const RunSetup&) = delete;
 
+  // Those of the checkpoint that it will try first.
+  int64_t saved_updates() const;
   // On rank 0; null elsewhere.
   RunFolder* folder() { return folder_ ? &*folder_ : nullptr; }
 
@@ -31,6 +33,7 @@ class RunSetup {
   std::string finished_status;  // the earlier run's status.json, if that has left nothing to do
 
  private:
+  void read_and_check(const Job& asked, bool overwrite, const OnDownload& on_download);
   void settle_choices();
   void open_starting_weights();
   std::optional<std::string> check_what_is_left() const;

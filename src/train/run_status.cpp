@@ -16,7 +16,8 @@ std::mutex status_mutex;
 bool ending_is_written = false;
 
 std::string status_json(const std::optional<Ending>& ending, int64_t last_update, const std::string& details) {
-  constexpr const char* kRunning = R"("exit_status":null,"cause":null,"cause_id":null,"fix":null,"rank":null,"may_pass":null)";
+  constexpr const char* kRunning =
+      R"("exit_status":null,"cause":null,"cause_id":null,"fix":null,"rank":null,"may_pass":null)";
   return fmt::format(R"({{"format":"trireme-run","format_version":{},{},"last_update":{},{}}})", kRunFormatVersion,
                      ending ? ending->json_fields() : kRunning, last_update, details);
 }
@@ -29,11 +30,15 @@ bool holds_an_ending(const fs::path& output) {
   }
 }
 
-void write(const fs::path& output, const std::optional<Ending>& ending, int64_t last_update, const std::string& details, Standing standing) {
+void write(const fs::path& output, const std::optional<Ending>& ending, int64_t last_update, const std::string& details,
+           Standing standing) {
   const std::scoped_lock lock(status_mutex);
-  if (standing == Standing::kProvisional ? ending_is_written : standing == Standing::kIfNoOther && holds_an_ending(output)) return;
+  if (standing == Standing::kProvisional ? ending_is_written
+                                         : standing == Standing::kIfNoOther && holds_an_ending(output))
+    return;
   const bool ends = ending && standing != Standing::kProvisional;
   std::error_code ignored;
+  fs::create_directories(output, ignored);
   if (ends) fs::remove(output / kSpare, ignored);
   write_file_atomically(output / "status.json", status_json(ending, last_update, details) + "\n");
   ending_is_written = ends;
@@ -66,13 +71,15 @@ void reserve_room_for_status(const fs::path& output) {
 void record_event(const fs::path& output, std::string_view name, std::string_view fields) {
   const double now = std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
   try {
-    File(output / "events.jsonl", File::Mode::kAppend).write(fmt::format("{{\"event\":\"{}\",\"time\":{:.3f},{}}}\n", name, now, fields));
+    File(output / "events.jsonl", File::Mode::kAppend)
+        .write(fmt::format("{{\"event\":\"{}\",\"time\":{:.3f},{}}}\n", name, now, fields));
   } catch (const Error&) {
     // It is often a full disk that is being recorded.
   }
 }
 
-void record_verdict(const fs::path& output, const Ending& verdict, int64_t last_update, const std::string& details, Standing standing) {
+void record_verdict(const fs::path& output, const Ending& verdict, int64_t last_update, const std::string& details,
+                    Standing standing) {
   if (output.empty()) return;
   // The task keeps any exception to itself.
   std::packaged_task<void()> task([=] { write(output, verdict, last_update, details, standing); });

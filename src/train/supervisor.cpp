@@ -17,6 +17,7 @@
 #include "train/faults/hub.h"
 #include "train/faults/signals.h"
 #include "train/faults/verdict.h"
+#include "train/lease.h"
 
 namespace trireme {
 namespace {
@@ -74,7 +75,8 @@ class Child {
 
   // Asked first, a launcher removes its files, and does not blame the ranks that are killed here.
   void end(const Judge& judge) {
-    if (child_pid > 0) ::kill(child_pid, SIGTERM);
+    // One that has lost a rank is ending already, and may crash if it is asked again.
+    if (child_pid > 0 && std::ranges::none_of(judge.witnesses(), &Witness::lost)) ::kill(child_pid, SIGHUP);
     wait_at_most(0.05);
     for (const Witness& witness : judge.witnesses()) {
       if (witness.hello) witness.hello->process.signal(SIGKILL);
@@ -88,9 +90,11 @@ class Child {
   [[noreturn]] static void become(char* const* words) {
     ::setpgid(0, 0);
     ::dup2(::open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
-    for (const int signal : {SIGTERM, SIGPIPE}) std::signal(signal, SIG_DFL);
+    for (const int signal : {SIGHUP, SIGPIPE}) std::signal(signal, SIG_DFL);
+    // Slurm and systemd signal every process of a job, and a launcher would answer by killing the ranks as they save.
+    signals::hold_requests_to_stop(true);
     std::signal(SIGTTOU, SIG_IGN);
-    ::prctl(PR_SET_PDEATHSIG, SIGTERM);
+    ::prctl(PR_SET_PDEATHSIG, SIGHUP);
     ::execv(words[0], words);
     ::_exit(127);
   }
@@ -130,7 +134,8 @@ class Attempt {
   std::optional<Ending> pass_signal_on() {
     const int signal = signals::request_to_stop();
     if (signal == 0) return std::nullopt;
-    if (!supervision_.stops_in_order) return Ending{ExitStatus::kFault, cause::kSignal, "stopped by " + signal_name(signal), "run it again"};
+    if (!supervision_.stops_in_order)
+      return Ending{ExitStatus::kFault, cause::kSignal, "stopped by " + signal_name(signal), "run it again"};
     if (signals::is_insisted_on()) return interrupted_twice();
     for (const Witness& witness : hub_.judge().witnesses()) {
       // SIGHUP would be lost on ranks that ignore it, and a second SIGINT would mean more than the first.
@@ -147,11 +152,14 @@ class Attempt {
     if (!blames_the_launcher_) blames_the_launcher_ = supervision_.ranks > 1 && !hub_.judge().finding();
     if ((gone_for_ += seconds) < 0.2 || (hub_.judge().finding() && !*blames_the_launcher_)) return std::nullopt;
     const bool was_killed = *child.exit_status() > 128;
-    return Ending{ExitStatus::kFault, was_killed ? cause::kCrashed : "",
-                  fmt::format("{} ended with status {} after {}", name, *child.exit_status(), count_of(updates_done(hub_.judge()), "update")),
+    return Ending{ExitStatus::kFault,
+                  was_killed ? cause::kCrashed : "",
+                  fmt::format("{} ended with status {} after {}", name, *child.exit_status(),
+                              count_of(updates_done(hub_.judge()), "update")),
                   was_killed ? "it or a rank was killed; the same command resumes from the last checkpoint"
                              : "read its message above, and check it with `trireme doctor --ranks 2`",
-                  std::nullopt, was_killed};
+                  std::nullopt,
+                  was_killed};
   }
 
   const Supervision& supervision_;
@@ -182,6 +190,7 @@ ExitStatus supervise(Supervision supervision, const Watchdog::Show& show) {
   signals::catch_requests_to_stop();
   if (std::signal(SIGTSTP, suspend) == SIG_IGN) std::signal(SIGTSTP, SIG_IGN);
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);
+  ::setenv(Lease::kHeirVariable, ProcessId::of_self().text().c_str(), 1);
 
   for (int restart = 1;; ++restart) {
     std::vector<std::string> command = launch;
@@ -191,11 +200,12 @@ ExitStatus supervise(Supervision supervision, const Watchdog::Show& show) {
     if (!ending.may_pass || restart > supervision.restarts || signals::request_to_stop() != 0) return ending.status;
 
     // What there is to overwrite by now is this run's own work.
-    if (attempt.has_taken_the_folder()) std::erase_if(supervision.arguments, [](const std::string& word) { return word.starts_with("--overwrite"); });
-    const int pause = std::min(1 << std::min(restart - 1, 6), 60);
+    if (attempt.has_taken_the_folder())
+      std::erase_if(supervision.arguments, [](const std::string& word) { return word.starts_with("--overwrite"); });
+    const int pause = 1 << std::min(restart - 1, 4);  // shorter than a lease
     log::info("restart {} of {}, in {}", restart, supervision.restarts, format_seconds(pause));
     for (int i = 0; i < 20 * pause && signals::request_to_stop() == 0; ++i) std::this_thread::sleep_for(50ms);
-    if (signals::request_to_stop() != 0) return kStoppedStatus;
+    if (signals::request_to_stop() != 0) return ending.status;
   }
 }
 

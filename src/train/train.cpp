@@ -27,13 +27,11 @@ class Run {
 
   TrainResult execute() {
     status_.updates = setup_.schedule.updates;
-    if (const Checkpoint* checkpoint = setup_.earlier->checkpoint())
-      status_.last_update = checkpoint->manifest().state.update;
+    status_.last_update = setup_.saved_updates();
     ranks_.on_leader([&] {
       setup_.folder()->claim(setup_.shelf);
       write_status(job_.output, status_);
     });
-    ranks_.watchdog().vitals().set_updates_done(status_.last_update);
     ranks_.watchdog().publish(job_.output, status_.details());
     try {
       status_.ending = train_and_export();

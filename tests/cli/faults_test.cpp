@@ -77,6 +77,22 @@ INSTANTIATE_TEST_SUITE_P(Ranks, Fault,
                          ::testing::Values(Blow{true, 1, SIGKILL}, Blow{true, 0, SIGSTOP}, Blow{true, 2, SIGSEGV},
                                            Blow{false, 0, SIGKILL}, Blow{false, 0, SIGSTOP}, Blow{false, 2, SIGSTOP}));
 
+// The frozen rank makes the stop take longer than a launcher would allow.
+TEST_F(Faults, ASignalToEveryProcessOfTheJobStillLeavesTimeToSave) {
+  Process running = launch(true, endless() + Words{"--overwrite"});
+  ASSERT_TRUE(reaches(running, 2));
+  const ProcessId laggard = *running.rank(1);
+  laggard.signal(SIGSTOP);
+  for (const ProcessId& process : running.family()) process.signal(SIGTERM);
+  std::this_thread::sleep_for(2500ms);
+  EXPECT_EQ(laggard.state(), ProcessId::State::kStopped) << "the launcher wakes its ranks to kill them";
+  laggard.signal(SIGCONT);
+  EXPECT_TRUE(running.wait().exited(75, {"stopping as soon as", "without --overwrite resumes"}));
+  fs::remove(folder_ / "out/status.json");
+  const ScopedVariable requeued("SLURM_RESTART_COUNT", "1");
+  EXPECT_TRUE(run(job(std::ssize(events("step")) + 1) + Words{"--overwrite"}).exited(0, {"requeued", "resuming from"}));
+}
+
 TEST_F(Faults, RanksDoNotOutliveTheirSupervisor) {
   Process running = launch(true, endless());
   ASSERT_TRUE(reaches(running, 2));
@@ -119,6 +135,7 @@ TEST_F(Faults, AStuckMainThreadIsAStallButASlowReadIsNot) {
   ASSERT_EQ(::mkfifo(pipe.c_str(), 0600), 0);
   const Words command = job(2) + Words{"train.stall_timeout=2", "checkpoint.every=null"};
   EXPECT_TRUE(run(command).exited(4, {"rank 0 on", "stalled while reading its inputs"}));
+  EXPECT_EQ(status()["exit_status"].integer(), 4);
 
   Process interrupted = start(job(2));
   int descriptor = -1;
@@ -144,6 +161,8 @@ TEST_F(Faults, ARestartResumesAfterAFaultThatMayPass) {
   Process running = launch(true, endless() + Words{"--restarts=1", "--overwrite", "checkpoint.every=2ba"});
   ASSERT_TRUE(reaches(running, 3));
   running.rank(1)->signal(SIGKILL);
+  ASSERT_TRUE(running.await([&] { return running.err().find("restart 1") != std::string::npos; }));
+  EXPECT_TRUE(run(endless()).exited(2, {"still going"}));
   ASSERT_TRUE(running.await([&] { return running.err().find("resuming from") != std::string::npos; }));
   running.rank(2)->signal(SIGKILL);
   EXPECT_TRUE(running.wait().exited(4, {"rank 1 on", "restart 1 of 1", "rank 2 on"}));

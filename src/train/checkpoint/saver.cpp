@@ -169,11 +169,24 @@ Manifest Saver::merged(const std::vector<std::string>& fragments) const {
   return manifest;
 }
 
+// S3 has no lease, so a second run there may have taken these files for the remains of a save.
+void Saver::check_parts_are_there(const Manifest& manifest) const {
+  const std::string folder = Shelf::name_of(state_.update);
+  const std::vector<StoredFile> files = parts_.shelf.storage().list(folder);
+  for (const Manifest::Part& part : manifest.parts) {
+    const auto found = std::ranges::find(files, folder + "/" + part.name, &StoredFile::name);
+    if (found != files.end() && found->bytes == part.bytes) continue;
+    throw RunError(parts_.shelf.location(state_.update), part.name + " has been removed or replaced",
+                   "let only one run use a checkpoint folder");
+  }
+}
+
 void Saver::commit(Manifest manifest) {
   const std::optional<double> seconds = manifest.state.save_seconds;
   manifest.state = state_;
   manifest.state.save_seconds = seconds;
-  parts_.before_commit();
+  parts_.check_ownership();
+  if (is_s3_url(parts_.shelf.location(state_.update))) check_parts_are_there(manifest);
   parts_.shelf.storage().write(Shelf::name_of(state_.update) + "/" + Manifest::kName, manifest.text());
   shelf_.newest = std::move(manifest);
 
@@ -191,6 +204,7 @@ void Saver::commit(Manifest manifest) {
 // What a failed save has written may be what fills the disk.
 void Saver::discard() {
   try {
+    parts_.check_ownership();
     parts_.shelf.remove(state_.update);
   } catch (const Error&) {
     // The next save that succeeds removes it.

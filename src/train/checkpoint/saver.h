@@ -42,8 +42,9 @@ class Saver {
     Shelf& shelf;
     JobRecord record;
     std::vector<ModelFiles::Entry> source_files;
-    // On rank 0, perhaps on another thread, just before a checkpoint comes to exist. It may throw.
-    std::function<void()> before_commit;
+    // On rank 0, perhaps on another thread, just before a checkpoint is made or discarded. It throws if the folder is
+    // no longer this run's.
+    std::function<void()> check_ownership;
   };
 
   Saver(Parts parts, ShelfState shelf);
@@ -71,6 +72,7 @@ class Saver {
   std::vector<KeptPiece> copy_to_host(std::vector<KeptPiece> pieces);
   Manifest write(std::span<const KeptPiece> pieces, const Download& download) const;
   Manifest merged(const std::vector<std::string>& fragments) const;
+  void check_parts_are_there(const Manifest& manifest) const;
   void commit(Manifest manifest);
   void discard();
   std::vector<int64_t> kept_after_this_save() const;

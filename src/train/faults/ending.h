@@ -48,6 +48,10 @@ struct SharedError : Error {
   Ending ending;
 };
 
+inline bool is_refusal(const Ending& ending) {
+  return ending.status == ExitStatus::kBadInput || ending.status == ExitStatus::kDoesNotFit;
+}
+
 // Any exception as an Error.
 Error as_error(const std::exception& exception);
 Ending ending_of(const std::exception& exception, int rank);

@@ -38,14 +38,14 @@ std::optional<Ending> Hub::attend() {
   }
   if (judge_.conclusion() || !is_in_charge()) return std::nullopt;
 
-    if (!judge_.finding()) {
-    if (const std::optional<Ending> killed = folder_ ? verdict_if_killed_now(judge_) : std::nullopt) {
+  if (!judge_.finding()) {
+    if (const std::optional<Ending> killed = has_folder() ? verdict_if_killed_now(judge_) : std::nullopt) {
       if (!signalled_for_ && own_rank_ == 0 && !outlives_its_rank_) note_provisionally(*killed);
       signalled_for_ = signalled_for_.value_or(-seconds) + seconds;
     }
     return std::nullopt;
   }
-if (!deliberated_for_) {
+  if (!deliberated_for_) {
     deliberated_for_ = -seconds;
     server_.send_to_all(Order{.doomed = true}.encode());
     // The launcher may kill this rank before the verdict.
@@ -81,7 +81,7 @@ void Hub::note_provisionally(const Ending& verdict) const {
 
 void Hub::record(const Ending& verdict) const {
   const bool defers = own_rank_ > 0 && !judge_.witnesses()[0].lost;
-  if (folder_)
+  if (folder_ && (folder_->is_claimed || !is_refusal(verdict)))
     record_verdict(folder_->path, verdict, updates_done(judge_), folder_->details,
                    defers ? Standing::kIfNoOther : Standing::kFinal);
 }

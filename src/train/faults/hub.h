@@ -18,7 +18,7 @@ class Hub {
 
   control::Server& server() { return server_; }
   const Judge& judge() const { return judge_; }
-  bool has_folder() const { return folder_.has_value(); }
+  bool has_folder() const { return folder_ && folder_->is_claimed; }
 
   // Listens for a moment. Returns the verdict once there is a fault and the ranks have had time to say where they are.
   std::optional<Ending> attend();

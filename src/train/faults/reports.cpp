@@ -9,7 +9,9 @@ namespace {
 using namespace report;
 
 std::string number_or_null(const std::optional<int64_t>& number) { return number ? std::to_string(*number) : "null"; }
-std::optional<int64_t> number_if_any(const Json& value) { return value ? std::optional(value.integer()) : std::nullopt; }
+std::optional<int64_t> number_if_any(const Json& value) {
+  return value ? std::optional(value.integer()) : std::nullopt;
+}
 
 std::string encoded(const Hello& h) {
   return fmt::format(R"({{"hello":{{"rank":{},"host":{},"process":{},"limit":{},"limit_source":{},"oom_kills":{}}}}})",
@@ -18,8 +20,11 @@ std::string encoded(const Hello& h) {
 }
 
 Hello hello_in(const Json& h) {
-  return {static_cast<int>(h["rank"].integer()), h["host"].string(), ProcessId::parse(h["process"].string()),
-          {h["limit"].integer(), h["limit_source"].string()}, number_if_any(h["oom_kills"])};
+  return {static_cast<int>(h["rank"].integer()),
+          h["host"].string(),
+          ProcessId::parse(h["process"].string()),
+          {h["limit"].integer(), h["limit_source"].string()},
+          number_if_any(h["oom_kills"])};
 }
 
 std::string encoded(const Heartbeat& b) {
@@ -34,9 +39,15 @@ std::string encoded(const Heartbeat& b) {
 }
 
 Heartbeat heartbeat_in(const Json& b) {
-  Heartbeat beat{static_cast<uint64_t>(b["pulse"].integer()), b["updates"].integer(), b["activity"].string(),
-                 b["waiting_in"].string(), b["silence_limit"].number(), b["stall_limit"].number(),
-                 static_cast<int>(b["signal"].integer()), b["resident"].integer(), number_if_any(b["oom_kills"])};
+  Heartbeat beat{static_cast<uint64_t>(b["pulse"].integer()),
+                 b["updates"].integer(),
+                 b["activity"].string(),
+                 b["waiting_in"].string(),
+                 b["silence_limit"].number(),
+                 b["stall_limit"].number(),
+                 static_cast<int>(b["signal"].integer()),
+                 b["resident"].integer(),
+                 number_if_any(b["oom_kills"])};
   for (const Json& call : b["calls"].items()) {
     const std::vector<Json> parts = call.items();
     beat.calls.push_back({parts.at(0).string(), parts.at(1).integer(), parts.at(2).string()});
@@ -47,11 +58,12 @@ Heartbeat heartbeat_in(const Json& b) {
 // A path need not be UTF-8, which JSON must be.
 std::string encoded(const Folder& f) {
   const std::vector<unsigned char> path(f.path.begin(), f.path.end());
-  return fmt::format(R"({{"folder":[{}],"details":{}}})", fmt::join(path, ","), json_string(f.details));
+  return fmt::format(R"({{"folder":[{}],"details":{},"claimed":{}}})", fmt::join(path, ","), json_string(f.details),
+                     f.is_claimed);
 }
 
 Folder folder_in(const Json& line) {
-  Folder folder{.details = line["details"].string()};
+  Folder folder{.details = line["details"].string(), .is_claimed = line["claimed"].boolean()};
   for (const Json& byte : line["folder"].items()) folder.path.push_back(static_cast<char>(byte.integer()));
   return folder;
 }
@@ -60,7 +72,9 @@ std::string encoded(const Fault& f) { return fmt::format(R"({{"fault":{{{}}}}})"
 std::string encoded(const Conclusion& c) { return fmt::format(R"({{"conclusion":{{{}}}}})", c.ending.json_fields()); }
 std::string encoded(const Crash& c) { return fmt::format(R"({{"crash":{}}})", c.signal); }
 
-Json parse(const std::string& line) { return Json::parse(line, "a line on the control channel", "run one build on all hosts"); }
+Json parse(const std::string& line) {
+  return Json::parse(line, "a line on the control channel", "run one build on all hosts");
+}
 
 }  // namespace
 
@@ -92,7 +106,8 @@ std::string Order::encode() const {
 Order Order::decode(const std::string& line) {
   try {
     const Json json = parse(line);
-    Order order{json["doomed"].boolean(), json["verdict"] ? std::optional(Ending::from(json["verdict"])) : std::nullopt};
+    Order order{json["doomed"].boolean(),
+                json["verdict"] ? std::optional(Ending::from(json["verdict"])) : std::nullopt};
     for (const Json& process : json["frozen"].items()) order.frozen.push_back(ProcessId::parse(process.string()));
     return order;
   } catch (const InputError&) {

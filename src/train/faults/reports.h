@@ -41,6 +41,7 @@ struct Heartbeat {
 struct Folder {
   std::string path;
   std::string details;
+  bool is_claimed = true;  // until it is, a job that is refused leaves no trace there
 };
 
 // This rank cannot go on, and the others do not know.
@@ -59,7 +60,8 @@ struct Crash {
 
 }  // namespace report
 
-using Report = std::variant<report::Hello, report::Heartbeat, report::Folder, report::Fault, report::Conclusion, report::Crash>;
+using Report =
+    std::variant<report::Hello, report::Heartbeat, report::Folder, report::Fault, report::Conclusion, report::Crash>;
 
 std::string encode(const Report& report);
 // Nothing for a line that is not one.

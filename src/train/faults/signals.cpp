@@ -64,7 +64,8 @@ void catch_fatal_signals() {
                            SIGTERM, SIGINT, SIGUSR1, SIGHUP}) {
     earlier_actions[signal] = action_on(signal);
     const auto handler = earlier_actions[signal].sa_handler;
-    const bool is_crash = signal == SIGSEGV || signal == SIGBUS || signal == SIGILL || signal == SIGFPE || signal == SIGABRT;
+    const bool is_crash =
+        signal == SIGSEGV || signal == SIGBUS || signal == SIGILL || signal == SIGFPE || signal == SIGABRT;
     if (is_crash || handler == SIG_DFL) handle(signal, die_of);
   }
   std::atexit([] { say_last_words(0); });
@@ -76,6 +77,13 @@ void catch_requests_to_stop() {
   for (const int signal : {SIGTERM, SIGINT, SIGUSR1}) handle(signal, note_request);
   if (action_on(SIGHUP).sa_handler != SIG_IGN) handle(SIGHUP, note_request);
   for (const int signal : {SIGPIPE, SIGXFSZ}) handle(signal, SIG_IGN);
+}
+
+void hold_requests_to_stop(bool held) {
+  sigset_t set;
+  ::sigemptyset(&set);
+  for (const int signal : {SIGTERM, SIGINT, SIGUSR1}) ::sigaddset(&set, signal);
+  ::sigprocmask(held ? SIG_BLOCK : SIG_UNBLOCK, &set, nullptr);
 }
 
 int request_to_stop() { return first_request; }

@@ -26,7 +26,8 @@ class Wording {
   Wording(const Judge& judge, int rank) : judge_(judge), all_(judge.witnesses()), rank_(rank), it_(all_[rank]) {}
 
   Ending reported(Ending ending) const {
-    if (all_.size() > 1 && ending.status != kStoppedStatus) ending.cause = fmt::format("{}, {}: {}", who(), when(), ending.cause);
+    if (all_.size() > 1 && ending.status != kStoppedStatus)
+      ending.cause = fmt::format("{}, {}: {}", who(), when(), ending.cause);
     return ending;
   }
 
@@ -40,22 +41,26 @@ class Wording {
                    fmt::format("{}; if it crashes again, run `trireme doctor` on that host, and report it", kResume));
     }
     const std::optional<int64_t> kills = new_oom_kills();
-    return fault(cause::kKilled, fmt::format("{} was killed (SIGKILL) {}{}", who(), when(), memory(kills)),
-                 kills > 0 ? "it ran out of memory: ask for more, or put fewer ranks on the host; `trireme plan` shows what it needs"
-                           : fmt::format("find out what killed it (a user, the scheduler, or the kernel for memory); {}", kResume));
+    return fault(
+        cause::kKilled, fmt::format("{} was killed (SIGKILL) {}{}", who(), when(), memory(kills)),
+        kills > 0
+            ? "it ran out of memory: ask for more, or put fewer ranks on the host; `trireme plan` shows what it needs"
+            : fmt::format("find out what killed it (a user, the scheduler, or the kernel for memory); {}", kResume));
   }
 
   Ending silent(double seconds) const {
     const bool stopped = it_.hello->process.state() == ProcessId::State::kStopped;
     return fault(cause::kSilent,
-                 fmt::format("{} {} {}, and has been silent for {}", who(), stopped ? "froze (SIGSTOP)" : "froze or was cut off", when(),
-                             format_seconds(seconds)),
+                 fmt::format("{} {} {}, and has been silent for {}", who(),
+                             stopped ? "froze (SIGSTOP)" : "froze or was cut off", when(), format_seconds(seconds)),
                  fmt::format("check that host and its network; {}", kResume));
   }
 
   Ending isolated(double seconds) const {
-    return fault(cause::kSilent, fmt::format("{} was cut off {}: it has heard no other host for {}", who(), when(), format_seconds(seconds)),
-                 fmt::format("check that host's network; {}", kResume));
+    return fault(
+        cause::kSilent,
+        fmt::format("{} was cut off {}: it has heard no other host for {}", who(), when(), format_seconds(seconds)),
+        fmt::format("check that host's network; {}", kResume));
   }
 
   Ending absent(double seconds) const {
@@ -64,7 +69,9 @@ class Wording {
   }
 
   Ending stalled(double seconds) const {
-    return fault(cause::kStalled, fmt::format("{} stalled {}: it is alive, but has made no progress for {}", who(), when(), format_seconds(seconds)),
+    return fault(cause::kStalled,
+                 fmt::format("{} stalled {}: it is alive, but has made no progress for {}", who(), when(),
+                             format_seconds(seconds)),
                  fmt::format("check its disk, its output and its device, or raise train.stall_timeout; {}", kResume));
   }
 
@@ -76,8 +83,12 @@ class Wording {
   }
 
   Ending mismatch(const std::string& calls) const {
-    return {ExitStatus::kFault, cause::kMismatch, fmt::format("ranks issued different collectives {}; one is {}{}", when(), who(), calls),
-            "run one build and one job on all hosts; if you do, please report it with the job file", rank_, false};
+    return {ExitStatus::kFault,
+            cause::kMismatch,
+            fmt::format("ranks issued different collectives {}; one is {}{}", when(), who(), calls),
+            "run one build and one job on all hosts; if you do, please report it with the job file",
+            rank_,
+            false};
   }
 
  private:
@@ -89,7 +100,8 @@ class Wording {
   std::string when() const {
     const int64_t done = updates_done(judge_);
     if (it_.beat.activity.empty() || it_.beat.updates < done) return fmt::format("in update {}", done + 1);
-    return fmt::format("while {}, {} update {}", it_.beat.activity, done > 0 ? "after" : "before", std::max<int64_t>(done, 1));
+    return fmt::format("while {}, {} update {}", it_.beat.activity, done > 0 ? "after" : "before",
+                       std::max<int64_t>(done, 1));
   }
 
   std::string others() const {
@@ -106,7 +118,8 @@ class Wording {
     std::ranges::stable_sort(groups, std::greater(), [](const auto& group) { return group.second.size(); });
     std::string text;
     for (size_t i = 0; i < std::min<size_t>(groups.size(), 6); ++i)
-      text += fmt::format("\n  {} {} {}", name_ranks(groups[i].second), groups[i].second.size() == 1 ? "was" : "were", groups[i].first);
+      text += fmt::format("\n  {} {} {}", name_ranks(groups[i].second), groups[i].second.size() == 1 ? "was" : "were",
+                          groups[i].first);
     return text;
   }
 
@@ -114,11 +127,14 @@ class Wording {
   std::optional<int64_t> new_oom_kills() const {
     std::optional<int64_t> most;
     for (const Witness& other : all_) {
-      if (other.lost || !other.hello || other.hello->host != it_.hello->host || !other.hello->oom_kills || !other.beat.oom_kills) continue;
+      if (other.lost || !other.hello || other.hello->host != it_.hello->host || !other.hello->oom_kills ||
+          !other.beat.oom_kills)
+        continue;
       most = std::max(most, std::optional(*other.beat.oom_kills - *other.hello->oom_kills));
     }
     const bool is_here = it_.hello->process.state() != ProcessId::State::kElsewhere;
-    if (const auto now = is_here && !most && it_.hello->oom_kills ? oom_kills() : std::nullopt) return *now - *it_.hello->oom_kills;
+    if (const auto now = is_here && !most && it_.hello->oom_kills ? oom_kills() : std::nullopt)
+      return *now - *it_.hello->oom_kills;
     return most;
   }
 
@@ -157,7 +173,8 @@ bool is_isolated(const Judge& judge, int own_rank) {
 
 Ending verdict_of(const Judge& judge, std::optional<int> own_rank) {
   const Finding& finding = *judge.finding();
-  if (finding.kind == kSilent && own_rank && is_isolated(judge, *own_rank)) return Wording(judge, *own_rank).isolated(finding.seconds);
+  if (finding.kind == kSilent && own_rank && is_isolated(judge, *own_rank))
+    return Wording(judge, *own_rank).isolated(finding.seconds);
   const Wording wording(judge, finding.rank);
   switch (finding.kind) {
     case kReported: return wording.reported(finding.reported);
@@ -171,17 +188,22 @@ Ending verdict_of(const Judge& judge, std::optional<int> own_rank) {
   Ending ending = wording.lost();
   // A launcher that stops a job signals every rank, and kills them soon after.
   const Witness& lost = judge.witnesses()[finding.rank];
-  const bool all_were_asked = std::ranges::all_of(judge.witnesses(), [](const Witness& each) { return each.beat.signal != 0; });
-  return own_rank && all_were_asked && !lost.crash ? *verdict_if_killed_now(judge) : ending;
+  const bool all_were_asked =
+      std::ranges::all_of(judge.witnesses(), [](const Witness& each) { return each.beat.signal != 0; });
+  return all_were_asked && !lost.crash ? *verdict_if_killed_now(judge) : ending;
 }
 
 std::optional<Ending> verdict_if_killed_now(const Judge& judge) {
   const auto asked = std::ranges::find_if(judge.witnesses(), [](const Witness& each) { return each.beat.signal != 0; });
   if (asked == judge.witnesses().end()) return std::nullopt;
-  return Ending{ExitStatus::kFault, cause::kSignal,
-                fmt::format("stopped by {} in update {}, and killed before it had saved", signal_name(asked->beat.signal), updates_done(judge) + 1),
-                fmt::format("allow more time after the signal; mpirun allows a second, so send it SIGUSR1 instead; {}", kResume),
-                static_cast<int>(asked - judge.witnesses().begin()), true};
+  return Ending{
+      ExitStatus::kFault,
+      cause::kSignal,
+      fmt::format("stopped by {} in update {}, and killed before it had saved", signal_name(asked->beat.signal),
+                  updates_done(judge) + 1),
+      fmt::format("allow more time after the signal; mpirun allows a second, so send it SIGUSR1 instead; {}", kResume),
+      static_cast<int>(asked - judge.witnesses().begin()),
+      true};
 }
 
 int64_t updates_done(const Judge& judge) {

@@ -85,11 +85,11 @@ void Watchdog::connect(Collectives& world, const std::vector<std::string>& hosts
   connected_ = true;
 }
 
-void Watchdog::publish(const fs::path& output, std::string details) {
+void Watchdog::publish(const fs::path& output, std::string details, bool is_claimed) {
   const std::scoped_lock lock(mutex_);
   if (folder_ && folder_->path.empty()) return;  // taken back for good
-  const bool is_first = !folder_;
-  folder_ = {output.string(), std::move(details)};
+  const bool is_first = !folder_ || !folder_->is_claimed;
+  folder_ = {output.string(), std::move(details), is_claimed};
   folder_is_sent_ = false;
   if (is_first) send_reports();
 }

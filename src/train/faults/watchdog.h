@@ -40,7 +40,7 @@ class Watchdog {
   // Until this is called, a request to stop ends the run at once, since there is nothing to save.
   void leave_stopping_to_the_loop() { loop_stops_ = true; }
   // The output folder is this run's, and these are the RunStatus's details now. An empty path takes that back.
-  void publish(const fs::path& output, std::string details);
+  void publish(const fs::path& output, std::string details, bool is_claimed = true);
 
   // All ranks know that the run has ended so, and rank 0 has said so. What remains gets a time limit.
   void conclude(const Ending& ending);
