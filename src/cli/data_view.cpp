@@ -40,8 +40,6 @@ std::string marked_text(const Sample& sample, const Tokenizer* tokenizer) {
   return text;
 }
 
-}  // namespace
-
 void print_samples(const SampleSet& samples, int64_t limit, const Tokenizer* tokenizer) {
   for (int64_t i = 0; i < std::min(limit, samples.size()); ++i) {
     print(fmt::format("--- sample {}: {}, {}\n{}\n\n", i + 1, count_of(samples[i].length(), "token"),
@@ -73,6 +71,8 @@ void print_samples_as_json(const SampleSet& samples, int64_t limit, std::span<co
     print(line + "}\n");
   }
 }
+
+}  // namespace
 
 void show_data(const Arguments& arguments, Console& console) {
   const Job job = read_job(arguments.job, arguments.overrides);

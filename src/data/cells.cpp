@@ -28,6 +28,9 @@ BadRow explain(simdjson::error_code error, std::string_view json) {
     return {"a string has a bad escape or half a surrogate pair: " + shorten(json), kCorrectIt};
   if (error == simdjson::DEPTH_ERROR)
     return {fmt::format("the row is nested more than {} levels deep", simdjson::DEFAULT_MAX_DEPTH), kCorrectIt};
+  if (const std::string_view row = without_blanks(json);
+      row.ends_with(',') || (row.ends_with('}') && without_blanks(row.substr(0, row.size() - 1)).ends_with(',')))
+    return {"not valid JSON, for a comma at its end: " + shorten(json), "remove that comma"};
   if (json.starts_with("{'")) return {"not JSON, but a Python dict: " + shorten(json), "write it with json.dumps"};
   return {(error == SUCCESS ? "not a JSON object: " : "not valid JSON: ") + shorten(json),
           "write JSON Lines, with one whole object per line; or one array of objects"};

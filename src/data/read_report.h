@@ -25,7 +25,7 @@ struct ReadReport {
   uint32_t traits = 0;  // of ChatTrait
   bool used_tokenizer = false;
   AlpacaStyle found_alpaca = AlpacaStyle::kAuto;  // what kAuto became, if the set has Alpaca rows
-  std::vector<Note> notes;                        // the first of what was left out
+  std::vector<Note> notes;                        // the first of what was left out, or looks like a slip
   int64_t more_notes = 0;
 
   void note(Note note);

@@ -1,8 +1,11 @@
 #include "data/reader.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <utility>
 
 #include "base/error.h"
 #include "base/pulse.h"
@@ -58,8 +61,11 @@ class RowPipeline {
     for (size_t i = task == 0 ? 0 : block.task_ends[task - 1]; i < block.task_ends[task]; ++i) {
       Record& record = block.rows[i].record;
       try {
-        if (!record.fault)
-          block.rows[i].document = encode_row(row_of(record, *parsers_[thread]), piece_of(record), settings_);
+        if (record.fault) continue;
+        const Row row = row_of(record, *parsers_[thread]);
+        block.rows[i].document = encode_row(row, piece_of(record), settings_);
+        block.rows[i].found_by = row.found_by;
+        block.rows[i].empty_response = row.kind == Row::Kind::kPromptAndResponse && row.text.empty();
       } catch (BadRow& bad) {
         record.fault = std::move(bad);
       }
@@ -98,7 +104,23 @@ class RowPipeline {
     block = {};
   }
 
+  // What is allowed, but is more often a slip. Each is said once.
+  void note_oddities(const RowInFlight& row) {
+    if (row.file != file_) found_by_ = row.found_by;
+    file_ = row.file;
+    if (row.found_by != found_by_ && !std::exchange(noted_mixed_rows_, true)) {
+      report_.note({row.file, row.position(),
+                    fmt::format("this row is read by its '{}', and those before it by their '{}'; data.columns would "
+                                "hold all rows to the same columns",
+                                row.found_by, found_by_)});
+    }
+    if (row.empty_response && !std::exchange(noted_empty_response_, true))
+      report_.note({row.file, row.position(),
+                    "the response is empty, so this row and any like it teach the model to stop at once"});
+  }
+
   void cut(RowInFlight& row) {
+    note_oddities(row);
     report_.unknown += row.document.unknown;
     report_.traits |= row.document.traits;
     report_.used_tokenizer |= row.document.used_tokenizer;
@@ -129,6 +151,10 @@ class RowPipeline {
   std::vector<std::unique_ptr<RowParser>> parsers_;
   std::array<RowBlock, 3> blocks_;
   ReadReport report_;
+  int64_t file_ = -1;
+  std::string_view found_by_;  // of that file's first row
+  bool noted_mixed_rows_ = false;
+  bool noted_empty_response_ = false;
 };
 
 class MemorySink : public SampleSink {

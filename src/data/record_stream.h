@@ -17,6 +17,8 @@ struct RowInFlight {
   int64_t file = 0;
   bool has_lines = true;
   Document document;
+  std::string_view found_by;
+  bool empty_response = false;
 
   std::string position() const;  // to follow the file's name
 };

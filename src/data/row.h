@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "data/chat_row.h"
@@ -20,6 +21,7 @@ struct Row {
   enum class Kind { kPromptAndResponse, kText, kChat, kIds, kCodes };
 
   Kind kind = Kind::kText;
+  std::string_view found_by;  // the usual name by which its kind was detected, if it was
   std::string prompt;
   std::string text;  // or the response
   ChatRow chat;

@@ -39,6 +39,7 @@ RowParser::RowParser(const ReadOptions& options, std::span<const ChannelSpec> ch
 Row RowParser::parse(std::string_view json) {
   cells_.parse(json);
   Row row = names_columns(options_) ? read_named() : detect();
+  row.found_by = found_by_;
   if (masked_lm_ && (row.kind == Row::Kind::kPromptAndResponse || row.kind == Row::Kind::kChat)) {
     throw BadRow{fmt::format("a masked model learns from text, not from a prompt and a response; the row has {}",
                              cells_.names()),
@@ -72,20 +73,25 @@ Row RowParser::read_named() {
   return row;
 }
 
+bool RowParser::finds(std::string_view column) {
+  found_by_ = column;
+  return cells_.filled(column);
+}
+
 Row RowParser::detect() {
-  if (cells_.filled("input_ids")) return read_ids(cells_, "input_ids", channels_);
-  if (masked_lm_ && cells_.has("text")) return read_text("text");
+  if (finds("input_ids")) return read_ids(cells_, "input_ids", channels_);
+  if (masked_lm_ && finds("text")) return read_text("text");
   if (std::optional<Row> pair = detect_pair()) return std::move(*pair);
-  if (cells_.filled("text")) return read_text("text");
+  if (finds("text")) return read_text("text");
 
   const bool preference = cells_.has("chosen") && cells_.has("rejected");
   for (const std::string_view column : kChatColumns) {
-    if (cells_.filled(column) && (!preference || column == "messages")) return read_chat(cells_.json(column));
+    if (finds(column) && (!preference || column == "messages")) return read_chat(cells_.json(column));
   }
   for (const std::string_view column : kCodeColumns) {
-    if (cells_.filled(column)) return read_codes(column);
+    if (finds(column)) return read_codes(column);
   }
-  if (cells_.has("text")) return read_text("text");
+  if (!finds("text") && cells_.has("text")) return read_text("text");  // an empty one
   if (preference) {
     throw BadRow{"the row has 'chosen' and 'rejected', and training on preferences is not supported",
                  "to learn from the chosen answers, set data.columns to {prompt: NAME, response: chosen}, or add them "
@@ -102,6 +108,7 @@ Row RowParser::detect() {
 std::optional<Row> RowParser::detect_pair() {
   for (const auto& [prompt, response] : kUsualPairs) {
     if (!cells_.has(prompt) || !cells_.has(response)) continue;
+    found_by_ = prompt;
     if (cells_.is_list(prompt) && cells_.is_list(response))
       return read_chat(concatenated(cells_.json(prompt), cells_.json(response)));
     if (prompt == "instruction") return read_alpaca(cells_, response, options_.alpaca);

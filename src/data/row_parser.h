@@ -22,6 +22,7 @@ class RowParser {
 
  private:
   Row read_named();
+  bool finds(std::string_view column);
   Row detect();
   std::optional<Row> detect_pair();
   Row read_text(std::string_view column);
@@ -37,6 +38,7 @@ class RowParser {
   RowTemplate response_;
   RowTemplate text_;
   Cells cells_;
+  std::string_view found_by_;
 };
 
 }  // namespace trireme

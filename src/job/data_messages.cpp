@@ -42,7 +42,7 @@ void log_report(std::string_view key, std::span<const DataFile> files, const Rea
   for (const ReadReport::Note& note : report.notes)
     log::warning("{}{}: {}", files[std::clamp<int64_t>(note.file, 0, std::ssize(files) - 1)].name, note.position,
                  note.text);
-  if (report.more_notes > 0) log::warning("{}: more was left out than these lines name", key);
+  if (report.more_notes > 0) log::warning("{}: only the first of these warnings are shown", key);
   if (report.skipped > 0)
     log::warning("{}: skipped {} of {}", key, count_of(report.skipped, "bad row"), format_count(report.rows));
   if (report.dropped > 0)

@@ -75,7 +75,6 @@ class Inputs {
   bool has_eval() const { return !job_.data.eval.empty() || job_.data.held_out > 0; }
   // Empty if the job has nothing to evaluate on.
   std::vector<NamedSamples> eval_sets();
-  SampleSet eval_samples() { return eval_sets().front().samples; }
 
   // Of the sets that have been read.
   uint32_t train_traits() const;  // of ChatTrait

@@ -24,14 +24,6 @@ Workload training_workload(const Job& job, const Architecture& architecture, int
                            std::span<const NamedSamples> eval);
 Workload evaluation_workload(const Architecture& architecture, int64_t max_length, std::span<const NamedSamples> eval);
 
-inline Workload training_workload(const Job& job, const Architecture& architecture, int64_t max_length,
-                                  const SampleSet& train, const SampleSet& eval) {
-  return training_workload(job, architecture, max_length, train, std::vector<NamedSamples>{{"", eval}});
-}
-inline Workload evaluation_workload(const Architecture& architecture, int64_t max_length, const SampleSet& eval) {
-  return evaluation_workload(architecture, max_length, std::vector<NamedSamples>{{"", eval}});
-}
-
 // What `plan` knows of a job's data. If the files or the tokenizer are not on this machine, it assumes that every
 // sample has the full length and that all its tokens are targets.
 struct PlanningData {

@@ -92,6 +92,7 @@ TEST_F(Reader, BadRowsNameTheirLine) {
   EXPECT_TRUE(refuses_second(R"({"prompt": "a", "chosen": "b", "rejected": "c"})", "preferences"));
   EXPECT_TRUE(refuses_second(R"({"TEXT": "a", "Text": "b"})", "twice"));
   EXPECT_TRUE(refuses_second("{'text': 'a'}", "Python dict"));
+  EXPECT_TRUE(refuses_second(R"({"text": "a", })", "comma at its end"));
   EXPECT_TRUE(refuses_second("{\"a\": " + std::string(2000, '[') + std::string(2000, ']') + "}", "1024 levels"));
   EXPECT_TRUE(refuses_second(R"({"input_ids": []})", "empty"));
   EXPECT_TRUE(refuses_second(R"({"input_ids": [1.5]})", "1.5"));
@@ -133,6 +134,17 @@ TEST_F(Reader, SkippedRowsAreCountedAndNamed) {
   ASSERT_EQ(report_.notes.size(), 2);
   EXPECT_EQ(report_.notes[1].position, ":4");
   EXPECT_TRUE(mentions(report_.notes[1].text, {"input_ids[0] is 999"}));
+}
+
+TEST_F(Reader, LikelySlipsAreNotedOnce) {
+  read(R"({"question": "a", "answer": "b", "text": "c"}
+{"question": "a", "text": "c"}
+{"question": "a", "answer": ""}
+{"question": "a", "answer": ""}
+{"text": "c"})");
+  ASSERT_EQ(report_.notes.size(), 2);
+  EXPECT_TRUE(mentions(report_.notes[0].position + report_.notes[0].text, {":2", "its 'text'", "their 'question'"}));
+  EXPECT_TRUE(mentions(report_.notes[1].position + report_.notes[1].text, {":3", "response is empty"}));
 }
 
 TEST_F(Reader, ATemplateJoinsColumns) {

@@ -174,6 +174,8 @@ PreparedSet prepare_set(std::span<const DataFile> files, const ReadOptions& opti
   std::deque<SpooledPipe> spools;
   for (DataFile& file : on_disk) {
     std::error_code ignored;
+    if (fs::is_character_file(file.path, ignored) || fs::is_block_file(file.path, ignored))
+      throw InputError(file.name, "this is a device or a terminal", "name a file or a pipe");
     if (fs::is_fifo(file.path, ignored) || fs::is_socket(file.path, ignored))
       file.path = spools.emplace_back().fill_from(file.path);
   }
