@@ -5,6 +5,9 @@ The text is the given file's paragraphs, over and over. It is written to the tem
 
 import argparse
 import json
+import os
+import shutil
+import statistics
 import subprocess
 import tempfile
 import time
@@ -31,6 +34,9 @@ def write_rows(path: Path, text: str, size: int) -> None:
             if file.tell() >= size:
                 break
             file.write(row.encode())
+        # Or the disk would still be busy with it while the program is timed.
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def heap_of(pid: int) -> int:
@@ -59,22 +65,29 @@ def main() -> None:
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M", help="a Hub name, or a folder's full path")
     parser.add_argument("--format", choices=["jsonl", "txt"], default="jsonl", help="txt is one long document")
     parser.add_argument("--program", type=Path, default=PROGRAM)
+    parser.add_argument("--rounds", type=int, default=3, help="the sizes take turns, and the median counts")
     arguments = parser.parse_args()
 
-    measures = []
-    for megabytes in (100, 1000):
-        with tempfile.TemporaryDirectory() as name:
-            rows, job = Path(name) / f"rows.{arguments.format}", Path(name) / "job.json"
+    measures: dict[int, list[Measure]] = {100: [], 1000: []}
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        for megabytes in measures:
+            rows = folder / f"{megabytes}.{arguments.format}"
             write_rows(rows, arguments.text.read_text(), megabytes * 10**6)
             data = {"train": rows.name, "cache": "cache", "long_samples": "windows"}
-            job.write_text(json.dumps({"model": {"source": arguments.model, "init": "random"}, "data": data}))
-            first, again = prepare(arguments.program, job), prepare(arguments.program, job)
-        measures.append(first)
-        print(
-            f"{megabytes:>5} MB: {first.tokens:,} tokens in {first.seconds:.2f} s,"
-            f" heap {first.heap_bytes / 1e6:.0f} MB; {again.seconds:.2f} s from the cache"
-        )
-    print(f"ten times the text took {measures[1].seconds / measures[0].seconds:.1f} times as long")
+            job = {"model": {"source": arguments.model, "init": "random"}, "data": data}
+            (folder / f"{megabytes}.json").write_text(json.dumps(job))
+        for _ in range(arguments.rounds):
+            for megabytes, runs in measures.items():
+                runs.append(prepare(arguments.program, folder / f"{megabytes}.json"))
+                shutil.rmtree(folder / "cache")
+
+    for megabytes, runs in measures.items():
+        times = ", ".join(f"{run.seconds:.2f}" for run in runs)
+        heap = max(run.heap_bytes for run in runs)
+        print(f"{megabytes:>5} MB: {runs[0].tokens:,} tokens in {times} s, with a heap of {heap / 1e6:.0f} MB")
+    small, large = (statistics.median(run.seconds for run in runs) for runs in measures.values())
+    print(f"ten times the text took {large / small:.1f} times as long")
 
 
 if __name__ == "__main__":

@@ -40,7 +40,7 @@ struct Trailer {
 
 constexpr int64_t kChecksumBlock = 1 << 20;
 constexpr int64_t kVerifiedBytes = int64_t{256} << 20;
-constexpr int64_t kWriteBehindBytes = 64 << 20;
+constexpr int64_t kWriteBehindBytes = 8 << 20;  // small, so that the disk is done by the next turn
 
 template <class T>
 std::string_view bytes_of(const T* values, size_t count = 1) {
