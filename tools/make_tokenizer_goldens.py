@@ -108,7 +108,9 @@ def variants(documents: dict[str, Json]) -> list[tuple[str, Json]]:
     smollm2 += [{"/pre_tokenizer": sequence("pretokenizers", byte_level(), digits(False))}]
     ends = {"cls": ["<s>", 1], "sep": ["</s>", 2]}
     llama2 += [{"/post_processor": {"type": "BertProcessing", **ends}}]
-    llama2 += [{"/post_processor": {"type": "RobertaProcessing", "trim_offsets": True, "add_prefix_space": True, **ends}}]
+    llama2 += [
+        {"/post_processor": {"type": "RobertaProcessing", "trim_offsets": True, "add_prefix_space": True, **ends}}
+    ]
     llama3: list[Json] = [
         {"/model/ignore_merges": False},
         {"/normalizer": {"type": "NFC"}, "/pre_tokenizer": sequence("pretokenizers", qwen_split, byte_level(False))},

@@ -96,7 +96,9 @@ def tiktoken_files() -> Files:
     document = split_by(LLAMA3_REGEX)
     byte_of = {character: byte for byte, character in bytes_to_unicode().items()}
     vocabulary = document["model"]["vocab"]
-    lines = [f"{base64.b64encode(bytes(map(byte_of.__getitem__, token))).decode()} {i}" for token, i in vocabulary.items()]
+    lines = [
+        f"{base64.b64encode(bytes(map(byte_of.__getitem__, token))).decode()} {i}" for token, i in vocabulary.items()
+    ]
     config = {
         "tokenizer_class": "PreTrainedTokenizerFast",
         "bos_token": "<|begin_of_text|>",

@@ -1,5 +1,6 @@
 #!/usr/bin/env python3
-"""Compares the ids that `trireme data` gives with those of Hugging Face `tokenizers`.
+"""Compares the ids that `trireme data` gives with those of the tokenizer's own library, and with those that
+Transformers gives for a model that Trireme exported.
 
     tools/tokenizer_parity.py TOKENIZER_FOLDER... FILE...
 
@@ -9,16 +10,17 @@ Exits with 1 if any ids differ.
 
 import argparse
 import json
-import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from tokenizers import Tokenizer
+from runs import PROGRAM, json_lines, output_of
+from tokenizer_references import reference_for
+from transformers import AutoTokenizer
 
-DEFAULT_PROGRAM = Path(__file__).resolve().parent.parent / "build/release/bin/trireme"
 MOST_SHOWN = 3
+VOCABULARY = 1 << 18  # room for any tokenizer
 
 
 def strings_in(value: object) -> Iterator[str]:
@@ -38,82 +40,62 @@ def texts_in(path: Path) -> list[str]:
     return [contents, *contents.split("\n\n")]
 
 
-def run_trireme(program: Path, folder: Path, texts: Sequence[str], vocab_size: int, longest: int) -> list[list[int]]:
-    """The ids of each text, with the tokenizer's prefix and without the EOS that `trireme data` appends."""
-    config = {
-        "model_type": "llama",
-        "vocab_size": vocab_size,
-        "hidden_size": 16,
-        "intermediate_size": 32,
-        "num_hidden_layers": 1,
-        "num_attention_heads": 2,
-        "max_position_embeddings": longest,
-        "eos_token_id": 0,
-    }
+def write_job(scratch: Path, tokenizer: Path, texts: Sequence[str]) -> str:
+    longest = 4 * max(len(text.encode()) for text in texts) + 16  # so that no text is cut
+    sizes = {"hidden_size": 16, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
+    config = {"model_type": "llama", "vocab_size": VOCABULARY, "max_position_embeddings": longest, "eos_token_id": 0}
     job = {
-        "model": {"source": "./model", "init": "random", "tokenizer": str(folder.resolve())},
-        "data": {"train": "rows.jsonl", "max_length": longest},
+        "model": {"source": "./model", "init": "random", "tokenizer": str(tokenizer.resolve())},
+        "data": {"train": "rows.jsonl", "max_length": longest, "cache": "cache"},
+        "train": {"batch": 1, "duration": "1ba"},
+        "checkpoint": {"every": None},
         "output": "output",
     }
-    with tempfile.TemporaryDirectory() as name:
-        scratch = Path(name)
-        (scratch / "model").mkdir()
-        (scratch / "model/config.json").write_text(json.dumps(config))
-        (scratch / "rows.jsonl").write_text("".join(json.dumps({"text": text}) + "\n" for text in texts))
-        (scratch / "job.json").write_text(json.dumps(job))
-        result = subprocess.run([program, "data", scratch / "job.json", "--json"], capture_output=True, check=False)
-    if result.returncode != 0:
-        raise SystemExit(f"{folder}: trireme exited with {result.returncode}\n{result.stderr.decode(errors='replace')}")
-    return [json.loads(line)["input_ids"][:-1] for line in result.stdout.splitlines()]
+    (scratch / "model").mkdir()
+    (scratch / "model/config.json").write_text(json.dumps(config | sizes))
+    (scratch / "rows.jsonl").write_text("".join(json.dumps({"text": text}) + "\n" for text in texts))
+    (scratch / "ids.jsonl").write_text(json.dumps({"input_ids": [1, 2]}))
+    (scratch / "job.json").write_text(json.dumps(job))
+    return str(scratch / "job.json")
 
 
-def describe_difference(tokenizer: Tokenizer, text: str, expected: list[int], actual: list[int]) -> str:
-    shared = min(len(expected), len(actual))
-    at = next((i for i in range(shared) if expected[i] != actual[i]), shared)
-
-    def tokens(ids: list[int]) -> list[str | None]:
-        return [tokenizer.id_to_token(token_id) for token_id in ids[max(0, at - 2) : at + 4]]
-
-    return f"  {text[:60]!r}, at token {at}:\n    tokenizers {tokens(expected)}\n    trireme    {tokens(actual)}"
-
-
-def compare(program: Path, folder: Path, texts: Sequence[str]) -> bool:
-    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
-    tokenizer.no_truncation()
-    tokenizer.no_padding()
-    expected = []
-    for encoding in tokenizer.encode_batch(texts):
-        owners = encoding.sequence_ids  # None for the prefix and the suffix, which `trireme data` replaces with EOS
-        end = len(owners) - owners[::-1].index(0) if 0 in owners else len(owners)
-        expected.append(encoding.ids[:end])
-
-    # Twice the length, so that a wrong result is shown rather than cut.
-    longest = 2 * max(map(len, expected)) + 16
-    actual = run_trireme(program, folder, texts, max(tokenizer.get_vocab().values()) + 1, longest)
-    if len(actual) != len(texts):
-        print(f"{folder}: {len(texts):,} texts went in and {len(actual):,} samples came out")
-        return False
-    wrong = [i for i in range(len(texts)) if expected[i] != actual[i]]
-    print(f"{folder}: {len(texts):,} texts, {sum(map(len, expected)):,} tokens, {len(wrong):,} texts differ")
-    for i in wrong[:MOST_SHOWN]:
-        print(describe_difference(tokenizer, texts[i], expected[i], actual[i]))
+def agrees(title: str, texts: Sequence[str], actual: list[list[int]], encode: Callable[[str], list[int]]) -> bool:
+    wrong = [(text, ids, wanted) for text, ids in zip(texts, actual, strict=True) if ids != (wanted := encode(text))]
+    print(f"{title}: {len(texts):,} texts, {sum(map(len, actual)):,} tokens, {len(wrong):,} texts differ")
+    for text, ids, wanted in wrong[:MOST_SHOWN]:
+        at = next((i for i, pair in enumerate(zip(ids, wanted, strict=False)) if pair[0] != pair[1]), len(wanted))
+        shown = slice(max(0, at - 2), at + 4)
+        print(f"  {text[:60]!r}, at token {at}: expected {wanted[shown]}, got {ids[shown]}")
     return not wrong
+
+
+def compare(folder: Path, texts: Sequence[str]) -> bool:
+    with tempfile.TemporaryDirectory() as name:
+        job = write_job(Path(name), folder, texts)
+        samples = json_lines(output_of([PROGRAM, "data", job, "--json"]))
+        output_of([PROGRAM, "train", job, f"data.train={name}/ids.jsonl", "data.max_length=8"])
+        exported = AutoTokenizer.from_pretrained(Path(name, "output/model"))
+    # A sample is the tokenizer's prefix, the text, and EOS.
+    prefix = exported("a", return_special_tokens_mask=True)["special_tokens_mask"].index(0)
+    actual = [sample["input_ids"][prefix:-1] for sample in samples]
+
+    def encode_exported(text: str) -> list[int]:
+        return list(exported.encode(text, add_special_tokens=False, verbose=False))
+
+    agrees_with_library = agrees(str(folder), texts, actual, reference_for(folder))
+    return agrees(f"{folder}, exported", texts, actual, encode_exported) and agrees_with_library
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("paths", nargs="+", type=Path, help="folders that hold a tokenizer.json, and files of text")
-    parser.add_argument("--program", type=Path, default=DEFAULT_PROGRAM, help="the trireme to run")
+    parser.add_argument("paths", nargs="+", type=Path, help="folders that hold a tokenizer, and files of text")
     arguments = parser.parse_args()
 
     folders = [path for path in arguments.paths if path.is_dir()]
-    texts = [text for path in arguments.paths if not path.is_dir() for text in texts_in(path) if text]
+    texts = [text for path in arguments.paths if not path.is_dir() for text in texts_in(path) if text.strip()]
     if not folders or not texts:
         parser.error("give at least one tokenizer folder and one file with text in it")
-    for folder in folders:
-        if not (folder / "tokenizer.json").is_file():
-            parser.error(f"{folder} has no tokenizer.json")
-    agreements = [compare(arguments.program, folder, texts) for folder in folders]
+    agreements = [compare(folder, texts) for folder in folders]
     return 0 if all(agreements) else 1
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import sentencepiece  # type: ignore[import-not-found, import-untyped, unused-ignore]
-import tiktoken
+import tiktoken  # type: ignore[import-not-found, unused-ignore]
 from tokenizer_forms import LLAMA3_REGEX
 from tokenizers import Tokenizer
 from transformers import AutoTokenizer
