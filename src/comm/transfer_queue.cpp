@@ -16,9 +16,14 @@ std::string_view name_of(TransferKind kind) {
   return kNames[static_cast<size_t>(kind)];
 }
 
-TransferQueue::TransferQueue(Transport& transport, std::span<const int> members, int me, int channel, int64_t message_bytes,
-                             std::span<std::byte> scratch)
-    : transport_(transport), members_(members), me_(me), channel_(channel), message_bytes_(message_bytes), scratch_(scratch) {
+TransferQueue::TransferQueue(Transport& transport, std::span<const int> members, int me, int channel,
+                             int64_t message_bytes, std::span<std::byte> scratch)
+    : transport_(transport),
+      members_(members),
+      me_(me),
+      channel_(channel),
+      message_bytes_(message_bytes),
+      scratch_(scratch) {
   expect(channel < 32, "a rank has few groups");
   waiting_.reserve(256);
   messages_.reserve(scratch.empty() ? 1 : 2 * members.size());
@@ -58,7 +63,9 @@ int TransferQueue::tag() const {
   constexpr int kDigests = 1021;
   const Transfer& transfer = waiting_.front();
   const bool is_message = transfer.kind == kSend || transfer.kind == kReceive;
-  const int64_t call = is_message ? 0 : ((transfer.peer + 1) * 8 + static_cast<int>(transfer.kind)) * 8 + static_cast<int>(transfer.data.dtype) + 1;
+  const int64_t call = is_message ? 0
+                                  : ((transfer.peer + 1) * 8 + static_cast<int>(transfer.kind)) * 8 +
+                                        static_cast<int>(transfer.data.dtype) + 1;
   return channel_ * 1024 + static_cast<int>((transfer.data.bytes() % kDigests * 577 + call) % kDigests);
 }
 

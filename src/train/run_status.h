@@ -46,6 +46,7 @@ enum class Standing {
 };
 
 // write_status for those who stand in for rank 0. It neither throws nor waits more than two seconds for the disk.
-void record_verdict(const fs::path& output, const Ending& verdict, int64_t last_update, const std::string& details, Standing standing);
+void record_verdict(const fs::path& output, const Ending& verdict, int64_t last_update, const std::string& details,
+                    Standing standing);
 
 }  // namespace trireme

@@ -20,7 +20,8 @@ std::optional<int64_t> whole_number(std::string_view text) {
 
 // A job array's id lists all its tasks, so each line says whose it is.
 std::string ask_squeue(int64_t job) {
-  FILE* output = ::popen(fmt::format("timeout 10 squeue --noheader --jobs={} --format='%A %L' 2>/dev/null", job).c_str(), "re");
+  FILE* output =
+      ::popen(fmt::format("timeout 10 squeue --noheader --jobs={} --format='%A %L' 2>/dev/null", job).c_str(), "re");
   if (output == nullptr) return "";
   const std::string prefix = fmt::format("{} ", job);
   std::string answer;
@@ -62,7 +63,8 @@ std::optional<std::chrono::steady_clock::time_point> slurm_time_limit() {
   constexpr double kAsGoodAsNone = 300 * 86400.0;  // Slurm writes "unlimited" as a year
   const std::optional<double> left = seconds_left();
   if (!left || *left > kAsGoodAsNone) return std::nullopt;
-  log::info("Slurm's time limit is in {}; the run will save and stop ahead of it", format_seconds(std::max(*left, 0.0)));
+  log::info("Slurm's time limit is in {}; the run will save and stop ahead of it",
+            format_seconds(std::max(*left, 0.0)));
   return std::chrono::steady_clock::now() + std::chrono::seconds(static_cast<int64_t>(*left));
 }
 

@@ -222,7 +222,8 @@ TEST_F(Checkpoints, AnotherJobIsRefusedButALongerOneIsTheSame) {
   EXPECT_TRUE(run(job(3) + automatic).exited(2, {"train.duration", "update-00000004"}));
   EXPECT_TRUE(run(job(8, "elsewhere") + automatic + Words{"train.batch=2", "checkpoint.folder=out/checkpoints"})
                   .exited(2, {"different job", "train.batch"}));
-  EXPECT_TRUE(run(job(8) + automatic + Words{"checkpoint.folder=empty"}).exited(2, {"checkpoints are in", "out/checkpoints"}));
+  EXPECT_TRUE(
+      run(job(8) + automatic + Words{"checkpoint.folder=empty"}).exited(2, {"checkpoints are in", "out/checkpoints"}));
   File(folder_ / "rows.jsonl", File::Mode::kAppend).write("{\"input_ids\": [1, 2]}\n");
   EXPECT_TRUE(run(job(8) + automatic).exited(2, {"the training data had 10 samples", "11 samples"}));
   EXPECT_EQ(read_file(folder_ / "out/metrics.jsonl"), metrics);

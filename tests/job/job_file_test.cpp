@@ -116,7 +116,8 @@ TEST_F(JobFile, BrokenFilesAreRefused) {
   EXPECT_TRUE(refused("- 1", {"job.yaml:1", "keys with values"}));
   EXPECT_TRUE(refused(std::string(100'000, '['), {"not valid YAML"}));
   std::string bomb = "model: {config: {a0: &a0 [x, x, x, x, x, x, x, x, x, x]";
-  for (int i = 1; i < 30; ++i) bomb += fmt::format(", a{0}: &a{0} [*a{1}, *a{1}, *a{1}, *a{1}, *a{1}, *a{1}, *a{1}, *a{1}]", i, i - 1);
+  for (int i = 1; i < 30; ++i)
+    bomb += fmt::format(", a{0}: &a{0} [*a{1}, *a{1}, *a{1}, *a{1}, *a{1}, *a{1}, *a{1}, *a{1}]", i, i - 1);
   EXPECT_TRUE(refused(bomb + "}}", {"aliases written out"}));
   EXPECT_TRUE(refused("data: {train: &self [*self]}", {"levels deep"}));
   EXPECT_TRUE(refused("checkpoint: {folder: 'gs://bucket'}", {"checkpoint.folder", "s3://"}));

@@ -24,7 +24,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
-std::optional<Link> try_address(const Invitation& invitation, const std::string& address, std::chrono::seconds patience) {
+std::optional<Link> try_address(const Invitation& invitation, const std::string& address,
+                                std::chrono::seconds patience) {
   const addrinfo hints{.ai_flags = AI_NUMERICHOST | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
   addrinfo* found = nullptr;
   if (::getaddrinfo(address.c_str(), std::to_string(invitation.port).c_str(), &hints, &found) != 0) return std::nullopt;
@@ -117,8 +118,11 @@ Link dial(const Invitation& invitation) {
       if (auto link = try_address(invitation, address, patience)) return std::move(*link);
     }
   }
-  throw RunError("", fmt::format("cannot reach the watchdog on TCP port {} of {}", invitation.port, list_of(invitation.addresses, "or")),
-                 "let the job's hosts reach each other over TCP; behind a firewall, set TRIREME_CONTROL_PORT to an open port");
+  throw RunError(
+      "",
+      fmt::format("cannot reach the watchdog on TCP port {} of {}", invitation.port,
+                  list_of(invitation.addresses, "or")),
+      "let the job's hosts reach each other over TCP; behind a firewall, set TRIREME_CONTROL_PORT to an open port");
 }
 
 void wait_for_input(const std::vector<int>& descriptors, int milliseconds) {

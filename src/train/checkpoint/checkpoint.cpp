@@ -15,7 +15,8 @@ namespace {
 
 Manifest read_manifest(const Storage& storage, int64_t bytes) {
   constexpr int64_t kLargest = int64_t{1} << 30;
-  if (bytes > kLargest) throw Damage(storage.location(Manifest::kName), "a manifest is at most " + format_bytes(kLargest));
+  if (bytes > kLargest)
+    throw Damage(storage.location(Manifest::kName), "a manifest is at most " + format_bytes(kLargest));
   return parse_manifest(storage.read_all({Manifest::kName, bytes}), storage.location(Manifest::kName));
 }
 
@@ -45,7 +46,8 @@ std::unique_ptr<Checkpoint> newest_of_run(const Storage& run, const std::vector<
   if (auto found = newest_on(Shelf(run.location("checkpoints")))) return found;
   const auto record = std::ranges::find(files, JobRecord::kName, &StoredFile::name);
   if (record == files.end()) return nullptr;
-  const std::string folder = JobRecord::parse(run.read_all(*record), run.location(record->name)).settings["checkpoint.folder"];
+  const std::string folder =
+      JobRecord::parse(run.read_all(*record), run.location(record->name)).settings["checkpoint.folder"];
   const Json location = Json::parse(folder, run.location(record->name), "name the checkpoint itself");
   return location ? newest_on(Shelf(location.string())) : nullptr;
 }
@@ -53,11 +55,14 @@ std::unique_ptr<Checkpoint> newest_of_run(const Storage& run, const std::vector<
 }  // namespace
 
 Checkpoint::Checkpoint(std::string location, int64_t manifest_bytes)
-    : location_(std::move(location)), storage_(open_storage(location_)), manifest_(read_manifest(*storage_, manifest_bytes)) {}
+    : location_(std::move(location)),
+      storage_(open_storage(location_)),
+      manifest_(read_manifest(*storage_, manifest_bytes)) {}
 
 std::unique_ptr<Checkpoint> Checkpoint::find(const std::string& location, const std::string& place) {
   std::error_code ignored;
-  if (fs::is_regular_file(location, ignored)) throw InputError(place, location + " is a file", "name the checkpoint's folder");
+  if (fs::is_regular_file(location, ignored))
+    throw InputError(place, location + " is a file", "name the checkpoint's folder");
   const std::unique_ptr<Storage> storage = open_storage(location);
   const std::vector<StoredFile> files = storage->list("");
   if (const auto manifest = std::ranges::find(files, Manifest::kName, &StoredFile::name); manifest != files.end()) {
@@ -67,7 +72,8 @@ std::unique_ptr<Checkpoint> Checkpoint::find(const std::string& location, const 
   }
   if (auto found = newest_on(Shelf(location))) return found;
   if (auto found = newest_of_run(*storage, files)) return found;
-  throw InputError(place, fmt::format("{} {}", location, files.empty() ? "is absent or empty" : "holds no whole checkpoint"),
+  throw InputError(place,
+                   fmt::format("{} {}", location, files.empty() ? "is absent or empty" : "holds no whole checkpoint"),
                    "name a run's folder, or one like its checkpoints/update-00000100, which has a manifest.json");
 }
 
@@ -79,7 +85,8 @@ void Checkpoint::check_files() const {
     const auto found = sizes.find(part.name);
     if (found == sizes.end()) throw Damage(storage_->location(part.name), "the file is missing");
     if (found->second != part.bytes)
-      throw Damage(storage_->location(part.name), fmt::format("it has {}, not {}", count_of(found->second, "byte"), format_count(part.bytes)));
+      throw Damage(storage_->location(part.name),
+                   fmt::format("it has {}, not {}", count_of(found->second, "byte"), format_count(part.bytes)));
     if (!part.name.ends_with(".safetensors")) read_part(i);
   }
   const std::scoped_lock lock(mutex_);
@@ -88,7 +95,8 @@ void Checkpoint::check_files() const {
 
 Checkpoint::Block Checkpoint::block(size_t part, int64_t index) const {
   const std::scoped_lock lock(mutex_);
-  const auto found = std::ranges::find_if(cache_, [&](const auto& entry) { return entry.first == std::pair(part, index); });
+  const auto found =
+      std::ranges::find_if(cache_, [&](const auto& entry) { return entry.first == std::pair(part, index); });
   if (found != cache_.end()) {
     cache_.splice(cache_.begin(), cache_, found);
     return found->second;
@@ -101,9 +109,11 @@ Checkpoint::Block Checkpoint::block(size_t part, int64_t index) const {
   storage_->read(file.name, offset, bytes);
   if (hash_of(bytes) != file.checksums[index]) {
     throw Damage(storage_->location(file.name),
-                 fmt::format("bytes {} to {} do not match their checksum", format_count(offset), format_count(offset + std::ssize(bytes))));
+                 fmt::format("bytes {} to {} do not match their checksum", format_count(offset),
+                             format_count(offset + std::ssize(bytes))));
   }
-  return cache_.emplace_front(std::pair(part, index), std::make_shared<const std::vector<std::byte>>(std::move(bytes))).second;
+  return cache_.emplace_front(std::pair(part, index), std::make_shared<const std::vector<std::byte>>(std::move(bytes)))
+      .second;
 }
 
 void Checkpoint::read_bytes(size_t part, int64_t offset, std::span<std::byte> to) const {
@@ -128,17 +138,21 @@ void Checkpoint::read(const Manifest::LogicalTensor& tensor, int64_t first, std:
   std::vector<std::byte> stored;
   int64_t filled = 0;
   for (const Manifest::Slice& slice : tensor.slices) {
-    const auto position = [&](int64_t index) { return std::clamp<int64_t>(elements_before(slice.window, index) - slice.window.first, 0, slice.count); };
+    const auto position = [&](int64_t index) {
+      return std::clamp<int64_t>(elements_before(slice.window, index) - slice.window.first, 0, slice.count);
+    };
     const int64_t begin = position(first);
     const int64_t end = position(first + std::ssize(values));
     stored.resize((end - begin) * width);
     read_bytes(slice.part, slice.offset + begin * width, stored);
     slice.window.for_each_run(begin, end, [&](int64_t offset, int64_t logical_index, int64_t count) {
-      convert_on_host(&values[logical_index - first], DType::kF32, &stored[(offset - begin) * width], tensor.dtype, count);
+      convert_on_host(&values[logical_index - first], DType::kF32, &stored[(offset - begin) * width], tensor.dtype,
+                      count);
     });
     filled += end - begin;
   }
-  if (filled != std::ssize(values)) throw Damage(storage_->location(Manifest::kName), "the slices of a tensor overlap or leave a gap");
+  if (filled != std::ssize(values))
+    throw Damage(storage_->location(Manifest::kName), "the slices of a tensor overlap or leave a gap");
 }
 
 }  // namespace trireme

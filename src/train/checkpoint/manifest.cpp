@@ -44,11 +44,15 @@ std::optional<double> loss_in(const Json& value) {
 }
 
 Object to_object(const JobRecord& job) {
-  return {{"settings", job.settings}, {"fingerprints", job.fingerprints}, {"ranks", job.ranks}, {"adapter_base", job.adapter_base}};
+  return {{"settings", job.settings},
+          {"fingerprints", job.fingerprints},
+          {"ranks", job.ranks},
+          {"adapter_base", job.adapter_base}};
 }
 
 JobRecord job_in(const Json& json) {
-  JobRecord job{.ranks = static_cast<int>(count_in(json["ranks"], 1, 1 << 24)), .adapter_base = json["adapter_base"].string_or("")};
+  JobRecord job{.ranks = static_cast<int>(count_in(json["ranks"], 1, 1 << 24)),
+                .adapter_base = json["adapter_base"].string_or("")};
   for (const std::string& key : json["settings"].keys()) job.settings[key] = json["settings"][key].string();
   for (const std::string& key : json["fingerprints"].keys()) job.fingerprints[key] = json["fingerprints"][key].string();
   return job;

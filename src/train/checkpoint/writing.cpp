@@ -51,13 +51,14 @@ std::string saved_name(Kept kind, const Parameter& parameter) {
   return kPrefixes[static_cast<size_t>(kind)] + parameter.name;
 }
 
-Manifest write_pieces(Storage& storage, const std::string& folder, const std::string& name, std::span<const KeptPiece> pieces,
-                      const Download& download) {
+Manifest write_pieces(Storage& storage, const std::string& folder, const std::string& name,
+                      std::span<const KeptPiece> pieces, const Download& download) {
   // A whole tensor keeps its shape, for those who open the file with other tools.
   std::vector<TensorSpec> specs;
   for (const auto& [kind, piece, values] : pieces) {
     const bool whole = piece.size == piece.parameter->size();
-    specs.push_back({saved_name(kind, *piece.parameter), values.dtype, whole ? piece.parameter->shape() : std::vector{piece.size}});
+    specs.push_back(
+        {saved_name(kind, *piece.parameter), values.dtype, whole ? piece.parameter->shape() : std::vector{piece.size}});
   }
   const std::string header = safetensors_header(specs);
 
@@ -65,7 +66,8 @@ Manifest write_pieces(Storage& storage, const std::string& folder, const std::st
   int64_t offset = std::ssize(header);
   for (size_t i = 0; i < pieces.size(); ++i) {
     const Piece& piece = pieces[i].piece;
-    fragment.tensors[specs[i].name] = {specs[i].dtype, piece.parameter->shape(), {{0, offset, piece.size, piece.window}}};
+    fragment.tensors[specs[i].name] = {
+        specs[i].dtype, piece.parameter->shape(), {{0, offset, piece.size, piece.window}}};
     offset += specs[i].bytes();
   }
 
@@ -85,7 +87,8 @@ Manifest write_pieces(Storage& storage, const std::string& folder, const std::st
   return fragment;
 }
 
-Manifest::Part write_part(Storage& storage, const std::string& folder, const std::string& name, std::string_view contents) {
+Manifest::Part write_part(Storage& storage, const std::string& folder, const std::string& name,
+                          std::string_view contents) {
   PartWriter writer(storage, folder, name, std::ssize(contents));
   writer.append(std::as_bytes(std::span(contents)));
   return writer.finish();

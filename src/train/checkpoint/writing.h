@@ -17,9 +17,10 @@ std::string saved_name(Kept kind, const Parameter& parameter);
 using Download = std::function<void(void* to, const Tensor& from)>;
 
 // Writes a rank's pieces as `folder`/`name`, in safetensors, a block at a time. Returns its fragment of the manifest.
-Manifest write_pieces(Storage& storage, const std::string& folder, const std::string& name, std::span<const KeptPiece> pieces,
-                      const Download& download);
+Manifest write_pieces(Storage& storage, const std::string& folder, const std::string& name,
+                      std::span<const KeptPiece> pieces, const Download& download);
 
-Manifest::Part write_part(Storage& storage, const std::string& folder, const std::string& name, std::string_view contents);
+Manifest::Part write_part(Storage& storage, const std::string& folder, const std::string& name,
+                          std::string_view contents);
 
 }  // namespace trireme

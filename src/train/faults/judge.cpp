@@ -45,8 +45,11 @@ void Judge::compare_calls(int rank, const std::vector<CallNote>& calls) {
   for (const CallNote& call : calls) {
     const auto& [other, text] = calls_.try_emplace({call.channel, call.number}, rank, call.text).first->second;
     if (text == call.text) continue;
-    find({kMismatch, rank, 0,
-          {.cause = fmt::format("\n  call {0} on rank {1}: {2}\n  call {0} on rank {3}: {4}", call.number, other, text, rank, call.text)}});
+    find({kMismatch,
+          rank,
+          0,
+          {.cause = fmt::format("\n  call {0} on rank {1}: {2}\n  call {0} on rank {3}: {4}", call.number, other, text,
+                                rank, call.text)}});
   }
 }
 
@@ -79,7 +82,8 @@ void Judge::look_for_absence() {
   constexpr double kLongestLaunch = 300;
   const auto absent = std::ranges::find_if(witnesses_, [](const Witness& witness) { return !witness.hello; });
   if (absent == witnesses_.end()) return;
-  const auto present = std::ranges::find_if(witnesses_, [](const Witness& witness) { return witness.hello.has_value(); });
+  const auto present =
+      std::ranges::find_if(witnesses_, [](const Witness& witness) { return witness.hello.has_value(); });
   const double limit = present == witnesses_.end() ? kLongestLaunch : present->beat.silence_limit;
   if (exceeds(now_ - last_joined_at_ - kSlack, limit))
     find({kAbsent, static_cast<int>(absent - witnesses_.begin()), now_ - last_joined_at_});
@@ -101,7 +105,8 @@ void Judge::look_for_deadlock() {
 // The first finding stands, unless it was only a rank's complaint that another had gone.
 void Judge::find(Finding finding) {
   const bool is_consequence = finding_ && finding_->reported.cause_id == cause::kPeerLost;
-  const bool is_better = is_consequence && finding.rank != finding_->rank && finding.reported.cause_id != cause::kPeerLost;
+  const bool is_better =
+      is_consequence && finding.rank != finding_->rank && finding.reported.cause_id != cause::kPeerLost;
   if (!conclusion_ && (!finding_ || is_better)) finding_ = std::move(finding);
 }
 

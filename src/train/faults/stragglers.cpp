@@ -21,7 +21,9 @@ double lower_median(std::vector<double> values) {
 // both measures. 0 if it holds nobody up.
 double Stragglers::slowness(int rank) const {
   const int size = ranks_per_stage_ > 1 ? ranks_per_stage_ : static_cast<int>(window_.size());
-  const auto per_token = [](const Work& work) { return work.busy_seconds / static_cast<double>(std::max<int64_t>(work.tokens, 1)); };
+  const auto per_token = [](const Work& work) {
+    return work.busy_seconds / static_cast<double>(std::max<int64_t>(work.tokens, 1));
+  };
   std::vector<double> busy;
   std::vector<double> busy_per_token;
   for (int peer = rank / size * size; peer < (rank / size + 1) * size; ++peer) {

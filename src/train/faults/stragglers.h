@@ -22,7 +22,8 @@ class Stragglers {
   };
 
   // A rank's peers are those of its pipeline stage or, where it has that to itself, the other stages.
-  Stragglers(int ranks, int ranks_per_stage) : window_(ranks), slow_windows_(ranks), ranks_per_stage_(ranks_per_stage) {}
+  Stragglers(int ranks, int ranks_per_stage)
+      : window_(ranks), slow_windows_(ranks), ranks_per_stage_(ranks_per_stage) {}
 
   // One update's work, by rank. Returns the ranks that have now stayed slow for long enough to be named.
   std::vector<Slow> add(std::span<const Work> work);

@@ -50,8 +50,9 @@ bool Vitals::has_used_the_processor() {
 }
 
 report::Heartbeat Vitals::heartbeat() {
-  constexpr std::array kTexts = {"starting MPI", "reading its inputs", "loading the weights", "", "writing its progress",
-                                 "evaluating", "saving a checkpoint", "writing the model"};
+  constexpr std::array kTexts = {
+      "starting MPI",         "reading its inputs", "loading the weights", "",
+      "writing its progress", "evaluating",         "saving a checkpoint", "writing the model"};
   const std::scoped_lock lock(mutex_);
   report::Heartbeat beat{.updates = updates_,
                          .activity = kTexts[static_cast<size_t>(activity_)],
@@ -70,13 +71,15 @@ report::Heartbeat Vitals::heartbeat() {
     beat.stall_limit = std::max(beat.stall_limit, kFirstTimeout);
 
   beat.pulse = pulse::beats;
-  beats_unmoved_ = std::exchange(last_pulse_, beat.pulse) == beat.pulse && !beat.waiting_in.empty() ? beats_unmoved_ + 1 : 0;
+  beats_unmoved_ =
+      std::exchange(last_pulse_, beat.pulse) == beat.pulse && !beat.waiting_in.empty() ? beats_unmoved_ + 1 : 0;
   if (beats_unmoved_ == 3) beat.calls = calls_.recent();
   return beat;
 }
 
 Ending stopped_before_training(int signal) {
-  return {kStoppedStatus, cause::kSignal, fmt::format("stopped by {} before any update, with nothing to save", signal_name(signal)),
+  return {kStoppedStatus, cause::kSignal,
+          fmt::format("stopped by {} before any update, with nothing to save", signal_name(signal)),
           "run the same command again"};
 }
 
