@@ -135,12 +135,12 @@ class S3Mock : public ::testing::Test {
 };
 
 TEST_F(S3Mock, SettingsComeFromVariablesAndThenFromTheProfile) {
-  environment.home.write(
-      "config",
-      "\xef\xbb\xbf[default]\r\nregion = us-west-2\r\n\r\n# ours\r\n[profile  lab]\r\nRegion = eu-west-1 ; near\r\n"
-      "s3 =\r\n  addressing_style = path\r\nmax_attempts=3\r\nendpoint_url = http://general.test\r\n"
-      "services = own\r\n[services own]\r\nsts =\r\n  endpoint_url = http://sts.test\r\n"
-      "s3 =\r\n  endpoint_url = http://own.test:9000/\r\n");
+  environment.home.write("config",
+                         "\xef\xbb\xbf[default]\r\nregion = us-west-2\r\nnote = one\r\n  two\r\n\r\n# ours\r\n[profile "
+                         " lab]\r\nRegion = eu-west-1 ; near\r\n"
+                         "s3 =\r\n  addressing_style = path\r\nmax_attempts=3\r\nendpoint_url = http://general.test\r\n"
+                         "services = own\r\n[services own]\r\nsts =\r\n  endpoint_url = http://sts.test\r\n"
+                         "s3 =\r\n  endpoint_url = http://own.test:9000/\r\n");
   EXPECT_EQ(S3Settings::from_environment().region, "us-west-2");
   environment.set("AWS_PROFILE", "lab");
   const S3Settings lab = S3Settings::from_environment();

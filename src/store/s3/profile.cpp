@@ -99,9 +99,11 @@ std::map<std::string, AwsProfile::Section> AwsProfile::read_sections(const fs::p
 
     if (line.starts_with('[') && line.find(']') != std::string_view::npos) {
       section = &sections[section_name(line)];
+      parent.clear();
       continue;
     }
     const size_t equals = line.find_first_of("=:");
+    if (equals == std::string_view::npos && indent > 0) continue;  // the rest of a long value, which none of ours is
     if (section == nullptr || equals == std::string_view::npos) {
       // The line is not quoted, since it may hold a secret.
       throw InputError(place, "this line is neither a [section] nor a setting inside one", "write it as name = value");
