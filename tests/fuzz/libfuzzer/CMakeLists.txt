@@ -1,0 +1,58 @@
+# The fuzzers, each from the few sources that it needs: the whole program would take minutes to build with sanitizers.
+cmake_minimum_required(VERSION 3.25)
+project(trireme_fuzzers LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+get_filename_component(root ../../.. ABSOLUTE)
+
+find_package(PkgConfig REQUIRED)
+find_package(fmt REQUIRED)
+find_package(simdjson REQUIRED)
+pkg_check_modules(libraries REQUIRED IMPORTED_TARGET libcrypto libpcre2-8 libutf8proc libxxhash libzstd zlib)
+link_libraries(fmt::fmt simdjson::simdjson PkgConfig::libraries)
+include_directories(${root}/src ${root}/tests)
+add_compile_options(-O1 -gline-tables-only -fno-omit-frame-pointer)
+
+# Not instrumented: it would be slow, and its own branches would count as coverage.
+add_library(mutator OBJECT mutator.cpp ../input.cpp)
+
+add_compile_options(-fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all)
+add_compile_definitions(_GLIBCXX_ASSERTIONS TRIREME_FUZZING)
+add_link_options(-fsanitize=fuzzer,address,undefined)
+
+# sources(VARIABLE globs...) lists files under src/.
+function(sources variable)
+  list(TRANSFORM ARGN PREPEND ${root}/src/)
+  list(TRANSFORM ARGN APPEND .cpp)
+  file(GLOB files CONFIGURE_DEPENDS ${ARGN})
+  set(${variable} ${files} PARENT_SCOPE)
+endfunction()
+
+sources(shared base/dtype base/error base/files base/hash base/json base/wording text/utf8)
+add_library(shared STATIC ${shared})
+target_precompile_headers(shared PRIVATE <algorithm> <filesystem> <fmt/format.h> <functional> <map> <memory> <optional>
+                          <span> <unordered_map> <vector>)
+
+function(fuzzer name)
+  add_executable(${name} main.cpp ../targets/${name}.cpp ${ARGN})
+  set_source_files_properties(main.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON
+                                                  COMPILE_DEFINITIONS FUZZ_TARGET=$<TARGET_PROPERTY:NAME>)
+  target_precompile_headers(${name} REUSE_FROM shared)
+  target_link_libraries(${name} mutator shared)
+endfunction()
+
+sources(files store/safetensors)
+fuzzer(safetensors ${files})
+
+sources(files text/* text/forms/*)
+list(FILTER files EXCLUDE REGEX "/(chat[^/]*|utf8.cpp)$")
+fuzzer(tokenizer ${files})
+
+sources(files text/jinja/*)
+fuzzer(jinja ${files})
+
+sources(files data/files/byte_stream data/files/text_* data/files/csv_* data/files/json_*)
+fuzzer(rows ${files})
+
+sources(files train/checkpoint/manifest store/weight_layout)
+fuzzer(manifest ${files})
