@@ -39,8 +39,8 @@ STATEMENTS = [
     "{ {{ '{' }} %} }} #} {{ {'a': {'b': 1}} }}{{ 5 -}} {{-1}} {",
     # Conditions and loops
     "{% for x in [1, 2, 3] %}{% if x == 1 %}a{% elif x == 2 %}b{% else %}c{% endif %}{% endfor %}",
-    ""
-    "{% for x in 'abc' %}{{ loop.index, loop.index0, loop.revindex, loop.revindex0, loop.first, loop.last }}{% endfor %}",
+    "{% for x in 'abc' %}{{ loop.index, loop.index0, loop.revindex, loop.revindex0, loop.first, loop.last }}"
+    "{% endfor %}",
     "{% for x in 'abc' %}{{ loop.length, loop.previtem, loop.nextitem, loop.cycle(1, 2), loop['depth'] }}{% endfor %}",
     "{% for x in [1, 1, 2] %}{{ loop.changed(x) }}{% endfor %}",
     "{% for x in numbers if x != 1 %}{{ x, loop.index, loop.last, loop.length }}{% endfor %}",

@@ -11,6 +11,9 @@ namespace {
 
 constexpr size_t kNotFound = std::string_view::npos;
 
+constexpr std::string_view kSomeTools = R"([{"type": "function", "function": {"name": "wait", "description": "Waits.",
+    "parameters": {"type": "object", "properties": {}, "required": []}}}])";
+
 // The template's own text in a conversation of two questions and two answers.
 struct Probe {
   std::string after_question;
@@ -21,12 +24,13 @@ struct Probe {
   bool has_generation_prompt;
 };
 
-std::optional<Probe> probe(const ChatTemplate& chat_template, std::string system) {
+std::optional<Probe> probe(const ChatTemplate& chat_template, std::string system, std::string tools) {
   const ChatRow row{.messages = R"([{"role": "user", "content": "One?"}, {"role": "assistant", "content": "Yes."},
                                     {"role": "user", "content": "Two?"}, {"role": "assistant", "content": "No."}])",
+                    .tools = std::move(tools),
                     .system = std::move(system)};
   jinja::Sandbox box;
-  ChatRequest request = read_conversation(box, row, jinja::Value::none(), chat_template).request;
+  ChatRequest request = read_conversation(box, row, read_tools(box, row), chat_template).request;
   const size_t question = request.messages.size() - 4;
   const auto after = [](const Rendering& rendering, size_t message) {
     size_t index = rendering.stretches.size();
@@ -88,8 +92,10 @@ std::string_view Rendering::gap_before(size_t index) const {
 
 TurnFrame::TurnFrame(const ChatTemplate& chat_template, const Tokenizer& tokenizer, std::span<const int32_t> stop_ids)
     : all_ends(texts_of(tokenizer, stop_ids)) {
-  std::optional<Probe> seen = probe(chat_template, "");
-  if (!seen) seen = probe(chat_template, "Be brief.");
+  std::optional<Probe> seen = probe(chat_template, "", "");
+  // Some templates insist on a system message, or on tools.
+  if (!seen) seen = probe(chat_template, "Be brief.", "");
+  if (!seen) seen = probe(chat_template, "", std::string(kSomeTools));
   if (!seen) return;
   if (!seen->has_generation_prompt && seen->after_question.starts_with(seen->prompt)) {
     missing_prompt = seen->after_question.substr(seen->prompt.size());

@@ -71,8 +71,8 @@ class SpanFinder {
     struct Written {
       bool anything = false;
       bool content = false;
-      bool calls = false;
       bool arguments = false;
+      size_t names = 0;
     };
     std::vector<Written> written(turns_.size());
     for (const Stretch& stretch : whole_.stretches) {
@@ -84,13 +84,14 @@ class SpanFinder {
               "a tool call's arguments are a string, which the template quotes a second time; write them as an object");
       }
       if (part == MessagePart::kReasoning && stretch.begin < stretch.end) found_.traits |= kHasReasoning;
-      seen = {true, seen.content || part == MessagePart::kContent, seen.calls || part >= MessagePart::kCallName,
-              seen.arguments || part == MessagePart::kCallArguments};
+      seen = {true, seen.content || part == MessagePart::kContent,
+              seen.arguments || part == MessagePart::kCallArguments,
+              seen.names + (part == MessagePart::kCallName ? 1 : 0)};
     }
     for (size_t i = 0; i < turns_.size(); ++i) {
       const Turn& turn = turns_[i];
-      if (turn.is_target && turn.calls > 0 && !written[i].calls) {
-        fail(i, "leaves out the tool calls of {}", "use a template that writes tool calls");
+      if (turn.is_target && written[i].names < turn.calls) {
+        fail(i, "leaves out a tool call of {}", "use a template that writes every tool call");
       }
       if (turn.is_target && !written[i].anything) {
         fail(i, "writes nothing of {}, so its targets cannot be found", "remove the message, or use another template");

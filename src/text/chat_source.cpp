@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/json.h"
+#include "base/log.h"
 
 namespace trireme {
 namespace {
@@ -29,8 +30,9 @@ std::optional<ChatSource> from_config(std::string_view text, const std::string& 
     return found ? std::optional(ChatSource::Variant{found.string(), found.place()}) : std::nullopt;
   };
   const std::optional<ChatSource::Variant> usual = named("default");
-  if (!usual) entry.fail("no template is named \"default\"", "rename one, or set data.chat_template");
-  return ChatSource{*usual, named("tool_use")};
+  if (usual) return ChatSource{*usual, named("tool_use")};
+  log::warning("{}: no template is named \"default\", so none is used", entry.place());
+  return std::nullopt;
 }
 
 }  // namespace
@@ -60,9 +62,7 @@ std::optional<ChatSource> ChatSource::find(const TokenizerSource& tokenizer) {
     const std::string* const text = tokenizer.find(name);
     return text != nullptr ? std::optional(Variant{*text, tokenizer.place_of(name)}) : std::nullopt;
   };
-  if (const std::optional<Variant> own_file = in_file("chat_template.jinja")) {
-    return ChatSource{*own_file, in_file("additional_chat_templates/tool_use.jinja")};
-  }
+  if (const std::optional<Variant> own_file = in_file("chat_template.jinja")) return ChatSource{*own_file};
   for (const std::string_view name : {"tokenizer_config.json", "chat_template.json"}) {
     const std::optional<Variant> config = in_file(name);
     if (std::optional<ChatSource> found = config ? from_config(config->text, config->place) : std::nullopt)
@@ -77,9 +77,9 @@ ChatSource ChatSource::read(const fs::path& path) {
     found = find(TokenizerSource::read(path));
   } else if (const std::string contents = read_file(path); path.extension() == ".json") {
     found = from_config(contents, path.string());
-  } else if (contents.find("{{") != std::string::npos ||
-             without_byte_order_mark(contents, path).find("{%") != std::string::npos) {
-    found = ChatSource{{std::string(without_byte_order_mark(contents, path)), path.string()}};
+  } else if (const std::string text(without_byte_order_mark(contents, path));
+             text.find("{{") != std::string::npos || text.find("{%") != std::string::npos) {
+    found = ChatSource{{text, path.string()}};
   }
   if (found) return *found;
   throw InputError(path.string(), "it holds no chat template",

@@ -151,8 +151,7 @@ TEST_F(Chat, P12SpansThatCannotBeToldAreAnError) {
   EXPECT_TRUE(mentions(refusal(each("{{ m.content if m.role == 'user' or loop.last }}\n"), row),
                        {"t.jinja", "writes nothing of message 2 (assistant)"}));
   EXPECT_TRUE(mentions(refusal(each("{{ messages | join(' ', 'content') }}\n"), row), {"message 2", "two places"}));
-  EXPECT_TRUE(
-      mentions(refusal(golden_template("bare"), golden_row("calls")), {"leaves out the tool calls of message 2"}));
+  EXPECT_TRUE(mentions(refusal(golden_template("bare"), golden_row("calls")), {"leaves out a tool call of message 2"}));
 }
 
 TEST_F(Chat, ToolCallsAreTargetsAndTheirResultsAreNot) {

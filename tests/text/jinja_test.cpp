@@ -131,11 +131,7 @@ TEST(ChatSource, IsFoundWhereverTransformersKeepsIt) {
   const auto named = found({{config.name, R"({"chat_template": [{"name": "tool_use", "template": "b"},
                                                                 {"name": "default", "template": "a"}]})"}});
   EXPECT_EQ(named->usual.text + named->for_tools->text, "ab");
-  EXPECT_TRUE(refuses(
-      [&] {
-        found({{config.name, R"({"chat_template": [{"name": "rag", "template": "a"}]})"}});
-      },
-      {"tokenizer_config.json", "default"}));
+  EXPECT_FALSE(found({{config.name, R"({"chat_template": [{"name": "rag", "template": "a"}]})"}}));
 }
 
 TEST(ChatSource, IsReadFromAFileOrAFolder) {

@@ -7,7 +7,11 @@
 namespace trireme::jinja {
 namespace {
 
+#ifdef TRIREME_FUZZING
+constexpr size_t kBlockBytes = 0;  // an allocation for each object, whose bounds the sanitizer then knows
+#else
 constexpr size_t kBlockBytes = 32 << 10;
+#endif
 constexpr std::string_view kLimitRemedy = "look for a runaway loop in the template, or shorten the conversation";
 
 }  // namespace
