@@ -1,18 +1,16 @@
 #include "cli/commands.h"
 
-#include <fmt/ranges.h>
-#include <unistd.h>
+#include <fmt/format.h>
 
+#include "base/json.h"
 #include "base/machine.h"
 #include "base/threads.h"
-#include "base/wording.h"
 #include "cli/data_view.h"
+#include "cli/generate_command.h"
 #include "cli/plan_command.h"
 #include "cli/prepare_command.h"
 #include "cli/rank_commands.h"
-#include "job/job_file.h"
 #include "train/checkpoint/export_checkpoint.h"
-#include "train/generate.h"
 
 namespace trireme {
 namespace {
@@ -25,23 +23,6 @@ void run_export(const Arguments& arguments, Console& console) {
   if (!arguments.json) return;
   print(fmt::format("{{\"checkpoint\":{},\"update\":{},\"model\":{}}}\n", json_string(exported.checkpoint),
                     exported.update, json_string(options.folder)));
-}
-
-void run_generate(const Arguments& arguments, Console& console) {
-  const auto& options = arguments.generate;
-  GenerationRequest request{.prompt = options.prompt, .max_tokens = options.max_tokens, .sampling = options.sampling};
-  apply_override(request.job, "model.source=" + json_string(options.model));
-  if (!options.tokenizer.empty()) apply_override(request.job, "model.tokenizer=" + json_string(options.tokenizer));
-  if (!options.precision.empty()) apply_override(request.job, "train.precision=" + json_string(options.precision));
-
-  const bool to_terminal = ::isatty(STDOUT_FILENO) == 1;
-  const Generation generation = generate(request, console.observer().download, [&](std::string_view piece) {
-    console.clear_progress();
-    if (!arguments.json) print(to_terminal ? printable(piece) : piece);
-  });
-  if (!arguments.json) return print("\n");
-  print(fmt::format("{{\"text\":{},\"ids\":[{}],\"finish\":\"{}\"}}\n", json_string(generation.text),
-                    fmt::join(generation.ids, ","), generation.ended_by_eos ? "eos" : "length"));
 }
 
 }  // namespace

@@ -8,18 +8,21 @@
 #include "comm/single.h"
 #include "model/peft.h"
 #include "store/weight_files.h"
+#include "train/generate_files.h"
 #include "train/ranks.h"
 
 namespace trireme {
 namespace {
 
-std::string config_that_stops_at(const std::string& text, const fs::path& path, std::optional<int32_t> eos) {
+std::string config_that_stops_at(const std::string& text, const fs::path& path, std::span<const int32_t> ends) {
   const Json source = Json::parse(without_byte_order_mark(text, path), path.string(), "correct the file");
   nlohmann::json config = source.raw();
-  if (std::vector<int32_t> ids = read_eos_ids(source); eos && std::ranges::count(ids, *eos) == 0) {
-    log::info("the exported {} will list the tokenizer's EOS, {}, in eos_token_id", path.filename().string(), *eos);
-    ids.insert(ids.begin(), *eos);
-    config["eos_token_id"] = ids.size() == 1 ? nlohmann::json(*eos) : nlohmann::json(ids);
+  std::vector<int32_t> ids = read_eos_ids(source);
+  for (const int32_t end : ends) {
+    if (std::ranges::count(ids, end) > 0) continue;
+    log::info("the exported {} will list {}, which ends the samples, in eos_token_id", path.filename().string(), end);
+    ids.insert(ids.begin(), end);
+    config["eos_token_id"] = ids.size() == 1 ? nlohmann::json(end) : nlohmann::json(ids);
   }
   return config.dump(2) + "\n";
 }
@@ -154,14 +157,17 @@ void export_on(Collectives& world, const Architecture& architecture, const Param
 
 ModelFiles::ModelFiles(Inputs& inputs) {
   const bool generates = inputs.tokenizer_if_used() != nullptr && !inputs.architecture().masked_lm;
-  const std::optional<int32_t> eos = generates ? inputs.tokenizer().eos() : std::nullopt;
-  config = config_that_stops_at(inputs.config().text, inputs.config_file(), eos);
+  std::vector<int32_t> ends = turn_end_ids(inputs);
+  if (generates && inputs.tokenizer().eos()) ends.insert(ends.begin(), *inputs.tokenizer().eos());
+  config = config_that_stops_at(inputs.config().text, inputs.config_file(), ends);
   adapter_base = inputs.config().adapter_base;
   if (const auto path = inputs.generation_config_file())
-    others.push_back({"generation_config.json", config_that_stops_at(read_file(*path), *path, eos)});
+    others.push_back({"generation_config.json", config_that_stops_at(read_file(*path), *path, ends)});
   const std::vector<int32_t>& own_eos = inputs.config().eos_ids;
   const auto model_eos = own_eos.empty() ? std::nullopt : std::optional(own_eos.front());
-  for (TokenizerSource::Entry& file : inputs.tokenizer_source().files_to_export(model_eos))
+  std::vector<TokenizerSource::Entry> tokenizer_files = inputs.tokenizer_source().files_to_export(model_eos);
+  add_chat_files(inputs, tokenizer_files);
+  for (TokenizerSource::Entry& file : tokenizer_files)
     others.push_back({std::move(file.name), std::move(file.contents)});
 }
 
