@@ -6,6 +6,7 @@
 #include "base/machine.h"
 #include "base/threads.h"
 #include "cli/data_view.h"
+#include "cli/explain_command.h"
 #include "cli/generate_command.h"
 #include "cli/plan_command.h"
 #include "cli/prepare_command.h"
@@ -28,7 +29,8 @@ void run_export(const Arguments& arguments, Console& console) {
 }  // namespace
 
 ExitStatus run_command(const Arguments& arguments, Console& console, std::chrono::steady_clock::time_point launched) {
-  if (arguments.command == Command::kTrain || arguments.command == Command::kEval)
+  if (arguments.command == Command::kTrain || arguments.command == Command::kEval ||
+      arguments.command == Command::kDoctor)
     return run_on_ranks(arguments, console, launched);
   set_thread_count(default_thread_count());
   if (arguments.command == Command::kPlan) run_plan(arguments, console);
@@ -36,6 +38,7 @@ ExitStatus run_command(const Arguments& arguments, Console& console, std::chrono
   if (arguments.command == Command::kPrepare) run_prepare(arguments, console);
   if (arguments.command == Command::kGenerate) run_generate(arguments, console);
   if (arguments.command == Command::kExport) run_export(arguments, console);
+  if (arguments.command == Command::kExplain) run_explain(arguments, console);
   return ExitStatus::kDone;
 }
 
