@@ -1,0 +1,131 @@
+#pragma once
+
+// What the attention kernels share. A block owns some rows of one head of one sample, and streams the other side past
+// them: it owns queries in the forward pass and for d_q, and keys for d_k and d_v. So each result is summed by one
+// thread in one order, at the price of working out the weights twice in the backward pass.
+//
+// Queries and keys are numbered from the start of their sample. Scores are in units of log 2.
+
+#include "device/cuda/kernels/dropout.cuh"
+
+namespace trireme::cuda::kernels {
+
+inline constexpr int kAttentionWarps = 4;
+inline constexpr int kAttentionThreads = kAttentionWarps * kLanes;
+inline constexpr int kMostSharedBytes = 99 << 10;  // of a block on sm_86 and sm_89
+
+enum class Own { kQueries, kKeys };
+
+struct Range {
+  int begin;
+  int end;
+
+  TRIREME_DEVICE bool has(int i) const { return i >= begin && i < end; }
+};
+
+struct Problem {
+  explicit Problem(const op::Attention& forward)
+      : op(forward),
+        dropper(forward.dropout),
+        head_size(static_cast<int>(forward.head_size)),
+        heads(static_cast<int>(forward.heads())),
+        group(static_cast<int>(forward.heads() / forward.key_heads())),
+        past(static_cast<int>(forward.past())),
+        window(static_cast<int>(forward.window > 0 ? smaller(forward.window, forward.k.rows) : forward.k.rows)),
+        ahead(forward.causal ? 0 : window),
+        scale(forward.score_scale()) {}
+
+  constexpr int heads_of(Own own) const { return own == Own::kKeys ? heads / group : heads; }
+  // The host does not know the samples' lengths, so each gets a spare block.
+  int64_t blocks(Own own, int rows) const { return (op.q.rows / rows + op.sample_starts.cols - 1) * heads_of(own); }
+
+  TRIREME_DEVICE float slope(int head) const { return given(op.slopes) ? float_at(op.slopes, 0, head) * kLog2E : 0; }
+  TRIREME_DEVICE uint32_t row_key(int32_t token, int head) const {
+    return dropper.row_key(token, op.first_head + head);
+  }
+
+  op::Attention op;
+  Dropper dropper;
+  int head_size;
+  int heads;
+  int group;
+  int past;
+  int window;  // how many keys a query sees up to its own
+  int ahead;   // and after it
+  float scale;
+};
+
+struct BackwardProblem {
+  Problem forward;
+  Tensor d_q;
+  Tensor d_k;
+  Tensor d_v;
+  Tensor d_out;
+  Tensor expected;  // [T, H] fp32: d_out . out, which is the weighted mean of the gradients of a query's weights
+};
+
+// A block's share.
+template <Own kOwn>
+struct Share {
+  // Sample s has the slots from start / rows + s on, which rise with s and so can be searched.
+  TRIREME_DEVICE Share(const Problem& problem, int rows) : p(problem) {
+    const auto heads = static_cast<unsigned>(p.heads_of(kOwn));
+    // The longest work goes first: late queries, and early keys.
+    const auto slot = static_cast<int>((kOwn == Own::kQueries ? gridDim.x - 1 - blockIdx.x : blockIdx.x) / heads);
+    const Tensor& starts = p.op.sample_starts;
+    int sample = 0;
+    for (auto after = static_cast<int>(starts.cols) - 1; after - sample > 1;) {
+      const int middle = (sample + after) / 2;
+      (index_at(starts, middle) / rows + middle <= slot ? sample : after) = middle;
+    }
+    head = static_cast<int>(blockIdx.x % heads);
+    origin = index_at(starts, sample);
+    length = index_at(starts, sample + 1) - origin;
+    first = (slot - origin / rows - sample) * rows;
+  }
+
+  TRIREME_DEVICE bool empty() const { return first >= length; }
+
+  // The other side's rows that an owned row meets. Both ends rise with the row.
+  TRIREME_DEVICE Range met_by(int row) const {
+    if (kOwn == Own::kKeys) return {larger(0, row - p.ahead), smaller(length, row + p.window)};
+    return {larger(0, p.past + row + 1 - p.window), p.past + smaller(length, row + 1 + p.ahead)};
+  }
+  // Those that any, and that all, of `count` owned rows meet.
+  TRIREME_DEVICE Range met_by_any(int row, int count) const {
+    if (row >= length) return {0, 0};
+    return {met_by(row).begin, met_by(smaller(row + count, length) - 1).end};
+  }
+  TRIREME_DEVICE Range met_by_all(int row, int count) const {
+    return {met_by(smaller(row + count, length) - 1).begin, met_by(row).end};
+  }
+  // The other side's heads.
+  TRIREME_DEVICE Range other_heads() const {
+    return kOwn == Own::kKeys ? Range{head * p.group, (head + 1) * p.group} : Range{head / p.group, head / p.group + 1};
+  }
+  TRIREME_DEVICE int distance(int row, int other) const {
+    return kOwn == Own::kKeys ? other - row : p.past + row - other;
+  }
+
+  const Problem& p;
+  int head;
+  int origin;  // the sample's first row in the tensors
+  int length;  // of the sample, without its past
+  int first;   // owned row
+};
+
+// Takes the largest score so far to `max`, and returns the factor for what has been summed so far. Until a row has
+// met a key, its largest score is the lowest float, which unlike minus infinity can be subtracted from itself.
+inline constexpr float kNoScore = std::numeric_limits<float>::lowest();
+TRIREME_DEVICE float raise_max(float& max, float score) {
+  const float before = max;
+  max = fmaxf(max, score);
+  return fast_exp2(before - max);
+}
+
+void launch_fp32(const Problem& problem, const Queue& queue);
+void launch_fp32(const BackwardProblem& problem, const Queue& queue);
+void launch_flash(const Problem& problem, const Queue& queue);
+void launch_flash(const BackwardProblem& problem, const Queue& queue);
+
+}  // namespace trireme::cuda::kernels

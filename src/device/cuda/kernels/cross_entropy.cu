@@ -1,0 +1,124 @@
+#include "device/cuda/kernels/pack.cuh"
+
+namespace trireme::cuda::kernels {
+namespace {
+
+using Summary = op::SummariseLogits;
+
+constexpr float kLowest = std::numeric_limits<float>::lowest();  // unlike minus infinity, it can be subtracted
+
+// What one thread knows of a row, in one pass over it.
+struct Running {
+  float max = kLowest;
+  float sum = 0;                     // of exp(logit - max)
+  float before_target = -kInfinity;  // the largest logit with a lower id
+
+  TRIREME_DEVICE void add(Pack logits, Spot at, int64_t target) {
+    const auto before = static_cast<int>(larger<int64_t>(0, smaller<int64_t>(kPack, target - at.col)));
+    float top = max;
+    TRIREME_EACH(i, kPack) {
+      if (i >= at.count) logits[i] = -kInfinity;
+      top = fmaxf(top, logits[i]);
+      if (i < before) before_target = fmaxf(before_target, logits[i]);
+    }
+    sum *= fast_exp(max - top);
+    max = top;
+    TRIREME_EACH(i, kPack) sum += fast_exp(logits[i] - max);
+  }
+};
+
+// A block takes a row.
+__global__ void __launch_bounds__(kMostThreads) summarise(const __grid_constant__ op::SummariseLogits op) {
+  const int64_t row = blockIdx.x;
+  const int64_t cols = op.logits.cols;
+  const int64_t target = index_at(op.targets, row) - op.first_id;
+  const int64_t step = int64_t{blockDim.x} * kPack;
+  Running own;
+  for (int64_t col = int64_t{threadIdx.x} * kPack; col < cols; col += 2 * step) {
+    const Spot first = spot(row, col, cols);
+    const Spot second = spot(row, col + step, cols);
+    const TwoPacks logits = load_both(op.logits, first, op.logits, second);
+    own.add(logits.first, first, target);
+    own.add(logits.second, second, target);
+  }
+  const float max = across_block<Max>(own.max);
+  const float sum = across_block<Sum>(own.sum * fast_exp(own.max - max));
+  const float before_target = across_block<Max>(own.before_target);
+  if (thread_in_block() > 0) return;
+
+  const bool inside = target >= 0 && target < cols;
+  const float target_logit = load(op.logits, {row, target, inside ? 1 : 0})[0];
+  float_at(op.summary, row, Summary::kMax) = max;
+  float_at(op.summary, row, Summary::kSumExp) = sum;
+  float_at(op.summary, row, Summary::kTargetLogit) = target_logit;
+  float_at(op.summary, row, Summary::kTargetLeads) = inside && target_logit == max && before_target < max ? 1 : 0;
+}
+
+// One block takes all rows, which are only a few numbers each.
+__global__ void __launch_bounds__(kMostThreads) join_summaries(const __grid_constant__ op::CrossEntropy op) {
+  const int64_t rows = op.whole.rows;
+  double loss = 0;
+  double correct = 0;
+  for (int64_t row = threadIdx.x; row < rows; row += blockDim.x) {
+    float max = float_at(op.summaries, row, Summary::kMax);
+    float leads = float_at(op.summaries, row, Summary::kTargetLeads);
+    for (int64_t part = row + rows; part < op.summaries.rows; part += rows) {
+      if (float_at(op.summaries, part, Summary::kMax) > max) {
+        max = float_at(op.summaries, part, Summary::kMax);
+        leads = float_at(op.summaries, part, Summary::kTargetLeads);
+      }
+    }
+    float sum = 0;
+    float target_logit = 0;
+    for (int64_t part = row; part < op.summaries.rows; part += rows) {
+      sum += float_at(op.summaries, part, Summary::kSumExp) * expf(float_at(op.summaries, part, Summary::kMax) - max);
+      target_logit += float_at(op.summaries, part, Summary::kTargetLogit);
+    }
+    float_at(op.whole, row, Summary::kMax) = max;
+    float_at(op.whole, row, Summary::kSumExp) = sum;
+    float_at(op.whole, row, Summary::kTargetLogit) = target_logit;
+    float_at(op.whole, row, Summary::kTargetLeads) = leads;
+    if (index_at(op.targets, row) < 0) continue;
+    loss += double{max} - target_logit + logf(sum);
+    correct += leads;
+  }
+  loss = across_block<Sum>(loss);
+  correct = across_block<Sum>(correct);
+  if (thread_in_block() > 0) return;
+  global<double>(op.totals.address)[op::CrossEntropy::kLoss] += loss;
+  global<double>(op.totals.address)[op::CrossEntropy::kCorrect] += correct;
+}
+
+struct ToGradient {
+  op::CrossEntropyBackward op;
+
+  TRIREME_DEVICE void operator()(Spot at) const {
+    const Bits bits = fetch(op.logits, at);
+    const int64_t target = index_at(op.targets, at.row);
+    const float max = float_at(op.whole, at.row, Summary::kMax);
+    const float per_exp = op.scale * fast_reciprocal(float_at(op.whole, at.row, Summary::kSumExp));
+    const auto in_pack = static_cast<int>(target - op.first_id - at.col);
+    Pack pack = unpack(op.logits, bits);
+    TRIREME_EACH(i, kPack) pack[i] = fast_exp(pack[i] - max) * per_exp - (i == in_pack ? op.scale : 0);
+    store(op.logits, at, target >= 0 ? pack : Pack{});
+  }
+};
+
+int threads_for(int64_t tasks) { return static_cast<int>(smaller<int64_t>(round_up(tasks, kLanes), kMostThreads)); }
+
+}  // namespace
+
+void launch(const op::SummariseLogits& op, const Queue& queue) {
+  constexpr int64_t kFewestCols = 8 * kPack;  // of a thread, so that joining the threads' results costs little
+  start(summarise, op.logits.rows, threads_for(divide_up(op.logits.cols, kFewestCols)), kJoinBytes, queue, op);
+}
+
+void launch(const op::CrossEntropy& op, const Queue& queue) {
+  start(join_summaries, 1, threads_for(op.whole.rows), kJoinBytes, queue, op);
+}
+
+void launch(const op::CrossEntropyBackward& op, const Queue& queue) {
+  for_each_pack(op.logits.rows, op.logits.cols, queue, ToGradient{op});
+}
+
+}  // namespace trireme::cuda::kernels
