@@ -12,7 +12,8 @@ constexpr size_t kLongestLine = 16 << 10;
 constexpr int kMostRepeats = 8;
 constexpr char kEscape = '\x1b';
 
-bool is_control(char byte) { return static_cast<unsigned char>(byte) < ' '; }
+// Not a function, which the searches would call through a pointer.
+constexpr auto is_control = [](char byte) { return static_cast<unsigned char>(byte) < ' '; };
 
 // Returns the end of the sequence whose escape character lies just before `at`.
 char* skip_escape(char* at, char* end) {
