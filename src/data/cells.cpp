@@ -189,19 +189,20 @@ std::string Cells::text(std::string_view column) {
 std::vector<std::string> Cells::texts(std::string_view column) {
   dom::element value = parsed_->spelled(parsed_->require(column));
   std::string_view text;
-  if (value.get(text) == SUCCESS && !without_blanks(text).starts_with("[\"") &&
-      !without_blanks(text).starts_with("['")) {
-    const std::vector<std::string_view> words = words_in(text, kBlanks);
-    return {words.begin(), words.end()};
-  }
-  if (value.is_string()) {
-    // Pandas saves a list as Python prints it.
-    std::string list(text);
+    if (value.get(text) == SUCCESS) {
+    // Pandas saves a list as Python prints it. "[CLS] a b [SEP]" is no list, but words.
+    std::string list(without_blanks(text));
+    const bool has_quotes = list.starts_with("[\"") || list.starts_with("['");
     if (list.find('"') == std::string::npos) std::ranges::replace(list, '\'', '"');
     dom::element inner;
-    if (parsed_->inner_parser.parse(with_numbers_as_text(list)).get(inner) == SUCCESS) value = inner;
+    if (list.starts_with('[') && parsed_->inner_parser.parse(with_numbers_as_text(list)).get(inner) == SUCCESS) {
+      value = inner;
+    } else if (!has_quotes) {
+      const std::vector<std::string_view> words = words_in(text, kBlanks);
+      return {words.begin(), words.end()};
+    }
   }
-  dom::array list;
+dom::array list;
   if (value.get(list) != SUCCESS) fail_type(column, value, "a list");
   std::vector<std::string> texts;
   for (const dom::element item : list) texts.push_back(text_of(column, item));

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/json.h"
 #include "base/wording.h"
 #include "data/alpaca.h"
 #include "data/column_names.h"
@@ -24,6 +25,22 @@ constexpr const char* kNameTheColumns = "set data.columns to {prompt: NAME, resp
 std::string concatenated(const std::string& first, const std::string& second) {
   if (first.empty() || second.empty()) return first + second;
   return first.substr(0, first.size() - 1) + "," + second.substr(1);
+}
+
+bool is_number(const std::string& text) { return !text.empty() && text.find_first_not_of("0123456789") == std::string::npos; }
+
+// Of minified JSON, in which a quote inside a text is escaped.
+bool ends_with_a_question(std::string_view messages) {
+  const auto last = [&](std::string_view role, std::string_view alias) { return std::max(messages.rfind(role) + 1, messages.rfind(alias) + 1); };
+  return last(R"(:"user")", R"(:"human")") > last(R"(:"assistant")", R"(:"gpt")");
+}
+
+// A response as the list of messages that ends a conversation.
+std::string as_messages(Cells& cells, std::string_view column) {
+  const std::string json = cells.json(column);
+  if (json.starts_with('[')) return json;
+  if (json.starts_with('{')) return "[" + json + "]";
+  return fmt::format(R"([{{"role":"assistant","content":{}}}])", json_string(cells.text(column)));
 }
 
 }  // namespace
@@ -61,8 +78,8 @@ Row RowParser::read_named() {
   if (!columns.text.empty()) return read_text(columns.text);
   if (!text_.parts.empty()) return {.kind = Row::Kind::kText, .text = filled_in(text_)};
 
-  if (cells_.is_list(columns.prompt) && cells_.is_list(columns.response))
-    return read_chat(concatenated(cells_.json(columns.prompt), cells_.json(columns.response)));
+  if (cells_.is_list(columns.prompt) && cells_.filled(columns.response))
+    return read_chat(concatenated(cells_.json(columns.prompt), as_messages(cells_, columns.response)));
   Row row{.kind = Row::Kind::kPromptAndResponse,
           .prompt = prompt_.parts.empty() ? cells_.text(columns.prompt) : filled_in(prompt_)};
   if (!response_.parts.empty()) {
@@ -82,14 +99,28 @@ Row RowParser::detect() {
   if (finds("input_ids")) return read_ids(cells_, "input_ids", channels_);
   if (masked_lm_ && finds("text")) return read_text("text");
   if (std::optional<Row> pair = detect_pair()) return std::move(*pair);
-  if (finds("text")) return read_text("text");
+  if (finds("text")) {
+    if (!cells_.is_list("text")) return read_text("text");
+    throw BadRow{"column 'text' holds a list, not text", "join it; or if these are codes to look up whole, set data.columns.text to text"};
+  }
 
   const bool preference = cells_.has("chosen") && cells_.has("rejected");
   for (const std::string_view column : kChatColumns) {
-    if (finds(column) && (!preference || column == "messages")) return read_chat(cells_.json(column));
+    if (!finds(column) || (preference && column != "messages")) continue;
+    std::string messages = cells_.json(column);
+    for (const std::string_view response : kUsualResponses) {
+      if (!cells_.filled(response) || !ends_with_a_question(messages)) continue;
+      throw BadRow{fmt::format("'{}' ends with the user's turn, and '{}' would be left out", column, response),
+                   fmt::format("set data.columns to {{prompt: {}, response: {}}}", column, response)};
+    }
+    return read_chat(std::move(messages));
   }
   for (const std::string_view column : kCodeColumns) {
-    if (finds(column)) return read_codes(column);
+    if (!finds(column)) continue;
+    Row row = read_codes(column);
+    if (masked_lm_ || column != "tokens" || !std::ranges::all_of(row.codes, is_number)) return row;
+    throw BadRow{"the numbers in 'tokens' could be token ids, or codes to look up in the vocabulary",
+                 "set data.columns.ids to tokens if they are ids, or else data.columns.text"};
   }
   if (!finds("text") && cells_.has("text")) return read_text("text");  // an empty one
   if (preference) {
@@ -135,7 +166,7 @@ Row RowParser::read_codes(std::string_view column) {
 Row RowParser::read_chat(std::string messages) {
   return {.kind = Row::Kind::kChat,
           .chat = {std::move(messages), cells_.json("tools"), cells_.json("chat_template_kwargs"),
-                   cells_.text_or_empty("system")}};
+                   cells_.text_or_empty(cells_.filled("system") ? "system" : "system_prompt")}};
 }
 
 std::string RowParser::filled_in(const RowTemplate& text) {

@@ -90,7 +90,7 @@ std::vector<DataFile> find_data_files(const fs::path& source, std::string_view k
   if (any_depth != std::string::npos) files = matches_at_any_depth(files, text.substr(any_depth + 4));
   if (files.empty()) {
     throw InputError(key, "no file matches " + text,
-                     "paths in a job file are relative to that file, and on the command line to the current folder");
+                     text.find('\\') != std::string::npos ? "write the path with / between its parts, not \\" : "paths in a job file are relative to that file, and on the command line to the current folder");
   }
   std::ranges::sort(files, {}, &DataFile::path);
 
@@ -112,9 +112,12 @@ std::vector<DataFile> find_data_files(const fs::path& source, std::string_view k
 bool is_data_file(std::string_view name, FileFormat format) {
   if (name.starts_with('.') || name.find("/.") != std::string_view::npos) return false;
   const std::string key = column_key(name.substr(name.rfind('/') + 1));
-  for (const std::string_view start :
-       {"readme", "license", "licence", "dataset_info", "dataset_dict.json", "_success", "_metadata", "~$"}) {
+  for (const std::string_view start : {"dataset_info", "dataset_dict.json", "_success", "_metadata", "~$"}) {
     if (key.starts_with(start)) return false;
+  }
+  const bool may_be_prose = format_by_name(key) == FileFormat::kText || format_by_name(key) == FileFormat::kAuto;
+  for (const std::string_view start : {"readme", "license", "licence"}) {
+    if (may_be_prose && key.starts_with(start)) return false;
   }
   const FileFormat named = key.ends_with(".md") ? FileFormat::kAuto : format_by_name(key);
   return named != FileFormat::kAuto || format != FileFormat::kAuto;

@@ -86,6 +86,8 @@ TEST_F(Files, AnAmbiguousTableIsRefusedWithItsLine) {
   EXPECT_TRUE(refused("question,answer,id\na,b\n", "rows.csv", {"rows.csv:2", "2 cells"}));
   EXPECT_TRUE(refused("question,answer\na,\"b\nc,d\n", "rows.csv", {"rows.csv:2", "quote"}));
   EXPECT_TRUE(refused("q;a\n1;2\n", "rows.csv", {"rows.csv:1", "'q' and 'a'", "data.columns"}));
+  EXPECT_TRUE(refused("id,type,body\n1,image,a\n2,text,b\n3,text,c\n", "rows.csv", {"no header", "'body'"}));
+  EXPECT_TRUE(refused("question\tanswer\n\"a\tb\nc\td\n5\"\te\n", "rows.tsv", {"rows.tsv:2", "looks like a row"}));
   EXPECT_TRUE(refused("text,id\n" + std::string(20'000, ','), "rows.csv", {"rows.csv:2", "16,384"}));
 
   const std::string western = "question;answer\na, n\xe9;\"say \"\"oar\"\"\nnow\"\nb;7";

@@ -100,6 +100,13 @@ TEST_F(Reader, BadRowsNameTheirLine) {
   EXPECT_TRUE(refuses_second(R"({"input_ids": [1, 2, 3], "attention_mask": [1, 0, 1]})", "attention_mask"));
 }
 
+TEST_F(Reader, WhatCouldBeReadInTwoWaysIsRefused) {
+  EXPECT_TRUE(refuses([&] { read(R"({"tokens": [1, 2, 3]})"); }, {"token ids, or codes", "data.columns.ids"}));
+  EXPECT_TRUE(refuses([&] { read(R"({"text": ["the", "sea"]})"); }, {"holds a list"}));
+  EXPECT_TRUE(refuses([&] { read(R"({"messages": [{"role": "user", "content": "a"}], "response": "b"})"); },
+                      {"'response' would be left out"}));
+}
+
 TEST_F(Reader, LineEndsBlocksAndThreadsChangeNothing) {
   std::string clean;
   std::string windows = "\xef\xbb\xbf";

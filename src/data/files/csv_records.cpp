@@ -1,8 +1,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "base/wording.h"
+#include "data/column_names.h"
 #include "data/files/csv_row.h"
 #include "data/files/json_text.h"
 #include "data/files/records.h"
@@ -30,8 +32,29 @@ std::optional<Header> header_at(std::string_view text, std::string_view delimite
   return best;
 }
 
+bool same_name(const std::string& a, const std::string& b) { return a.size() == b.size() && column_key(a) == column_key(b); }
+
 bool is_blank(std::span<const std::string> cells) {
   return std::ranges::all_of(cells, [](const std::string& cell) { return without_blanks(cell).empty(); });
+}
+
+// A row can pass for a header by having the word "text" in a cell. Then the line above is as wide, and no title.
+bool is_a_row_below(std::string_view above, const Header& header) {
+  const std::vector<std::string>& names = header.row.cells;
+  const std::vector<std::string> cells = split_csv_row(above, true, header.dialect).value_or(CsvRow()).cells;
+  const auto is_empty = [](const std::string& cell) { return without_blanks(cell).empty(); };
+  const auto is_number = [](const std::string& cell) { return !cell.empty() && cell.find_first_not_of("0123456789") == std::string::npos; };
+  return cells.size() == names.size() && std::ranges::none_of(cells, is_empty) && (names.size() > 2 || std::ranges::any_of(names, is_number));
+}
+
+// Most writers of TSV never quote, so two stray quotes can swallow the rows between them.
+bool could_be_several_rows(std::string_view text, size_t columns) {
+  int lines = 0;
+  for (size_t at = 0, end = 0; at < text.size(); at = end + 1, ++lines) {
+    end = std::min(text.find('\n', at), text.size());
+    if (static_cast<size_t>(std::ranges::count(text.substr(at, end - at), '\t')) + 1 != columns) return false;
+  }
+  return lines > 1;
 }
 
 class CsvRecords : public RecordSource {
@@ -52,10 +75,14 @@ class CsvRecords : public RecordSource {
       std::optional<CsvRow> row;
       while (!(row = split_csv_row(input_.rest(), input_.ended(), dialect_))) input_.more();
       Record record{.number = input_.line(), .fault = row->fault};
+      if (dialect_.delimiter == '\t' && could_be_several_rows(input_.rest().substr(0, row->size), names_.size())) {
+        record.fault = {"a cell starts with a quote that closes on a later line, yet each of those lines looks like a row",
+                        "put such a cell in quotes and double its own, or save the file as JSON Lines"};
+      }
       input_.consume(row->size);
       if (record.fault) return record;
       if (is_blank(row->cells)) continue;
-      if (row->cells == names_) {
+      if (std::ranges::equal(row->cells, names_, same_name)) {
         note_(record.number, "the header stands here again, and is not taken as a row");
         continue;
       }
@@ -71,16 +98,18 @@ class CsvRecords : public RecordSource {
     }
     const std::string_view text = input_.rest();
     size_t at = 0;
+    size_t above = 0;
     for (int lines = 0; lines <= kMostTitleLines && at < text.size(); ++lines) {
       if (std::optional<Header> header = header_at(text.substr(at), delimiters, is_header)) {
         if (at > 0) {
+          if (is_a_row_below(text.substr(above, at - above), *header)) break;
           note_(input_.line(), fmt::format("taken as a title above the header, and left out: {} from '{}'",
                                            count_of(lines, "line"), shorten(text.substr(0, text.find('\n')))));
         }
         input_.consume(at + header->row.size);
         return adopt(std::move(*header));
       }
-      at = std::min(text.find('\n', at), text.size()) + 1;
+      above = std::exchange(at, std::min(text.find('\n', at), text.size()) + 1);
     }
 
     std::vector<std::string> names =
