@@ -189,7 +189,7 @@ std::string Cells::text(std::string_view column) {
 std::vector<std::string> Cells::texts(std::string_view column) {
   dom::element value = parsed_->spelled(parsed_->require(column));
   std::string_view text;
-    if (value.get(text) == SUCCESS) {
+  if (value.get(text) == SUCCESS) {
     // Pandas saves a list as Python prints it. "[CLS] a b [SEP]" is no list, but words.
     std::string list(without_blanks(text));
     const bool has_quotes = list.starts_with("[\"") || list.starts_with("['");
@@ -202,7 +202,7 @@ std::vector<std::string> Cells::texts(std::string_view column) {
       return {words.begin(), words.end()};
     }
   }
-dom::array list;
+  dom::array list;
   if (value.get(list) != SUCCESS) fail_type(column, value, "a list");
   std::vector<std::string> texts;
   for (const dom::element item : list) texts.push_back(text_of(column, item));

@@ -27,11 +27,15 @@ std::string concatenated(const std::string& first, const std::string& second) {
   return first.substr(0, first.size() - 1) + "," + second.substr(1);
 }
 
-bool is_number(const std::string& text) { return !text.empty() && text.find_first_not_of("0123456789") == std::string::npos; }
+bool is_number(const std::string& text) {
+  return !text.empty() && text.find_first_not_of("0123456789") == std::string::npos;
+}
 
 // Of minified JSON, in which a quote inside a text is escaped.
 bool ends_with_a_question(std::string_view messages) {
-  const auto last = [&](std::string_view role, std::string_view alias) { return std::max(messages.rfind(role) + 1, messages.rfind(alias) + 1); };
+  const auto last = [&](std::string_view role, std::string_view alias) {
+    return std::max(messages.rfind(role) + 1, messages.rfind(alias) + 1);
+  };
   return last(R"(:"user")", R"(:"human")") > last(R"(:"assistant")", R"(:"gpt")");
 }
 
@@ -101,7 +105,8 @@ Row RowParser::detect() {
   if (std::optional<Row> pair = detect_pair()) return std::move(*pair);
   if (finds("text")) {
     if (!cells_.is_list("text")) return read_text("text");
-    throw BadRow{"column 'text' holds a list, not text", "join it; or if these are codes to look up whole, set data.columns.text to text"};
+    throw BadRow{"column 'text' holds a list, not text",
+                 "join it; or if these are codes to look up whole, set data.columns.text to text"};
   }
 
   const bool preference = cells_.has("chosen") && cells_.has("rejected");

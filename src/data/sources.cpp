@@ -89,8 +89,11 @@ std::vector<DataFile> find_data_files(const fs::path& source, std::string_view k
   add_matches(text.substr(0, any_depth == std::string::npos ? any_depth : any_depth + 1), files);
   if (any_depth != std::string::npos) files = matches_at_any_depth(files, text.substr(any_depth + 4));
   if (files.empty()) {
-    throw InputError(key, "no file matches " + text,
-                     text.find('\\') != std::string::npos ? "write the path with / between its parts, not \\" : "paths in a job file are relative to that file, and on the command line to the current folder");
+    throw InputError(
+        key, "no file matches " + text,
+        text.find('\\') != std::string::npos
+            ? "write the path with / between its parts, not \\"
+            : "paths in a job file are relative to that file, and on the command line to the current folder");
   }
   std::ranges::sort(files, {}, &DataFile::path);
 

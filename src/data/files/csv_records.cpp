@@ -32,7 +32,9 @@ std::optional<Header> header_at(std::string_view text, std::string_view delimite
   return best;
 }
 
-bool same_name(const std::string& a, const std::string& b) { return a.size() == b.size() && column_key(a) == column_key(b); }
+bool same_name(const std::string& a, const std::string& b) {
+  return a.size() == b.size() && column_key(a) == column_key(b);
+}
 
 bool is_blank(std::span<const std::string> cells) {
   return std::ranges::all_of(cells, [](const std::string& cell) { return without_blanks(cell).empty(); });
@@ -43,8 +45,11 @@ bool is_a_row_below(std::string_view above, const Header& header) {
   const std::vector<std::string>& names = header.row.cells;
   const std::vector<std::string> cells = split_csv_row(above, true, header.dialect).value_or(CsvRow()).cells;
   const auto is_empty = [](const std::string& cell) { return without_blanks(cell).empty(); };
-  const auto is_number = [](const std::string& cell) { return !cell.empty() && cell.find_first_not_of("0123456789") == std::string::npos; };
-  return cells.size() == names.size() && std::ranges::none_of(cells, is_empty) && (names.size() > 2 || std::ranges::any_of(names, is_number));
+  const auto is_number = [](const std::string& cell) {
+    return !cell.empty() && cell.find_first_not_of("0123456789") == std::string::npos;
+  };
+  return cells.size() == names.size() && std::ranges::none_of(cells, is_empty) &&
+         (names.size() > 2 || std::ranges::any_of(names, is_number));
 }
 
 // Most writers of TSV never quote, so two stray quotes can swallow the rows between them.
@@ -76,8 +81,9 @@ class CsvRecords : public RecordSource {
       while (!(row = split_csv_row(input_.rest(), input_.ended(), dialect_))) input_.more();
       Record record{.number = input_.line(), .fault = row->fault};
       if (dialect_.delimiter == '\t' && could_be_several_rows(input_.rest().substr(0, row->size), names_.size())) {
-        record.fault = {"a cell starts with a quote that closes on a later line, yet each of those lines looks like a row",
-                        "put such a cell in quotes and double its own, or save the file as JSON Lines"};
+        record.fault = {
+            "a cell starts with a quote that closes on a later line, yet each of those lines looks like a row",
+            "put such a cell in quotes and double its own, or save the file as JSON Lines"};
       }
       input_.consume(row->size);
       if (record.fault) return record;
