@@ -6,7 +6,7 @@
 
 namespace trireme {
 
-enum class ExitStatus { kDone = 0, kBadInput = 2, kDoesNotFit = 3, kFault = 4 };
+enum class ExitStatus { kDone = 0, kBadInput = 2, kDoesNotFit = 3, kFault = 4, kStopped = 75 };
 
 // A failure that the user can act on. Libraries throw it; only `cli` prints it and exits.
 class Error : public std::runtime_error {

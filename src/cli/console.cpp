@@ -74,7 +74,7 @@ void Console::show(log::Level level, std::string_view message) {
 }
 
 void Console::show_ending(const Ending& ending) {
-  if (ending.status == kStoppedStatus) return write_line(printable(ending.cause + "; " + ending.remedy));
+  if (ending.status == ExitStatus::kStopped) return write_line(printable(ending.cause + "; " + ending.remedy));
   write_line(label("error", "31") + printable(ending.cause) + "\n" + label("  fix", "32") + printable(ending.remedy));
 }
 

@@ -191,10 +191,10 @@ void TrainingLoop::vote(const Stragglers::Work& work) {
 
   if (decision.signal != 0) {
     const std::string to = parts_.ranks.size() > 1 ? fmt::format(" to rank {}", decision.signalled_rank) : "";
-    stop_ = {kStoppedStatus, cause::kSignal, "stopped by " + signal_name(decision.signal) + to, "",
+    stop_ = {ExitStatus::kStopped, cause::kSignal, "stopped by " + signal_name(decision.signal) + to, "",
              decision.signalled_rank};
   } else if (decision.time_is_short && parts_.checkpoints.has_timed_a_save()) {
-    stop_ = {kStoppedStatus, cause::kTimeLimit, "stopped ahead of Slurm's time limit"};
+    stop_ = {ExitStatus::kStopped, cause::kTimeLimit, "stopped ahead of Slurm's time limit"};
   }
 }
 

@@ -9,8 +9,6 @@
 
 namespace trireme {
 
-inline constexpr auto kStoppedStatus = ExitStatus{75};
-
 // Trireme's own causes, as status.json names them. docs/diagnosing.md says what `trireme explain` makes of each.
 namespace cause {
 inline constexpr const char* kKilled = "host-oom-kill";

@@ -58,7 +58,8 @@ std::optional<Ending> Hub::attend() {
 
 std::optional<Ending> Hub::take_acknowledgement() {
   if (signalled_for_ < 0.4 || judge_.conclusion() || std::exchange(acknowledged_, true)) return std::nullopt;
-  return Ending{kStoppedStatus, "", "stopping as soon as this update is saved", "a second Ctrl-C stops without saving"};
+  return Ending{ExitStatus::kStopped, "", "stopping as soon as this update is saved",
+                "a second Ctrl-C stops without saving"};
 }
 
 bool Hub::is_in_charge() const {

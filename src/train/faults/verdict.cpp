@@ -26,7 +26,7 @@ class Wording {
   Wording(const Judge& judge, int rank) : judge_(judge), all_(judge.witnesses()), rank_(rank), it_(all_[rank]) {}
 
   Ending reported(Ending ending) const {
-    if (all_.size() > 1 && ending.status != kStoppedStatus)
+    if (all_.size() > 1 && ending.status != ExitStatus::kStopped)
       ending.cause = fmt::format("{}, {}: {}", who(), when(), ending.cause);
     return ending;
   }

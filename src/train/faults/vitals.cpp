@@ -78,7 +78,7 @@ report::Heartbeat Vitals::heartbeat() {
 }
 
 Ending stopped_before_training(int signal) {
-  return {kStoppedStatus, cause::kSignal,
+  return {ExitStatus::kStopped, cause::kSignal,
           fmt::format("stopped by {} before any update, with nothing to save", signal_name(signal)),
           "run the same command again"};
 }
