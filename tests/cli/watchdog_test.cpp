@@ -1,6 +1,7 @@
 // The parts behind checkpoints and faults, without processes.
 
 #include <arpa/inet.h>
+#include <gmock/gmock.h>
 #include <sys/socket.h>
 
 #include <atomic>
