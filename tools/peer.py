@@ -85,7 +85,8 @@ def outputs_of(model: Any, samples: list[Sample]) -> Any:
     def column(name: str) -> torch.Tensor:
         return padded([sample[name] for sample in samples], NO_TARGET if name == "labels" else 0)
 
-    inputs = {name: column(name) for name in ("input_ids", "labels", "token_type_ids") if name in samples[0]}
+    names: list[str] = ["input_ids", "labels", "token_type_ids"]
+    inputs = {name: column(name) for name in names if name in samples[0]}
     inputs["attention_mask"] = padded([[1] * len(sample["input_ids"]) for sample in samples], 0)
     if channels := getattr(model.config, "id_channels", {}):
         tables = model.base_model.embeddings

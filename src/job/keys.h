@@ -23,15 +23,6 @@ Key key(std::string key_name, Field field, codec::Codec<T> type) {
           [=](const Job& job) { return type.write(field(job)); }};
 }
 
-// A key whose feature has not landed. Only null, which asks for nothing, is accepted.
-inline Key not_yet(std::string key_name, const std::string& feature) {
-  return {std::move(key_name), [=](Job& /*job*/, const Value& value) {
-            if (value.shape == Value::Shape::kNull) return;
-            value.refuse(fmt::format("{} asks for {}, which is not supported yet", value.shown(), feature),
-                         "remove the key");
-          }};
-}
-
 #define FIELD(member) \
   [](auto& job) -> auto& { return job.member; }
 
