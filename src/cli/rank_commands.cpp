@@ -38,7 +38,7 @@ void show_ending(const Arguments& arguments, Console& console, Ending ending) {
 
 Job read_job_for(const Arguments& arguments) {
   if (arguments.command == Command::kDoctor) return {};
-  const Job job = read_job(arguments.job, arguments.overrides);
+  Job job = read_job(arguments.job, arguments.overrides);
   if (arguments.command == Command::kTrain) {
     require_keys(job, {"model.source", "data.train", "output"});
   } else {

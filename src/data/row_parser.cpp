@@ -41,7 +41,7 @@ bool ends_with_a_question(std::string_view messages) {
 
 // A response as the list of messages that ends a conversation.
 std::string as_messages(Cells& cells, std::string_view column) {
-  const std::string json = cells.json(column);
+  std::string json = cells.json(column);
   if (json.starts_with('[')) return json;
   if (json.starts_with('{')) return "[" + json + "]";
   return fmt::format(R"([{{"role":"assistant","content":{}}}])", json_string(cells.text(column)));

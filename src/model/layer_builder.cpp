@@ -115,7 +115,8 @@ void LayerBuilder::place(Stack& stack, int number, Unit& unit) {
 }
 
 void LayerBuilder::finish(std::vector<Layer>& layers, std::vector<Unit>& units) {
-  std::ranges::stable_partition(stacks_, [](const Stack& stack) { return stack[0].split == Split::kWhole; });
+  std::stable_partition(stacks_.begin(), stacks_.end(),
+                        [](const Stack& stack) { return stack[0].split == Split::kWhole; });
   for (const bool trained : {false, true}) {
     const auto number = static_cast<int>(units.size());
     Unit unit{.layer = static_cast<int>(layers.size()), .trains = trained};

@@ -26,7 +26,7 @@ bool is_present(const fs::path& path) {
 // Missing if it cannot be read: scripts remove it, and a crash may cut it short.
 Json read_status(const fs::path& output) {
   try {
-    const Json status = Json::read(output / "status.json", "unused");
+    Json status = Json::read(output / "status.json", "unused");
     if (status.is_object()) return status;
   } catch (const InputError&) {
   }

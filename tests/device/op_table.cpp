@@ -295,12 +295,10 @@ SetUp lion(int64_t count, bool narrow_state) {
   };
 }
 
-}  // namespace
-
-const std::vector<OpCase>& op_table() {
+std::vector<OpCase> checked_cases() {
   using enum OpCase::Kind;
   using enum op::Function;
-  static const std::vector<OpCase> table = {
+  return {
       {"moves", kValues, moves(131, 67)},
       {"moves_one_row", kValues, moves(1, 10007)},
       {"linear", kGradients, linear(37, 53, 29, true)},
@@ -368,7 +366,13 @@ const std::vector<OpCase>& op_table() {
       {"adamw_narrow_state", kValues, adamw(10007, true)},
       {"lion", kValues, lion(10007, false)},
       {"lion_narrow_state", kValues, lion(10007, true)},
+  };
+}
 
+std::vector<OpCase> timed_cases() {
+  using enum OpCase::Kind;
+  using enum op::Function;
+  return {
       {"linear_qkv", kTimed, linear(1024, 960, 576, false)},
       {"linear_out", kTimed, linear(1024, 576, 576, false)},
       {"linear_gate_up", kTimed, linear(1024, 3072, 576, false)},
@@ -397,6 +401,16 @@ const std::vector<OpCase>& op_table() {
       {"bert_gelu", kTimed, activation(kGelu, false, 1024, 3072, 1)},
       {"bert_dropout", kTimed, dropout(1024, 768, 0.1F)},
   };
+}
+
+}  // namespace
+
+const std::vector<OpCase>& op_table() {
+  static const std::vector<OpCase> table = [] {
+    std::vector<OpCase> all = checked_cases();
+    for (OpCase& timed : timed_cases()) all.push_back(std::move(timed));
+    return all;
+  }();
   return table;
 }
 

@@ -44,7 +44,7 @@ Architecture model(std::string_view name) {
 }
 
 SampleSet samples_for(const Architecture& architecture) {
-  const SampleSet plain = random_samples({11, 40, 23, 5, 31}, 2);
+  SampleSet plain = random_samples({11, 40, 23, 5, 31}, 2);
   if (!architecture.masked_lm) return plain;
   SampleSet masked;
   for (const Sample& sample : all_of(plain)) {

@@ -81,7 +81,7 @@ TEST(Golden, PreTokenizersCutInTheSamePlaces) {
   for (const nlohmann::json& test_case : read_golden("pre_tokenizers.json")) {
     const PreTokenizer pre_tokenizer(setting_of(test_case));
     for (const auto& expected : test_case["words"].items()) {
-      const std::string text = expected.key();
+      const std::string& text = expected.key();
       pre_tokenizer.split(text, /*starts_text=*/true, workspace);
       Strings actual;
       for (const TextSpan& word : workspace.words) {

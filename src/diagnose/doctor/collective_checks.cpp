@@ -33,7 +33,7 @@ class Buffer {
     }
   }
 
-  Tensor tensor() const { return host_tensor(bytes_.data(), dtype_, 1, std::ssize(bytes_) / size_of(dtype_)); }
+  Tensor tensor() { return host_tensor(bytes_.data(), dtype_, 1, std::ssize(bytes_) / size_of(dtype_)); }
 
  private:
   DType dtype_;
@@ -69,10 +69,10 @@ class Trial {
     for (int i = 0; i < kPeriod; ++i) {
       for (int rank = 0; rank < size_; ++rank) sums[i] += term(rank, i);
     }
-    const Buffer wanted(dtype, count, [&](int64_t i) { return sums[i % kPeriod]; });
+    Buffer wanted(dtype, count, [&](int64_t i) { return sums[i % kPeriod]; });
 
-    const Buffer reduced(dtype, count, [&](int64_t i) { return term(rank_, i); });
-    const Buffer scattered = reduced;
+    Buffer reduced(dtype, count, [&](int64_t i) { return term(rank_, i); });
+    Buffer scattered = reduced;
     group_.wait(group_.all_reduce(reduced.tensor()));
     note(are_equal(reduced.tensor(), wanted.tensor()), "all-reduce", dtype);
     group_.wait(group_.reduce_scatter(scattered.tensor()));
@@ -82,20 +82,20 @@ class Trial {
   void move_data(DType dtype, int64_t each) {
     const int64_t count = each * size_;
     const auto of_rank = [&](int rank) { return Buffer(dtype, count, [&](int64_t i) { return mark(rank, i); }); };
-    const Buffer own = of_rank(rank_);
+    Buffer own = of_rank(rank_);
 
-    const Buffer gathered = own;
+    Buffer gathered = own;
     group_.wait(group_.all_gather(gathered.tensor()));
-    const Buffer whole(dtype, count, [&](int64_t i) { return mark(static_cast<int>(i / each), i); });
+    Buffer whole(dtype, count, [&](int64_t i) { return mark(static_cast<int>(i / each), i); });
     note(are_equal(gathered.tensor(), whole.tensor()), "all-gather", dtype);
 
-    const Buffer copy = own;
+    Buffer copy = own;
     group_.wait(group_.broadcast(copy.tensor(), size_ - 1));
     note(are_equal(copy.tensor(), of_rank(size_ - 1).tensor()), "broadcast", dtype);
 
     if (size_ == 1) return;
     const int left = (rank_ + size_ - 1) % size_;
-    const Buffer received = own;
+    Buffer received = own;
     const Request receiving = group_.receive(received.tensor(), left);
     group_.wait(group_.send(own.tensor(), (rank_ + 1) % size_));
     group_.wait(receiving);
