@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "base/clock.h"
 #include "base/log.h"
 
 namespace trireme {
@@ -44,9 +45,7 @@ bool Checkpointing::beats_the_best(double loss) {
   return std::isfinite(loss) && (!saver_.best() || loss < saver_.best()->loss);
 }
 
-double Checkpointing::seconds_since_last_save() const {
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - last_save_).count();
-}
+double Checkpointing::seconds_since_last_save() const { return seconds_since(last_save_); }
 
 double Checkpointing::seconds_to_save() const {
   return (saver_.is_under_way() ? 2 : 1) * (has_timed_a_save() ? *saver_.measured_seconds() : guessed_seconds_);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "base/wording.h"
 
@@ -10,10 +11,6 @@ namespace trireme {
 namespace {
 
 constexpr int kMostNotFiniteInARow = 5;
-
-double seconds_since(std::chrono::steady_clock::time_point start) {
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-}
 
 // Counted from 1, in the order in which `trireme data` shows them.
 std::string name_samples(std::span<const int64_t> indices) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "base/wording.h"
 #include "train/job_identity.h"
@@ -70,8 +71,7 @@ class Run {
     TrainingLoop loop({job_, setup_.schedule, *setup_.materials, ranks_, engine, checkpoints, setup_.folder(),
                        observer_, status_, time_limit},
                       state);
-    status_.startup_seconds =
-        std::chrono::duration<double>(std::chrono::steady_clock::now() - options_.launched).count();
+    status_.startup_seconds = seconds_since(options_.launched);
     if (const std::optional<Ending> stopped = loop.run()) return *stopped;
 
     ranks_.now(Activity::kExporting);

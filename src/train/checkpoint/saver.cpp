@@ -4,16 +4,13 @@
 #include <cstring>
 #include <random>
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "plan/rehearsal.h"
 #include "train/checkpoint/checkpoint.h"
 
 namespace trireme {
 namespace {
-
-double seconds_since(std::chrono::steady_clock::time_point start) {
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-}
 
 int64_t bytes_of(std::span<const KeptPiece> pieces) {
   int64_t bytes = 0;

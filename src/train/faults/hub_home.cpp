@@ -14,9 +14,13 @@
 namespace trireme {
 namespace {
 
+bool all_are_gone(const Hub& hub) {
+  return std::ranges::all_of(hub.judge().witnesses(),
+                             [](const Witness& witness) { return witness.lost || !witness.hello; });
+}
+
 // Until the run has ended, one way or another.
 void serve(Hub& hub, const ShowEnding& show, const std::atomic<bool>& stopping) {
-  const auto is_gone = [](const Witness& witness) { return witness.lost || !witness.hello; };
   for (int rounds_alone = 0; !stopping && !hub.judge().conclusion() && rounds_alone < 20;) {
     if (const std::optional<Ending> verdict = hub.attend()) {
       hub.record(*verdict);
@@ -25,7 +29,7 @@ void serve(Hub& hub, const ShowEnding& show, const std::atomic<bool>& stopping) 
     }
     if (const std::optional<Ending> words = hub.take_acknowledgement()) show_briefly(show, *words);
     // A deputy that was not needed may never hear how the run ended.
-    rounds_alone = std::ranges::all_of(hub.judge().witnesses(), is_gone) ? rounds_alone + 1 : 0;
+    rounds_alone = all_are_gone(hub) ? rounds_alone + 1 : 0;
   }
 }
 
@@ -74,6 +78,8 @@ void HubHome::start_process(int ranks, control::Server::Reach reach, int own_ran
       ends.second.send(hub.server().invitation().text());
       hub.server().admit(std::move(ends.second));
       serve(hub, show, stopping_);
+      // A rank that has not yet heard of the conclusion would take a closed socket for a fault.
+      while (hub.judge().conclusion() && !all_are_gone(hub)) hub.attend();
     } catch (const std::exception& exception) {
       show(ending_of(exception, own_rank));
     }
