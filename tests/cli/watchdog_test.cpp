@@ -108,6 +108,21 @@ TEST_F(Trial, ADeathOutranksAComplaintThatCameFirstAndItsHostCountsTheKill) {
   EXPECT_TRUE(mentions(verdict_of(judge_, 0).remedy, {"ran out of memory"}));
 }
 
+TEST_F(Trial, ARankThatAbortsOverADeadPeerIsNotBlamed) {
+  hear(2, report::Crash{SIGABRT});
+  judge_.lose(1);
+  judge_.lose(2);
+  judge_.lose(0);
+  EXPECT_TRUE(mentions(cause(), {"rank 1 on node1 was killed"}));
+}
+
+TEST_F(Trial, RanksThatTheLauncherKillsAfterACrashAreNotBlamed) {
+  hear(2, report::Crash{SIGABRT});
+  judge_.lose(2);
+  judge_.lose(1);
+  EXPECT_TRUE(mentions(cause(), {"rank 2 on node2 crashed with SIGABRT"}));
+}
+
 TEST_F(Trial, NothingAfterTheConclusionIsAFault) {
   hear(0, report::Conclusion{});
   judge_.lose(0);

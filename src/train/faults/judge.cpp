@@ -27,7 +27,8 @@ void Judge::hear(int rank, const Report& report) {
     if (!conclusion_) conclusion_ = conclusion->ending;
   } else if (const auto* crash = std::get_if<report::Crash>(&report); crash != nullptr && !witness.crash) {
     witness.crash = crash->signal;
-    lose(rank);  // its socket stays open while it dumps core
+    witness.lost = true;  // though its socket stays open while it dumps core
+    find({kLost, rank});
   }
 }
 
@@ -54,7 +55,7 @@ void Judge::compare_calls(int rank, const std::vector<CallNote>& calls) {
 }
 
 void Judge::lose(int rank) {
-  witnesses_[rank].lost = true;
+  witnesses_[rank].lost = witnesses_[rank].closed = true;
   find({kLost, rank});
 }
 
@@ -107,7 +108,10 @@ void Judge::find(Finding finding) {
   const bool is_consequence = finding_ && finding_->reported.cause_id == cause::kPeerLost;
   const bool is_better =
       is_consequence && finding.rank != finding_->rank && finding.reported.cause_id != cause::kPeerLost;
-  if (!conclusion_ && (!finding_ || is_better)) finding_ = std::move(finding);
+  // UCX aborts on finding its peer dead. The launcher kills nobody until a rank is gone, so that peer went first.
+  const bool is_still_crashing = finding_ && witnesses_[finding_->rank].crash && !witnesses_[finding_->rank].closed;
+  const bool went_first = is_still_crashing && finding.kind == kLost && !witnesses_[finding.rank].crash;
+  if (!conclusion_ && (!finding_ || is_better || went_first)) finding_ = std::move(finding);
 }
 
 }  // namespace trireme

@@ -14,7 +14,8 @@ struct Witness {
   std::optional<report::Hello> hello;
   report::Heartbeat beat;
   std::optional<int> crash;
-  bool lost = false;
+  bool lost = false;  // it has crashed, or its connection has closed
+  bool closed = false;
   // On the judge's clock.
   double heard_at = 0;
   double moved_at = 0;
