@@ -24,7 +24,7 @@ std::string joined(const std::string& first, const std::string& second) {
   return first.empty() || second.empty() ? first + second : first + "\n\n" + second;
 }
 
-std::string exchange(std::string_view user, std::string_view assistant) {
+std::string question_and_answer(std::string_view user, std::string_view assistant) {
   return fmt::format(R"({{"role":"user","content":{}}},{{"role":"assistant","content":{}}})", json_string(user),
                      json_string(assistant));
 }
@@ -40,7 +40,7 @@ std::string history_in(Cells& cells) {
     for (const Json& pair : Json::parse(json, "history", "").items()) {
       const std::vector<Json> turns = pair.items();
       if (turns.size() != 2) throw BadRow(bad);
-      messages += exchange(turns[0].string(), turns[1].string()) + ",";
+      messages += question_and_answer(turns[0].string(), turns[1].string()) + ",";
     }
   } catch (const InputError&) {
     throw BadRow(bad);
@@ -59,7 +59,7 @@ Row read_alpaca(Cells& cells, std::string_view response, AlpacaStyle style) {
 
   if (style == AlpacaStyle::kChat) {
     return {.kind = Row::Kind::kChat,
-            .chat = {.messages = "[" + history + exchange(joined(instruction, input), cells.text(response)) + "]",
+            .chat = {.messages = "[" + history + question_and_answer(joined(instruction, input), cells.text(response)) + "]",
                      .tools = cells.json("tools"),
                      .system = system}};
   }
