@@ -27,7 +27,16 @@ int64_t MemoryUse::total() const { return std::accumulate(bytes.begin(), bytes.e
 Arena::Arena(Device& device, int64_t capacity, Place place)
     : device_(device), place_(place), capacity_(std::max(capacity, kAlignment)), base_(device.allocate(capacity_)) {}
 
-Arena::~Arena() { device_.release(base_, capacity_); }
+Arena::~Arena() {
+  if (pinned_for_ != nullptr) pinned_for_->unpin(base_);
+  device_.release(base_, capacity_);
+}
+
+void Arena::pin_for(Device& copier) {
+  expect(place_ == Place::kHost && pinned_for_ == nullptr, "host memory is pinned, and once");
+  copier.pin(base_, capacity_);
+  pinned_for_ = &copier;
+}
 
 Tensor Arena::take(Use use, DType dtype, int64_t rows, int64_t cols) {
   const int64_t offset = used_.total();

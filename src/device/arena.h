@@ -33,6 +33,9 @@ class Arena {
   Arena& operator=(const Arena&) = delete;
   ~Arena();
 
+  // Lets `copier` copy to and from this host arena while the host does other things. It outlives the arena.
+  void pin_for(Device& copier);
+
   // A dense tensor with unspecified contents, which lives as long as the arena.
   Tensor take(Use use, DType dtype, int64_t rows, int64_t cols);
 
@@ -45,6 +48,7 @@ class Arena {
   int64_t capacity_;
   uintptr_t base_;
   MemoryUse used_;
+  Device* pinned_for_ = nullptr;
 };
 
 }  // namespace trireme

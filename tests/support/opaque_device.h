@@ -12,7 +12,7 @@ namespace trireme::test {
 
 // Holds code to what the seam promises, as a GPU would. The host faults if it touches this device's memory, which
 // starts as NaN, and no work is done until someone waits for it.
-class OpaqueDevice final : public Device {
+class OpaqueDevice final : public SynchronousDevice {
  public:
   OpaqueDevice();
 
@@ -21,6 +21,7 @@ class OpaqueDevice final : public Device {
   void release(uintptr_t address, int64_t bytes) noexcept override;
   void upload(const Tensor& to, const void* from) override;
   void download(void* to, const Tensor& from) override;
+  using SynchronousDevice::synchronize;
   void synchronize() override;
 
   // Runs after each op, on the memory as the op left it.

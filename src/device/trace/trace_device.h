@@ -6,14 +6,13 @@ namespace trireme {
 
 // Stands in for any device. It computes and allocates nothing, so the real code can be run
 // on it to learn what that code takes. Downloads give zeros.
-class TraceDevice final : public Device {
+class TraceDevice final : public SynchronousDevice {
  public:
   DeviceInfo info() const override { return {.description = "trace"}; }
   uintptr_t allocate(int64_t bytes) override;
   void release(uintptr_t /*address*/, int64_t /*bytes*/) noexcept override {}
   void upload(const Tensor& /*to*/, const void* /*from*/) override {}
   void download(void* to, const Tensor& from) override;
-  void synchronize() override {}
 
   // Of matrix products. Attention's depend on sample lengths, which lie in device memory.
   double flops() const { return flops_; }
