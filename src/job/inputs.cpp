@@ -2,15 +2,20 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "base/json.h"
+#include "base/log.h"
 #include "job/data_samples.h"
+#include "job/keys.h"
 #include "job/model_description.h"
 
 namespace trireme {
 namespace {
 
+constexpr int64_t kUsualLength = 2048;
+
 int64_t resolve_max_length(const Job& job, const Architecture& architecture) {
-  constexpr int64_t kDefault = 2048;
   const int64_t allowed = architecture.max_positions;
   if (job.data.max_length > allowed) {
     throw InputError(
@@ -18,7 +23,27 @@ int64_t resolve_max_length(const Job& job, const Architecture& architecture) {
         fmt::format("{} is more than the {} positions that the model allows", *job.data.max_length, allowed),
         fmt::format("set it to {} or less", allowed));
   }
-  return job.data.max_length.value_or(std::min(kDefault, allowed));
+  if (job.data.max_length == 0) return std::min(allowed, kMostTokens);
+  return job.data.max_length.value_or(std::min(kUsualLength, allowed));
+}
+
+// A Hub name or a URL never is.
+bool is_absent_path(const fs::path& name) {
+  std::error_code ignored;
+  return name.is_absolute() && !fs::exists(name, ignored);
+}
+
+std::optional<ModelOrigin> origin_of_model(const Job& job, const OnDownload& on_download, Inputs::Use use) {
+  const std::string& source = job.model.source;
+  if (source.empty() && (job.model.pretrained || !has_whole_config(job))) {
+    throw InputError(job.file, "model.source is not set",
+                     "add it; or for a new model, set model.init to random and give model.config a model_type");
+  }
+  if (source.empty()) return std::nullopt;
+  if (use == Inputs::Use::kRun || !has_whole_config(job) || !is_absent_path(source))
+    return ModelOrigin(source, on_download);
+  log::info("{} is not here, so the plan is for the model that the job describes", source);
+  return std::nullopt;
 }
 
 // Nothing for the model's own tokenizer, and for one that is a single file.
@@ -30,34 +55,48 @@ std::optional<ModelSource> source_of_tokenizer(const Job& job, const OnDownload&
 
 }  // namespace
 
-Inputs::Inputs(const Job& job, const OnDownload& on_download)
+Inputs::Inputs(const Job& job, const OnDownload& on_download, Use use)
     : job_(job),
-      model_(job.model.source, on_download),
-      own_tokenizer_source_(source_of_tokenizer(job, on_download)),
+      model_(origin_of_model(job, on_download, use)),
+      source_config_(read_source_config(job, model_ ? std::optional(model_->config_file()) : std::nullopt)),
+      tokenizer_is_away_(use == Use::kPlan && is_absent_path(job.model.tokenizer)),
+      own_tokenizer_source_(tokenizer_is_away_ ? std::nullopt : source_of_tokenizer(job, on_download)),
       chat_date_(job.data.chat_date.value_or(local_date())),
-
       config_(describe_model(
-          job, config_file(), [this]() -> const Tokenizer& { return tokenizer(); }, model_.base_name())),
+          job, source_config_, [this]() -> const Tokenizer& { return tokenizer(); },
+          model_ ? model_->base_name() : job.model.source)),
       max_length_(resolve_max_length(job, config_.architecture)),
       samples_(std::make_unique<JobSamples>(job, *this, on_download)) {}
 
 Inputs::~Inputs() = default;
 
-std::unique_ptr<WeightSource> Inputs::weights() {
-  if (job_.model.pretrained) return model_.weights(architecture(), job_.train.seed);
-  return random_weights(architecture(), job_.train.seed, config_.dtype);
+std::optional<fs::path> Inputs::generation_config_file() {
+  return model_ ? model_->find("generation_config.json") : std::nullopt;
 }
 
-fs::path Inputs::tokenizer_folder() {
-  if (!own_tokenizer_source_ && !job_.model.tokenizer.empty()) return job_.model.tokenizer;
-  return own_tokenizer_source_ ? own_tokenizer_source_->fetch(tokenizer_file_names())
-                               : model_.fetch(tokenizer_file_names());
+int64_t Inputs::assumed_length() const {
+  return job_.data.max_length == 0 ? std::min(kUsualLength, max_length_) : max_length_;
+}
+
+std::unique_ptr<WeightSource> Inputs::weights() {
+  if (!job_.model.pretrained) return random_weights(architecture(), job_.train.seed, config_.dtype);
+  expect(model_.has_value(), "a plan reads no weights");
+  return model_->weights(architecture(), job_.train.seed);
+}
+
+std::optional<fs::path> Inputs::tokenizer_folder() {
+  if (own_tokenizer_source_) return own_tokenizer_source_->fetch(tokenizer_file_names());
+  if (tokenizer_is_away_) return std::nullopt;
+  if (!job_.model.tokenizer.empty()) return job_.model.tokenizer;
+  return model_ ? std::optional(model_->fetch(tokenizer_file_names())) : std::nullopt;
 }
 
 const TokenizerSource& Inputs::tokenizer_source() {
   const std::scoped_lock lock(mutex_);
   if (tokenizer_source_) return *tokenizer_source_;
-  TokenizerSource source = TokenizerSource::read(tokenizer_folder());
+  const std::optional<fs::path> folder = tokenizer_folder();
+  if (!folder) return tokenizer_source_.emplace(TokenizerSource());
+  TokenizerSource source = TokenizerSource::read(*folder);
   source.added_tokens = job_.model.added_tokens;
   // A model may come without a tokenizer, but one that the job names must exist. Loading says what is missing.
   if (!job_.model.tokenizer.empty() && !source.has_vocabulary()) Tokenizer::load(source);
@@ -68,6 +107,10 @@ const Tokenizer& Inputs::tokenizer() {
   const std::scoped_lock lock(mutex_);
   if (tokenizer_) return *tokenizer_;
   const TokenizerSource& source = tokenizer_source();
+  if (source.path.empty()) {
+    throw MissingTokenizer(InputError(job_.place_of("model.tokenizer"), "the job needs a tokenizer, and none is here",
+                                      "set it to a folder, a file or a Hub name"));
+  }
   try {
     return tokenizer_.emplace(Tokenizer::load(source));
   } catch (const InputError& error) {

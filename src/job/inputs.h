@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "base/json.h"
 #include "data/chat_format.h"
 #include "data/sample.h"
 #include "job/job.h"
@@ -42,20 +43,26 @@ class JobSamples;
 // The files that a job names. The config is read at once, and the rest is fetched and checked when first asked for.
 class Inputs {
  public:
-  Inputs(const Job& job, const OnDownload& on_download);
+  // A plan can do without a model's folder if model.config is whole, and without a tokenizer's.
+  enum class Use { kRun, kPlan };
+
+  Inputs(const Job& job, const OnDownload& on_download, Use use = Use::kRun);
   ~Inputs();
 
   const ModelConfig& config() const { return config_; }
   const Architecture& architecture() const { return config_.architecture; }
-  const fs::path& config_file() const { return model_.config_file(); }
-  std::optional<fs::path> generation_config_file() { return model_.find("generation_config.json"); }
+  // Before the job's changes: config.json, or model.config if that stands in for it.
+  const Json& source_config() const { return source_config_; }
+  // For messages; with no source, only the name.
+  fs::path config_file() const { return model_ ? model_->config_file() : "config.json"; }
+  std::optional<fs::path> generation_config_file();
 
-  // data.max_length, or for `auto` 2048 or as much as the model allows.
+  // data.max_length; for `model`, as much as the model allows; for `auto`, no more than that or 2048.
   int64_t max_length() const { return max_length_; }
+  // What a plan without data takes each sample to have. That is max_length, but `model` counts as `auto`.
+  int64_t assumed_length() const;
 
   std::unique_ptr<WeightSource> weights();
-  // Where the tokenizer's files are, if it has any.
-  fs::path tokenizer_folder();
 
   // These five may be called from any thread.
   const TokenizerSource& tokenizer_source();
@@ -86,8 +93,13 @@ class Inputs {
   void require_cache();
 
  private:
+  // Where the tokenizer's files are, if it has any. Nothing if there is no place to look.
+  std::optional<fs::path> tokenizer_folder();
+
   const Job& job_;
-  ModelOrigin model_;
+  std::optional<ModelOrigin> model_;
+  Json source_config_;
+  bool tokenizer_is_away_;
   std::optional<ModelSource> own_tokenizer_source_;
   std::recursive_mutex mutex_;
   std::optional<TokenizerSource> tokenizer_source_;

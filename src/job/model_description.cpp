@@ -25,9 +25,13 @@ void apply_changes(nlohmann::json& config, const nlohmann::json& changes) {
   }
 }
 
-ModelConfig read_changed(const nlohmann::json& config, const fs::path& file) {
-  return read_model_config(Json::parse(config.dump(), file.string() + ", as the job changes it",
-                                       "correct the job's `model` keys, or the file"));
+nlohmann::json changes_of(const Job& job) {
+  return job.model.config.empty() ? nlohmann::json::object() : nlohmann::json::parse(job.model.config);
+}
+
+ModelConfig read_changed(const nlohmann::json& config, const std::string& file) {
+  return read_model_config(
+      Json::parse(config.dump(), file + ", as the job changes it", "correct the job's `model` keys, or the file"));
 }
 
 // A key that the file lacks has an effect only if the family reads it, and then a value of no valid type is refused.
@@ -52,6 +56,40 @@ void check_changes(const Job& job, const nlohmann::json& changes, const nlohmann
                      fmt::format("'{}' is not in config.json, and would have no effect on this model", shorten(name)),
                      fmt::format("remove it, or did you mean {}?", nearest_name(name, keys).value_or("")));
   }
+}
+
+// A whole config may change how the source's weights are used, but not their shapes.
+void check_same_shape(const Job& job, const Json& source_config) {
+  const Architecture here = read_model_config(read_source_config(job, std::nullopt)).architecture;
+  const Architecture there = read_model_config(source_config).architecture;
+  std::vector<std::string> differences;
+  const auto compare = [&](std::string_view what, const auto& in_job, const auto& in_file) {
+    if (in_job != in_file) differences.push_back(fmt::format("{} {} against {}", what, in_job, in_file));
+  };
+  compare("type", here.family, there.family);
+  compare("blocks", here.blocks, there.blocks);
+  compare("width", here.width, there.width);
+  compare("heads", here.heads, there.heads);
+  compare("key heads", here.key_heads, there.key_heads);
+  compare("head size", here.head_size, there.head_size);
+  compare("MLP width", here.mlp_width, there.mlp_width);
+  compare("tied head", here.tied_head, there.tied_head);
+  // A checkpoint's copy of the config counts the added tokens.
+  if (job.model.added_tokens.empty()) compare("vocabulary", here.vocabulary, there.vocabulary);
+  if (differences.empty()) return;
+  throw InputError(
+      job.place_of("model.config"),
+      fmt::format("it describes another model than {}: {}", source_config.place(), list_of(differences)),
+      fmt::format("to train that model as it is, add model.source={} model.config=null", job.model.source));
+}
+
+// Dynamic scaling changes the frequencies past the model's length, and a table of positions just ends.
+bool can_extrapolate(const Architecture& architecture, const nlohmann::json& config) {
+  const auto is_dynamic = [&](const char* key) {
+    const auto scaling = config.find(key);
+    return scaling != config.end() && scaling->is_object() && std::ranges::count(*scaling, "dynamic") > 0;
+  };
+  return architecture.learned_positions == 0 && !is_dynamic("rope_scaling") && !is_dynamic("rope_parameters");
 }
 
 void add_channels(const Job& job, const Architecture& architecture, nlohmann::json& config) {
@@ -120,20 +158,30 @@ bool exports_adapter(const Job& job, const Architecture& architecture) {
 
 }  // namespace
 
-ModelConfig describe_model(const Job& job, const fs::path& config_file,
-                           const std::function<const Tokenizer&()>& tokenizer, const std::string& base_name) {
+bool has_whole_config(const Job& job) { return changes_of(job).contains("model_type"); }
+
+Json read_source_config(const Job& job, const std::optional<fs::path>& config_file) {
+  if (config_file)
+    return Json::read(*config_file, "correct the value, or use the config.json that came with the weights");
+  return Json::parse(job.model.config, job.place_of("model.config"), "correct the value");
+}
+
+ModelConfig describe_model(const Job& job, const Json& file, const std::function<const Tokenizer&()>& tokenizer,
+                           const std::string& base_name) {
   const ModelSection& asked = job.model;
-  const Json file = Json::read(config_file, "correct the value, or use the config.json that came with the weights");
-  const nlohmann::json changes = asked.config.empty() ? nlohmann::json::object() : nlohmann::json::parse(asked.config);
+  const nlohmann::json changes = changes_of(job);
+  const bool is_whole = has_whole_config(job);
   if (!file.is_object()) read_model_config(file);  // which says so
+  if (is_whole && asked.pretrained) check_same_shape(job, file);
   nlohmann::json config = file.raw();
+  if (is_whole && changes.contains("rope_theta")) config.erase("rope_parameters");
   apply_changes(config, changes);
   const bool own_vocabulary = !asked.pretrained && !asked.tokenizer.empty() && !changes.contains("vocab_size");
   if (own_vocabulary && !config.contains("vocab_size")) config["vocab_size"] = tokenizer().size();
-  const auto read = [&] { return config == file.raw() ? read_model_config(file) : read_changed(config, config_file); };
+  const auto read = [&] { return config == file.raw() ? read_model_config(file) : read_changed(config, file.place()); };
 
   const Architecture before = read().architecture;
-  if (!changes.empty()) check_changes(job, changes, file.raw(), config);
+  if (!changes.empty() && !is_whole) check_changes(job, changes, file.raw(), config);
   add_channels(job, before, config);
   if (own_vocabulary && before.masked_lm) {
     config["vocab_size"] = tokenizer().size();
@@ -151,7 +199,9 @@ ModelConfig describe_model(const Job& job, const fs::path& config_file,
     log::info("the vocabulary goes from {} ids to {}", format_count(stored), format_count(a.vocabulary));
   if (asked.pretrained && a.vocabulary > stored) a.stored_vocabulary = stored;
   // From the keys alone, so that it also holds for the changed config that a checkpoint keeps.
-  a.has_new_tokens = !asked.added_tokens.empty() || changes.contains("vocab_size");
+  a.has_new_tokens = !asked.added_tokens.empty() || (changes.contains("vocab_size") && !is_whole);
+  if (asked.extrapolate && can_extrapolate(a, config))
+    a.max_positions = std::max(a.max_positions, job.data.max_length.value_or(0));
   for (IdChannel& channel : std::span(a.channels).subspan(a.channels.empty() ? 0 : 1))
     channel.is_new = !file["id_channels"][channel.name];
   a.lora = asked.lora;

@@ -1,16 +1,25 @@
 #pragma once
 
 #include <functional>
+#include <optional>
+#include <string>
 
+#include "base/json.h"
 #include "job/job.h"
 #include "model/config.h"
 #include "text/tokenizer.h"
 
 namespace trireme {
 
-// The model that the job trains: its config.json, changed as the `model` keys ask. `tokenizer` is called only if the
-// vocabulary depends on it, and has the job's added tokens. `base_name` is ModelOrigin's.
-ModelConfig describe_model(const Job& job, const fs::path& config_file,
-                           const std::function<const Tokenizer&()>& tokenizer, const std::string& base_name);
+// Whether model.config has a model_type, which makes it a config in itself.
+bool has_whole_config(const Job& job);
+
+// What the job's changes apply to: the file, or model.config itself if there is none.
+Json read_source_config(const Job& job, const std::optional<fs::path>& config_file);
+
+// The model that the job trains: `file` from the above, changed as the `model` keys ask. `tokenizer` is called only if
+// the vocabulary depends on it, and has the job's added tokens. `base_name` is ModelOrigin's.
+ModelConfig describe_model(const Job& job, const Json& file, const std::function<const Tokenizer&()>& tokenizer,
+                           const std::string& base_name);
 
 }  // namespace trireme

@@ -121,11 +121,12 @@ Codec<std::string> config_changes() {
 
 std::vector<Key> model_keys() {
   return {
-      key("model.source", FIELD(model.source), folder_or_hub_name()),
+      key("model.source", FIELD(model.source), or_null(folder_or_hub_name())),
       key("model.init", FIELD(model.pretrained), choice<bool>({{"pretrained", true}, {"random", false}})),
       key("model.tokenizer", FIELD(model.tokenizer), or_null(folder_or_hub_name())),
       key("model.added_tokens", FIELD(model.added_tokens), or_null(texts("a list of tokens, as [\"<tool>\"]"))),
       key("model.config", FIELD(model.config), or_null(config_changes())),
+      key("model.extrapolate", FIELD(model.extrapolate), boolean()),
       key("model.channels", FIELD(model.channels), or_null(channels())),
       key("model.lora", FIELD(model.lora), lora()),
       key("model.freeze", FIELD(model.freeze),
