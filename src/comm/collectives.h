@@ -18,8 +18,9 @@ struct Request {
 };
 
 // The seam between ranks: one group of them. All work on dense device tensors, in place and asynchronously: a
-// transfer starts after the device work given before it, and its tensor is not touched again until `wait`.
-// Every rank of the group makes the same collective calls in the same order.
+// transfer starts after the earlier work of the device's current stream, and its tensor is not touched again until
+// `wait`. Every rank of the group makes the same collective calls in the same order, and ranks that share several
+// groups interleave their calls alike.
 class Collectives {
  public:
   Collectives() = default;
@@ -30,7 +31,8 @@ class Collectives {
   virtual int rank() const = 0;
   virtual int size() const = 0;
 
-  // Sums fp32, fp64 or bf16 (in fp32, rounded once). Every rank gets the same bits.
+  // Sums fp32, fp64 or bf16. Every rank gets the same bits. On CPUs, terms are added in the order of the ranks, and
+  // bf16 in fp32, rounded once. NCCL chooses its own order, and may round to bf16 after each term.
   [[nodiscard]] virtual Request all_reduce(const Tensor& data) = 0;
   // As all_reduce, but each rank gets only its own `slice_of(data)`; the rest becomes unspecified.
   [[nodiscard]] virtual Request reduce_scatter(const Tensor& data) = 0;
@@ -38,11 +40,16 @@ class Collectives {
   // These move bytes, of any dtype. For all_gather, each rank has filled its own `slice_of(data)`.
   [[nodiscard]] virtual Request all_gather(const Tensor& data) = 0;
   [[nodiscard]] virtual Request broadcast(const Tensor& data, int root) = 0;
-  // Messages from one rank to another arrive in order. A send may not end until its receive has started.
+  // Messages from one rank to another arrive in order. A send may not end until its receive has started, and may
+  // hold up every later call. A receive may not start until the group's next send, or until it is waited for. So of a
+  // send and a receive that must run side by side, the receive is given first.
   [[nodiscard]] virtual Request send(const Tensor& data, int to) = 0;
   [[nodiscard]] virtual Request receive(const Tensor& data, int from) = 0;
+  // All ranks call it once, at start-up, if sends and receives are to run side by side. Those go between neighbours
+  // in the ring of ranks only.
+  virtual void connect_neighbours() {}
 
-  // Device work given after this call sees the transfer done.
+  // The current stream's later work sees the transfer done.
   virtual void wait(Request request) = 0;
 
   // The group of `members`, ranks of this group among which is the caller. All ranks split at once.

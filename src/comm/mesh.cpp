@@ -20,7 +20,9 @@ Mesh::Mesh(Collectives& world, const MeshShape& shape)
       shards_(along(&MeshPoint::shard, shape.shards)),
       replicas_(along(&MeshPoint::replica, shape.replicas)),
       pipeline_(along(&MeshPoint::stage, shape.stages)),
-      pipeline_ends_(along(&MeshPoint::stage, shape.stages, std::max(1, shape.stages - 1))) {}
+      pipeline_ends_(along(&MeshPoint::stage, shape.stages, std::max(1, shape.stages - 1))) {
+  pipeline_->connect_neighbours();
+}
 
 // The ranks that differ from this one only along `axis`, by multiples of `step`.
 std::unique_ptr<Collectives> Mesh::along(int MeshPoint::*axis, int count, int step) const {
