@@ -10,6 +10,13 @@ add_library(test_s3 STATIC support/s3_server.cpp)
 target_link_libraries(test_s3 PUBLIC test_support trireme_store)
 target_compile_definitions(test_s3 PRIVATE WEED="$<$<BOOL:${WEED}>:${WEED}>")
 
+# Runs the real program.
+add_library(test_program STATIC cli/program.cpp)
+target_link_libraries(test_program PUBLIC test_support trireme_comm)
+target_compile_definitions(test_program PRIVATE PROGRAM="$<TARGET_FILE:trireme>")
+target_compile_options(test_program PRIVATE -O0)
+add_dependencies(test_program trireme)
+
 # trireme_test(NAME [LIBRARIES targets...] [EXCEPT regex]) builds NAME_test, for the layer NAME, from the folder's files.
 function(trireme_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "EXCEPT" "LIBRARIES")

@@ -1,7 +1,10 @@
 #include "cli/arguments.h"
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
+#include <array>
 #include <cmath>
+#include <utility>
 
 #include "base/wording.h"
 #include "train/ranks.h"
@@ -20,8 +23,9 @@ CLI::App& add_command(CLI::App& app, Arguments& arguments, Command command, cons
 
 CLI::App& add_job_command(CLI::App& app, Arguments& arguments, Command command, const char* name, const char* summary) {
   CLI::App& sub = add_command(app, arguments, command, name, summary);
-  sub.add_option("job", arguments.job, "The job file, in YAML or JSON")->required();
+  sub.add_option("job", arguments.job, "The job file, in YAML or JSON: Trireme's own, or another tool's");
   sub.add_option("overrides", arguments.overrides, "Changes to the job, as key=value");
+  sub.footer("Flags of the Transformers Trainer may follow --, with a DeepSpeed JSON as the job or without one.");
   return sub;
 }
 
@@ -57,6 +61,9 @@ void add_job_commands(CLI::App& app, Arguments& a) {
   data.add_flag("--eval", a.data.eval, "Show data.eval in place of data.train");
 
   add_job_command(app, a, Command::kPrepare, "prepare", "Download and tokenise ahead, for hosts with no network");
+
+  CLI::App& import = add_job_command(app, a, Command::kImport, "import", "Print another tool's job as a Trireme job");
+  add_ranks(import, a, "The ranks that it was launched on (default: leave sizes per rank)");
 }
 
 void add_other_commands(CLI::App& app, Arguments& a) {
@@ -91,7 +98,33 @@ void add_other_commands(CLI::App& app, Arguments& a) {
   CLI::App& doctor =
       add_command(app, a, Command::kDoctor, "doctor", "Check this machine, or every rank under a launcher");
   doctor.add_option("folder", a.doctor.folder, "Check this folder's disk (default: the current one)");
+  doctor.add_flag("--self-test", a.doctor.self_test, "Also hold each op and ten updates against the reference");
   add_ranks(doctor, a, "Start this many ranks on this host");
+}
+
+bool takes_job(std::string_view command) {
+  constexpr std::array<std::string_view, 6> kCommands = {"train", "plan", "eval", "data", "prepare", "import"};
+  return std::ranges::count(kCommands, command) > 0;
+}
+
+// Sets another tool's flags apart, and returns how many words are ours, the program's name included.
+int take_flags(Arguments& arguments) {
+  const std::vector<std::string>& words = arguments.words;
+  const auto command = std::ranges::find_if(words, [](const std::string& word) { return !word.starts_with('-'); });
+  const auto divide = std::ranges::find(words, "--");
+  const bool has_flags =
+      command < divide && takes_job(*command) && words.end() - divide > 1 && divide[1].starts_with("--");
+  if (has_flags) arguments.flags.assign(divide + 1, words.end());
+  return static_cast<int>((has_flags ? divide : words.end()) - words.begin()) + 1;
+}
+
+void check_job_is_named(Arguments& arguments, const std::string& command) {
+  if (arguments.job.empty() && arguments.flags.empty())
+    throw InputError("", "job is required", "see `trireme " + command + " --help`");
+  std::error_code ignored;
+  if (arguments.flags.empty() || arguments.job.find('=') == std::string::npos || fs::exists(arguments.job, ignored))
+    return;
+  arguments.overrides.insert(arguments.overrides.begin(), std::exchange(arguments.job, ""));
 }
 
 void check_sampling(const SamplingSettings& sampling) {
@@ -116,7 +149,7 @@ Arguments parse_arguments(int count, const char* const* words) {
   add_job_commands(app, arguments);
   add_other_commands(app, arguments);
   try {
-    app.parse(count, words);
+    app.parse(take_flags(arguments), words);
   } catch (const CLI::Success& help_or_version) {
     app.exit(help_or_version);
     return {};
@@ -124,9 +157,12 @@ Arguments parse_arguments(int count, const char* const* words) {
     if (!app.get_subcommands().empty()) {
       throw InputError("", error.what(), "see `trireme " + app.get_subcommands().front()->get_name() + " --help`");
     }
-    throw InputError("", count > 1 ? "'" + shorten(words[1]) + "' is not a command" : "no command was given",
-                     "use train, plan, prepare, eval, data, generate, export, explain or doctor; see `trireme --help`");
+    throw InputError(
+        "", count > 1 ? "'" + shorten(words[1]) + "' is not a command" : "no command was given",
+        "use train, plan, prepare, eval, data, generate, export, import, explain or doctor; see `trireme --help`");
   }
+  const std::string command = app.get_subcommands().front()->get_name();
+  if (takes_job(command)) check_job_is_named(arguments, command);
   check_sampling(arguments.generate.sampling);
   return arguments;
 }

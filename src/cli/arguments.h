@@ -8,7 +8,7 @@
 
 namespace trireme {
 
-enum class Command { kNone, kTrain, kPlan, kEval, kGenerate, kData, kPrepare, kExport, kExplain, kDoctor };
+enum class Command { kNone, kTrain, kPlan, kEval, kGenerate, kData, kPrepare, kExport, kExplain, kDoctor, kImport };
 
 // The command line. Numbers that were not given are 0, and texts empty.
 struct Arguments {
@@ -16,8 +16,9 @@ struct Arguments {
   std::vector<std::string> words;    // as typed, after the program's name
   bool json = false;
 
-  std::string job;
+  std::string job;  // empty if there are only flags
   std::vector<std::string> overrides;
+  std::vector<std::string> flags;  // another tool's, after --
   int ranks = 0;
   bool overwrite = false;
   int restarts = 0;
@@ -59,6 +60,7 @@ struct Arguments {
 
   struct {
     std::string folder;
+    bool self_test = false;
   } doctor;
 };
 

@@ -8,6 +8,7 @@
 #include "cli/data_view.h"
 #include "cli/explain_command.h"
 #include "cli/generate_command.h"
+#include "cli/import_command.h"
 #include "cli/plan_command.h"
 #include "cli/prepare_command.h"
 #include "cli/rank_commands.h"
@@ -38,6 +39,7 @@ ExitStatus run_command(const Arguments& arguments, Console& console, std::chrono
   if (arguments.command == Command::kPrepare) run_prepare(arguments, console);
   if (arguments.command == Command::kGenerate) run_generate(arguments, console);
   if (arguments.command == Command::kExport) run_export(arguments, console);
+  if (arguments.command == Command::kImport) run_import(arguments);
   if (arguments.command == Command::kExplain) run_explain(arguments, console);
   return ExitStatus::kDone;
 }

@@ -105,7 +105,7 @@ Observer Console::observer() {
         fmt::format("update {}/{}  loss {}  lr {:.2e}  {} tokens/s  {} left", p.update, p.updates,
                     std::isfinite(p.loss) ? fmt::format("{:.4f}", p.loss) : "none", p.learning_rate,
                     format_count(std::llround(p.tokens_per_second)), format_seconds(std::min(p.seconds_left, 1e12)));
-    if (p.update == p.updates) return show(log::Level::kInfo, line);
+    if (p.update == p.updates || p.is_due_in_print) return show(log::Level::kInfo, line);
     progress(line, p.update == 1);
   };
   const auto evaluation = [this](double share) {

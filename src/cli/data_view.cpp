@@ -7,6 +7,7 @@
 
 #include "base/json.h"
 #include "base/wording.h"
+#include "cli/load_job.h"
 #include "job/inputs.h"
 #include "job/job_file.h"
 
@@ -75,7 +76,7 @@ void print_samples_as_json(const SampleSet& samples, int64_t limit, std::span<co
 }  // namespace
 
 void show_data(const Arguments& arguments, Console& console) {
-  const Job job = read_job(arguments.job, arguments.overrides);
+  const Job job = load_job(arguments, arguments.ranks);
   require_keys(job, {"model.source", arguments.data.eval && job.data.held_out == 0 ? "data.eval" : "data.train"});
   Inputs inputs(job, console.observer().download);
   const std::vector<NamedSamples> sets =

@@ -5,6 +5,7 @@
 #include "base/machine.h"
 #include "base/threads.h"
 #include "base/wording.h"
+#include "cli/load_job.h"
 #include "cli/plan_view.h"
 #include "device/cpu/cpu_device.h"
 #include "job/job_file.h"
@@ -62,10 +63,10 @@ Cluster cluster_for(const Arguments& arguments, const Job& job) {
 }  // namespace
 
 void run_plan(const Arguments& arguments, Console& console) {
-  const Job job = read_job(arguments.job, arguments.overrides);
+  const Job job = load_job(arguments, arguments.ranks);
   require_keys(job, {"model.source"});
   const Cluster cluster = cluster_for(arguments, job);
-  Inputs inputs(job, console.observer().download);
+  Inputs inputs(job, console.observer().download, Inputs::Use::kPlan);
   const PlanningData data(job, inputs);
   console.clear_progress();
 

@@ -4,6 +4,7 @@
 
 #include "base/json.h"
 #include "base/wording.h"
+#include "cli/load_job.h"
 #include "job/inputs.h"
 #include "job/job_file.h"
 
@@ -25,7 +26,7 @@ std::string as_text(const SetSummary& set) {
 }  // namespace
 
 void run_prepare(const Arguments& arguments, Console& console) {
-  const Job job = read_job(arguments.job, arguments.overrides);
+  const Job job = load_job(arguments, arguments.ranks);
   require_keys(job, {"model.source", job.data.eval.empty() ? "data.train" : "data.eval"});
   Inputs inputs(job, console.observer().download);
   inputs.require_cache();

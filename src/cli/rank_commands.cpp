@@ -4,6 +4,7 @@
 
 #include "base/wording.h"
 #include "cli/doctor_command.h"
+#include "cli/load_job.h"
 #include "comm/launcher.h"
 #include "train/evaluate.h"
 #include "train/faults/signals.h"
@@ -38,7 +39,8 @@ void show_ending(const Arguments& arguments, Console& console, Ending ending) {
 
 Job read_job_for(const Arguments& arguments) {
   if (arguments.command == Command::kDoctor) return {};
-  Job job = read_job(arguments.job, arguments.overrides);
+  const auto launcher = detect_launcher();
+  Job job = load_job(arguments, launcher ? launcher->ranks : 1, /*speaks=*/!launcher || launcher->rank == 0);
   if (arguments.command == Command::kTrain) {
     require_keys(job, {"model.source", "data.train", "output"});
   } else {

@@ -45,7 +45,6 @@ BatchOrder::BatchOrder(const SampleSet& samples, const OrderSettings& settings)
   find_bounds();
   batch_.reserve(most_samples_);
   start_epoch();
-  dropped_at_first_ = samples.size() - epoch_end_;
 }
 
 void BatchOrder::find_bounds() {
@@ -76,9 +75,9 @@ void BatchOrder::find_bounds() {
 bool BatchOrder::empty() const { return epoch_end_ == 0; }
 
 int64_t BatchOrder::end_of_batch(int64_t first) const {
-  if (!settings_.batch.in_tokens) return std::min(samples_.size(), first + settings_.batch.count);
+  if (!settings_.batch.in_tokens) return std::min(usable(), first + settings_.batch.count);
   int64_t end = first;
-  for (int64_t tokens = 0; end < samples_.size(); ++end) {
+  for (int64_t tokens = 0; end < usable(); ++end) {
     tokens += samples_[order_[end]].length();
     if (tokens > settings_.batch.count && end > first) break;
   }
@@ -120,14 +119,19 @@ void BatchOrder::start_epoch() {
   }
 
   position_ = 0;
-  epoch_end_ = samples_.size();
-  if (!settings_.drop_last) return;
+  epoch_end_ = settings_.drop_last ? end_of_full_batches() : usable();
+  if (epoch_ == 0) dropped_at_first_ = samples_.size() - epoch_end_;
+  int64_t end = 0;
+  for (int64_t update = 0; update < settings_.epoch_updates && end < epoch_end_; ++update) end = end_of_batch(end);
+  if (end > 0) epoch_end_ = end;
+}
+
+int64_t BatchOrder::end_of_full_batches() const {
   int64_t last_batch = 0;
-  while (end_of_batch(last_batch) < samples_.size()) last_batch = end_of_batch(last_batch);
+  while (end_of_batch(last_batch) < usable()) last_batch = end_of_batch(last_batch);
   int64_t size = 0;
-  for (int64_t i = last_batch; i < samples_.size(); ++i)
-    size += settings_.batch.in_tokens ? samples_[order_[i]].length() : 1;
-  if (size < settings_.batch.count) epoch_end_ = last_batch;
+  for (int64_t i = last_batch; i < usable(); ++i) size += settings_.batch.in_tokens ? samples_[order_[i]].length() : 1;
+  return size < settings_.batch.count ? last_batch : usable();
 }
 
 std::span<const Sample> BatchOrder::next() {

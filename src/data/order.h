@@ -11,6 +11,9 @@ namespace trireme {
 struct BatchSize {
   int64_t count = 16;
   bool in_tokens = false;  // as many whole samples as fit, and at least one
+  bool per_rank = false;   // only until the job is given its ranks
+
+  bool operator==(const BatchSize&) const = default;
 };
 
 struct OrderSettings {
@@ -18,6 +21,8 @@ struct OrderSettings {
   bool shuffle = true;
   bool drop_last = false;  // leaves out each epoch's last batch if it is short
   uint64_t seed = 0;
+  int64_t epoch_updates = 0;   // ends each epoch after this many; 0 for no limit
+  int64_t epoch_multiple = 1;  // cuts each epoch's samples down to a multiple of this
 };
 
 // What one part of a weighted set gives to each epoch.
@@ -65,6 +70,8 @@ class BatchOrder {
   void find_bounds();
   void list_mixture();
   void start_epoch();
+  int64_t end_of_full_batches() const;
+  int64_t usable() const { return samples_.size() / settings_.epoch_multiple * settings_.epoch_multiple; }
   int64_t end_of_batch(int64_t first) const;
 
   const SampleSet& samples_;

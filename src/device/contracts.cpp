@@ -98,10 +98,14 @@ bool valid(const op::CrossEntropy& op) {
   return rows > 0 && is(op.targets, DType::kI32, 1, rows) &&
          is(op.whole, DType::kF32, rows, op::SummariseLogits::kColumns) &&
          is(op.summaries, DType::kF32, op.summaries.rows, op.whole.cols) && op.summaries.rows % rows == 0 &&
-         is(op.totals, DType::kF64, 1, op::CrossEntropy::kTotals);
+         is(op.totals, DType::kF64, 1, op::CrossEntropy::kTotals) &&
+         (!op.weights || is(op.weights, DType::kF32, 1, rows));
 }
 
-bool valid(const op::CrossEntropyBackward& op) { return valid(op::SummariseLogits{op.whole, op.logits, op.targets}); }
+bool valid(const op::CrossEntropyBackward& op) {
+  return valid(op::SummariseLogits{op.whole, op.logits, op.targets}) &&
+         (!op.weights || is(op.weights, DType::kF32, 1, op.logits.rows));
+}
 
 bool valid(const op::Accumulate& op) { return op.sum.rows == 1 && floats_of_one_shape(op.sum, op.in); }
 

@@ -204,6 +204,7 @@ struct CrossEntropy {
   Tensor whole;      // [N, kColumns] fp32
   Tensor summaries;  // [slices * N, kColumns] fp32, slice after slice in the order of their ids
   Tensor targets;    // [1, N] int32
+  Tensor weights;    // [1, N] fp32, optional: of each row's loss
 };
 
 // Replaces a slice's logits by `scale` times the gradient of the summed loss.
@@ -213,6 +214,7 @@ struct CrossEntropyBackward {
   Tensor targets;  // [1, N] int32
   int64_t first_id = 0;
   float scale = 1;
+  Tensor weights;  // [1, N] fp32, optional: of each row's loss
 };
 
 struct Accumulate {

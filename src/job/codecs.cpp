@@ -11,6 +11,8 @@
 namespace trireme::codec {
 namespace {
 
+constexpr std::string_view kPerRank = "/rank";
+
 // YAML 1.1 readers, such as Python's, take 2e-05 for a string unless it has a dot.
 std::string yaml_number(double value) {
   std::string text = fmt::format("{}", value);
@@ -151,15 +153,20 @@ Codec<std::string> folder_or_s3() {
           json_string};
 }
 
-Codec<BatchSize> batch_size() {
-  return {"a number of samples, as 16, or of tokens, as 524288tok",
-          [](const Value& value) -> std::optional<BatchSize> {
-            const auto size = Duration::parse(parse_number(value.text) ? value.text + "sp" : value.text);
+Codec<BatchSize> batch_size(bool may_be_tokens) {
+  return {fmt::format("a number of samples, as 16 or 2/rank{}", may_be_tokens ? ", or of tokens, as 524288tok" : ""),
+          [=](const Value& value) -> std::optional<BatchSize> {
+            const bool per_rank = value.text.ends_with(kPerRank);
+            const std::string text = value.text.substr(0, value.text.size() - (per_rank ? kPerRank.size() : 0));
+            const auto size = Duration::parse(parse_number(text) ? text + "sp" : text);
             if (!size || size->amount < 1 || size->amount > 1e9) return std::nullopt;
-            if (size->unit != Duration::Unit::kSamples && size->unit != Duration::Unit::kTokens) return std::nullopt;
-            return BatchSize{static_cast<int64_t>(size->amount), size->unit == Duration::Unit::kTokens};
+            const bool in_tokens = may_be_tokens && size->unit == Duration::Unit::kTokens;
+            if (size->unit != Duration::Unit::kSamples && !in_tokens) return std::nullopt;
+            return BatchSize{static_cast<int64_t>(size->amount), in_tokens, per_rank};
           },
-          [](const BatchSize& held) { return fmt::format("{}{}", held.count, held.in_tokens ? "tok" : ""); }};
+          [](const BatchSize& held) {
+            return fmt::format("{}{}{}", held.count, held.in_tokens ? "tok" : "", held.per_rank ? kPerRank : "");
+          }};
 }
 
 Codec<Duration> duration(std::vector<Duration::Unit> units, bool may_be_zero) {

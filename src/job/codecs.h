@@ -63,6 +63,18 @@ Codec<T> or_null(Codec<T> inner) {
   return or_word("null", std::move(inner));
 }
 
+// For a value whose zero is not the same as none.
+template <class T>
+Codec<std::optional<T>> or_unset(Codec<T> inner) {
+  return {"null, or " + inner.expected,
+          [=](const Value& value) -> std::optional<std::optional<T>> {
+            if (value.shape == Value::Shape::kNull) return std::make_optional(std::optional<T>());
+            const auto read = inner.read(value);
+            return read ? std::make_optional(read) : std::nullopt;
+          },
+          [=](const std::optional<T>& held) { return held ? inner.write(*held) : "null"; }};
+}
+
 inline Codec<DType> state_dtype() { return choice<DType>({{"fp32", DType::kF32}, {"bf16", DType::kBF16}}); }
 
 Codec<bool> boolean();
@@ -74,7 +86,7 @@ Codec<fs::path> path();
 Codec<std::vector<fs::path>> paths();  // s3:// and hf:// URLs stay as they are
 Codec<std::string> folder_or_hub_name();
 Codec<std::string> folder_or_s3();
-Codec<BatchSize> batch_size();
+Codec<BatchSize> batch_size(bool may_be_tokens);
 Codec<Duration> duration(std::vector<Duration::Unit> units, bool may_be_zero);
 
 }  // namespace trireme::codec

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -14,7 +15,7 @@
 #include "job/duration.h"
 #include "job/model_section.h"
 #include "job/optimizer_section.h"
-#include "optim/schedule.h"
+#include "job/schedule_section.h"
 #include "parallel/layout.h"
 
 namespace trireme {
@@ -30,6 +31,9 @@ struct Job {
   struct {
     Duration duration{1, Duration::Unit::kEpochs};
     BatchSize batch;
+    int64_t epoch_updates = 0;  // 0 for no limit
+    BatchSize epoch_multiple{1};
+    int64_t loss_group = 0;  // 0 for the whole batch
     Auto<int64_t> microbatch_tokens;
     Auto<DType> precision;
     DType master_dtype = DType::kF32;
@@ -42,11 +46,7 @@ struct Job {
   } train;
 
   OptimizerSection optimizer;
-
-  struct {
-    ScheduleShape shape = ScheduleShape::kCosine;
-    Duration warmup;
-  } schedule;
+  ScheduleSection schedule;
 
   struct {
     int64_t tensor = 1;
@@ -59,9 +59,25 @@ struct Job {
   } parallel;
 
   struct {
-    Duration every{1, Duration::Unit::kEpochs};
+    Duration every{1, Duration::Unit::kEpochs};  // of 0 for the end only
     bool first = false;
+    BatchSize batch{1};  // what the next two count in
+    bool drop_last = false;
+    int64_t max_batches = 0;  // 0 for all
+
+    // How many of a set's samples are scored.
+    int64_t samples_of(int64_t all) const {
+      const int64_t kept = drop_last ? all / batch.count * batch.count : all;
+      return max_batches > 0 ? std::min(kept, max_batches * batch.count) : kept;
+    }
   } eval;
+
+  struct {
+    int64_t speed_window = 0;  // updates; 0 for no speeds
+    bool memory = false;
+    bool time_left = false;
+    Duration print_every;  // of 0 for never
+  } metrics;
 
   struct {
     Duration every{30, Duration::Unit::kMinutes};  // of 0 to save only when asked to stop
@@ -84,7 +100,11 @@ struct Job {
     return (origin == origins.end() ? file : origin->second) + ": " + std::string(key);
   }
 
-  OrderSettings order() const { return {train.batch, data.shuffle, data.drop_last, static_cast<uint64_t>(train.seed)}; }
+  OrderSettings order() const {
+    return {train.batch,         data.shuffle,
+            data.drop_last,      static_cast<uint64_t>(train.seed),
+            train.epoch_updates, train.epoch_multiple.count};
+  }
 };
 
 }  // namespace trireme

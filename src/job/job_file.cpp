@@ -2,20 +2,19 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <yaml-cpp/yaml.h>
 
 #include <algorithm>
-#include <cstdio>
 #include <set>
+#include <utility>
 
 #include "base/error.h"
 #include "base/wording.h"
 #include "job/keys.h"
+#include "job/yaml_file.h"
 
 namespace trireme {
 namespace {
 
-constexpr int64_t kLargestJobFile = 1 << 20;
 // Aliases can make a small file stand for a huge one, so what is read out of it has limits too.
 constexpr int64_t kMostExpandedBytes = 16 << 20;
 constexpr int64_t kBytesPerValue = 64;
@@ -51,8 +50,9 @@ std::string nearest_key(const std::string& name) {
 // Reads one document, or one override, into a job.
 class JobReader {
  public:
-  JobReader(Job& job, std::string file, fs::path folder)
-      : job_(job), file_(std::move(file)), folder_(std::move(folder)) {}
+  JobReader(Job& job, const fs::path& file)
+      : job_(job), origin_(file.string()), has_lines_(true), folder_(file.parent_path()) {}
+  JobReader(Job& job, std::string origin) : job_(job), origin_(std::move(origin)) {}
 
   // Only known sections are entered, so the recursion is shallow.
   void read(const std::string& name, const YAML::Node& node, int line) {  // NOLINT(misc-no-recursion)
@@ -84,9 +84,7 @@ class JobReader {
   }
 
  private:
-  std::string origin_at(int line) const {
-    return file_.empty() ? "command line" : fmt::format("{}:{}", file_, line + 1);
-  }
+  std::string origin_at(int line) const { return has_lines_ ? fmt::format("{}:{}", origin_, line + 1) : origin_; }
 
   // `model.lora.rank=8` changes one entry of a key that takes a map.
   bool set_entry(const std::string& name, const YAML::Node& node, int line) {
@@ -136,54 +134,20 @@ class JobReader {
   }
 
   Job& job_;
-  std::string file_;
+  std::string origin_;
+  bool has_lines_ = false;
   fs::path folder_;
   std::set<std::string> seen_;
   int64_t expanded_bytes_ = 0;
 };
 
-// JSON writes a character beyond U+FFFF as two escapes, which YAML refuses; it has one long escape for that.
-std::string with_yaml_escapes(std::string text) {
-  if (!text.starts_with('{')) return text;
-  for (size_t at = text.find('\\'); at != std::string::npos; at = text.find('\\', at + 2)) {
-    unsigned high = 0;
-    unsigned low = 0;
-    if (std::sscanf(text.substr(at, 12).c_str(), "\\u%4x\\u%4x", &high, &low) == 2 && high >> 10 == 0x36 &&
-        low >> 10 == 0x37) {
-      text.replace(at, 12, fmt::format("\\U{:08x}", 0x10000 + ((high & 0x3ff) << 10) + (low & 0x3ff)));
-    }
-  }
-  return text;
-}
-
-YAML::Node parse_file(const fs::path& file) {
-  std::error_code ignored;
-  if (fs::is_regular_file(file, ignored) && fs::file_size(file) > kLargestJobFile) {
-    throw InputError(file.string(), "a job file is at most " + format_bytes(kLargestJobFile),
-                     "name the job, not the data");
-  }
-  try {
-    std::vector<YAML::Node> documents = YAML::LoadAll(with_yaml_escapes(read_file(file)));
-    std::erase_if(documents, [](const YAML::Node& document) { return document.IsNull(); });
-    if (documents.size() > 1) {
-      throw InputError(fmt::format("{}:{}", file.string(), documents[1].Mark().line + 1),
-                       "a second document starts here", "keep one job per file");
-    }
-    return documents.empty() ? YAML::Node() : documents.front();
-  } catch (const YAML::Exception& error) {
-    throw InputError(
-        fmt::format("{}:{}", file.string(), error.mark.line + 1), "not valid YAML: " + error.msg,
-        "check the indentation (spaces, not tabs), the brackets and the quotes on this line and the one before");
-  }
-}
-
 }  // namespace
 
 Job read_job(const fs::path& file, std::span<const std::string> overrides) {
   Job job{.file = file.string()};
-  JobReader(job, job.file, file.parent_path()).read("", parse_file(file), 0);
+  JobReader(job, file).read("", parse_yaml_file(file), 0);
   for (const std::string& assignment : overrides) apply_override(job, assignment);
-  check_data_keys(job);
+  check_job(job);
   return job;
 }
 
@@ -198,7 +162,7 @@ void apply_override(Job& job, std::string_view assignment) {
   // Anything else is taken as it is, since a path may hold characters that mean something in YAML.
   const bool is_yaml = text.empty() || text == "null" || text.find_first_of("[{\"'") == 0;
   try {
-    JobReader(job, "", "").read(name, is_yaml ? YAML::Load(text) : YAML::Node(text), 0);
+    JobReader(job, std::string("command line")).read(name, is_yaml ? YAML::Load(text) : YAML::Node(text), 0);
   } catch (const YAML::Exception& error) {
     throw InputError("command line: " + shorten(name),
                      fmt::format("'{}' is not valid YAML: {}", shorten(text), error.msg),
@@ -206,8 +170,37 @@ void apply_override(Job& job, std::string_view assignment) {
   }
 }
 
+void set_key(Job& job, const std::string& key, const std::string& yaml, const std::string& origin) {
+  try {
+    JobReader(job, origin).read(key, YAML::Load(yaml), 0);
+  } catch (const YAML::Exception& error) {
+    throw InputError(origin, fmt::format("'{}' cannot be the value of {}: {}", shorten(yaml), key, error.msg),
+                     "remove unusual characters from it");
+  }
+}
+
+bool is_job_key(std::string_view name) {
+  return std::ranges::any_of(job_keys(), [&](const Key& key) {
+    return name == key.name || name.starts_with(key.name + ".") ||
+           (key.name.starts_with(std::string(name) + ".") && name.find('.') != std::string_view::npos);
+  });
+}
+
+void check_job(const Job& job) {
+  check_data_keys(job);
+  check_schedule_keys(job);
+}
+
+void set_ranks(Job& job, int ranks) {
+  const int64_t data_ranks = std::max<int64_t>(1, ranks / (job.parallel.tensor * job.parallel.pipeline));
+  for (BatchSize* batch : {&job.train.batch, &job.train.epoch_multiple, &job.eval.batch}) {
+    if (std::exchange(batch->per_rank, false)) batch->count *= data_ranks;
+  }
+}
+
 void require_keys(const Job& job, std::initializer_list<std::string_view> keys) {
   for (const std::string_view key : keys) {
+    if (key == "model.source" && !job.model.needs_source()) continue;
     if (job.origins.contains(key) && find_key(key)->write(job) != "null") continue;
     throw InputError(job.file, fmt::format("{} is not set", key),
                      fmt::format("add it to the job, or give {}=... on the command line", key));
@@ -222,10 +215,12 @@ std::vector<Setting> settings_of(const Job& job) {
   return settings;
 }
 
-std::string write_job(const Job& job) {
+std::string write_job(const Job& job) { return write_settings(settings_of(job)); }
+
+std::string write_settings(std::span<const Setting> settings) {
   std::string yaml;
   std::string previous;
-  for (const Setting& setting : settings_of(job)) {
+  for (const Setting& setting : settings) {
     const std::string& key = setting.key;
     size_t start = 0;
     int indent = 0;

@@ -31,8 +31,10 @@ inline constexpr int64_t kMostTokens = 1 << 24;
 std::vector<Key> model_keys();
 std::vector<Key> data_keys();
 std::vector<Key> optimizer_keys();
+std::vector<Key> schedule_keys();
 
-// Refuses data keys that contradict each other.
+// These refuse keys that contradict each other.
 void check_data_keys(const Job& job);
+void check_schedule_keys(const Job& job);
 
 }  // namespace trireme

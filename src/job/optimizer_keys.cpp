@@ -3,7 +3,7 @@
 namespace trireme {
 namespace {
 
-// The default follows the optimizer's name, which may come later in the job.
+// The defaults of these two follow the optimizer's name, which may come later in the job.
 Key betas_key() {
   const auto type = codec::betas();
   return {"optimizer.betas",
@@ -12,6 +12,16 @@ Key betas_key() {
             if (!job.optimizer.betas) value.refuse(type.expected);
           },
           [=](const Job& job) { return type.write(job.optimizer.betas_in_use()); }};
+}
+
+Key decay_key() {
+  const auto type = codec::choice<bool>({{"matrices", false}, {"all", true}});
+  return {"optimizer.decay",
+          [=](Job& job, const Value& value) {
+            job.optimizer.decays_all = type.read(value);
+            if (!job.optimizer.decays_all) value.refuse(type.expected);
+          },
+          [=](const Job& job) { return type.write(job.optimizer.decays_everything()); }};
 }
 
 }  // namespace
@@ -28,6 +38,7 @@ std::vector<Key> optimizer_keys() {
       betas_key(),
       key("optimizer.eps", FIELD(optimizer.epsilon), number(1e-30, 1e6)),
       key("optimizer.weight_decay", FIELD(optimizer.weight_decay), number(0, 1e6)),
+      decay_key(),
       key("optimizer.state_dtype", FIELD(optimizer.state_dtype), state_dtype()),
   };
 }

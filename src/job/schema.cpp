@@ -8,6 +8,8 @@ namespace {
 using namespace codec;
 using enum Duration::Unit;
 
+constexpr int64_t kMostUpdates = 1'000'000'000;
+
 // "600", "90s" or "10min".
 Codec<double> seconds() {
   return {"a number of seconds from 1 up",
@@ -45,7 +47,10 @@ Codec<std::optional<std::string>> flag_or_name() {
 std::vector<Key> train_keys() {
   return {
       key("train.duration", FIELD(train.duration), duration({kUpdates, kEpochs, kTokens, kSamples}, false)),
-      key("train.batch", FIELD(train.batch), batch_size()),
+      key("train.batch", FIELD(train.batch), batch_size(true)),
+      key("train.epoch_updates", FIELD(train.epoch_updates), or_null(integer(1, kMostUpdates))),
+      key("train.epoch_multiple", FIELD(train.epoch_multiple), batch_size(false)),
+      key("train.loss_group", FIELD(train.loss_group), or_null(integer(1, kMostUpdates))),
       key("train.microbatch_tokens", FIELD(train.microbatch_tokens), or_auto(integer(1, kMostTokens))),
       key("train.precision", FIELD(train.precision), or_auto(state_dtype())),
       key("train.master_dtype", FIELD(train.master_dtype), state_dtype()),
@@ -63,14 +68,6 @@ std::vector<Key> train_keys() {
 std::vector<Key> run_keys() {
   constexpr int64_t kMostRanks = 1 << 20;
   return {
-      key("schedule.name", FIELD(schedule.shape),
-          choice<ScheduleShape>({{"constant", ScheduleShape::kConstant},
-                                 {"linear", ScheduleShape::kLinear},
-                                 {"cosine", ScheduleShape::kCosine},
-                                 {"inv_sqrt", ScheduleShape::kInverseSqrt}})),
-      key("schedule.warmup", FIELD(schedule.warmup),
-          duration({kUpdates, kEpochs, kTokens, kSamples, kShareOfRun}, true)),
-
       key("parallel.tensor", FIELD(parallel.tensor), integer(1, kMostRanks)),
       key("parallel.pipeline", FIELD(parallel.pipeline), integer(1, kMostRanks)),
       key("parallel.interleave", FIELD(parallel.interleave), integer(1, kMostRanks)),
@@ -82,8 +79,16 @@ std::vector<Key> run_keys() {
           or_auto(choice<Recompute>(
               {{"none", Recompute::kNone}, {"selective", Recompute::kSelective}, {"full", Recompute::kFull}}))),
 
-      key("eval.every", FIELD(eval.every), interval()),
+      key("eval.every", FIELD(eval.every), interval_or_null()),
       key("eval.first", FIELD(eval.first), boolean()),
+      key("eval.batch", FIELD(eval.batch), batch_size(false)),
+      key("eval.drop_last", FIELD(eval.drop_last), boolean()),
+      key("eval.max_batches", FIELD(eval.max_batches), or_null(integer(1, kMostUpdates))),
+
+      key("metrics.speed_window", FIELD(metrics.speed_window), or_null(integer(1, 1 << 20))),
+      key("metrics.memory", FIELD(metrics.memory), boolean()),
+      key("metrics.time_left", FIELD(metrics.time_left), boolean()),
+      key("metrics.print_every", FIELD(metrics.print_every), interval_or_null()),
 
       key("checkpoint.every", FIELD(checkpoint.every), interval_or_null()),
       key("checkpoint.keep", FIELD(checkpoint.keep), or_null(or_word("all", integer(1, 1 << 20)))),
@@ -100,7 +105,7 @@ std::vector<Key> run_keys() {
 
 std::vector<Key> make_keys() {
   std::vector<Key> all;
-  for (const auto& section : {model_keys(), data_keys(), train_keys(), optimizer_keys(), run_keys()})
+  for (const auto& section : {model_keys(), data_keys(), train_keys(), optimizer_keys(), schedule_keys(), run_keys()})
     all.insert(all.end(), section.begin(), section.end());
   return all;
 }

@@ -55,17 +55,19 @@ bool has_dropout(const Architecture& architecture) {
   return std::max({rates.embedding, rates.attention, rates.residual, architecture.lora.dropout}) > 0;
 }
 
-void Flight::upload(Device& device, const TokenArrays<std::span<const int32_t>>& values) {
-  const auto put = [&](const Tensor& buffer, std::span<const int32_t> array) {
+void Flight::upload(Device& device, const TokenArrays<std::span<const int32_t>>& values,
+                    std::span<const float> target_weights) {
+  const auto put = [&](const Tensor& buffer, auto array) {
     if (array.empty()) return Tensor{};
     const Tensor used = buffer.col_range(0, std::ssize(array));
     device.upload(used, array.data());
     return used;
   };
-  tokens = {{put(room.ids, values.ids), put(room.positions, values.positions),
-             put(room.sample_starts, values.sample_starts), put(room.target_rows, values.target_rows),
-             put(room.target_ids, values.target_ids), put(room.channel_ids, values.channel_ids),
-             put(room.draws, values.draws)}};
+  tokens = {
+      {put(room.ids, values.ids), put(room.positions, values.positions), put(room.sample_starts, values.sample_starts),
+       put(room.target_rows, values.target_rows), put(room.target_ids, values.target_ids),
+       put(room.channel_ids, values.channel_ids), put(room.draws, values.draws)},
+      put(room.target_weights, target_weights)};
 }
 
 std::vector<Flight> take_flights(Arena& arena, const Architecture& architecture, const ParameterTable& table,
@@ -93,6 +95,7 @@ std::vector<Flight> take_flights(Arena& arena, const Architecture& architecture,
     }
     renew(room.channel_ids, true, DType::kI32, 1, all * std::ssize(architecture.channels));
     renew(room.draws, true, DType::kI32, 1, has_dropout(architecture) ? all : 0);
+    renew(room.target_weights, true, DType::kF32, 1, pass.weighs_targets ? all : 0);
     for (int64_t i = 0; i < blocks; ++i) {
       renew(block.input, pass.backward, DType::kF32, local, width);
       renew(block.thin_qkv, pass.backward, pass.dtype, all, qkv.thin_cols);

@@ -21,6 +21,7 @@ struct PassSettings {
   int64_t head_rows = 0;      // the most rows of logits at a time
   int64_t head_ids = 0;       // the most columns in one product of the head
   bool backward = true;
+  bool weighs_targets = false;
   Recompute recompute = Recompute::kNone;
 };
 
@@ -86,6 +87,8 @@ struct TokenArrays {
 enum class DropSite : uint32_t { kEmbedding, kAttention, kAttentionOut, kMlpOut, kAdapters };
 
 struct Tokens : TokenArrays<Tensor> {
+  Tensor target_weights;  // fp32, unless all targets count the same
+
   int64_t count() const { return ids.cols; }
   // For all T tokens.
   DropMask drop_mask(float rate, int64_t block, DropSite site) const;
@@ -100,7 +103,8 @@ struct Flight {
   std::vector<BlockActivations> blocks;
   Tensor output;  // [L, W] fp32
 
-  void upload(Device& device, const TokenArrays<std::span<const int32_t>>& values);
+  void upload(Device& device, const TokenArrays<std::span<const int32_t>>& values,
+              std::span<const float> target_weights = {});
 };
 
 // Takes `count` flights of `blocks` blocks from the arena. What is not kept is one buffer that all blocks share.

@@ -64,49 +64,50 @@ void Head::score(const Layers& layers, const Tokens& tokens, const Tensor& hidde
 
 void Head::learn(const Layers& layers, const Tokens& tokens, const Tensor& hidden, const Tensor& totals, float scale,
                  const Tensor& d_hidden) {
-  const int64_t targets = tokens.target_ids.cols;
-  if (targets == 0) return;
+  const int64_t all = tokens.target_ids.cols;
+  if (all == 0) return;
   // Equal chunks, because each one reads and writes the whole table's gradient, however few rows it has.
-  const int64_t chunk =
-      std::min(logits_.rows, round_up(divide_up(targets, divide_up(targets, logits_.rows)), kRowGranule));
+  const int64_t chunk = std::min(logits_.rows, round_up(divide_up(all, divide_up(all, logits_.rows)), kRowGranule));
 
-  for (int64_t first = 0; first < targets; first += chunk) {
-    const int64_t count = std::min(chunk, targets - first);
+  for (int64_t first = 0; first < all; first += chunk) {
+    const int64_t count = std::min(chunk, all - first);
     const Tensor rows = tokens.target_rows.col_range(first, count);
-    const Tensor ids = tokens.target_ids.col_range(first, count);
+    const Targets targets{tokens.target_ids.col_range(first, count),
+                          tokens.target_weights ? tokens.target_weights.col_range(first, count) : Tensor()};
     const Tensor chosen = chosen_.first_rows(count);
     device_.run(op::GatherRows{chosen, hidden, rows});
     const Tensor features = transform_ ? transform_->forward(layers.ending, chosen) : chosen;
-    score_chunk(layers, features, ids, totals);
+    score_chunk(layers, features, targets, totals);
     if (!d_hidden) continue;
-    const Tensor d_chosen = differentiate_chunk(layers, features, ids, scale * logit_scale_);
+    const Tensor d_chosen = differentiate_chunk(layers, features, targets, scale * logit_scale_);
     if (transform_) transform_->backward(layers.ending, chosen, d_chosen);
     device_.run(op::ScatterAddRows{d_hidden, d_chosen, rows});
   }
 }
 
-void Head::score_chunk(const Layers& layers, const Tensor& chosen, const Tensor& ids, const Tensor& totals) {
+void Head::score_chunk(const Layers& layers, const Tensor& chosen, const Targets& targets, const Tensor& totals) {
   const int64_t rows = chosen.rows;
   const Tensor summaries = summaries_.first_rows(group_.size() * slices_ * rows);
   for (int64_t i = 0; i < slices_; ++i) {
     const Slice s = slice(i, rows);
     compute(layers, s, chosen);
-    device_.run(
-        op::SummariseLogits{group_.slice_of(summaries).row_range(i * rows, rows), s.logits, ids, first_id_ + s.first});
+    device_.run(op::SummariseLogits{group_.slice_of(summaries).row_range(i * rows, rows), s.logits, targets.ids,
+                                    first_id_ + s.first});
   }
   group_.wait(group_.all_gather(summaries));
-  device_.run(op::CrossEntropy{totals, whole_.first_rows(rows), summaries, ids});
+  device_.run(op::CrossEntropy{totals, whole_.first_rows(rows), summaries, targets.ids, targets.weights});
 }
 
 // Returns the gradient of `chosen`.
-Tensor Head::differentiate_chunk(const Layers& layers, const Tensor& chosen, const Tensor& ids, float scale) {
+Tensor Head::differentiate_chunk(const Layers& layers, const Tensor& chosen, const Targets& targets, float scale) {
   const Tensor d_chosen = d_chosen_.first_rows(chosen.rows);
   const Tensor table = layers.table.weight(Slot::kTable);
   const Tensor d_table = layers.table.gradient(Slot::kTable);
   const Tensor d_bias = layers.ending.gradient(Slot::kLogits, Kind::kBias);
   for (int64_t i = 0; i < slices_; ++i) {
     const Slice s = slice(i, chosen.rows);
-    device_.run(op::CrossEntropyBackward{s.logits, whole_.first_rows(chosen.rows), ids, first_id_ + s.first, scale});
+    device_.run(op::CrossEntropyBackward{s.logits, whole_.first_rows(chosen.rows), targets.ids, first_id_ + s.first,
+                                         scale, targets.weights});
     device_.run(op::Matmul{.out = d_chosen, .a = s.logits, .b = s.of(table), .accumulate = i > 0});
     if (d_bias) device_.run(op::SumRows{s.of_bias(d_bias), s.logits});
     if (d_table)

@@ -40,10 +40,16 @@ class Head {
     Tensor of_bias(const Tensor& bias) const { return bias ? bias.col_range(first, count) : bias; }
   };
 
+  // The targets of the present chunk.
+  struct Targets {
+    Tensor ids;
+    Tensor weights;
+  };
+
   Slice slice(int64_t index, int64_t rows) const;
   void compute(const Layers& layers, const Slice& slice, const Tensor& chosen);
-  void score_chunk(const Layers& layers, const Tensor& chosen, const Tensor& ids, const Tensor& totals);
-  Tensor differentiate_chunk(const Layers& layers, const Tensor& chosen, const Tensor& ids, float scale);
+  void score_chunk(const Layers& layers, const Tensor& chosen, const Targets& targets, const Tensor& totals);
+  Tensor differentiate_chunk(const Layers& layers, const Tensor& chosen, const Targets& targets, float scale);
 
   Device& device_;
   Collectives& group_;

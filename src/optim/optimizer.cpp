@@ -20,8 +20,9 @@ OptimizerStep::OptimizerStep(const OptimizerSettings& settings, int64_t step, do
 
 // The ops multiply this by the present learning rate.
 double OptimizerStep::weight_decay_for(Role role) const {
-  if (settings_.decoupled()) return settings_.lr > 0 ? settings_.weight_decay / settings_.lr : 0;
-  return role == Role::kNorm || role == Role::kBias ? 0 : settings_.weight_decay;
+  if (!settings_.decays_everything() && (role == Role::kNorm || role == Role::kBias)) return 0;
+  if (!settings_.decoupled()) return settings_.weight_decay;
+  return settings_.lr > 0 ? settings_.weight_decay / settings_.lr : 0;
 }
 
 Op OptimizerStep::op_for(Role role, const OptimizerPiece& piece) const {

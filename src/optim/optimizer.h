@@ -9,8 +9,7 @@
 
 namespace trireme {
 
-// The decoupled ones are LLM Foundry's. Their decay follows the schedule but not the size of the learning rate, and
-// reaches every parameter.
+// The decoupled ones are LLM Foundry's. Their decay follows the schedule but not the size of the learning rate.
 enum class OptimizerName { kAdamW, kLion, kDecoupledAdamW, kDecoupledLion };
 
 struct OptimizerSettings {
@@ -19,10 +18,12 @@ struct OptimizerSettings {
   std::optional<std::pair<double, double>> betas;  // empty for the optimizer's usual ones
   double epsilon = 1e-8;
   double weight_decay = 0;
-  double clip_norm = 1;  // of the whole gradient; 0 for no clipping
+  std::optional<bool> decays_all;  // or all but norms and biases; empty for the optimizer's usual way
+  double clip_norm = 1;            // of the whole gradient; 0 for no clipping
 
   bool keeps_variance() const { return name == OptimizerName::kAdamW || name == OptimizerName::kDecoupledAdamW; }
   bool decoupled() const { return name == OptimizerName::kDecoupledAdamW || name == OptimizerName::kDecoupledLion; }
+  bool decays_everything() const { return decays_all.value_or(decoupled()); }
   std::pair<double, double> betas_in_use() const;
 };
 

@@ -5,21 +5,55 @@
 #include <numbers>
 
 namespace trireme {
+namespace {
 
-double Schedule::rate(int64_t update) const {
-  if (update < warmup) return peak * static_cast<double>(update) / static_cast<double>(warmup);
-  const auto since_warmup = static_cast<double>(update - warmup);
-  const double progress = since_warmup / static_cast<double>(std::max<int64_t>(1, updates - warmup));
+double share(int64_t part, int64_t whole) {
+  return static_cast<double>(part) / static_cast<double>(std::max<int64_t>(whole, 1));
+}
+
+double between(double from, double to, double progress) { return from + (to - from) * progress; }
+
+// From 1 down to 0.
+double half_wave(double progress) { return (1 + std::cos(std::numbers::pi * progress)) / 2; }
+
+}  // namespace
+
+double Schedule::warming(int64_t time) const {
+  if (form.warmup_shape == WarmupShape::kLinear) return between(form.warmup_start, 1, share(time, warmup));
+  return between(form.warmup_start, 1, std::log(time + 1) / std::log(std::max<int64_t>(warmup, 2)));
+}
+
+double Schedule::decaying(int64_t time) const {
+  const int64_t elapsed = time - warmup + form.decay_lead;
+  const double progress = std::min(share(elapsed, end() - warmup), 1.0);
   switch (shape) {
-    case ScheduleShape::kConstant: return peak;
-    case ScheduleShape::kLinear: return peak * (1 - progress);
-    case ScheduleShape::kCosine: return peak * (1 + std::cos(std::numbers::pi * progress)) / 2;
+    case ScheduleShape::kConstant: return 1;
+    case ScheduleShape::kLinear: return between(form.final, 1, std::pow(1 - progress, form.power));
+    case ScheduleShape::kCosine: return between(form.final, 1, half_wave(2 * form.cycles * progress));
+    case ScheduleShape::kCosineRestarts:
+      return between(form.final, 1, progress < 1 ? half_wave(std::fmod(form.cycles * progress, 1.0)) : 0);
     case ScheduleShape::kInverseSqrt: {
-      const double timescale = warmup > 0 ? static_cast<double>(warmup) : 10'000;
-      return peak / std::sqrt(1 + since_warmup / timescale);
+      const int64_t scale = timescale > 0 ? timescale : (warmup > 0 ? warmup : 10'000);
+      return between(form.final, 1, 1 / std::sqrt(1 + share(elapsed, scale)));
     }
   }
-  return peak;
+  return 1;
+}
+
+double Schedule::cooled(double progress) const {
+  if (form.cooldown_shape == CooldownShape::kLinear) return progress;
+  return form.cooldown_shape == CooldownShape::kRoot ? std::sqrt(progress) : 1 - half_wave(progress);
+}
+
+double Schedule::rate(int64_t update) const {
+  if (update < form.lag && form.lag_rate) return peak * *form.lag_rate;
+  const int64_t lagged = std::max<int64_t>(update - form.lag, 0);
+  const int64_t time = readings.empty() ? lagged : readings[lagged];
+  if (time < warmup) return peak * warming(time);
+  const int64_t cools_from = std::max(end() - cooldown, warmup);
+  if (cooldown == 0 || time < cools_from) return peak * decaying(time);
+  const double progress = std::min(share(time - cools_from, cooldown), 1.0);
+  return peak * between(decaying(cools_from), form.cooldown_final, cooled(progress));
 }
 
 }  // namespace trireme

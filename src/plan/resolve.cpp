@@ -92,6 +92,7 @@ Resolution resolve_with(const MemorySettings& memory, Job job, const Workload& w
       .head = cluster.device.head,
       .batch = workload.batch,
       .trains = workload.trains,
+      .loss_group = job.train.loss_group,
       .optimizer = job.optimizer,
       .seed = static_cast<uint64_t>(job.train.seed)};
   Footprint footprint = measure_footprint(job, settings, workload, cluster);

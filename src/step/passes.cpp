@@ -22,6 +22,7 @@ PassSettings pass_settings(const StepSettings& settings, int64_t granule) {
           .head_rows = std::min(tokens, std::max<int64_t>(32, settings.head.logit_bytes / row_bytes / 32 * 32)),
           .head_ids = settings.head.ids,
           .backward = settings.trains,
+          .weighs_targets = settings.trains && settings.loss_group > 0,
           .recompute = settings.recompute};
 }
 
@@ -40,6 +41,7 @@ Passes::Passes(Arena& arena, const StepSettings& settings, const Placement& plac
                .longest_sample = settings.batch.longest_sample}),
       flat_(pass_.tokens, granule_, std::ssize(settings.architecture.channels)),
       draws_(has_dropout(settings.architecture) ? pass_.tokens : 0),
+      weights_(settings.loss_group, settings.batch.samples, pass_.tokens),
       stage_(arena, placement.mesh().tensor(), settings.architecture, placement.table(), weights, pass_,
              placement.has_head()) {
   const int most = static_cast<int>(packer_.most_microbatches() / settings.layout.data());
@@ -93,8 +95,10 @@ void Passes::forward(const PipelineAction& action, const RandomStream* dropout) 
     const auto sample = static_cast<uint64_t>(flat_.sample_indices[t]);
     draws[t] = static_cast<int32_t>(dropout->bits(sample << 32 | static_cast<uint32_t>(flat_.positions[t])));
   }
-  flight.upload(device_, {flat_.ids, flat_.positions, flat_.sample_starts, flat_.target_rows, flat_.target_ids,
-                          flat_.channel_ids, draws});
+  flight.upload(
+      device_,
+      {flat_.ids, flat_.positions, flat_.sample_starts, flat_.target_rows, flat_.target_ids, flat_.channel_ids, draws},
+      dropout != nullptr ? weights_.of(flat_) : std::span<const float>());
   take_message(action, stage_.local_rows(flight.blocks.front().input, flight));
   stage_.forward(placement_.ranges()[action.range], flight);
   send_message(action, stage_.local_rows(flight.output, flight));

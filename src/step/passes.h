@@ -9,6 +9,7 @@
 #include "parallel/pipeline_schedule.h"
 #include "parallel/placement.h"
 #include "step/settings.h"
+#include "step/target_weights.h"
 
 namespace trireme {
 
@@ -21,7 +22,10 @@ class Passes {
   void prepare() { stage_.prepare(); }
 
   // Every rank packs the whole batch, and then runs `microbatches()` of its microbatches.
-  void pack(std::span<const Sample> batch) { packer_.pack(batch); }
+  void pack(std::span<const Sample> batch) {
+    packer_.pack(batch);
+    weights_.weigh(batch);
+  }
   int microbatches() const { return static_cast<int>(packer_.microbatches() / placement_.layout().data()); }
   // Those of the batch that fall to this data-parallel rank, without filler.
   int64_t tokens_here() const;
@@ -57,6 +61,7 @@ class Passes {
   Packer packer_;
   FlatMicrobatch flat_;
   std::vector<int32_t> draws_;  // empty for a model with no dropout
+  TargetWeights weights_;
   Stage stage_;
   std::vector<Flight> flights_;
   std::vector<Mailbox> mailboxes_;

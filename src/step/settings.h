@@ -31,6 +31,7 @@ struct StepSettings {
   HeadChunk head;
   BatchLimits batch;
   bool trains = true;
+  int64_t loss_group = 0;  // see TargetWeights; 0 if all targets count the same
   OptimizerSettings optimizer;
   uint64_t seed = 0;
 

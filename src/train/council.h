@@ -13,9 +13,10 @@ namespace trireme {
 class Council {
  public:
   struct Ballot {
-    bool evaluation_is_due = false;  // by the clock; for this and the next two, rank 0's counts
+    bool evaluation_is_due = false;  // by the clock; for this and the next three, rank 0's counts
     bool save_is_due = false;
     bool time_is_short = false;
+    bool has_seen_enough = false;
     bool save_can_advance = true;  // if it can on all
     Stragglers::Work work;         // of the update, if one has just ended
   };

@@ -22,7 +22,7 @@ bool sets_memory(std::string_view key) { return is_among(key, {"parallel.", "tra
 bool may_differ(std::string_view key) {
   return names_a_place(key) || sets_memory(key) ||
          is_among(key, {"train.duration", "train.device", "train.deterministic", "train.stall_timeout", "eval.",
-                        "checkpoint.", "export.", "output"});
+                        "metrics.", "checkpoint.", "export.", "output"});
 }
 
 std::map<std::string, std::string> by_key(const Job& job) {
@@ -34,7 +34,10 @@ std::map<std::string, std::string> by_key(const Job& job) {
 // A key that is newer than the record had its default.
 std::map<std::string, std::string> completed(const JobRecord& record) {
   std::map<std::string, std::string> values = record.settings;
-  values.merge(by_key(Job()));
+  Job defaults;
+  if (const auto name = values.find("optimizer.name"); name != values.end())
+    apply_override(defaults, "optimizer.name=" + name->second);  // some defaults follow it
+  values.merge(by_key(defaults));
   return values;
 }
 

@@ -21,25 +21,12 @@ std::string name_samples(std::span<const int64_t> indices) {
 
 }  // namespace
 
-Schedule make_schedule(const Job& job, const SampleSet& train) {
-  const BatchOrder order(train, job.order());
-  const int64_t updates = updates_to_reach(job.train.duration, order);
-  const Schedule schedule{job.schedule.shape, job.optimizer.lr, updates_to_reach(job.schedule.warmup, order, updates),
-                          updates};
-  if (schedule.warmup >= updates) {
-    log::warning("schedule.warmup is {}, but the run has {}, so it never reaches optimizer.lr",
-                 count_of(schedule.warmup, "update"), updates);
-  }
-  if (order.dropped_samples() > 0)
-    log::info("data.drop_last leaves out {} of an epoch", count_of(order.dropped_samples(), "sample"));
-  return schedule;
-}
-
 TrainingLoop::TrainingLoop(const Parts& parts, const RunState& state)
     : parts_(parts),
       state_(state),
       order_(parts.materials.train, parts.job.order()),
-      council_(parts.ranks, parts.ranks.size() / static_cast<int>(parts.job.parallel.pipeline), parts.job.output) {
+      council_(parts.ranks, parts.ranks.size() / static_cast<int>(parts.job.parallel.pipeline), parts.job.output),
+      monitors_(parts.job) {
   while (order_.clock().updates < state.update) order_.next();
   if (state.update == 0) state_.evaluation_pending = parts.job.eval.first;
   publish_status();
@@ -105,11 +92,7 @@ void TrainingLoop::update() {
   vitals.now(Activity::kReporting);
   vitals.learn_from_update(seconds);
   slowest_update_ = std::max(slowest_update_, seconds);
-  if (parts_.folder != nullptr) {
-    parts_.folder->record_update(state_.update, result, learning_rate, tokens_in(batch), order_.clock().epochs,
-                                 seconds);
-  }
-  show_progress(result, learning_rate, tokens_in(batch), seconds);
+  report(result, batch, learning_rate, seconds, before);
   count_outcome(result);
 
   state_.evaluation_pending = state_.update == parts_.schedule.updates || has_passed(parts_.job.eval.every, before);
@@ -178,6 +161,7 @@ void TrainingLoop::vote(const Stragglers::Work& work) {
       council_.vote({.evaluation_is_due = is_due(parts_.job.eval.every, seconds_since(last_evaluation_)),
                      .save_is_due = is_due(parts_.job.checkpoint.every, parts_.checkpoints.seconds_since_last_save()),
                      .time_is_short = time_is_short(),
+                     .has_seen_enough = parts_.observer.wants_stop(),
                      .save_can_advance = parts_.checkpoints.can_advance(),
                      .work = work},
                     state_.update);
@@ -192,6 +176,8 @@ void TrainingLoop::vote(const Stragglers::Work& work) {
              decision.signalled_rank};
   } else if (decision.time_is_short && parts_.checkpoints.has_timed_a_save()) {
     stop_ = {ExitStatus::kStopped, cause::kTimeLimit, "stopped ahead of Slurm's time limit"};
+  } else if (decision.has_seen_enough) {
+    stop_ = Ending();
   }
 }
 
@@ -212,6 +198,12 @@ bool TrainingLoop::time_is_short() const {
 
 Ending TrainingLoop::save_and_stop() {
   Ending ending = *stop_;
+  if (ending.status == ExitStatus::kDone) {
+    log::info("stopped early, as asked, after {}", count_of(state_.update, "update"));
+    parts_.checkpoints.finish();
+    parts_.engine.step().settle();
+    return ending;
+  }
   ending.cause += " after " + count_of(state_.update, "update");
   ending.remedy = "the same command resumes";
   std::optional<Ending> failure =
@@ -249,21 +241,37 @@ void TrainingLoop::publish_status() {
   parts_.ranks.watchdog().publish(parts_.job.output, status.details());
 }
 
-void TrainingLoop::show_progress(const UpdateResult& result, double learning_rate, int64_t tokens, double seconds) {
-  constexpr double kKept = 0.9;
-  recent_updates_ = kKept * recent_updates_ + 1;
-  recent_tokens_ = kKept * recent_tokens_ + static_cast<double>(tokens);
-  recent_seconds_ = kKept * recent_seconds_ + seconds;
-  const int64_t done = order_.clock().updates;
-  log::write_to_file_only(log::Level::kInfo, fmt::format("update {}: loss {:.4f}, gradient norm {:.4g}, {:.3f} s", done,
-                                                         result.score.loss(), result.gradient_norm, seconds));
-  parts_.observer.update(
-      {.update = done,
-       .updates = parts_.schedule.updates,
-       .loss = result.score.loss(),
-       .learning_rate = learning_rate,
-       .tokens_per_second = recent_tokens_ / recent_seconds_,
-       .seconds_left = static_cast<double>(parts_.schedule.updates - done) * recent_seconds_ / recent_updates_});
+void TrainingLoop::report(const UpdateResult& result, std::span<const Sample> batch, double learning_rate,
+                          double seconds, const Clock& before) {
+  const int64_t tokens = tokens_in(batch);
+  const int64_t left = parts_.schedule.updates - state_.update;
+  monitors_.add({1, static_cast<double>(batch.size()), static_cast<double>(tokens), seconds});
+  if (parts_.folder != nullptr) {
+    parts_.folder->record_update(state_.update, result, learning_rate, tokens, order_.clock().epochs, seconds,
+                                 monitors_.fields(left));
+  }
+  log::write_to_file_only(log::Level::kInfo,
+                          fmt::format("update {}: loss {:.4f}, gradient norm {:.4g}, {:.3f} s", state_.update,
+                                      result.score.loss(), result.gradient_norm, seconds));
+  parts_.observer.update({.update = state_.update,
+                          .updates = parts_.schedule.updates,
+                          .loss = result.score.loss(),
+                          .learning_rate = learning_rate,
+                          .tokens_per_second = monitors_.tokens_per_second(),
+                          .seconds_left = monitors_.seconds_for(left),
+                          .is_due_in_print = is_due_in_print(before),
+                          .samples = std::ssize(batch),
+                          .tokens = tokens,
+                          .longest_sample = std::ranges::max(batch, {}, &Sample::length).length(),
+                          .seconds = seconds});
+}
+
+bool TrainingLoop::is_due_in_print(const Clock& before) {
+  const Duration& interval = parts_.job.metrics.print_every;
+  if (interval.unit != Duration::Unit::kMinutes) return has_passed(interval, before);
+  if (seconds_since(last_print_) < 60 * interval.amount) return false;
+  last_print_ = std::chrono::steady_clock::now();
+  return true;
 }
 
 }  // namespace trireme

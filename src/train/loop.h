@@ -6,13 +6,11 @@
 #include "train/checkpointing.h"
 #include "train/council.h"
 #include "train/engine.h"
+#include "train/monitors.h"
 #include "train/observer.h"
 #include "train/run_folder.h"
 
 namespace trireme {
-
-// The job's schedule, with its durations worked out in updates. A warm-up longer than the run is worth a warning.
-Schedule make_schedule(const Job& job, const SampleSet& train);
 
 // The updates, evaluations and saves of one run, in their order.
 class TrainingLoop {
@@ -50,23 +48,23 @@ class TrainingLoop {
   Ending save_and_stop();
   RunState state_to_save() const;
   [[noreturn]] void fail(const char* cause_id, const std::string& problem, const std::string& remedy) const;
-  void show_progress(const UpdateResult& result, double learning_rate, int64_t tokens, double seconds);
+  void report(const UpdateResult& result, std::span<const Sample> batch, double learning_rate, double seconds,
+              const Clock& before);
+  bool is_due_in_print(const Clock& before);
   void publish_status();
 
   Parts parts_;
   RunState state_;
   BatchOrder order_;
   Council council_;
+  Monitors monitors_;
   bool save_is_due_ = false;
   std::optional<double> best_loss_;  // if the evaluation just made is the best so far
   std::optional<Ending> stop_;
   std::optional<Ending> failed_last_save_;
   Time last_evaluation_ = std::chrono::steady_clock::now();
+  Time last_print_ = last_evaluation_;
   double slowest_update_ = 0;
-  // Sums in which earlier updates fade, for the speed and the time left.
-  double recent_updates_ = 0;
-  double recent_tokens_ = 0;
-  double recent_seconds_ = 0;
 };
 
 }  // namespace trireme

@@ -14,6 +14,13 @@ struct UpdateProgress {
   double learning_rate = 0;
   double tokens_per_second = 0;
   double seconds_left = 0;
+  bool is_due_in_print = false;  // by metrics.print_every
+
+  // Of this update alone, on all ranks.
+  int64_t samples = 0;
+  int64_t tokens = 0;
+  int64_t longest_sample = 0;
+  double seconds = 0;
 };
 
 // How a command shows that it is at work. Everything else that it has to say goes to the log.
@@ -21,6 +28,8 @@ struct Observer {
   OnDownload download;
   std::function<void(const UpdateProgress&)> update = [](const UpdateProgress&) {};
   std::function<void(double share_done)> evaluation = [](double) {};
+  // Asked on rank 0 between updates. The run then ends at once with status 0, and writes no checkpoint or model.
+  std::function<bool()> wants_stop = [] { return false; };
 };
 
 }  // namespace trireme

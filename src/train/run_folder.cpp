@@ -175,16 +175,16 @@ void RunFolder::secure() {
 }
 
 void RunFolder::record_update(int64_t step, const UpdateResult& result, double learning_rate, int64_t tokens,
-                              double epoch, double seconds) {
+                              double epoch, double seconds, const std::string& more_fields) {
   using enum UpdateResult::Outcome;
   const char* skipped = result.outcome == kApplied ? ""
                                                    : (result.outcome == kNoTargets ? R"(,"skipped":"no_targets")"
                                                                                    : R"(,"skipped":"not_finite")");
   metrics_->write(fmt::format(
-      R"({{"event":"step","step":{},"loss":{},"grad_norm":{},"lr":{},"tokens":{},"targets":{},"seconds":{},"epoch":{}{}}})"
+      R"({{"event":"step","step":{},"loss":{},"grad_norm":{},"lr":{},"tokens":{},"targets":{},"seconds":{},"epoch":{}{}{}}})"
       "\n",
       step, json_number(result.score.loss()), json_number(result.gradient_norm), json_number(learning_rate), tokens,
-      result.score.targets, json_number(seconds), json_number(epoch), skipped));
+      result.score.targets, json_number(seconds), json_number(epoch), more_fields, skipped));
 }
 
 void RunFolder::record_evaluation(int64_t step, const std::string& set, const Score& score) {

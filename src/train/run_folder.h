@@ -32,7 +32,7 @@ class RunFolder {
   void start_from(const RunState& state, const Job& resolved, const JobRecord& record);
 
   void record_update(int64_t step, const UpdateResult& result, double learning_rate, int64_t tokens, double epoch,
-                     double seconds);
+                     double seconds, const std::string& more_fields);
   void record_evaluation(int64_t step, const std::string& set, const Score& score);
   // Makes the metrics durable, from any thread. Throws if another run has taken the folder over.
   void secure();

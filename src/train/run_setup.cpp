@@ -5,9 +5,10 @@
 
 #include "base/log.h"
 #include "base/wording.h"
+#include "job/job_schedule.h"
 #include "text/chat_source.h"
 #include "train/job_identity.h"
-#include "train/loop.h"
+#include "train/run_status.h"
 
 namespace trireme {
 namespace {

@@ -55,7 +55,7 @@ void gradient_rows(const op::CrossEntropyBackward& op, int64_t first, int64_t la
     const Row logits(op.logits, n);
     const auto* whole = op.whole.row<float>(n);
     const int64_t target = op.targets.row<int32_t>(0)[n];
-    const float scale = target < 0 ? 0 : op.scale;
+    const float scale = target < 0 ? 0 : op.scale * (op.weights ? op.weights.row<float>(0)[n] : 1);
     const Vector max = splat(whole[Summary::kMax]);
     const Vector factor = splat(scale / whole[Summary::kSumExp]);
     for_chunks(0, op.logits.cols,
@@ -104,7 +104,8 @@ void run(const op::CrossEntropy& op) {
     whole[Summary::kSumExp] = static_cast<float>(sum);
     whole[Summary::kTargetLogit] = target_logit;
     if (op.targets.row<int32_t>(0)[n] < 0) continue;
-    totals[op::CrossEntropy::kLoss] += leader[Summary::kMax] + std::log(sum) - target_logit;
+    const float weight = op.weights ? op.weights.row<float>(0)[n] : 1;
+    totals[op::CrossEntropy::kLoss] += (leader[Summary::kMax] + std::log(sum) - target_logit) * weight;
     totals[op::CrossEntropy::kCorrect] += leader[Summary::kTargetLeads];
   }
 }

@@ -330,7 +330,8 @@ void run(const op::CrossEntropy& op) {
     set(op.whole, n, Summary::kTargetLogit, target_logit);
     set(op.whole, n, Summary::kTargetLeads, of(leader, Summary::kTargetLeads));
     if (index_at(op.targets, n) < 0) continue;
-    add(op.totals, 0, op::CrossEntropy::kLoss, max + std::log(sum) - target_logit);
+    add(op.totals, 0, op::CrossEntropy::kLoss,
+        (max + std::log(sum) - target_logit) * (op.weights ? get(op.weights, 0, n) : 1));
     add(op.totals, 0, op::CrossEntropy::kCorrect, of(leader, Summary::kTargetLeads));
   }
 }
@@ -340,7 +341,8 @@ void run(const op::CrossEntropyBackward& op) {
     const int64_t target = index_at(op.targets, n);
     const double share =
         std::exp(get(op.logits, n, c) - get(op.whole, n, Summary::kMax)) / get(op.whole, n, Summary::kSumExp);
-    set(op.logits, n, c, target >= 0 ? (share - (op.first_id + c == target ? 1 : 0)) * op.scale : 0);
+    const double scale = op.scale * (op.weights ? get(op.weights, 0, n) : 1);
+    set(op.logits, n, c, target >= 0 ? (share - (op.first_id + c == target ? 1 : 0)) * scale : 0);
   });
 }
 

@@ -7,6 +7,10 @@ using Summary = op::SummariseLogits;
 
 constexpr float kLowest = std::numeric_limits<float>::lowest();  // unlike minus infinity, it can be subtracted
 
+TRIREME_DEVICE float weight_of(const Tensor& weights, int64_t row) {
+  return weights.address != 0 ? float_at(weights, 0, row) : 1.0F;
+}
+
 // What one thread knows of a row, in one pass over it.
 struct Running {
   float max = kLowest;
@@ -79,7 +83,7 @@ __global__ void __launch_bounds__(kMostThreads) join_summaries(const __grid_cons
     float_at(op.whole, row, Summary::kTargetLogit) = target_logit;
     float_at(op.whole, row, Summary::kTargetLeads) = leads;
     if (index_at(op.targets, row) < 0) continue;
-    loss += double{max} - target_logit + logf(sum);
+    loss += (double{max} - target_logit + logf(sum)) * weight_of(op.weights, row);
     correct += leads;
   }
   loss = across_block<Sum>(loss);
@@ -96,10 +100,11 @@ struct ToGradient {
     const Bits bits = fetch(op.logits, at);
     const int64_t target = index_at(op.targets, at.row);
     const float max = float_at(op.whole, at.row, Summary::kMax);
-    const float per_exp = op.scale * fast_reciprocal(float_at(op.whole, at.row, Summary::kSumExp));
+    const float scale = op.scale * weight_of(op.weights, at.row);
+    const float per_exp = scale * fast_reciprocal(float_at(op.whole, at.row, Summary::kSumExp));
     const auto in_pack = static_cast<int>(target - op.first_id - at.col);
     Pack pack = unpack(op.logits, bits);
-    TRIREME_EACH(i, kPack) pack[i] = fast_exp(pack[i] - max) * per_exp - (i == in_pack ? op.scale : 0);
+    TRIREME_EACH(i, kPack) pack[i] = fast_exp(pack[i] - max) * per_exp - (i == in_pack ? scale : 0);
     store(op.logits, at, target >= 0 ? pack : Pack{});
   }
 };

@@ -1,0 +1,23 @@
+#include "import/tool.h"
+
+#include "import/omegaconf.h"
+
+namespace trireme::import {
+
+std::vector<std::string> prepare_omegaconf(Node& document, const Launch& launch, std::vector<Problem>& problems) {
+  for (const std::string& assignment : launch.overrides) apply_dotted_override(document, assignment);
+  return interpolate(document, problems);
+}
+
+std::span<const Tool> tools() {
+  static const std::vector<Tool> all = {
+      // Transformers
+
+      // torchtune
+
+      // LLM Foundry
+  };
+  return all;
+}
+
+}  // namespace trireme::import

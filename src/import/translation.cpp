@@ -1,0 +1,90 @@
+#include "import/translation.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "base/json.h"
+#include "store/model_source.h"
+
+namespace trireme::import {
+
+Yaml::Yaml(std::string_view string) : text(json_string(string)) {}
+
+Yaml::Yaml(double number) : text(fmt::format("{}", number)) {}
+
+Yaml Yaml::verbatim(std::string yaml) {
+  Yaml value(std::nullopt);
+  value.text = std::move(yaml);
+  return value;
+}
+
+Yaml Yaml::list(const std::vector<Yaml>& items) {
+  std::vector<std::string> parts;
+  for (const Yaml& item : items) parts.push_back(item.text);
+  return verbatim(fmt::format("[{}]", fmt::join(parts, ", ")));
+}
+
+Yaml Yaml::map(const std::vector<std::pair<std::string, Yaml>>& entries) {
+  std::vector<std::string> parts;
+  for (const auto& [name, value] : entries) parts.push_back(json_string(name) + ": " + value.text);
+  return verbatim(fmt::format("{{{}}}", fmt::join(parts, ", ")));
+}
+
+std::string absolute_path(const std::string& path) {
+  if (path.empty() || path.find("://") != std::string::npos) return path;
+  // Only "." is dropped, since "link/.." is not always the link's own folder.
+  fs::path tidy;
+  for (const fs::path& part : fs::absolute(expand_home(path))) {
+    if (part != "." && !part.empty()) tidy /= part;
+  }
+  return tidy.string();
+}
+
+std::string folder_or_hub_name(const std::string& name) {
+  std::error_code ignored;
+  return !fs::exists(name, ignored) && looks_like_hub_name(name) ? name : absolute_path(name);
+}
+
+Translation::Translation(const Tool& tool, const Launch& launch, Node document, std::vector<std::string> own_overrides)
+    : launch_(launch),
+      document_(std::move(document)),
+      own_overrides_(std::move(own_overrides)),
+      ledger_(tool.rules, tool.spelling) {}
+
+std::optional<std::string> Translation::override_of(std::string_view key) const {
+  std::optional<std::string> last;
+  for (const std::string& assignment : own_overrides_) {
+    if (assignment.starts_with(std::string(key) + "=")) last = assignment.substr(key.size() + 1);
+  }
+  return last;
+}
+
+void Translation::assign(Assignment assignment) {
+  std::erase_if(assignments_, [&](const Assignment& earlier) { return earlier.key == assignment.key; });
+  assignments_.push_back(std::move(assignment));
+}
+
+void Translation::set(std::string_view key, const Yaml& value, const Entry& from, std::string_view comment) {
+  const std::string source = from.is_given() ? from.key() : "";
+  const std::string reason = comment.empty() && source.empty() ? "the default of " + from.key() : std::string(comment);
+  assign({std::string(key), value.text, from.origin(), source, reason});
+}
+
+void Translation::set(std::string_view key, const Yaml& value, std::string_view comment) {
+  assign({std::string(key), value.text, document_.origin, "", std::string(comment)});
+}
+
+void Translation::differs(std::string_view notice) {
+  if (std::ranges::count(notices_, notice) == 0) notices_.emplace_back(notice);
+}
+
+void Translation::cannot_run(const Entry& entry, std::string_view problem, std::string_view remedy,
+                             std::string_view key) {
+  entry.accept();
+  if (!override_of(key)) obstacles_.push_back({entry.origin(), entry.key(), std::string(problem), std::string(remedy)});
+}
+
+}  // namespace trireme::import

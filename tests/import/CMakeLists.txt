@@ -1,0 +1,1 @@
+trireme_test(import LIBRARIES test_program)
