@@ -5,9 +5,9 @@
 #include "base/machine.h"
 #include "base/threads.h"
 #include "device/cpu/cpu_device.h"
-#include "device/op_table.h"
+#include "device/table/op_table.h"
 
-namespace trireme::test {
+namespace trireme {
 namespace {
 
 void time_case(benchmark::State& state, const OpCase* op_case, DType dtype) {
@@ -24,16 +24,16 @@ void time_case(benchmark::State& state, const OpCase* op_case, DType dtype) {
 }
 
 }  // namespace
-}  // namespace trireme::test
+}  // namespace trireme
 
 int main(int argc, char** argv) {
   using namespace trireme;
   set_thread_count(default_thread_count());
   for (const DType dtype : {DType::kBF16, DType::kF32}) {
-    for (const test::OpCase& op_case : test::op_table()) {
-      if (op_case.kind != test::OpCase::kTimed) continue;
+    for (const OpCase& op_case : op_table()) {
+      if (op_case.kind != OpCase::kTimed) continue;
       const std::string name = std::string(name_of(dtype)) + "/" + op_case.name;
-      benchmark::RegisterBenchmark(name.c_str(), test::time_case, &op_case, dtype)
+      benchmark::RegisterBenchmark(name.c_str(), time_case, &op_case, dtype)
           ->Unit(benchmark::kMillisecond)
           ->UseRealTime();
     }

@@ -8,7 +8,7 @@
 #include "base/threads.h"
 #include "device/cpu/cpu_device.h"
 #include "device/cpu/matmul.h"
-#include "device/op_bench.h"
+#include "device/table/op_bench.h"
 #include "device/trace/trace_device.h"
 #include "support/fixtures.h"
 

@@ -7,8 +7,8 @@
 #include "base/random.h"
 #include "base/threads.h"
 #include "device/cpu/cpu_device.h"
-#include "device/op_outcome.h"
 #include "device/reference/reference_device.h"
+#include "device/table/op_outcome.h"
 
 namespace trireme::test {
 namespace {

@@ -10,9 +10,9 @@
 #include <vector>
 
 #include "device/cuda_shim/shim.h"
-#include "device/op_outcome.h"
 #include "device/reference/reference_device.h"
 #include "device/reference/reference_ops.h"
+#include "device/table/op_outcome.h"
 #include "device/trace/trace_device.h"
 
 // The sanitizer's substitute stacks assume one call stack per thread.
@@ -90,7 +90,7 @@ bool has_only_products(const OpCase& op_case) {
 std::vector<OpCase> cases_with_kernels() {
   std::vector<OpCase> cases = op_table();
   std::erase_if(cases,
-                [](const OpCase& op_case) { return op_case.kind == OpCase::kTimed || has_only_products(op_case); });
+                [](const OpCase& op_case) { return op_case.kind > OpCase::kGradients || has_only_products(op_case); });
   return cases;
 }
 

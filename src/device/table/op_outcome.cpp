@@ -1,16 +1,34 @@
-#include "device/op_outcome.h"
+#include "device/table/op_outcome.h"
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cmath>
 
-namespace trireme::test {
+#include "device/trace/trace_device.h"
 
-OpOutcome outcome_of(const OpCase& op_case, Device& device, DType dtype) {
-  OpBench bench(device, dtype, 8 << 20);
+namespace trireme {
+namespace {
+
+std::vector<Op> set_up(const OpCase& op_case, OpBench& bench) {
   op_case.set_up(bench);
-  bench.run(bench.forward);
-  bench.run(bench.backward);
+  std::vector<Op> ops = bench.forward;
+  ops.insert(ops.end(), bench.backward.begin(), bench.backward.end());
+  return ops;
+}
+
+}  // namespace
+
+std::vector<Op> ops_of(const OpCase& op_case, DType dtype) {
+  TraceDevice device;
+  OpBench bench(device, dtype, Arena::kUnlimited);
+  return set_up(op_case, bench);
+}
+
+OpOutcome outcome_of(const OpCase& op_case, Device& device, DType dtype, size_t most_ops) {
+  OpBench bench(device, dtype, op_case.kind == OpCase::kLarge ? 32 << 20 : 8 << 20);
+  const std::vector<Op> ops = set_up(op_case, bench);
+  bench.run(std::span(ops).first(std::min(most_ops, ops.size())));
   OpOutcome tensors;
   for (const Tensor& tensor : bench.contents()) tensors.push_back(bench.read(tensor));
   return tensors;
@@ -35,4 +53,4 @@ std::string first_difference(const OpOutcome& actual, const OpOutcome& expected,
   return "";
 }
 
-}  // namespace trireme::test
+}  // namespace trireme

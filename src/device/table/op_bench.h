@@ -6,7 +6,7 @@
 
 #include "device/arena.h"
 
-namespace trireme::test {
+namespace trireme {
 
 // One case of the op table, set up on one device. The same case gets the same inputs on every device.
 class OpBench {
@@ -51,4 +51,4 @@ class OpBench {
   std::vector<Tensor> contents_;
 };
 
-}  // namespace trireme::test
+}  // namespace trireme

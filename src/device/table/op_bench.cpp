@@ -1,8 +1,8 @@
-#include "device/op_bench.h"
+#include "device/table/op_bench.h"
 
 #include "base/random.h"
 
-namespace trireme::test {
+namespace trireme {
 namespace {
 
 constexpr int64_t kMargin = 128;
@@ -67,4 +67,4 @@ void OpBench::write(const Tensor& tensor, std::span<const double> values) {
   device_.upload(tensor, stored.data());
 }
 
-}  // namespace trireme::test
+}  // namespace trireme

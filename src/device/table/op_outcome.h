@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstddef>
+#include <limits>
+#include <string>
+#include <vector>
+
+#include "device/table/op_table.h"
+
+namespace trireme {
+
+// Every tensor of a case, with its margins, after its forward and backward ops, or after the first `most_ops` of them.
+using OpOutcome = std::vector<std::vector<double>>;
+OpOutcome outcome_of(const OpCase& op_case, Device& device, DType dtype,
+                     size_t most_ops = std::numeric_limits<size_t>::max());
+
+// The forward ops and then the backward ones, on tensors that have no memory.
+std::vector<Op> ops_of(const OpCase& op_case, DType dtype);
+
+// Says where they first differ, or is empty. Each value may be off by `tolerance` times its own size plus its
+// tensor's RMS. NaN must be where it is expected.
+std::string first_difference(const OpOutcome& actual, const OpOutcome& expected, double tolerance);
+
+}  // namespace trireme

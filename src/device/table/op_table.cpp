@@ -1,0 +1,160 @@
+#include "device/table/op_table.h"
+
+#include <algorithm>
+#include <iterator>
+
+#include "device/table/set_ups.h"
+
+namespace trireme {
+namespace {
+
+using namespace set_ups;
+
+std::vector<OpCase> checked_cases() {
+  using enum OpCase::Kind;
+  using enum op::Function;
+  return {
+      {"moves", kValues, moves(131, 67)},
+      {"moves_one_row", kValues, moves(1, 10007)},
+      {"linear", kGradients, linear(37, 53, 29, true)},
+      {"linear_one_token", kGradients, linear(1, 67, 131, false)},
+      {"linear_wide_gradient", kGradients, linear(5, 4999, 19, true, true)},
+      {"linear_deep", kValues, linear(2047, 401, 3, false)},
+      {"linear_weight_blocks", kValues, linear(33, 601, 67, false)},
+      {"linear_many_tokens", kGradients, linear(4301, 7, 17, true)},
+      {"linear_aligned", kValues, linear(48, 72, 64, true)},
+      {"linear_aligned_wide_gradient", kValues, linear(24, 136, 64, false, true)},
+      {"product_narrow_sum", kValues, narrow_weight_gradient(40, 56, 24)},
+      {"product_strided", kValues, strided_product},
+      {"product_scaled", kValues, scaled_sum},
+      {"adapter", kGradients, adapter(37, 53, 131, 8)},
+      {"adapter_aligned", kValues, adapter(32, 64, 48, 8)},
+      {"adapter_many_tokens", kValues, adapter(611, 96, 70, 3)},
+      {"adapter_high_rank", kValues, adapter(70, 531, 97, 27)},
+      {"lookup", kGradients, lookup(41, 13, 131, -1)},
+      {"lookup_skipping", kValues, lookup(41, 13, 131, 9)},
+      {"lookup_long_runs", kValues, lookup(8501, 3, 9, -1)},
+      {"dropout", kGradients, dropout(13, 67, 0.3F)},
+      {"dropout_off", kValues, dropout(3, 67, 0)},
+      {"norm", kGradients, norm(13, 67, {})},
+      {"norm_frozen", kGradients, norm(13, 67, {.frozen = true})},
+      {"norm_per_head", kGradients, norm(13, 19, {.in_place = true, .heads = 3})},
+      {"layer_norm", kGradients, norm(13, 67, {.centred = true})},
+      {"layer_norm_after_residual", kGradients,
+       norm(7, 35, {.addend = true, .centred = true, .bias = true, .in_place = true})},
+      {"norm_with_residual", kGradients, norm(1, 131, {.addend = true})},
+      {"norm_many_rows", kValues, norm(531, 264, {.addend = true})},
+      {"norm_per_aligned_head", kValues, norm(23, 128, {.in_place = true, .heads = 3})},
+      {"layer_norm_wide", kValues, norm(5, 8203, {.addend = true, .centred = true, .bias = true, .in_place = true})},
+      {"rope", kGradients, rope(13, 3, 38)},
+      {"rope_aligned", kValues, rope(5, 3, 128)},
+      {"attention_packed", kGradients, attention({1, 7, 65, 33}, 6, 2, 10)},
+      {"attention_long", kGradients, attention({3, 547}, 2, 2, 4)},
+      {"attention_one_key_head", kGradients, attention({141}, 9, 1, 4)},
+      {"attention_large_head", kGradients, attention({67}, 4, 1, 256)},
+      {"attention_cached", kValues, attention({1}, 3, 1, 18, {.past = 300})},
+      {"attention_cached_chunk", kValues, attention({70}, 2, 1, 8, {.past = 230})},
+      {"attention_cached_window", kValues, attention({70}, 2, 1, 8, {.past = 330, .window = 250, .slopes = true})},
+      {"attention_bidirectional", kGradients, attention({1, 7, 65, 33}, 4, 2, 10, {.causal = false, .scale = 0.7F})},
+      {"attention_bidirectional_long", kGradients, attention({3, 523}, 1, 1, 4, {.causal = false, .dropout = 0.3F})},
+      {"attention_window", kGradients, attention({3, 19, 601}, 2, 1, 4, {.window = 5})},
+      {"attention_wide_window", kValues, attention({5, 811}, 1, 1, 4, {.window = 258})},
+      {"attention_narrow_window", kValues, attention({259}, 1, 1, 4, {.window = 2})},
+      {"attention_alibi", kGradients, attention({7, 291}, 3, 3, 4, {.slopes = true})},
+      {"attention_dropout", kGradients, attention({7, 33, 70}, 4, 2, 6, {.dropout = 0.2F})},
+      {"attention_head_32", kValues, attention({131}, 2, 2, 32, {.window = 100, .slopes = true, .dropout = 0.1F})},
+      {"attention_head_64", kValues, attention({130, 17, 64}, 2, 1, 64)},
+      {"attention_head_80", kValues, attention({70, 33}, 1, 1, 80, {.causal = false, .dropout = 0.1F})},
+      {"attention_head_128", kValues, attention({137, 5}, 2, 1, 128)},
+      {"attention_cached_head_128", kValues, attention({3}, 2, 1, 128, {.past = 100})},
+      {"swiglu", kGradients, activation(kSilu, true, 7, 67, 2)},
+      {"swiglu_saturated", kValues, activation(kSilu, true, 3, 67, 100)},
+      {"gelu", kGradients, activation(kGelu, false, 17, 67, 2)},
+      {"gelu_gated", kGradients, activation(kGelu, true, 7, 67, 2)},
+      {"gelu_saturated", kValues, activation(kGelu, false, 3, 67, 100)},
+      {"gelu_tanh", kGradients, activation(kGeluTanh, false, 17, 67, 2)},
+      {"gelu_tanh_saturated", kValues, activation(kGeluTanh, false, 3, 67, 100)},
+      {"relu", kGradients, activation(kRelu, false, 3, 19, 5)},
+      {"clamp", kGradients, activation(kClamp, false, 3, 19, 2)},
+      {"cross_entropy", kGradients, cross_entropy(13, 2053, 1, 3)},
+      {"cross_entropy_sliced", kGradients, cross_entropy(67, 5, 3, 1)},
+      {"cross_entropy_tied", kValues, cross_entropy(23, 5, 2, 0)},
+      {"cross_entropy_extreme", kValues, cross_entropy(7, 131, 2, 100)},
+      {"cross_entropy_weighted", kGradients, cross_entropy(23, 131, 2, 3, /*weighted=*/true)},
+      {"accumulate", kValues, accumulate},
+      {"adamw", kValues, adamw(10007, false)},
+      {"adamw_narrow_state", kValues, adamw(10007, true)},
+      {"lion", kValues, lion(10007, false)},
+      {"lion_narrow_state", kValues, lion(10007, true)},
+  };
+}
+
+// Libraries choose other kernels as shapes grow: more tiles than one, sums split along the depth, and padded batches.
+std::vector<OpCase> large_cases() {
+  using enum OpCase::Kind;
+  using enum op::Function;
+  return {
+      {"large_linear", kLarge, linear(384, 640, 320, true)},
+      {"large_linear_head", kLarge, linear(64, 8192, 128, false, true)},
+      {"large_linear_many_tokens", kLarge, linear(4096, 128, 64, false)},
+      {"large_attention_64", kLarge, attention({1024, 1, 255}, 2, 1, 64)},
+      {"large_attention_128", kLarge, attention({257, 64, 127}, 7, 1, 128)},
+      {"large_attention_many_samples", kLarge, attention(std::vector<int32_t>(67, 24), 4, 2, 64)},
+      {"large_attention_window", kLarge, attention({400, 112}, 2, 2, 128, {.window = 130})},
+      {"large_attention_bidirectional", kLarge, attention({260, 128, 60}, 2, 2, 64, {.causal = false})},
+      {"large_attention_alibi", kLarge, attention({384}, 2, 2, 128, {.slopes = true})},
+      {"large_norm", kLarge, norm(300, 3584, {.addend = true})},
+      {"large_swiglu", kLarge, activation(kSilu, true, 200, 4864, 2)},
+      {"large_lookup", kLarge, lookup(2048, 500, 512, -1)},
+      {"large_cross_entropy", kLarge, cross_entropy(16, 151936, 1, 3)},
+      {"large_adamw", kLarge, adamw(1 << 20, true)},
+  };
+}
+
+std::vector<OpCase> timed_cases() {
+  using enum OpCase::Kind;
+  using enum op::Function;
+  return {
+      {"linear_qkv", kTimed, linear(1024, 960, 576, false)},
+      {"linear_out", kTimed, linear(1024, 576, 576, false)},
+      {"linear_gate_up", kTimed, linear(1024, 3072, 576, false)},
+      {"linear_down", kTimed, linear(1024, 576, 1536, false)},
+      {"linear_head_slice", kTimed, linear(1024, 2048, 576, false, true)},
+      {"attention_2x512", kTimed, attention({512, 512}, 9, 3, 64)},
+      {"attention_short", kTimed, attention({131, 250, 97, 188, 163, 195}, 9, 3, 64)},
+      {"attention_4096", kTimed, attention({4096}, 9, 3, 64)},
+      {"lookup_1024", kTimed, lookup(1024, 49152, 576, -1)},
+      {"norm_1024", kTimed, norm(1024, 576, {.addend = true})},
+      {"rope_1024", kTimed, rope(1024, 12, 64)},
+      {"swiglu_1024", kTimed, activation(kSilu, true, 1024, 1536, 1)},
+      {"cross_entropy_slice", kTimed, cross_entropy(1024, 2048, 1, 3)},
+      {"adamw_16M", kTimed, adamw(1 << 24, false)},
+      {"lion_16M", kTimed, lion(1 << 24, false)},
+      {"adapter_query", kTimed, adapter(1024, 576, 576, 8)},
+      {"adapter_value", kTimed, adapter(1024, 192, 576, 8)},
+      {"adapter_up", kTimed, adapter(1024, 1536, 576, 8)},
+      {"bert_qkv", kTimed, linear(1024, 2304, 768, true)},
+      {"bert_out", kTimed, linear(1024, 768, 768, true)},
+      {"bert_up", kTimed, linear(1024, 3072, 768, true)},
+      {"bert_down", kTimed, linear(1024, 768, 3072, true)},
+      {"bert_attention", kTimed,
+       attention(std::vector<int32_t>(8, 128), 12, 12, 64, {.causal = false, .dropout = 0.1F})},
+      {"bert_norm", kTimed, norm(1024, 768, {.addend = true, .centred = true, .bias = true})},
+      {"bert_gelu", kTimed, activation(kGelu, false, 1024, 3072, 1)},
+      {"bert_dropout", kTimed, dropout(1024, 768, 0.1F)},
+  };
+}
+
+}  // namespace
+
+const std::vector<OpCase>& op_table() {
+  static const std::vector<OpCase> table = [] {
+    std::vector<OpCase> all = checked_cases();
+    std::ranges::move(large_cases(), std::back_inserter(all));
+    std::ranges::move(timed_cases(), std::back_inserter(all));
+    return all;
+  }();
+  return table;
+}
+
+}  // namespace trireme

@@ -1,0 +1,56 @@
+#pragma once
+
+// What the op table's cases are made from. Each takes its tensors from an OpBench and lists the ops to run on them.
+
+#include <cstdint>
+#include <functional>
+#include <vector>
+
+#include "device/table/op_bench.h"
+
+namespace trireme::set_ups {
+
+using SetUp = std::function<void(OpBench&)>;
+
+SetUp linear(int64_t tokens, int64_t outs, int64_t ins, bool with_bias, bool wide_d_x = false);
+// The gradient of a weight that is kept in the operands' dtype: first written, then added to.
+SetUp narrow_weight_gradient(int64_t tokens, int64_t outs, int64_t ins);
+// One adapter of `rank`, on the middle third of a fused projection's output.
+SetUp adapter(int64_t tokens, int64_t outs, int64_t ins, int64_t rank);
+void scaled_sum(OpBench& b);
+void strided_product(OpBench& b);
+
+struct AttentionForm {
+  int64_t past = 0;
+  bool causal = true;
+  int64_t window = 0;
+  float scale = 0;
+  bool slopes = false;
+  float dropout = 0;
+};
+SetUp attention(const std::vector<int32_t>& lengths, int64_t heads, int64_t key_heads, int64_t size,
+                const AttentionForm& form = {});
+
+struct NormForm {
+  bool addend = false;
+  bool centred = false;
+  bool bias = false;
+  bool in_place = false;  // of the gradient
+  bool frozen = false;
+  int64_t heads = 1;
+};
+SetUp norm(int64_t tokens, int64_t size, const NormForm& form);
+
+SetUp moves(int64_t rows, int64_t cols);
+SetUp lookup(int64_t tokens, int64_t rows, int64_t width, int64_t skipped);
+DropMask drop_mask(OpBench& b, float rate, int64_t tokens);
+SetUp dropout(int64_t tokens, int64_t width, float rate);
+SetUp rope(int64_t tokens, int64_t heads, int64_t size);
+SetUp activation(op::Function function, bool gated, int64_t tokens, int64_t width, float deviation);
+SetUp cross_entropy(int64_t rows, int64_t ids, int64_t slices, float deviation, bool weighted = false);
+
+void accumulate(OpBench& b);
+SetUp adamw(int64_t count, bool narrow_state);
+SetUp lion(int64_t count, bool narrow_state);
+
+}  // namespace trireme::set_ups
