@@ -7,27 +7,29 @@ namespace trireme {
 
 GradientStore::GradientStore(const RankMemory& memory, const Placement& placement, DType dtype)
     : device_(memory.device.device()),
-      home_(memory.home(placement.layout()).device()),
       placement_(placement),
       mesh_(placement.mesh()),
       keeps_whole_(placement.layout().offload == Offload::kNone &&
                    (placement.layout().zero < 2 || mesh_.shape().shards == 1)),
       uses_bays_(!keeps_whole_ || dtype != DType::kF32),
-      units_(placement.unit_count()) {
+      units_(placement.unit_count()),
+      handed_over_(device_.make_event()),
+      settled_(device_.make_event()) {
+  const bool offloads = placement.layout().offload != Offload::kNone;
   Arena& home = memory.home(placement.layout());
   for (const int unit : placement.trained_units()) {
     Sum& sum = units_[unit];
     if (keeps_whole_) sum.whole = home.take(Use::kGradients, dtype, 1, placement.padded_size(unit));
     sum.shard = keeps_whole_ ? mesh_.shards().slice_of(sum.whole)
                              : home.take(Use::kGradients, dtype, 1, placement.shard_size(unit));
+    if (offloads) sum.on_host = device_.make_event();
   }
   if (!uses_bays_ || placement.trained_units().empty()) return;
-  for (Tensor& bay : bays_) {
+  for (Bay& bay : bays_) {
     const int64_t size = placement.largest(/*table=*/&bay == &bays_.back(), /*trains=*/true);
-    if (size > 0) bay = memory.device.take(Use::kCommunication, DType::kF32, 1, size);
+    if (size > 0) bay = {memory.device.take(Use::kCommunication, DType::kF32, 1, size), device_.make_event()};
   }
-  if (placement.layout().offload != Offload::kNone)
-    staging_ = home.take(Use::kCommunication, DType::kF32, 1, placement.staging_size());
+  if (offloads) staging_.emplace(memory.device, device_, dtype, placement.staging_size());
 }
 
 void GradientStore::begin(int64_t microbatches, const RandomStream& dither) {
@@ -39,84 +41,126 @@ void GradientStore::begin(int64_t microbatches, const RandomStream& dither) {
 Tensor GradientStore::open(int unit) {
   // Sums are cleared at their first use, which leaves them in the cache for it.
   Sum& sum = units_[unit];
-  if (sum.handed_over == 0) home_.run(op::Zero{keeps_whole_ ? sum.whole : sum.shard});
+  if (sum.handed_over == 0 && !staging_) device_.run(op::Zero{keeps_whole_ ? sum.whole : sum.shard});
   if (!uses_bays_) return sum.whole;
 
   const bool table = placement_.table()[unit].is_table;
-  const Tensor& bay = table ? bays_[2] : bays_[leaving_.bay.address == bays_[0].address ? 1 : 0];
-  if (leaving_.bay.address == bay.address) settle();
-  sum.open_bay = bay.col_range(0, placement_.padded_size(unit));
-  device_.run(op::Zero{sum.open_bay});
-  return sum.open_bay;
+  if (!table) turn_ = 1 - turn_;
+  const Bay& bay = bays_[table ? 2 : turn_];
+  if (leaving_.bay.buffer.address == bay.buffer.address) settle();
+  sum.open_bay = {bay.buffer.col_range(0, placement_.padded_size(unit)), bay.emptied};
+  device_.wait(bay.emptied);
+  device_.run(op::Zero{sum.open_bay.buffer});
+  return sum.open_bay.buffer;
 }
 
 void GradientStore::hand_over(int unit) {
   settle();
   Sum& sum = units_[unit];
   ++sum.handed_over;
-  if (!keeps_whole_) {
-    leaving_ = {unit, sum.open_bay, mesh_.shards().reduce_scatter(sum.open_bay)};
-    return;
-  }
-  for (int shard = 0; uses_bays_ && shard < mesh_.shape().shards; ++shard) {
+  if (!uses_bays_ && !complete(unit)) return;
+  device_.record(handed_over_);
+  // From the compute stream, so that it need not wait for earlier units to reach the host.
+  if (!keeps_whole_) leaving_ = {unit, sum.open_bay, mesh_.shards().reduce_scatter(sum.open_bay.buffer)};
+
+  const OnStream aside(device_, Stream::kToHost);
+  device_.wait(handed_over_);
+  if (!keeps_whole_) return;
+  if (uses_bays_) {
     const int64_t size = sum.shard.cols;
-    add(unit, shard, sum.whole.col_range(shard * size, size), sum.open_bay.col_range(shard * size, size));
+    for (int64_t first = 0; first < sum.whole.cols; first += size)
+      add(unit, first, sum.whole.col_range(first, size), sum.open_bay.buffer);
+    device_.record(sum.open_bay.emptied);
   }
   if (complete(unit)) leaving_ = {unit, {}, mesh_.shards().reduce_scatter(sum.whole)};
 }
 
+// One unit late, because on a CPU it is the host that waits. A stream starts on it as soon as it can.
 void GradientStore::settle() {
   const Leaving left = std::exchange(leaving_, {});
   if (left.unit < 0) return;
   Sum& sum = units_[left.unit];
+  const OnStream aside(device_, Stream::kToHost);
   mesh_.shards().wait(left.across_shards);
-  if (left.bay) add(left.unit, mesh_.here().shard, sum.shard, mesh_.shards().slice_of(left.bay));
+  if (left.bay.buffer) {
+    if (staging_) {
+      add_on_host(left.unit, left.bay.buffer);
+    } else {
+      add(left.unit, mesh_.here().shard * sum.shard.cols, sum.shard, left.bay.buffer);
+    }
+    device_.record(left.bay.emptied);
+  }
   if (complete(left.unit) && !staging_) sum.across_replicas = mesh_.replicas().all_reduce(sum.shard);
 }
 
-// Adds one shard's `values`, on the device, to its `sum`.
-void GradientStore::add(int unit, int shard, const Tensor& sum, const Tensor& values) {
+// Adds to `sum` what the bay holds from element `first` on. That stretch lies within one shard.
+void GradientStore::add(int unit, int64_t first, const Tensor& sum, const Tensor& bay) {
+  const int64_t shard_size = placement_.shard_size(unit);
+  const auto shard = static_cast<int>(first / shard_size);
+  const int64_t start = first % shard_size;
+  const Tensor values = bay.col_range(shard * shard_size, shard_size);
   for (const Parameter& parameter : placement_.table()[unit].parameters) {
     const Piece whole = placement_.piece(unit, parameter, mesh_.here().tensor, shard);
+    const int64_t begin = std::max(whole.offset, start);
+    const int64_t end = std::min(whole.offset + whole.size, start + sum.cols);
+    if (begin >= end) continue;
+    const Piece piece = whole.part(begin - whole.offset, end - begin);
     const auto key = static_cast<uint32_t>(dither_.fork(parameter.name).bits(units_[unit].handed_over));
-    const int64_t most = staging_ ? staging_.cols : whole.size;
-    for (int64_t done = 0; done < whole.size; done += most) {
-      const Piece piece = whole.part(done, std::min(most, whole.size - done));
-      Tensor in = piece.of(values);
-      if (staging_) {
-        device_.run(op::Copy{staging_.col_range(0, piece.size), in});
-        device_.synchronize();
-        in = staging_.col_range(0, piece.size);
-      }
-      home_.run(op::Accumulate{piece.of(sum), in, {key, piece.window}});
-    }
+    device_.run(op::Accumulate{sum.col_range(begin - start, piece.size), piece.of(values), {key, piece.window}});
   }
 }
 
-// Collectives work on device memory, so what is offloaded makes the trip through a bay.
+// The sum so far comes to the device to be added to, since the host could add only by waiting for each chunk. The
+// link carries both directions at once.
+void GradientStore::add_on_host(int unit, const Tensor& bay) {
+  const Sum& sum = units_[unit];
+  for (int64_t done = 0; done < sum.shard.cols; done += staging_->size()) {
+    const Tensor on_host = sum.shard.col_range(done, std::min(staging_->size(), sum.shard.cols - done));
+    const Staging::Buffer chunk = staging_->next(on_host.cols);
+    if (sum.handed_over == 1) {
+      device_.run(op::Zero{chunk.values});
+    } else {
+      {
+        const OnStream inward(device_, Stream::kToDevice);
+        if (done == 0) device_.wait(sum.on_host);
+        device_.wait(chunk.emptied);
+        device_.run(op::Copy{chunk.values, on_host});
+        device_.record(chunk.filled);
+      }
+      device_.wait(chunk.filled);
+    }
+    add(unit, mesh_.here().shard * sum.shard.cols + done, chunk.values, bay);
+    if (complete(unit)) mesh_.replicas().wait(mesh_.replicas().all_reduce(chunk.values));
+    device_.run(op::Copy{on_host, chunk.values});
+    device_.record(chunk.emptied);
+  }
+  device_.record(sum.on_host);
+}
+
+// Collectives work on device memory, so what is offloaded makes the trip there and back.
 void GradientStore::sum_now(Collectives& group, const Tensor& part) {
   if (group.size() == 1 || part.cols == 0) return;
   if (!staging_) return group.wait(group.all_reduce(part));
-  const Tensor& bay = bays_[0] ? bays_[0] : bays_[2];
-  const int64_t most = bay.cols;
-  for (int64_t done = 0; done < part.cols; done += most) {
-    const Tensor on_host = part.col_range(done, std::min(most, part.cols - done));
-    Tensor on_device = bay.col_range(0, on_host.cols);
-    on_device.dtype = on_host.dtype;
+  for (int64_t done = 0; done < part.cols; done += staging_->size()) {
+    const Tensor on_host = part.col_range(done, std::min(staging_->size(), part.cols - done));
+    const Tensor on_device = staging_->next(on_host.cols).values;
     device_.run(op::Copy{on_device, on_host});
     group.wait(group.all_reduce(on_device));
     device_.run(op::Copy{on_host, on_device});
   }
-  device_.synchronize();
 }
 
 void GradientStore::finish() {
   settle();
+  {
+    const OnStream aside(device_, Stream::kToHost);
+    device_.record(settled_);
+  }
+  device_.wait(settled_);
   for (const int unit : placement_.trained_units()) {
     Sum& sum = units_[unit];
     expect(complete(unit), "every microbatch handed over every unit");
     mesh_.replicas().wait(std::exchange(sum.across_replicas, {}));
-    if (staging_) sum_now(mesh_.replicas(), sum.shard);
 
     // What every tensor-parallel rank holds whole has met only that rank's tokens.
     const int64_t whole_part = placement_.table()[unit].whole_size - mesh_.here().shard * sum.shard.cols;
@@ -126,6 +170,7 @@ void GradientStore::finish() {
   if (const int first = placement_.units().front(); units_[first].shard && placement_.tied_across_stages(first)) {
     sum_now(mesh_.pipeline_ends(), units_[first].shard);
   }
+  if (staging_) device_.synchronize();
 }
 
 }  // namespace trireme

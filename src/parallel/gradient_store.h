@@ -1,11 +1,13 @@
 #pragma once
 
 #include <array>
+#include <optional>
 #include <vector>
 
 #include "base/random.h"
 #include "parallel/memory.h"
 #include "parallel/placement.h"
+#include "parallel/staging.h"
 
 namespace trireme {
 
@@ -14,6 +16,8 @@ namespace trireme {
 // Under ZeRO 0 and 1 a rank keeps whole sums and reduces them once, as their last microbatch ends. Under ZeRO 2
 // and 3, or with offload, it keeps only its shard and reduces every microbatch. Unless the sums are whole and fp32,
 // the model writes into a bay, as WeightStore has them, which is emptied while the next unit is at work.
+//
+// All that follows a hand-over runs on Stream::kToHost, offloaded or not, so the products wait only for a bay.
 class GradientStore {
  public:
   GradientStore(const RankMemory& memory, const Placement& placement, DType dtype);
@@ -23,43 +27,52 @@ class GradientStore {
   // As in Weights.
   Tensor open(int unit);
   void hand_over(int unit);
-  // After this, every shard holds the gradient of the whole update.
+  // After this, the optimizer's device finds the gradient of the whole update in every shard.
   void finish();
 
   // In the memory of the optimizer's device.
   const Tensor& shard(int unit) const { return units_[unit].shard; }
 
  private:
+  struct Bay {
+    Tensor buffer;
+    Event emptied{};
+  };
+
   struct Sum {
     Tensor whole;  // if kept
     Tensor shard;
-    Tensor open_bay;
+    Bay open_bay;
     int64_t handed_over = 0;
     Request across_replicas;
+    Event on_host{};  // if offloaded
   };
 
-  // The unit that was handed over last.
+  // The unit that was handed over last, if something is left to do for it.
   struct Leaving {
     int unit = -1;
-    Tensor bay;
+    Bay bay;  // unless it is emptied already
     Request across_shards;
   };
 
   bool complete(int unit) const { return units_[unit].handed_over == microbatches_ * placement_.uses(unit); }
   void settle();
-  void add(int unit, int shard, const Tensor& sum, const Tensor& values);
+  void add(int unit, int64_t first, const Tensor& sum, const Tensor& bay);
+  void add_on_host(int unit, const Tensor& bay);
   void sum_now(Collectives& group, const Tensor& part);
 
   Device& device_;
-  Device& home_;
   const Placement& placement_;
   const Mesh& mesh_;
   bool keeps_whole_;
   bool uses_bays_;
   std::vector<Sum> units_;
-  std::array<Tensor, 3> bays_;  // the last is for tables
-  Tensor staging_;              // host side of offload
+  std::array<Bay, 3> bays_;         // the last is for tables
+  std::optional<Staging> staging_;  // on the device, for offloaded sums
+  Event handed_over_;
+  Event settled_;
 
+  int turn_ = 0;  // of the first two bays
   Leaving leaving_;
   int64_t microbatches_ = 0;
   RandomStream dither_{0, ""};

@@ -56,8 +56,12 @@ int64_t Placement::largest(bool table, bool trains) const {
 
 int64_t Placement::staging_size() const {
   constexpr int64_t kMost = int64_t{1} << 22;
-  const int64_t block = largest(/*table=*/false, /*trains=*/true);
-  return std::min(kMost, block > 0 ? block : largest(/*table=*/true, /*trains=*/true));
+  constexpr int64_t kChunks = 4;  // of the largest shard, so that a small model's copies overlap too
+  int64_t largest_shard = 0;
+  for (int unit = 0; unit < unit_count(); ++unit) {
+    if (table_[unit].trains) largest_shard = std::max(largest_shard, shard_size(unit));
+  }
+  return std::min(kMost, largest_shard / kChunks);
 }
 
 Piece Placement::piece(int unit, const Parameter& parameter, int tensor_rank, int shard) const {

@@ -47,7 +47,7 @@ class Placement {
   // The largest padded size among this rank's embedding and head, or among its other units, that train or do not.
   int64_t largest(bool table, bool trains) const;
 
-  // Elements in a buffer through which what trains crosses between host and device.
+  // Elements in a buffer through which what trains crosses between host and device. All ranks have the same.
   int64_t staging_size() const;
 
   // Empty if the shard has none of the parameter.

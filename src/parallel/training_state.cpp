@@ -31,7 +31,7 @@ TrainingState::TrainingState(const RankMemory& memory, const Placement& placemen
   gradients_.emplace(memory, placement, dtypes.gradient);
   squares_ = home.take(Use::kWorkspace, DType::kF64, 1, 1);
   if (!weights_at_home && !placement.trained_units().empty())
-    staging_ = home.take(Use::kCommunication, dtypes.compute, 1, placement.staging_size());
+    staging_.emplace(home, device_, dtypes.compute, placement.staging_size());
 }
 
 // Calls body(piece, rounded) for all of the unit's pieces. The body changes the piece of the master and, if
@@ -40,17 +40,29 @@ template <class Body>
 void TrainingState::write_weights(int unit, const Body& body) {
   const Tensor& weights = weights_.shard(unit);
   const bool same = weights.place == units_[unit].master.place && weights.address == units_[unit].master.address;
-  const bool staged = staging_ && !same;
+  if (!staging_ || same) {
+    for (const Piece& piece : placement_.pieces(unit)) body(piece, same ? Tensor{} : piece.of(weights));
+    return weights_.publish(unit);
+  }
+  // One chunk crosses while the host works on the next.
   for (const Piece& whole : placement_.pieces(unit)) {
-    if (!staged) body(whole, same ? Tensor{} : whole.of(weights));
-    for (int64_t done = 0; staged && done < whole.size; done += staging_.cols) {
-      const Piece piece = whole.part(done, std::min(staging_.cols, whole.size - done));
-      body(piece, staging_.col_range(0, piece.size));
-      device_.run(op::Copy{piece.of(weights), staging_.col_range(0, piece.size)});
-      device_.synchronize();
+    for (int64_t done = 0; done < whole.size; done += staging_->size()) {
+      const Piece piece = whole.part(done, std::min(staging_->size(), whole.size - done));
+      const Staging::Buffer chunk = staging_->next(piece.size);
+      device_.synchronize(chunk.emptied);
+      body(piece, chunk.values);
+      const OnStream inward(device_, Stream::kToDevice);
+      device_.run(op::Copy{piece.of(weights), chunk.values});
+      device_.record(chunk.emptied);
     }
   }
+  const OnStream inward(device_, Stream::kToDevice);
   weights_.publish(unit);
+}
+
+void TrainingState::settle() {
+  weights_.retract();
+  device_.synchronize();
 }
 
 void TrainingState::load(Kept kind, const WeightSource& source) {
@@ -127,7 +139,8 @@ double TrainingState::finish_gradients() {
 
 void TrainingState::apply(const OptimizerStep& step, const RandomStream& dither) {
   weights_.retract();
-  if (&home_ != &device_) device_.synchronize();  // the device may still be reading weights from the host
+  // The host is about to write weights, and it is not in order with the streams that read them.
+  if (placement_.layout().offload != Offload::kNone) device_.synchronize();
   for (const int unit : placement_.trained_units()) {
     const Shard& shard = units_[unit];
     if (step.is_first()) {  // not at start-up, which would then wait for the pages

@@ -7,6 +7,7 @@
 #include "model/weights.h"
 #include "optim/optimizer.h"
 #include "parallel/gradient_store.h"
+#include "parallel/staging.h"
 #include "parallel/weight_store.h"
 
 namespace trireme {
@@ -47,8 +48,8 @@ class TrainingState final : public Weights {
   // element counts once.
   double finish_gradients();
   void apply(const OptimizerStep& step, const RandomStream& dither);
-  // Ends the transfers that are still in flight.
-  void settle() { weights_.retract(); }
+  // Waits for the transfers that are still in flight, and for all other work.
+  void settle();
 
   // This rank's shards, in device or host memory.
   const Tensor& master(int unit) const { return units_[unit].master; }
@@ -78,7 +79,7 @@ class TrainingState final : public Weights {
   std::optional<GradientStore> gradients_;
   std::vector<Shard> units_;
   Tensor squares_;
-  Tensor staging_;  // for weights that the host updates and the device keeps
+  std::optional<Staging> staging_;  // on the host, for weights that it updates and the device keeps
 };
 
 }  // namespace trireme

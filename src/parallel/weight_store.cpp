@@ -9,10 +9,12 @@ WeightStore::WeightStore(const RankMemory& memory, const Placement& placement, D
       placement_(placement),
       group_(placement.mesh().shards()),
       resident_(placement.layout().offload != Offload::kAll && (placement.layout().zero < 3 || group_.size() == 1)),
-      units_(placement.unit_count()) {
+      units_(placement.unit_count()),
+      computed_(device_.make_event()) {
   Arena& shards = placement.layout().offload == Offload::kAll ? memory.host : memory.device;
   for (const int unit : placement.units()) {
     Stored& stored = units_[unit];
+    stored.written = device_.make_event();
     if (resident_) stored.whole = memory.device.take(Use::kWeights, dtype, 1, placement.padded_size(unit));
     stored.shard =
         resident_ ? group_.slice_of(stored.whole) : shards.take(Use::kWeights, dtype, 1, placement.shard_size(unit));
@@ -38,12 +40,27 @@ WeightStore::Bay* WeightStore::fetch(int unit) {
   if (oldest->unit >= 0) finish_arrival(oldest->unit);
   *oldest = {oldest->buffer, unit, false, ++uses_};
   const Tensor whole = oldest->buffer.col_range(0, placement_.padded_size(unit));
+  // The work given so far is all that reads the bay or writes the shard.
+  device_.record(computed_);
+  const OnStream inward(device_, Stream::kToDevice);
+  device_.wait(computed_);
   device_.run(op::Copy{group_.slice_of(whole), units_[unit].shard});
-  units_[unit].arriving = group_.all_gather(whole);
+  start_arrival(unit, whole);
   return oldest;
 }
 
-void WeightStore::finish_arrival(int unit) { group_.wait(std::exchange(units_[unit].arriving, {})); }
+void WeightStore::start_arrival(int unit, const Tensor& whole) {
+  Stored& stored = units_[unit];
+  device_.record(stored.written);
+  stored.arriving = group_.all_gather(whole);
+}
+
+void WeightStore::finish_arrival(int unit) {
+  Stored& stored = units_[unit];
+  if (!stored.arriving) return;
+  device_.wait(stored.written);
+  group_.wait(*std::exchange(stored.arriving, std::nullopt));
+}
 
 void WeightStore::prefetch(int unit) {
   if (!resident_) fetch(unit);
@@ -73,7 +90,7 @@ void WeightStore::retract() {
 }
 
 void WeightStore::publish(int unit) {
-  if (resident_) units_[unit].arriving = group_.all_gather(units_[unit].whole);
+  if (resident_) start_arrival(unit, units_[unit].whole);
 }
 
 }  // namespace trireme

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <optional>
 #include <vector>
 
 #include "parallel/memory.h"
@@ -10,7 +11,7 @@ namespace trireme {
 
 // The weights that the products read. They are resident, or else (ZeRO 3, or offload of all) kept as shards and
 // brought into one of three bays when needed: two that the blocks take in turn, and one for the embedding or head.
-// Frozen units have three of their own.
+// Frozen units have three of their own. A bay is filled from Stream::kToDevice, beside the products.
 class WeightStore {
  public:
   WeightStore(const RankMemory& memory, const Placement& placement, DType dtype);
@@ -22,16 +23,17 @@ class WeightStore {
 
   // This rank's shard, in device or host memory. Write it between `retract` and `publish`.
   const Tensor& shard(int unit) const { return units_[unit].shard; }
-  // Ends all transfers, and forgets what the bays hold.
+  // Has later work wait for all transfers, and forgets what the bays hold.
   void retract();
-  // Starts passing the shard to the ranks that keep the whole unit.
+  // Starts passing the shard to the ranks that keep the whole unit, from the stream that wrote it.
   void publish(int unit);
 
  private:
   struct Stored {
     Tensor whole;  // if resident
     Tensor shard;
-    Request arriving;
+    Event written{};                  // this rank's part of the whole
+    std::optional<Request> arriving;  // the others'
   };
 
   struct Bay {
@@ -42,6 +44,7 @@ class WeightStore {
   };
 
   Bay* fetch(int unit);
+  void start_arrival(int unit, const Tensor& whole);
   void finish_arrival(int unit);
 
   Device& device_;
@@ -50,6 +53,7 @@ class WeightStore {
   bool resident_;
   std::vector<Stored> units_;
   std::array<Bay, 6> bays_;  // of each three, the last is for tables
+  Event computed_;
   int64_t uses_ = 0;
 };
 

@@ -27,6 +27,14 @@ int64_t traced_bytes(const StepSettings& settings, int rank, Place place) {
   return (place == Place::kDevice ? traced.device_arena : traced.host_arena).used().total();
 }
 
+// Other orders of the streams for each rank and layout, and for each --gtest_random_seed.
+uint64_t seed_of(const StepSettings& settings, const Collectives* world) {
+  return RandomStream(GTEST_FLAG_GET(random_seed), "rig")
+      .fork(settings.layout.ranks)
+      .fork(settings.microbatch_tokens)
+      .bits(world != nullptr ? world->rank() : 0);
+}
+
 Collector::Sink into(Tensors& tensors) {
   return [&tensors](const Parameter& parameter, std::span<const float> values) {
     std::vector<float>& all = tensors[parameter.name];
@@ -95,13 +103,20 @@ StepSettings settings_for(const Architecture& architecture, const SampleSet& sam
 
 Rig::Rig(const StepSettings& settings, const WeightSource* weights, Collectives* world)
     : alone_(std::make_unique<SingleRank>()),
+      device_(seed_of(settings, world)),
       host_(make_cpu_device()),
       world_(make_opaque_collectives(world != nullptr ? *world : *alone_, device_)),
       device_arena_(device_, traced_bytes(settings, world_->rank(), Place::kDevice)),
       host_arena_(*host_, traced_bytes(settings, world_->rank(), Place::kHost), Place::kHost),
       step_(settings, {device_arena_, host_arena_}, *world_) {
+  host_arena_.pin_for(device_);
   const LivelyWeights lively;
   step_.load(weights != nullptr ? *weights : lively);
+}
+
+Rig::~Rig() {
+  device_.tamper = [](const Op&) {};  // it may refer to what is gone
+  step_.settle();
 }
 
 Tensors Rig::weights() {

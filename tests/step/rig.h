@@ -27,7 +27,7 @@ class Rig {
  public:
   // Without `weights`, random ones of which norms and biases are random too.
   explicit Rig(const StepSettings& settings, const WeightSource* weights = nullptr, Collectives* world = nullptr);
-  ~Rig() { step_.settle(); }
+  ~Rig();
 
   Step* operator->() { return &step_; }
   OpaqueDevice& device() { return device_; }

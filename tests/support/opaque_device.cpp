@@ -2,8 +2,9 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <cstring>
-#include <utility>
+#include <numeric>
 
 #include "device/cpu/cpu_device.h"
 
@@ -12,91 +13,17 @@ namespace {
 
 void* pointer_to(uintptr_t address) { return Tensor{.address = address}.row(0); }
 
-class OpaqueCollectives final : public Collectives {
- public:
-  OpaqueCollectives(Collectives& inner, Device& device, std::unique_ptr<Collectives> owned = nullptr)
-      : owned_(std::move(owned)), inner_(inner), device_(device) {}
-
-  int rank() const override { return inner_.rank(); }
-  int size() const override { return inner_.size(); }
-
-  Request all_reduce(const Tensor& data) override {
-    return start(data, [&](const Tensor& t) { return inner_.all_reduce(t); });
-  }
-  Request reduce_scatter(const Tensor& data) override {
-    return start(
-        data, [&](const Tensor& t) { return inner_.reduce_scatter(t); }, /*own_slice_only=*/true);
-  }
-  Request all_gather(const Tensor& data) override {
-    return start(data, [&](const Tensor& t) { return inner_.all_gather(t); });
-  }
-  Request broadcast(const Tensor& data, int root) override {
-    return start(data, [&](const Tensor& t) { return inner_.broadcast(t, root); });
-  }
-  Request send(const Tensor& data, int to) override {
-    return start(data, [&](const Tensor& t) { return inner_.send(t, to); });
-  }
-  Request receive(const Tensor& data, int from) override {
-    return start(data, [&](const Tensor& t) { return inner_.receive(t, from); });
-  }
-
-  void wait(Request request) override {
-    if (request.queue == nullptr) return;
-    const Staged& staged = staged_.at(request.number);
-    inner_.wait(staged.request);
-    device_.upload(staged.result, staged.bytes.data() + (staged.result.address - staged.data.address));
-    staged_.erase(request.number);
-  }
-
-  std::unique_ptr<Collectives> split(std::span<const int> members) override {
-    std::unique_ptr<Collectives> group = inner_.split(members);
-    Collectives& inner = *group;
-    return std::make_unique<OpaqueCollectives>(inner, device_, std::move(group));
-  }
-  std::vector<std::string> exchange(std::string_view text) override { return inner_.exchange(text); }
-
- private:
-  struct Staged {
-    Tensor data;
-    Tensor result;
-    std::vector<std::byte> bytes;
-    Request request;
-  };
-
-  Request start(const Tensor& data, const std::function<Request(const Tensor&)>& call, bool own_slice_only = false) {
-    if (size() == 1) return {};
-    expect(data.place == Place::kDevice, "a collective is given device memory");
-    Staged& staged =
-        staged_[++started_] = {data, own_slice_only ? slice_of(data) : data, std::vector<std::byte>(data.bytes())};
-    device_.download(staged.bytes.data(), data);
-    device_.upload(data, std::vector<uint8_t>(data.bytes(), 0xff).data());
-    staged.request = call(host_tensor(staged.bytes.data(), data.dtype, data.rows, data.cols));
-    return {this, started_};
-  }
-
-  std::map<int64_t, Staged> staged_;
-  std::unique_ptr<Collectives> owned_;
-  Collectives& inner_;
-  Device& device_;
-  int64_t started_ = 0;
-};
-
-// The ops that the host has a use for too must not be handed its memory.
-void check_place(const Op& op) {
-  Tensor written{.place = Place::kDevice};
-  if (const auto* zero = std::get_if<op::Zero>(&op)) written = zero->out;
-  if (const auto* accumulate = std::get_if<op::Accumulate>(&op)) written = accumulate->sum;
-  if (const auto* squares = std::get_if<op::SumSquares>(&op)) written = squares->total;
-  if (const auto* adamw = std::get_if<op::AdamW>(&op)) written = adamw->master;
-  expect(written.place == Place::kDevice, "a device computes on its own memory");
-  if (const auto* copy = std::get_if<op::Copy>(&op); copy != nullptr && copy->in.place != copy->out.place) {
-    expect(copy->in.dtype == copy->out.dtype && copy->in.dense() && copy->out.dense(), "only bytes cross to the host");
-  }
+bool lies_in(const std::map<uintptr_t, int64_t>& regions, const Tensor& tensor) {
+  return std::ranges::any_of(regions, [&](const auto& region) {
+    return tensor.address >= region.first && tensor.address + tensor.bytes() <= region.first + region.second;
+  });
 }
 
 }  // namespace
 
-OpaqueDevice::OpaqueDevice() : inner_(make_cpu_device()) {}
+OpaqueDevice::OpaqueDevice(uint64_t seed) : inner_(make_cpu_device()), orders_(seed, "streams") {
+  for (int i = 0; i < kStreams; ++i) queues_.add_queue();
+}
 
 uintptr_t OpaqueDevice::allocate(int64_t bytes) {
   const uintptr_t address = inner_->allocate(bytes);
@@ -107,7 +34,7 @@ uintptr_t OpaqueDevice::allocate(int64_t bytes) {
 }
 
 void OpaqueDevice::release(uintptr_t address, int64_t bytes) noexcept {
-  queue_.clear();
+  queues_.abandon();
   regions_.erase(address);
   inner_->release(address, bytes);
 }
@@ -116,32 +43,82 @@ void OpaqueDevice::protect(int access) const {
   for (const auto& [address, bytes] : regions_) ::mprotect(pointer_to(address), bytes, access);
 }
 
+// The ops that the host has a use for too must not be handed its memory.
+void OpaqueDevice::check_places(const Op& op) const {
+  Tensor written{.place = Place::kDevice};
+  if (const auto* zero = std::get_if<op::Zero>(&op)) written = zero->out;
+  if (const auto* accumulate = std::get_if<op::Accumulate>(&op)) written = accumulate->sum;
+  if (const auto* squares = std::get_if<op::SumSquares>(&op)) written = squares->total;
+  if (const auto* adamw = std::get_if<op::AdamW>(&op)) written = adamw->master;
+  expect(written.place == Place::kDevice, "a device computes on its own memory");
+
+  const auto* copy = std::get_if<op::Copy>(&op);
+  if (copy == nullptr || copy->in.place == copy->out.place) return;
+  expect(copy->in.dtype == copy->out.dtype && copy->in.dense() && copy->out.dense(), "only bytes cross to the host");
+  expect(lies_in(pinned_, copy->in.place == Place::kHost ? copy->in : copy->out), "copies use pinned host memory");
+}
+
 void OpaqueDevice::launch(const Op& op) {
-  check_place(op);
-  queue_.emplace_back([this, op] {
+  check_places(op);
+  expect(stream() == Stream::kCompute || std::holds_alternative<op::Zero>(op) || std::holds_alternative<op::Copy>(op) ||
+             std::holds_alternative<op::Accumulate>(op),
+         "a copy stream is given no op that may need workspace");
+  queues_.give(queue(), [this, op, index = queue()] {
     inner_->run(op);
+    ++ops_done_[index];
     tamper(op);
   });
 }
 
 void OpaqueDevice::upload(const Tensor& to, const void* from) {
   const auto* first = static_cast<const std::byte*>(from);
-  queue_.emplace_back([this, to, bytes = std::vector(first, first + to.bytes())] { inner_->upload(to, bytes.data()); });
+  queues_.give(queue(),
+               [this, to, bytes = std::vector(first, first + to.bytes())] { inner_->upload(to, bytes.data()); });
 }
 
 void OpaqueDevice::download(void* to, const Tensor& from) {
-  queue_.emplace_back([&] { inner_->download(to, from); });
-  synchronize();
+  queues_.give(queue(), [&] { inner_->download(to, from); });
+  run_until({queues_.end_of(queue())});
 }
 
-void OpaqueDevice::synchronize() {
+Event OpaqueDevice::make_event() {
+  events_.emplace_back();
+  return static_cast<Event>(events_.size() - 1);
+}
+
+void OpaqueDevice::record(Event event) { events_.at(static_cast<size_t>(event)) = queues_.end_of(queue()); }
+
+void OpaqueDevice::wait(Event event) {
+  const Mark mark = events_.at(static_cast<size_t>(event));
+  if (!forgets(stream(), static_cast<Stream>(mark.queue))) queues_.give(queue(), nullptr, {mark});
+}
+
+void OpaqueDevice::synchronize(Event event) {
+  const Mark mark = events_.at(static_cast<size_t>(event));
+  if (!forgets(std::nullopt, static_cast<Stream>(mark.queue))) run_until({mark});
+}
+
+void OpaqueDevice::synchronize() { run_until(ends_of(0, kStreams)); }
+
+std::vector<OpaqueDevice::Mark> OpaqueDevice::ends_of(int first_queue, int last_queue) const {
+  std::vector<Mark> ends;
+  for (int index = first_queue; index < last_queue; ++index) ends.push_back(queues_.end_of(index));
+  return ends;
+}
+
+void OpaqueDevice::run_until(const std::vector<Mark>& marks) {
+  const RandomStream draws = orders_.fork(host_waits_++);
+  std::vector<int> order(queues_.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {},
+                    [&](int index) { return favourite == static_cast<Stream>(index) ? 0 : draws.bits(index) | 1; });
+
   protect(PROT_READ | PROT_WRITE);
-  for (const auto& work : std::exchange(queue_, {})) work();
+  for (const int index : order) {
+    if (std::ranges::all_of(marks, [&](const Mark& mark) { return queues_.reached(mark); })) break;
+    queues_.reach(queues_.end_of(index));
+  }
   protect(PROT_NONE);
-}
-
-std::unique_ptr<Collectives> make_opaque_collectives(Collectives& inner, Device& device) {
-  return std::make_unique<OpaqueCollectives>(inner, device);
 }
 
 }  // namespace trireme::test
