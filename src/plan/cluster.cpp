@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cstdlib>
+#include <utility>
 #include <vector>
 
 #include "base/wording.h"
@@ -64,12 +66,28 @@ DeviceProfile find_profile(std::string_view name) {
                    fmt::format("take the nearest of {}, and set --device-memory", list_of(names)));
 }
 
-DeviceProfile profile_of(const DeviceInfo& cpu_info) {
+DeviceProfile gpu_profile(std::string name, int64_t memory_bytes) {
+  const auto distance = [&](const DeviceProfile& known) { return std::abs(known.memory_bytes - memory_bytes); };
+  DeviceProfile profile = *std::ranges::min_element(device_profiles().subspan(1), {}, distance);
+  profile.name = std::move(name);
+  profile.memory_bytes = memory_bytes;
+  return profile;
+}
+
+DeviceProfile profile_of(const DeviceInfo& info) {
+  if (info.is_gpu()) {
+    // The allowance pays for the workspace and for the driver's context, which are taken already.
+    constexpr int64_t kContext = 640 * kMiB;
+    const int64_t ours = std::min(info.memory_bytes, info.free_bytes + info.workspace_bytes + kContext);
+    DeviceProfile profile = gpu_profile(info.description, ours);
+    profile.taken_bytes = info.memory_bytes - ours;
+    return profile;
+  }
   DeviceProfile profile = cpu();
   // Enough rows to keep every thread at full speed; more would only take memory.
-  profile.microbatch_tokens = std::min<int64_t>(4096, 512 * int64_t{cpu_info.threads});
-  profile.fast_bf16 = cpu_info.fast_bf16;
-  profile.host_allowance += cpu_info.workspace_bytes;
+  profile.microbatch_tokens = std::min<int64_t>(4096, 512 * int64_t{info.threads});
+  profile.fast_bf16 = info.fast_bf16;
+  profile.host_allowance += info.workspace_bytes;
   return profile;
 }
 

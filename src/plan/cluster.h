@@ -17,6 +17,7 @@ struct DeviceProfile {
   DeviceKind kind = DeviceKind::kCpu;
   bool fast_bf16 = true;
   int64_t memory_bytes = 0;       // 0 for a CPU, whose memory is the host's
+  int64_t taken_bytes = 0;        // by other programs, and so not in `memory_bytes`
   int ranks_per_node = 0;         // in the usual machine; 0 for all on one
   int64_t microbatch_tokens = 0;  // beyond which it gains no speed
   HeadChunk head;
@@ -36,8 +37,10 @@ struct DeviceProfile {
 std::span<const DeviceProfile> device_profiles();
 // An unknown name is an InputError.
 DeviceProfile find_profile(std::string_view name);
-// The "cpu" profile, for the device that this process has.
-DeviceProfile profile_of(const DeviceInfo& cpu);
+// The profile of the GPU with the nearest amount of memory, under this one's name and with its memory.
+DeviceProfile gpu_profile(std::string name, int64_t memory_bytes);
+// For a device that this process has open. Of a GPU's memory it has what other programs leave.
+DeviceProfile profile_of(const DeviceInfo& info);
 
 struct Cluster {
   DeviceProfile device;

@@ -65,6 +65,8 @@ std::string describe_shortfall(const Footprint& footprint, const Cluster& cluste
   if (!footprint.fits_devices) {
     needs.push_back(fmt::format("{} on a device that has {}", format_bytes(footprint.device_peak),
                                 format_bytes(cluster.device.memory_bytes)));
+    if (const int64_t taken = cluster.device.taken_bytes; taken > cluster.device.memory_bytes / 20)
+      needs.back() += fmt::format(" free (other programs hold {}; see nvidia-smi)", format_bytes(taken));
   }
   if (!footprint.fits_nodes) {
     needs.push_back(fmt::format("{} on a host that has {} ({})", format_bytes(footprint.node_peak),

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/threads.h"
+#include "plan/model_flops.h"
 
 namespace trireme {
 
@@ -22,20 +23,11 @@ struct RankWork {
   RankRecord record;
 };
 
-// How many pairs of a query and a key a sample has.
-double attended_pairs(int64_t length, int64_t window, bool causal) {
-  const auto all = static_cast<double>(length);
-  const double seen = window > 0 ? std::min(all, static_cast<double>(window)) : all;
-  return causal ? seen * (seen + 1) / 2 + (all - seen) * seen : all * all;
-}
-
 // Attention on the average block: two products forward and five backward.
 double attention_flops(const StepSettings& settings, std::span<const Sample> batch) {
   const Architecture& a = settings.architecture;
   double pairs = 0;
-  for (int64_t block = 0; block < a.blocks; ++block) {
-    for (const Sample& sample : batch) pairs += attended_pairs(sample.length(), a.window_of(block), !a.masked_lm);
-  }
+  for (int64_t block = 0; block < a.blocks; ++block) pairs += attended_pairs(a, block, batch);
   return (settings.recompute == Recompute::kFull ? 9 : 7) * 2 * pairs / static_cast<double>(a.blocks) *
          static_cast<double>(a.heads * a.head_size);
 }

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <span>
+
+#include "data/sample.h"
+#include "model/architecture.h"
+
+namespace trireme {
+
+// How many pairs of a query and a key the samples have in one block.
+double attended_pairs(const Architecture& architecture, int64_t block, std::span<const Sample> batch);
+
+// The arithmetic that an update needs however it is carried out, which is MFU's numerator. It leaves out
+// recomputation, filler, and the half of attention that a causal mask hides.
+class ModelFlops {
+ public:
+  explicit ModelFlops(const Architecture& architecture);
+
+  double of(std::span<const Sample> batch) const;
+
+ private:
+  const Architecture& architecture_;
+  int first_trained_layer_ = 0;
+  double per_token_ = 0;
+  double per_target_ = 0;
+};
+
+}  // namespace trireme
