@@ -4,12 +4,22 @@ project(trireme VERSION 0.1.0 DESCRIPTION "A native trainer for language models"
 option(TRIREME_TESTS "Build the tests and the kernel benchmark" ON)
 option(TRIREME_WERROR "Treat compiler warnings as errors" OFF)
 option(TRIREME_SANITIZE "Build with the address and undefined-behaviour sanitizers" OFF)
+set(TRIREME_CUDA AUTO CACHE STRING "Build the CUDA module: ON, OFF, or AUTO for wherever there is a toolkit")
+set(TRIREME_CUDA_ARCHITECTURES "80;89;90;100" CACHE STRING "GPUs to compile for, as far as the toolkit knows them")
 
 include(cmake/Compiler.cmake)
 include(cmake/Dependencies.cmake)
+include(cmake/Cuda.cmake)
 include(cmake/Layers.cmake)
 
 trireme_add_layers()
+
+# The CUDA module takes minutes to build, so nothing but this and `all` depends on it.
+add_custom_target(trireme-and-modules)
+add_dependencies(trireme-and-modules trireme)
+if(TARGET trireme-cuda)
+  add_dependencies(trireme-and-modules trireme-cuda)
+endif()
 
 if(TRIREME_TESTS)
   enable_testing()

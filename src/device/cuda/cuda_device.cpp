@@ -1,0 +1,183 @@
+#include "device/cuda/cuda_device.h"
+
+#include <fmt/format.h>
+
+#include <array>
+#include <vector>
+
+#include "base/threads.h"
+#include "base/wording.h"
+#include "device/cuda/attention_shapes.h"
+#include "device/cuda/gpu.h"
+#include "device/cuda/packed_attention.h"
+#include "device/cuda/peaks.h"
+#include "device/cuda/products.h"
+#include "device/cuda/upload_ring.h"
+
+namespace trireme {
+namespace cuda {
+namespace {
+
+uintptr_t allocate_or_explain(Gpu& gpu, const GpuFacts& facts, int64_t bytes, const char* remedy) {
+  if (const uintptr_t address = gpu.allocate(bytes)) return address;
+  throw MemoryError(place_of(facts),
+                    fmt::format("out of GPU memory: {} was wanted, and {} of {} is free", format_bytes(bytes),
+                                format_bytes(gpu.free_bytes()), format_bytes(facts.memory_bytes)),
+                    remedy);
+}
+
+// What the compute stream's kernels, cuBLASLt and cuDNN use in turn.
+class Workspace {
+ public:
+  Workspace(Gpu& gpu, const GpuFacts& facts, int64_t size)
+      : bytes(size),
+        address(allocate_or_explain(gpu, facts, size, "stop the GPU's other processes, or choose another GPU")),
+        gpu_(gpu) {}
+  Workspace(const Workspace&) = delete;
+  Workspace& operator=(const Workspace&) = delete;
+  ~Workspace() { gpu_.release(address); }
+
+  const int64_t bytes;
+  const uintptr_t address;
+
+ private:
+  Gpu& gpu_;
+};
+
+std::string describe(const Versions& versions) {
+  return fmt::format("CUDA {} on a driver for {}, cuBLASLt {}, {}", cuda_version_text(versions.runtime),
+                     cuda_version_text(versions.driver), library_version_text(versions.cublas),
+                     versions.cudnn != 0 ? "cuDNN " + library_version_text(versions.cudnn) : "no cuDNN");
+}
+
+class GpuDevice final : public CudaDevice {
+ public:
+  GpuDevice(const Module& module, const GpuFacts& facts, bool deterministic)
+      : facts_(facts),
+        versions_(module.versions()),
+        gpu_(module.open(facts)),
+        streams_{gpu_->make_stream(), gpu_->make_stream(), gpu_->make_stream()},
+        workspace_(*gpu_, facts, cuda_workspace_bytes(facts.architecture, deterministic)),
+        uploads_(*gpu_),
+        products_(*gpu_, compute_queue(), /*timed=*/!deterministic),
+        attention_(*gpu_, compute_queue(), workspace_.bytes, {facts.architecture, versions_, deterministic}) {
+    // With NaN there, the self-test notices a library that reads what it has not written.
+    gpu_->fill(workspace_.address, 0xff, kernels::kWorkspaceBytes, native_stream());
+  }
+
+  ~GpuDevice() override {
+    // Work in flight may still use the members.
+    try {
+      synchronize();
+    } catch (const Error&) {  // the GPU has failed, and runs nothing more
+    }
+  }
+
+  DeviceInfo info() const override {
+    const Peaks peaks = peaks_of(facts_.name);
+    return {
+        .description =
+            fmt::format("cuda ({}, sm_{}, {})", facts_.name, facts_.architecture, format_bytes(facts_.memory_bytes)),
+        .threads = thread_count(),
+        .fast_bf16 = true,
+        .workspace_bytes = workspace_.bytes,
+        .libraries = describe(versions_),
+        .memory_bytes = facts_.memory_bytes,
+        .free_bytes = gpu_->free_bytes(),
+        .peak_bf16_flops = peaks.bf16,
+        .peak_fp32_flops = peaks.fp32,
+    };
+  }
+
+  const GpuFacts& facts() const override { return facts_; }
+  void* native_stream() const override { return streams_[static_cast<size_t>(stream())]; }
+  AttentionUse attention_use() const override { return attention_.use(); }
+
+  uintptr_t allocate(int64_t bytes) override {
+    return allocate_or_explain(*gpu_, facts_, bytes,
+                               "stop the GPU's other processes; or lower train.microbatch_tokens, or shard, recompute "
+                               "or offload more: `trireme plan` with --device-memory shows what fits");
+  }
+  void release(uintptr_t address, int64_t /*bytes*/) noexcept override { gpu_->release(address); }
+  void pin(uintptr_t address, int64_t bytes) override { gpu_->pin(address, bytes); }
+  void unpin(uintptr_t address) noexcept override { gpu_->unpin(address); }
+
+  void upload(const Tensor& to, const void* from) override {
+    expect(to.dense(), "an uploaded tensor is dense");
+    uploads_.send(to.address, static_cast<const std::byte*>(from), to.bytes(), stream(), native_stream());
+  }
+
+  void download(void* to, const Tensor& from) override {
+    expect(from.dense(), "a downloaded tensor is dense");
+    // A copy to memory that is not pinned would do this waiting by itself, but inside the driver.
+    gpu_->synchronize_stream(native_stream());
+    gpu_->copy(reinterpret_cast<uintptr_t>(to), from.address, from.bytes(), native_stream());
+    gpu_->synchronize_stream(native_stream());
+  }
+
+  Event make_event() override {
+    events_.push_back(gpu_->make_event());
+    return static_cast<Event>(events_.size() - 1);
+  }
+  void record(Event event) override { gpu_->record(native(event), native_stream()); }
+  void wait(Event event) override { gpu_->wait(native(event), native_stream()); }
+  void synchronize(Event event) override { gpu_->synchronize_event(native(event)); }
+  void synchronize() override {
+    for (const Gpu::Stream each : streams_) gpu_->synchronize_stream(each);
+  }
+
+ private:
+  kernels::Queue compute_queue() const { return {streams_[static_cast<size_t>(Stream::kCompute)], workspace_.address}; }
+  Gpu::Event native(Event event) const { return events_.at(static_cast<size_t>(event)); }
+
+  void launch(const Op& op) override {
+    const auto* copy = std::get_if<op::Copy>(&op);
+    if (copy != nullptr && (copy->out.place == Place::kHost || copy->in.place == Place::kHost)) return transfer(*copy);
+    if (copy != nullptr || std::holds_alternative<op::Zero>(op) || std::holds_alternative<op::Accumulate>(op))
+      return gpu_->launch(op, {.stream = native_stream()});
+
+    expect(stream() == Stream::kCompute, "only the compute stream uses the workspace");
+    if (const auto* product = std::get_if<op::Matmul>(&op)) return products_.run(*product);
+    if (const auto* forward = std::get_if<op::Attention>(&op)) return attention_.run(*forward);
+    if (const auto* backward = std::get_if<op::AttentionBackward>(&op)) return attention_.run(*backward);
+    gpu_->launch(op, compute_queue());
+  }
+
+  void transfer(const op::Copy& op) {
+    expect(op.out.dense() && op.in.dense() && op.out.dtype == op.in.dtype, "a copy with the host is dense and alike");
+    gpu_->copy(op.out.address, op.in.address, op.in.bytes(), native_stream());
+  }
+
+  GpuFacts facts_;
+  Versions versions_;
+  std::unique_ptr<Gpu> gpu_;
+  std::array<Gpu::Stream, kStreams> streams_;
+  std::vector<Gpu::Event> events_;
+  Workspace workspace_;
+  UploadRing uploads_;
+  Products products_;
+  PackedAttention attention_;
+};
+
+}  // namespace
+}  // namespace cuda
+
+std::unique_ptr<CudaDevice> make_cuda_device(const CudaLibrary& library, const CudaOptions& options) {
+  const std::vector<cuda::GpuFacts> gpus = library.gpus();
+  if (options.gpu < 0 || options.gpu >= std::ssize(gpus)) {
+    throw InputError(
+        "", fmt::format("there is no GPU {}: this process sees {}", options.gpu, count_of(std::ssize(gpus), "GPU")),
+        "start at most one rank for each GPU, and check CUDA_VISIBLE_DEVICES");
+  }
+  library.require_usable(gpus[options.gpu]);
+  return std::make_unique<cuda::GpuDevice>(library.module(), gpus[options.gpu], options.deterministic);
+}
+
+int64_t cuda_workspace_bytes(int architecture, bool deterministic) {
+  static_assert(cuda::ProductPlan::kWorkspaceBytes <= cuda::kernels::kWorkspaceBytes);
+  // cuDNN's backward pass needs about 15 bytes for each of a token's query features: this holds 16,384 tokens of 4,096.
+  constexpr int64_t kForCudnn = int64_t{1} << 30;
+  return cuda::cudnn_suits(architecture) && !deterministic ? kForCudnn : cuda::kernels::kWorkspaceBytes;
+}
+
+}  // namespace trireme

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "device/cuda/attention_graph.h"
+
+namespace trireme::cuda {
+
+// Loads cuDNN. Throws an InputError if it is missing, here or when the module was built.
+int cudnn_version();
+
+// cuDNN on one GPU.
+class Cudnn {
+ public:
+  virtual ~Cudnn() = default;
+
+  // Throws an Error if cuDNN refuses the shape.
+  virtual std::unique_ptr<AttentionGraph> build(const AttentionShape& shape) = 0;
+};
+
+// On the current GPU, which errors call `place`.
+std::unique_ptr<Cudnn> open_cudnn(const std::string& place);
+
+}  // namespace trireme::cuda

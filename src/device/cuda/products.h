@@ -1,0 +1,53 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <map>
+#include <memory>
+
+#include "device/cuda/gpu.h"
+#include "device/cuda/tournament.h"
+
+namespace trireme::cuda {
+
+// Matrix products through cuBLASLt, with a cached plan for each shape.
+//
+// Algorithms are timed on the job's own products: a shape's early calls each use another candidate, between two events
+// that are read once they have passed. Nothing runs twice, so an output that is added to stays right, no memory is
+// needed to try things in, and the host never waits.
+class Products {
+ public:
+  Products(Gpu& gpu, const kernels::Queue& queue, bool timed);
+
+  void run(const op::Matmul& op);
+
+ private:
+  struct Known {
+    std::unique_ptr<ProductPlan> plan;
+    Tournament tournament;
+  };
+  struct Trial {
+    Gpu::Event start = nullptr;
+    Gpu::Event end = nullptr;
+    Known* known = nullptr;
+    int candidate = 0;
+  };
+  static constexpr int kMostTrialsInFlight = 128;
+
+  // False, with nothing done, if cuBLASLt has no algorithm for it.
+  bool try_to_run(const op::Matmul& op);
+  Known& known_for(const op::Matmul& op);
+  bool run_candidate(Known& known, int candidate, const ProductOperands& operands);
+  bool run_trial(Known& known, const ProductOperands& operands);
+  void collect_times();
+
+  Gpu& gpu_;
+  kernels::Queue queue_;
+  bool timed_;
+  std::map<ProductShape, Known> known_;
+  std::array<Trial, kMostTrialsInFlight> trials_;  // a ring
+  int64_t trials_started_ = 0;
+  int64_t trials_collected_ = 0;
+};
+
+}  // namespace trireme::cuda
