@@ -85,6 +85,16 @@ std::pair<SampleSet, SampleSet> SampleSet::hold_out(int64_t count) const {
   return {subset(picks[0]), subset(picks[1])};
 }
 
+SampleSet SampleSet::first(int64_t count) const {
+  if (count >= size()) return *this;
+  expect(parts_.size() == 1 && count > 0, "a single set is cut short");
+  SampleSet set = *this;
+  set.added_.reset();
+  set.parts_.front().share.count = count;
+  set.recount();
+  return set;
+}
+
 void SampleSet::add(std::span<const int32_t> ids, std::span<const int32_t> labels, int64_t max_length) {
   const int64_t length = std::min(std::ssize(ids), max_length);
   add({.ids = ids.first(length), .labels = labels.first(length), .truncated = length < std::ssize(ids)});

@@ -87,6 +87,9 @@ class SampleSet {
   // {the rest, `count` samples from all over the set}. The choice depends on the size and `count` alone.
   std::pair<SampleSet, SampleSet> hold_out(int64_t count) const;
 
+  // Its first `count` samples, or all if it has no more. Not for a joined set.
+  SampleSet first(int64_t count) const;
+
   // For a set that is built in memory. The first keeps `max_length` tokens.
   void add(std::span<const int32_t> ids, std::span<const int32_t> labels, int64_t max_length);
   void add(const SampleTokens& tokens);

@@ -18,6 +18,7 @@ struct DataSet {
   double weight = 0;   // 0 if none is given
   Columns columns;     // if either says anything, these two replace the section's
   Templates templates;
+  std::string rows;  // if not empty, it replaces the section's
 };
 
 // The job's `data` keys, with their defaults.
@@ -27,9 +28,15 @@ struct DataSection : ReadOptions {
   std::vector<DataSet> train_sets;  // empty if the sources are one set
   std::vector<DataSet> eval_sets;
   double held_out = 0;
-  fs::path chat_template;
+  std::string train_rows;
+  std::string eval_rows;
+  int64_t train_samples = 0;  // the most of each set; 0 for all
+  int64_t eval_samples = 0;
+  fs::path chat_template;  // these two may also hold the Jinja itself
+  fs::path chat_fallback;
+  std::string chat_prelude;
   Auto<std::chrono::year_month_day> chat_date;
-  Auto<int64_t> max_length;
+  Auto<int64_t> max_length;  // 0 for all of the model's positions
   bool shuffle = true;
   bool drop_last = false;
   double mask_rate = 0.15;

@@ -10,7 +10,10 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "data/row.h"
+#include "data/row_slice.h"
 #include "data/row_template.h"
+#include "text/chat_source.h"
+#include "text/jinja/template.h"
 
 namespace trireme {
 namespace {
@@ -19,18 +22,28 @@ using namespace codec;
 using Shape = Value::Shape;
 
 template <class Owner>
-using TextFields = std::vector<std::pair<std::string, std::string Owner::*>>;
+struct TextField {
+  std::string key;
+  std::string Owner::*member;
+  Codec<std::string> (*type)();
+};
+
+template <class Owner>
+using TextFields = std::vector<TextField<Owner>>;
 
 TextFields<Columns> column_fields() {
-  return {{"prompt", &Columns::prompt},
-          {"response", &Columns::response},
-          {"text", &Columns::text},
-          {"messages", &Columns::messages},
-          {"ids", &Columns::ids}};
+  return {{"prompt", &Columns::prompt, name},
+          {"response", &Columns::response, name},
+          {"text", &Columns::text, name},
+          {"messages", &Columns::messages, name},
+          {"ids", &Columns::ids, name}};
 }
 
 TextFields<Templates> template_fields() {
-  return {{"prompt", &Templates::prompt}, {"response", &Templates::response}, {"text", &Templates::text}};
+  return {{"prompt", &Templates::prompt, row_template},
+          {"response", &Templates::response, row_template},
+          {"text", &Templates::text, row_template},
+          {"row", &Templates::row, jinja_text}};
 }
 
 Codec<double> weight() { return number(1e-9, 1e15); }
@@ -43,15 +56,15 @@ T required(const Codec<T>& type, const Value& value) {
 }
 
 template <class Owner>
-Owner read_texts(const Value* map, const TextFields<Owner>& fields, const Codec<std::string>& type) {
+Owner read_texts(const Value* map, const TextFields<Owner>& fields) {
   Owner owner;
   if (map == nullptr || map->shape == Shape::kNull) return owner;
   std::vector<std::string> names(fields.size());
-  std::ranges::transform(fields, names.begin(), [](const auto& field) { return field.first; });
+  std::ranges::transform(fields, names.begin(), [](const auto& field) { return field.key; });
   if (map->shape != Shape::kMap) map->refuse("keys with values, out of " + list_of(names));
   map->allow_only(names);
-  for (const auto& [key, member] : fields) {
-    if (const Value* value = map->find(key)) owner.*member = required(or_null(type), *value);
+  for (const auto& [key, member, type] : fields) {
+    if (const Value* value = map->find(key)) owner.*member = required(or_null(type()), *value);
   }
   return owner;
 }
@@ -59,8 +72,8 @@ Owner read_texts(const Value* map, const TextFields<Owner>& fields, const Codec<
 template <class Owner>
 std::string write_texts(std::string_view key, const Owner& owner, const TextFields<Owner>& fields) {
   std::vector<std::string> entries;
-  for (const auto& [field, member] : fields) {
-    if (!(owner.*member).empty()) entries.push_back(field + ": " + json_string(owner.*member));
+  for (const auto& [field, member, type] : fields) {
+    if (!(owner.*member).empty()) entries.push_back(field + ": " + type().write(owner.*member));
   }
   return entries.empty() ? "" : fmt::format(", {}: {{{}}}", key, fmt::join(entries, ", "));
 }
@@ -85,7 +98,7 @@ DataSet read_set(const Value& entry, std::string set_name, bool weighted, std::v
   DataSet set{.name = std::move(set_name)};
   const Value* files = &entry;
   if (entry.shape == Shape::kMap) {
-    std::vector<std::string> known = {"files", "columns", "template"};
+    std::vector<std::string> known = {"files", "rows", "columns", "template"};
     if (weighted) known.emplace_back("weight");
     if (entry.name.empty()) known.emplace_back("name");
     entry.allow_only(known);
@@ -94,8 +107,9 @@ DataSet read_set(const Value& entry, std::string set_name, bool weighted, std::v
       entry.refuse("the set names no files", "add files: with a file, a folder, a glob or a list of them");
     if (const Value* value = entry.find("name")) set.name = required(name(), *value);
     if (const Value* value = entry.find("weight")) set.weight = required(weight(), *value);
-    set.columns = read_texts(entry.find("columns"), column_fields(), name());
-    set.templates = read_texts(entry.find("template"), template_fields(), row_template());
+    if (const Value* value = entry.find("rows")) set.rows = required(or_null(row_slice()), *value);
+    set.columns = read_texts(entry.find("columns"), column_fields());
+    set.templates = read_texts(entry.find("template"), template_fields());
     check_columns(set.columns, set.templates, entry.place);
   }
   const std::vector<fs::path> own = required(paths(), *files);
@@ -129,6 +143,7 @@ std::string write_sets(const std::vector<fs::path>& sources, const std::vector<D
     const std::string files = paths().write({next, next + static_cast<ptrdiff_t>(set.sources)});
     next += static_cast<ptrdiff_t>(set.sources);
     const std::string more = (set.weight > 0 ? ", weight: " + weight().write(set.weight) : "") +
+                             (set.rows.empty() ? "" : ", rows: " + json_string(set.rows)) +
                              write_texts("columns", set.columns, column_fields()) +
                              write_texts("template", set.templates, template_fields());
     entries.push_back(json_string(set.name) + ": " +
@@ -163,6 +178,28 @@ Codec<std::string> row_template() {
               value.refuse(bad.problem, bad.remedy);
             }
             return value.text;
+          },
+          json_string};
+}
+
+Codec<std::string> jinja_text() {
+  return {"a Jinja template in quotes",
+          [](const Value& value) -> std::optional<std::string> {
+            if (!is_jinja(value.text)) return std::nullopt;
+            const jinja::Template parsed(value.text, value.place);
+            return value.text;
+          },
+          json_string};
+}
+
+Codec<std::string> row_slice() {
+  return {R"(a slice of rows or of whole percents, such as ":1000" or "95%:")",
+          [](const Value& value) -> std::optional<std::string> {
+            // Without quotes, YAML takes `95%:` for a map.
+            const bool open_end = value.shape == Shape::kMap && value.children.size() == 1 &&
+                                  value.children.front().shape == Shape::kNull;
+            const std::string text = open_end ? value.children.front().name + ":" : value.text;
+            return RowSlice::parse(text) ? std::optional(text) : std::nullopt;
           },
           json_string};
 }

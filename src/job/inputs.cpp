@@ -122,8 +122,8 @@ const Tokenizer& Inputs::tokenizer() {
 const std::optional<ChatSource>& Inputs::chat_source() {
   const std::scoped_lock lock(mutex_);
   if (looked_for_chat_) return chat_source_;
-  const fs::path& own = job_.data.chat_template;
-  chat_source_ = own.empty() ? ChatSource::find(tokenizer_source()) : ChatSource::read(own);
+  const DataSection& data = job_.data;
+  chat_source_ = ChatSource::choose(data.chat_template, tokenizer_source(), data.chat_fallback, data.chat_prelude);
   looked_for_chat_ = true;
   return chat_source_;
 }

@@ -124,6 +124,7 @@ std::vector<Key> model_keys() {
       key("model.source", FIELD(model.source), or_null(folder_or_hub_name())),
       key("model.init", FIELD(model.pretrained), choice<bool>({{"pretrained", true}, {"random", false}})),
       key("model.tokenizer", FIELD(model.tokenizer), or_null(folder_or_hub_name())),
+      key("model.pad_token", FIELD(model.pad_token), or_null(name())),
       key("model.added_tokens", FIELD(model.added_tokens), or_null(texts("a list of tokens, as [\"<tool>\"]"))),
       key("model.config", FIELD(model.config), or_null(config_changes())),
       key("model.extrapolate", FIELD(model.extrapolate), boolean()),

@@ -16,6 +16,7 @@ struct ModelSection {
   bool pretrained = true;
   std::string tokenizer;  // empty for the model's own
   std::vector<std::string> added_tokens;
+  std::string pad_token;
   std::string config;  // a JSON object of changes to config.json, or empty; with a model_type, a whole config
   bool extrapolate = false;
   std::map<std::string, int64_t> channels;

@@ -24,7 +24,7 @@ void TokenMatcher::add(std::string_view text, const AddedToken& token) {
 
 // As in `tokenizers`, the search goes on from the end of each match: a match that does not stand alone hides any
 // within it, and whitespace that one token swallowed can still match as another.
-void TokenMatcher::split(std::string_view text, std::vector<Piece>& pieces) const {
+void TokenMatcher::split(std::string_view text, bool finds_special, std::vector<Piece>& pieces) const {
   pieces.clear();
   size_t done = 0;
   for (size_t at = tokens_.empty() ? text.size() : 0; at < text.size();) {
@@ -37,6 +37,7 @@ void TokenMatcher::split(std::string_view text, std::vector<Piece>& pieces) cons
     at += std::max<size_t>(found.size, 1);
     if (found.size == 0) continue;
     const AddedToken& token = tokens_[found.value];
+    if (token.special && !finds_special) continue;
     if (token.single_word && !stands_alone(text, begin, at)) continue;
 
     if (token.lstrip) begin = std::max(done, unicode::skip_whitespace_back(text, begin, done));

@@ -26,7 +26,7 @@ class TokenMatcher {
   };
 
   void add(std::string_view text, const AddedToken& token);
-  void split(std::string_view text, std::vector<Piece>& pieces) const;
+  void split(std::string_view text, bool finds_special, std::vector<Piece>& pieces) const;
 
  private:
   Trie trie_;  // of indices into `tokens_`

@@ -57,6 +57,10 @@ std::optional<ChatDate> parse_date(std::string_view text) {
   return date.ok() ? std::optional(date) : std::nullopt;
 }
 
+bool is_jinja(std::string_view text) {
+  return text.find("{{") != std::string_view::npos || text.find("{%") != std::string_view::npos;
+}
+
 std::optional<ChatSource> ChatSource::find(const TokenizerSource& tokenizer) {
   const auto in_file = [&](std::string_view name) {
     const std::string* const text = tokenizer.find(name);
@@ -77,13 +81,30 @@ ChatSource ChatSource::read(const fs::path& path) {
     found = find(TokenizerSource::read(path));
   } else if (const std::string contents = read_file(path); path.extension() == ".json") {
     found = from_config(contents, path.string());
-  } else if (const std::string text(without_byte_order_mark(contents, path));
-             text.find("{{") != std::string::npos || text.find("{%") != std::string::npos) {
+  } else if (const std::string text(without_byte_order_mark(contents, path)); is_jinja(text)) {
     found = ChatSource{{text, path.string()}};
   }
   if (found) return *found;
   throw InputError(path.string(), "it holds no chat template",
                    "name a Jinja file, a JSON file with the key chat_template, or the folder of a model that has one");
+}
+
+std::optional<ChatSource> ChatSource::choose(const fs::path& own, const TokenizerSource& tokenizer,
+                                             const fs::path& fallback, const std::string& prelude) {
+  const auto given = [](const fs::path& value, const char* key) {
+    return is_jinja(value.native()) ? ChatSource{{value.native(), key}} : read(value);
+  };
+  std::optional<ChatSource> chosen = own.empty() ? find(tokenizer) : given(own, "data.chat_template");
+  if (!chosen && !fallback.empty()) chosen = given(fallback, "data.chat_fallback");
+  if (!chosen || prelude.empty()) return chosen;
+  // An expression after the prelude keeps its last tag from swallowing the template's first line break.
+  const std::string start = prelude + "{{ '' }}";
+  const auto open = [&](Variant& variant) {
+    if (!variant.text.starts_with(start)) variant.text.insert(0, start);  // an exported model has it already
+  };
+  open(chosen->usual);
+  if (chosen->for_tools) open(*chosen->for_tools);
+  return chosen;
 }
 
 bool ChatSource::reads_date() const {

@@ -17,6 +17,9 @@ ChatDate local_date();
 std::string format_date(ChatDate date);                     // "2024-07-26"
 std::optional<ChatDate> parse_date(std::string_view text);  // of that form
 
+// Whether the text has a tag or an expression in it.
+bool is_jinja(std::string_view text);
+
 // A chat template, read but not yet parsed.
 struct ChatSource {
   struct Variant {
@@ -29,6 +32,10 @@ struct ChatSource {
   static std::optional<ChatSource> find(const TokenizerSource& tokenizer);
   // A Jinja file, a JSON file with the key `chat_template`, or a model's folder.
   static ChatSource read(const fs::path& path);
+  // The first that there is of `own`, the tokenizer's and `fallback`, with `prelude` before it. Each of the two is
+  // empty, a path to `read`, or the Jinja itself.
+  static std::optional<ChatSource> choose(const fs::path& own, const TokenizerSource& tokenizer,
+                                          const fs::path& fallback, const std::string& prelude);
 
   // Whether the template may ask for the date.
   bool reads_date() const;

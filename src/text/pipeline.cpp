@@ -21,12 +21,10 @@ void map_spans(std::vector<TextSpan>* spans, size_t first, const Function& map) 
 
 TextSpan shifted(TextSpan span, size_t by) { return {span.begin + by, span.end + by}; }
 
-// Calls `encode(text, starts_text)` for the stretches between the tokens that `matcher` finds.
+// Calls `encode(text, starts_text)` for the stretches between the tokens that were found in `text`.
 template <class Function>
-void encode_around(const TokenMatcher& matcher, std::string_view text, bool starts_text,
-                   std::vector<TokenMatcher::Piece>& pieces, std::vector<int32_t>& ids, std::vector<TextSpan>* spans,
-                   const Function& encode) {
-  matcher.split(text, pieces);
+void encode_around(std::span<const TokenMatcher::Piece> pieces, std::string_view text, bool starts_text,
+                   std::vector<int32_t>& ids, std::vector<TextSpan>* spans, const Function& encode) {
   for (const TokenMatcher::Piece& piece : pieces) {
     const size_t first = count_in(spans);
     if (piece.text.begin < piece.text.end) encode(piece.text.of(text), starts_text);
@@ -60,7 +58,8 @@ void Pipeline::encode(std::string_view text, Workspace& workspace, std::vector<i
   Workspace::Buffers& buffers = workspace.buffers;
   buffers.normalizer.tracks = buffers.pre_tokenizer.tracks = spans != nullptr;
   const size_t first = count_in(spans);
-  encode_around(added_.in_raw_text(), text, /*starts_text=*/true, buffers.raw_pieces, ids, spans,
+  added_.in_raw_text().split(text, workspace.finds_special, buffers.raw_pieces);
+  encode_around(buffers.raw_pieces, text, /*starts_text=*/true, ids, spans,
                 [&](std::string_view raw, bool starts_text) { encode_raw(raw, starts_text, workspace, ids, spans); });
   TextSpan last{};
   map_spans(spans, first, [&](TextSpan span) {
@@ -74,10 +73,11 @@ void Pipeline::encode_raw(std::string_view text, bool starts_text, Workspace& wo
                           std::vector<TextSpan>* spans) const {
   Workspace::Buffers& buffers = workspace.buffers;
   const size_t first = count_in(spans);
-  encode_around(added_.in_normalized_text(), normalizer_.normalize(text, buffers.normalizer), starts_text,
-                buffers.normalized_pieces, ids, spans, [&](std::string_view normalized, bool starts) {
-                  encode_normalized(normalized, starts, workspace, ids, spans);
-                });
+  const std::string_view normalized = normalizer_.normalize(text, buffers.normalizer);
+  added_.in_normalized_text().split(normalized, workspace.finds_special, buffers.normalized_pieces);
+  encode_around(
+      buffers.normalized_pieces, normalized, starts_text, ids, spans,
+      [&](std::string_view stretch, bool starts) { encode_normalized(stretch, starts, workspace, ids, spans); });
   map_spans(spans, first, [&](TextSpan span) { return buffers.normalizer.origin_of(span); });
 }
 

@@ -26,6 +26,7 @@ class Pipeline {
       WordModel::Workspace model;
     } buffers;
     WordModel::Caches caches;
+    bool finds_special = true;
   };
 
   // The vocabulary must outlive it.

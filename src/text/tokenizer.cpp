@@ -65,9 +65,11 @@ struct Tokenizer::Parts {
     return text ? text : vocabulary.text_of(id);
   }
 
-  void encode(std::string_view text, std::vector<int32_t>& ids, std::vector<TextSpan>* spans) const {
+  void encode(std::string_view text, std::vector<int32_t>& ids, std::vector<TextSpan>* spans,
+              bool finds_special = true) const {
     require_utf8(text);
     std::unique_ptr<Workspace> workspace = workspaces.take();
+    workspace->finds_special = finds_special;
     pipeline.encode(text, *workspace, ids, spans);
     workspaces.give_back(std::move(workspace));
   }
@@ -97,6 +99,10 @@ void Tokenizer::encode(std::string_view text, std::vector<int32_t>& ids) const {
 
 void Tokenizer::encode(std::string_view text, std::vector<int32_t>& ids, std::vector<TextSpan>& spans) const {
   parts_->encode(text, ids, &spans);
+}
+
+void Tokenizer::encode_literally(std::string_view text, std::vector<int32_t>& ids) const {
+  parts_->encode(text, ids, nullptr, /*finds_special=*/false);
 }
 
 std::span<const int32_t> Tokenizer::prefix() const { return parts_->special.prefix(); }

@@ -43,6 +43,8 @@ class Tokenizer {
   // Also appends, for each id, the whole characters of `text` that it came from, spaces included. Spans never go
   // backwards, and the tokens that share a character each have all of it.
   void encode(std::string_view text, std::vector<int32_t>& ids, std::vector<TextSpan>& spans) const;
+  // As the first, but the spelling of a special token is ordinary text, as with `split_special_tokens=True`.
+  void encode_literally(std::string_view text, std::vector<int32_t>& ids) const;
 
   // What `add_special_tokens=True` puts before and after a text in Transformers.
   std::span<const int32_t> prefix() const;

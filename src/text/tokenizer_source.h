@@ -41,6 +41,7 @@ struct TokenizerSource {
   std::string model_type;    // from a config.json beside them, for a tokenizer that does not name its class
   // They get their ids as from Transformers' `add_tokens`: the next free ones, unless they have one already.
   std::vector<std::string> added_tokens;
+  std::string pad_token;  // for a tokenizer that names none; it is added after them if it is new
 };
 
 // The files that belong to a tokenizer: what to fetch from the Hub before `TokenizerSource::read`.
