@@ -20,3 +20,4 @@ add_executable(trireme-kernels ${PROJECT_SOURCE_DIR}/bench/kernels.cpp)
 target_link_libraries(trireme-kernels PRIVATE trireme_device benchmark::benchmark)
 
 add_subdirectory(cuda_shim)
+add_subdirectory(cuda_simulator)

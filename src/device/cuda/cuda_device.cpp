@@ -13,6 +13,7 @@
 #include "device/cuda/peaks.h"
 #include "device/cuda/products.h"
 #include "device/cuda/upload_ring.h"
+#include "device/nvml/nvml.h"
 
 namespace trireme {
 namespace cuda {
@@ -20,9 +21,11 @@ namespace {
 
 uintptr_t allocate_or_explain(Gpu& gpu, const GpuFacts& facts, int64_t bytes, const char* remedy) {
   if (const uintptr_t address = gpu.allocate(bytes)) return address;
+  const std::string others = Nvml().other_users(facts.pci_bus_id);
   throw MemoryError(place_of(facts),
-                    fmt::format("out of GPU memory: {} was wanted, and {} of {} is free", format_bytes(bytes),
-                                format_bytes(gpu.free_bytes()), format_bytes(facts.memory_bytes)),
+                    fmt::format("out of GPU memory: {} was wanted, and {} of {} is free{}", format_bytes(bytes),
+                                format_bytes(gpu.free_bytes()), format_bytes(facts.memory_bytes),
+                                others.empty() ? "" : "; " + others),
                     remedy);
 }
 

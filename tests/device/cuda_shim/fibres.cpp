@@ -122,7 +122,8 @@ void require_shared(const void* pointer, size_t bytes) {
 
 void set_order(Order order) { machine.order = order; }
 
-void run_grid(int64_t blocks, int threads, int shared_bytes, void (*kernel)(const void*), const void* arguments) {
+void run_grid(const Grid& grid, const void* arguments) {
+  const auto [blocks, threads, shared_bytes, kernel] = grid;
   require(blocks > 0 && blocks <= INT32_MAX && threads > 0 && threads <= kMostThreads && threads % kWarpSize == 0 &&
               shared_bytes <= kMostSharedBytes,
           "a grid has whole warps, and fits every GPU from sm_80 on");

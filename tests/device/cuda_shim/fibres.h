@@ -26,8 +26,18 @@ extern Position position;  // of the running fibre
 enum class Order { kRising, kFalling };  // of blocks, warps and lanes
 void set_order(Order order);
 
+struct Grid {
+  int64_t blocks;
+  int threads;
+  int shared_bytes;
+  void (*kernel)(const void* arguments);
+};
+
+// What a launch calls. Each user of the shim defines it: to run the grid at once, or later on a copy of the arguments.
+void submit(const Grid& grid, const void* arguments, size_t argument_bytes, void* stream);
+
 // Shared memory starts as NaN in every block, and is a heap block of exactly `shared_bytes`.
-void run_grid(int64_t blocks, int threads, int shared_bytes, void (*kernel)(const void*), const void* arguments);
+void run_grid(const Grid& grid, const void* arguments);
 void* shared_memory();
 
 void sync_block();

@@ -19,6 +19,11 @@
 extern "C" const char* __asan_default_options() { return "detect_stack_use_after_return=0"; }
 
 namespace trireme::test {
+
+void shim::submit(const Grid& grid, const void* arguments, size_t /*argument_bytes*/, void* /*stream*/) {
+  run_grid(grid, arguments);
+}
+
 namespace {
 
 namespace kernels = cuda::kernels;

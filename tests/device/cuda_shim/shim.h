@@ -7,6 +7,7 @@
 #include <cmath>
 #include <cstdint>
 #include <cstring>
+#include <type_traits>
 
 #include "device/cuda/kernels/kernels.h"
 #include "device/cuda_shim/fibres.h"
@@ -35,12 +36,12 @@ inline void __syncthreads() { test::shim::sync_block(); }
 inline void __syncwarp() { test::shim::sync_warp(); }
 
 template <class Arguments>
-void start(void (*kernel)(Arguments), int64_t blocks, int threads, int shared_bytes, const Queue& /*queue*/,
+void start(void (*kernel)(Arguments), int64_t blocks, int threads, int shared_bytes, const Queue& queue,
            const Arguments& arguments) {
-  const auto call = [&] { kernel(arguments); };
-  if (blocks == 0) return;
-  test::shim::run_grid(
-      blocks, threads, shared_bytes, [](const void* erased) { (*static_cast<decltype(&call)>(erased))(); }, &call);
+  const auto call = [kernel, arguments] { kernel(arguments); };
+  const auto invoke = [](const void* erased) { (*static_cast<decltype(&call)>(erased))(); };
+  static_assert(std::is_trivially_copyable_v<Arguments>);
+  if (blocks > 0) test::shim::submit({blocks, threads, shared_bytes, invoke}, &call, sizeof(call), queue.stream);
 }
 
 template <class T>
