@@ -1,1 +1,1 @@
-trireme_test(comm LIBRARIES test_doubles)
+trireme_test(comm LIBRARIES test_doubles trireme_parallel)
