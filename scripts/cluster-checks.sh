@@ -87,7 +87,7 @@ is_training() { grep -q '"step":3,' job/run/metrics.jsonl; }
 rank_process() {
   local pid
   for pid in $(pgrep --exact trireme); do
-    if grep -sqzxE "(OMPI_COMM_WORLD_RANK|PMI_RANK|PMIX_RANK)=$1" "/proc/$pid/environ" && grep -sqzxF "TMPDIR=$work" "/proc/$pid/environ"; then
+    if grep -sqzxE "(OMPI_COMM_WORLD_RANK|PMI_RANK|PMIX_RANK|RANK|TRIREME_RANK)=$1" "/proc/$pid/environ" && grep -sqzxF "TMPDIR=$work" "/proc/$pid/environ"; then
       echo "$pid"
     fi
   done

@@ -11,6 +11,7 @@
 #include "train/run_folder.h"
 #include "train/supervisor.h"
 #include "train/train.h"
+#include "train/usable_gpus.h"
 
 namespace trireme {
 namespace {
@@ -49,6 +50,16 @@ Job read_job_for(const Arguments& arguments) {
   return job;
 }
 
+// A job that cannot be read is the ranks' to report.
+bool supervises_gpus(const Arguments& arguments) {
+  try {
+    const bool has_job = arguments.command != Command::kDoctor;
+    return is_meant_for_gpus(has_job ? load_job(arguments, arguments.ranks, /*speaks=*/false) : Job());
+  } catch (const std::exception&) {
+    return is_meant_for_gpus(Job());
+  }
+}
+
 std::string describe(const Evaluation& evaluation, bool json) {
   const auto line = [](const Score& score) {
     return fmt::format("loss {:.4f}  perplexity {:.4g}  accuracy {:.1f}%  ({})\n", score.loss(), score.perplexity(),
@@ -81,27 +92,33 @@ ExitStatus run_as_rank(const Arguments& arguments, Console& console, Time launch
   signals::hold_requests_to_stop(false);
   // The watchdog needs the job's timeout at once, but a bad job is reported when the ranks can agree to say it once.
   Job job;
-  std::exception_ptr bad_job;
+  std::optional<Error> bad_job;
   try {
     job = read_job_for(arguments);
-  } catch (const std::exception&) {
-    bad_job = std::current_exception();
+  } catch (const std::exception& exception) {
+    bad_job = as_error(exception);
   }
   Watchdog watchdog(job.train.stall_timeout, [&](const Ending& ending) { show_ending(arguments, console, ending); });
 
   std::optional<Ranks> ranks;
   Result result;
   try {
-    ranks.emplace(arguments.ranks, watchdog);
+    const fs::path output = arguments.command == Command::kDoctor ? expand_home(arguments.doctor.folder) : job.output;
+    ranks.emplace(Ranks::Options{arguments.ranks, is_meant_for_gpus(job), output}, watchdog);
     if (!ranks->leads()) console.silence();
-    ranks->together([&] { bad_job ? std::rethrow_exception(bad_job) : void(); });
+    ranks->together([&] {
+      if (bad_job) throw Error(*bad_job);
+    });
     result = perform(arguments, job, *ranks, console, launched);
     console.clear_progress();
     ranks->on_leader([&] { print(result.output); });
   } catch (const SharedError& error) {
+    if (!ranks) watchdog.fail(error.ending);
     result.ending = error.ending;
   } catch (const std::exception& exception) {
     Ending ending = ending_of(exception, ranks ? ranks->rank() : detect_launcher().value_or(Launcher()).rank);
+    // Without its job, a rank may have looked for the others in the wrong way.
+    if (bad_job && !ranks) ending = ending_of(*bad_job, *ending.rank);
     if (arguments.command == Command::kDoctor) {
       ending.status = ExitStatus::kFault;
       // Every rank takes the time, or the launcher would end rank 0 before it had printed.
@@ -125,7 +142,8 @@ ExitStatus supervise_doctor(const Arguments& arguments, Console& console) {
     show_ending(arguments, console, ending);
   };
   try {
-    return supervise({.ranks = arguments.ranks, .arguments = arguments.words}, report);
+    return supervise({.ranks = arguments.ranks, .arguments = arguments.words, .for_gpus = supervises_gpus(arguments)},
+                     report);
   } catch (const InputError& error) {
     report(ending_of(error, 0));
     return ExitStatus::kFault;
@@ -144,9 +162,9 @@ ExitStatus run_on_ranks(const Arguments& arguments, Console& console, Time launc
   if (needs_supervisor && can_supervise) {
     console.share_terminal();
     if (arguments.command == Command::kDoctor) return supervise_doctor(arguments, console);
-    return supervise(
-        {std::max(arguments.ranks, 1), arguments.restarts, arguments.command == Command::kTrain, arguments.words},
-        [&](const Ending& ending) { show_ending(arguments, console, ending); });
+    return supervise({std::max(arguments.ranks, 1), arguments.restarts, arguments.command == Command::kTrain,
+                      arguments.words, arguments.ranks > 1 && supervises_gpus(arguments)},
+                     [&](const Ending& ending) { show_ending(arguments, console, ending); });
   }
   if (needs_supervisor && arguments.restarts > 0) {
     throw InputError("--restarts",

@@ -5,6 +5,11 @@
 
 namespace trireme {
 
+// What the supervisor tells the ranks that it starts by itself.
+inline constexpr const char* kRankVariable = "TRIREME_RANK";
+inline constexpr const char* kRanksVariable = "TRIREME_RANKS";
+inline constexpr const char* kLaunchVariable = "TRIREME_LAUNCH";
+
 // What the program that started this process says about its job, through the environment.
 struct Launcher {
   std::string name;
@@ -12,6 +17,9 @@ struct Launcher {
   int rank = 0;
   bool speaks_mpi = false;   // whether it set up anything by which MPI could find the other ranks
   bool speaks_pmix = false;  // whether that is PMIx, and not the older PMI
+  bool on_one_host = false;  // false too if it does not say
+  // The same for all its ranks, and for no other launch at this time. Empty if it gives nothing to go by.
+  std::string launch;
 };
 
 // Nothing for a process that was started by itself, as in the body of an sbatch script or the shell of `srun --pty`.

@@ -22,6 +22,9 @@ class Transport {
   virtual Handle receive(void* data, int bytes, int from, int tag) = 0;
   // Makes progress. Once it returns true, the handle is spent.
   virtual bool done(Handle handle) = 0;
+
+  // It may wait for the other ranks to finish too, so it is not for a rank that fails alone.
+  virtual void finish() {}
 };
 
 }  // namespace trireme

@@ -1,16 +1,21 @@
 #include "train/ranks.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <map>
 #include <set>
 
+#include "base/affinity.h"
 #include "base/json.h"
 #include "base/log.h"
 #include "base/threads.h"
 #include "base/wording.h"
-#include "comm/launcher.h"
+#include "comm/gpu_choice.h"
+#include "comm/joining.h"
 #include "comm/message_collectives.h"
 #include "comm/single.h"
+#include "train/faults/signals.h"
 
 namespace trireme {
 namespace {
@@ -29,39 +34,52 @@ void warn_of_idle_tasks() {
 
 const char* version() { return TRIREME_VERSION; }
 
-Ranks::Ranks(int asked, Watchdog& watchdog) : watchdog_(watchdog), world_(std::make_unique<SingleRank>()) {
+Ranks::Ranks(const Options& options, Watchdog& watchdog) : watchdog_(watchdog), world_(std::make_unique<SingleRank>()) {
   const auto launcher = detect_launcher();
-  if (launcher && asked != 0 && asked != launcher->ranks) {
-    throw InputError(
-        "--ranks",
-        fmt::format("{} differs from the {} that {} started", asked, count_of(launcher->ranks, "rank"), launcher->name),
-        "under a launcher, leave --ranks out");
+  if (launcher && options.asked != 0 && options.asked != launcher->ranks) {
+    throw InputError("--ranks",
+                     fmt::format("{} differs from the {} that {} started", options.asked,
+                                 count_of(launcher->ranks, "rank"), launcher->name),
+                     "under a launcher, leave --ranks out");
   }
   if (!launcher) warn_of_idle_tasks();
   if (launcher && launcher->ranks > 1) {
-    if (!launcher->speaks_mpi) refuse_launcher(*launcher, "gave MPI no way to find them");
-    const MpiLibrary library;
-    library_ = library.name();
-    if (launcher->name == "srun" && !launcher->speaks_pmix && !library.speaks_slurm_pmi())
-      refuse_launcher(*launcher, fmt::format("without the PMIx that {} needs", library_));
-    mpi_ = std::make_unique<MpiTransport>(library);
-    if (mpi_->size() != launcher->ranks) {
-      mpi_->finish();
-      refuse_launcher(*launcher, fmt::format("{} sees {}", library_, mpi_->size()));
-    }
-    world_ = with_record(make_message_collectives(*mpi_), watchdog.vitals().calls());
+    join(*launcher, options);
+    given_processors_ = allowed_processors();
   }
   hosts_ = world_->exchange(host_name());
+  std::map<std::string, int> per_host;
+  for (const std::string& host : hosts_) most_on_a_host_ = std::max(most_on_a_host_, ++per_host[host]);
   watchdog.connect(*world_, hosts_);
   now(Activity::kReading);
   share_cores();
 }
 
-// Ranks that the launcher bound to cores of their own keep them; those that have the same cores divide them.
-void Ranks::share_cores() {
-  std::map<std::string, int> per_host;
-  for (const std::string& host : hosts_) most_on_a_host_ = std::max(most_on_a_host_, ++per_host[host]);
+void Ranks::join(const Launcher& launcher, const Options& options) {
+  // The meeting knows who is missing, so it gives up just before the watchdog would. A supervisor knows that too.
+  constexpr double kSlack = 5;
+  const double limit = watchdog_.is_supervised() ? 0 : watchdog_.vitals().silence_limit();
+  const auto stop_if_asked = [] {
+    if (const int signal = signals::request_to_stop(); signal != 0) throw SharedError(stopped_before_training(signal));
+  };
+  Joined joined =
+      join_ranks(launcher, {options.for_gpus, options.output, limit > 0 ? limit + kSlack : 0, stop_if_asked});
+  transport_ = std::move(joined.transport);
+  library_ = joined.library;
+  world_ = with_record(make_message_collectives(*transport_), watchdog_.vitals().calls());
+}
 
+void Ranks::move_near(std::span<const int> processors) const {
+  const std::vector<int> allowed = size() > 1 ? given_processors_ : allowed_processors();
+  const std::vector<std::string> positions =
+      world_->exchange(fmt::format("{} {} {}", host_name(), fmt::join(allowed, ","), fmt::join(processors, ",")));
+  const auto sharers = static_cast<int>(std::ranges::count(positions, positions[rank()]));
+  bind_to_processors(processors_for_gpu(allowed, processors, sharers));
+  share_cores();
+}
+
+// Ranks that the launcher bound to cores of their own keep them; those that have the same cores divide them.
+void Ranks::share_cores() const {
   const std::vector<std::string> core_sets = world_->exchange(size() > 1 ? host_name() + " " + core_set_name() : "");
   const auto sharers = static_cast<int>(std::ranges::count(core_sets, core_sets[rank()]));
   const int threads = default_thread_count(sharers);
@@ -72,9 +90,9 @@ void Ranks::share_cores() {
   set_thread_count(threads);
 }
 
-std::string Ranks::description() const {
+std::string Ranks::description(const std::string& over) const {
   return fmt::format("{} on {} over {}", count_of(size(), "rank"),
-                     count_of(std::ssize(std::set(hosts_.begin(), hosts_.end())), "host"), library_);
+                     count_of(std::ssize(std::set(hosts_.begin(), hosts_.end())), "host"), over);
 }
 
 std::optional<Ending> Ranks::share_failure(const std::function<void()>& action, bool for_all) const {
@@ -146,8 +164,13 @@ MemoryLimit Ranks::least_memory() const {
 }
 
 void Ranks::finish() {
+  try {
+    world_->exchange("");  // a rank that left before rank 0 had told the hubs of the ending would count as lost
+  } catch (const RunError&) {
+    return;  // the run is over, whatever has become of another rank since
+  }
   world_.reset();
-  if (mpi_) mpi_->finish();
+  if (transport_) transport_->finish();
 }
 
 }  // namespace trireme

@@ -2,12 +2,14 @@
 
 #include <functional>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "base/machine.h"
 #include "comm/collectives.h"
-#include "comm/mpi/mpi_library.h"
+#include "comm/launcher.h"
+#include "comm/transport.h"
 #include "job/job_file.h"
 #include "train/faults/watchdog.h"
 
@@ -18,19 +20,31 @@ const char* version();
 // This process among those of its job.
 class Ranks {
  public:
+  struct Options {
+    int asked = 0;  // --ranks, or 0
+    bool for_gpus = false;
+    fs::path output;  // near which the ranks of several hosts may leave each other word
+  };
+
   // Joins the launcher's ranks if there is a launcher, and takes a share of the host's cores. Alone, it touches
-  // no MPI. `asked` is --ranks, or 0.
-  Ranks(int asked, Watchdog& watchdog);
+  // no MPI.
+  Ranks(const Options& options, Watchdog& watchdog);
 
   Watchdog& watchdog() const { return watchdog_; }
   void now(Activity activity) const { watchdog_.vitals().now(activity); }
+  // For texts, and tensors in the hosts' memory.
   Collectives& world() const { return *world_; }
   int rank() const { return world_->rank(); }
   int size() const { return world_->size(); }
   bool leads() const { return rank() == 0; }
   int most_on_a_host() const { return most_on_a_host_; }
   const std::string& host_of(int rank) const { return hosts_[rank]; }
-  std::string description() const;  // "4 ranks on 2 hosts over Open MPI 4.1"
+  const std::string& library() const { return library_; }  // "Open MPI 4.1" or "TCP"; empty for one rank
+  std::string description(const std::string& over) const;  // "4 ranks on 2 hosts over Open MPI 4.1"
+  std::string description() const { return description(library_); }
+
+  // All ranks at once: each takes its share of cores anew, from among `processors` as far as it may use them.
+  void move_near(std::span<const int> processors) const;
 
   // Runs `action`, which must not communicate, and gives all ranks the failure of the lowest on which it failed.
   std::optional<Ending> first_failure(const std::function<void()>& action) const {
@@ -51,15 +65,17 @@ class Ranks {
   void finish();
 
  private:
-  void share_cores();
+  void join(const Launcher& launcher, const Options& options);
+  void share_cores() const;
   std::optional<Ending> share_failure(const std::function<void()>& action, bool for_all) const;
 
   Watchdog& watchdog_;
   std::string library_;
-  std::unique_ptr<MpiTransport> mpi_;
+  std::unique_ptr<Transport> transport_;
   std::unique_ptr<Collectives> world_;
   std::vector<std::string> hosts_;
   int most_on_a_host_ = 1;
+  std::vector<int> given_processors_;  // by the launcher
 };
 
 }  // namespace trireme

@@ -1,19 +1,20 @@
 #include "train/supervisor.h"
 
-#include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/prctl.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <csignal>
 #include <cstdlib>
+#include <random>
 #include <set>
+#include <thread>
 
 #include "base/log.h"
 #include "base/wording.h"
-#include "comm/mpi/mpi_library.h"
+#include "comm/joining.h"
+#include "train/children.h"
 #include "train/faults/hub.h"
 #include "train/faults/signals.h"
 #include "train/faults/verdict.h"
@@ -24,103 +25,30 @@ namespace {
 
 using namespace std::chrono_literals;
 
-volatile std::sig_atomic_t child_pid = 0;
-
-void suspend(int /*signal*/) {
-  if (child_pid > 0) ::kill(child_pid, SIGTSTP);
-  std::raise(SIGSTOP);
-  if (child_pid > 0) ::kill(child_pid, SIGCONT);
-}
-
-// The launcher, or the only rank.
-class Child {
- public:
-  explicit Child(std::vector<std::string> command) {
-    std::vector<char*> words;
-    words.reserve(command.size() + 1);
-    for (std::string& word : command) words.push_back(word.data());
-    words.push_back(nullptr);
-    const pid_t pid = ::fork();
-    if (pid < 0) throw RunError("", "cannot start a process", "check `ulimit -u` and the free memory");
-    if (pid == 0) become(words.data());
-    child_pid = pid;
-  }
-  Child(const Child&) = delete;
-  Child& operator=(const Child&) = delete;
-
-  // Orphans come to a subreaper, so this finds even ranks whose launcher has died.
-  ~Child() {
-    child_pid = 0;
-    // A process that is stuck in the kernel cannot be waited for.
-    for (int round = 0; round < 300 && ::waitpid(-1, nullptr, WNOHANG) >= 0; ++round) {
-      for (const ProcessId& process : descendants()) process.signal(SIGKILL);
-      std::this_thread::sleep_for(10ms);
-      while (::waitpid(-1, nullptr, WNOHANG) > 0) {
-      }
-    }
-  }
-
-  // As a shell gives it.
-  std::optional<int> exit_status() {
-    if (int status = 0; child_pid > 0 && ::waitpid(child_pid, &status, WNOHANG) > 0) {
-      child_pid = 0;
-      status_ = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
-    }
-    return status_;
-  }
-
-  void wait_at_most(double seconds) {
-    for (AwakeClock clock; !exit_status() && (seconds -= clock.lap()) > 0;) std::this_thread::sleep_for(2ms);
-  }
-
-  // Asked first, a launcher removes its files, and does not blame the ranks that are killed here.
-  void end(const Judge& judge) {
-    // One that has lost a rank is ending already, and may crash if it is asked again.
-    if (child_pid > 0 && std::ranges::none_of(judge.witnesses(), &Witness::lost)) ::kill(child_pid, SIGHUP);
-    wait_at_most(0.05);
-    for (const Witness& witness : judge.witnesses()) {
-      if (witness.hello) witness.hello->process.signal(SIGKILL);
-    }
-    wait_at_most(4);
-  }
-
- private:
-  // In a process group of its own, it gets no signal from the terminal but through the supervisor. It must then not
-  // read the terminal, and may write to it only by ignoring SIGTTOU.
-  [[noreturn]] static void become(char* const* words) {
-    ::setpgid(0, 0);
-    ::dup2(::open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
-    for (const int signal : {SIGHUP, SIGPIPE}) std::signal(signal, SIG_DFL);
-    // Slurm and systemd signal every process of a job, and a launcher would answer by killing the ranks as they save.
-    signals::hold_requests_to_stop(true);
-    std::signal(SIGTTOU, SIG_IGN);
-    ::prctl(PR_SET_PDEATHSIG, SIGHUP);
-    ::execv(words[0], words);
-    ::_exit(127);
-  }
-
-  std::optional<int> status_;
-};
-
 // One launch of the ranks.
 class Attempt {
  public:
-  explicit Attempt(const Supervision& supervision)
-      : supervision_(supervision), hub_(supervision.ranks, control::Server::Reach::kThisHost, std::nullopt) {}
+  // `launcher` is its command, or empty if the ranks are started directly.
+  Attempt(const Supervision& supervision, const std::vector<std::string>& launcher)
+      : supervision_(supervision),
+        launcher_(launcher),
+        hub_(supervision.ranks, control::Server::Reach::kThisHost, std::nullopt) {}
 
-  Ending run(const std::vector<std::string>& command, const Watchdog::Show& show) {
-    ::setenv(kSupervisorVariable, hub_.server().invitation().text().c_str(), 1);
+  Ending run(const Watchdog::Show& show) {
     std::optional<Ending> verdict;
     {
-      Child child(command);
+      Children children;
+      start(children);
       while (!verdict && !hub_.judge().conclusion()) {
         verdict = hub_.attend();
         if (const std::optional<Ending> words = hub_.take_acknowledgement()) show(*words);
         if (!verdict) verdict = pass_signal_on();
-        if (!verdict) verdict = notice_exit(child, command.front());
+        if (!verdict) verdict = notice_exit(children);
       }
-      if (!verdict) child.wait_at_most(10);
-      if (!child.exit_status()) child.end(hub_.judge());
+      // Ranks that leave by themselves first take their transfers off the GPUs.
+      const bool dismisses = verdict && launcher_.empty();
+      if (dismisses) hub_.dismiss(*verdict);
+      if (!children.wait_at_most(dismisses ? 1.5 : (verdict ? 0 : 10))) end(children);
     }
     if (!verdict) return *hub_.judge().conclusion();
     hub_.record(*verdict);
@@ -131,6 +59,34 @@ class Attempt {
   bool has_taken_the_folder() const { return hub_.has_folder(); }
 
  private:
+  void start(Children& children) {
+    std::vector<std::string> command = launcher_;
+    command.push_back(this_program().string());
+    command.insert(command.end(), supervision_.arguments.begin(), supervision_.arguments.end());
+    ::setenv(kSupervisorVariable, hub_.server().invitation().text().c_str(), 1);
+    if (!launcher_.empty()) return children.start(command, /*is_launcher=*/true);
+
+    ::setenv(kLaunchVariable, fmt::format("{:08x}-{}", std::random_device()(), ::getpid()).c_str(), 1);
+    ::setenv(kRanksVariable, std::to_string(supervision_.ranks).c_str(), 1);
+    for (int rank = 0; rank < supervision_.ranks; ++rank) {
+      ::setenv(kRankVariable, std::to_string(rank).c_str(), 1);
+      children.start(command, /*is_launcher=*/false);
+    }
+  }
+
+  // Asked first, a launcher removes its files, and does not blame the ranks that are killed here.
+  void end(Children& children) const {
+    const std::vector<Witness>& witnesses = hub_.judge().witnesses();
+    // One that has lost a rank is ending already, and may crash if it is asked again.
+    if (launcher_.empty() || std::ranges::none_of(witnesses, &Witness::lost))
+      children.signal(launcher_.empty() ? SIGKILL : SIGHUP);
+    children.wait_at_most(0.05);
+    for (const Witness& witness : witnesses) {
+      if (witness.hello) witness.hello->process.signal(SIGKILL);
+    }
+    children.wait_at_most(4);
+  }
+
   std::optional<Ending> pass_signal_on() {
     const int signal = signals::request_to_stop();
     if (signal == 0) return std::nullopt;
@@ -146,15 +102,17 @@ class Attempt {
   }
 
   // The ranks' own last words, which may still be on their way, explain more than the launcher's status.
-  std::optional<Ending> notice_exit(Child& child, const std::string& name) {
+  std::optional<Ending> notice_exit(Children& children) {
     const double seconds = clock_.lap();
-    if (!child.exit_status() || hub_.judge().conclusion()) return std::nullopt;
-    if (!blames_the_launcher_) blames_the_launcher_ = supervision_.ranks > 1 && !hub_.judge().finding();
+    const std::optional<Children::Exit> exit = children.first_exit();
+    if (!exit || hub_.judge().conclusion()) return std::nullopt;
+    if (!blames_the_launcher_) blames_the_launcher_ = !launcher_.empty() && !hub_.judge().finding();
     if ((gone_for_ += seconds) < 0.2 || (hub_.judge().finding() && !*blames_the_launcher_)) return std::nullopt;
-    const bool was_killed = *child.exit_status() > 128;
+    const bool was_killed = exit->status > 128;
+    const std::string name = launcher_.empty() ? fmt::format("rank {}", exit->child) : launcher_.front();
     return Ending{ExitStatus::kFault,
                   was_killed ? cause::kCrashed : "",
-                  fmt::format("{} ended with status {} after {}", name, *child.exit_status(),
+                  fmt::format("{} ended with status {} after {}", name, exit->status,
                               count_of(updates_done(hub_.judge()), "update")),
                   was_killed ? "it or a rank was killed; the same command resumes from the last checkpoint"
                              : "read its message above, and check it with `trireme doctor --ranks 2`",
@@ -163,6 +121,7 @@ class Attempt {
   }
 
   const Supervision& supervision_;
+  const std::vector<std::string>& launcher_;
   Hub hub_;
   std::set<int> signalled_;
   AwakeClock clock_;
@@ -170,33 +129,29 @@ class Attempt {
   std::optional<bool> blames_the_launcher_;
 };
 
-std::vector<std::string> command_for(const Supervision& supervision) {
-  std::vector<std::string> command;
-  if (supervision.ranks > 1) {
-    command = MpiLibrary().local_launch_command(supervision.ranks);
-    if (::access(command.front().c_str(), X_OK) != 0) {
-      throw InputError(command.front(), "the MPI module's launcher is not there", "run scripts/setup, and build again");
-    }
-  }
-  command.push_back(this_program().string());
-  return command;
+std::vector<std::string> launcher_for(const Supervision& supervision) {
+  const std::optional<MpiLibrary> mpi = supervision.ranks > 1 ? preferred_mpi(supervision.for_gpus) : std::nullopt;
+  if (!mpi) return {};
+  std::vector<std::string> command = mpi->local_launch_command(supervision.ranks);
+  if (::access(command.front().c_str(), X_OK) == 0) return command;
+  throw InputError(command.front(), "the MPI module's launcher is not there",
+                   "run scripts/setup, and build again; or do without MPI, with TRIREME_TRANSPORT=tcp");
 }
 
 }  // namespace
 
 ExitStatus supervise(Supervision supervision, const Watchdog::Show& show) {
   default_thread_count();  // a bad OMP_NUM_THREADS is refused here once, and not by every rank
-  const std::vector<std::string> launch = command_for(supervision);
+  const std::vector<std::string> launcher = launcher_for(supervision);
   signals::catch_requests_to_stop();
-  if (std::signal(SIGTSTP, suspend) == SIG_IGN) std::signal(SIGTSTP, SIG_IGN);
+  Children::pass_suspension_on();
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);
+  ::unsetenv("WORLD_SIZE");  // of a torchrun whose only worker this is
   ::setenv(Lease::kHeirVariable, ProcessId::of_self().text().c_str(), 1);
 
   for (int restart = 1;; ++restart) {
-    std::vector<std::string> command = launch;
-    command.insert(command.end(), supervision.arguments.begin(), supervision.arguments.end());
-    Attempt attempt(supervision);
-    const Ending ending = attempt.run(command, show);
+    Attempt attempt(supervision, launcher);
+    const Ending ending = attempt.run(show);
     if (!ending.may_pass || restart > supervision.restarts || signals::request_to_stop() != 0) return ending.status;
 
     // What there is to overwrite by now is this run's own work.

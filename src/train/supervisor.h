@@ -12,11 +12,12 @@ struct Supervision {
   int restarts = 0;
   bool stops_in_order = false;  // whether the ranks save when signalled; if not, a signal ends them at once
   std::vector<std::string> arguments;
+  bool for_gpus = false;
 };
 
-// Runs this program as ranks on this host, through the MPI library's own launcher if there are several, and is
-// their Hub. It stays outside MPI, so it outlives any rank: it passes signals to the ranks themselves, leaves no
-// process behind, has the last word, and decides the exit status.
+// Runs this program as ranks on this host, and is their Hub. Ranks that are to use MPI are started through its own
+// launcher, and others directly. It outlives any rank: it passes signals to the ranks themselves, leaves no process
+// behind, has the last word, and decides the exit status.
 ExitStatus supervise(Supervision supervision, const Watchdog::Show& show);
 
 }  // namespace trireme

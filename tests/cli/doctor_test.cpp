@@ -90,6 +90,7 @@ TEST_F(Doctor, MissingMpiFailsOnlyWhereRanksNeedIt) {
 }
 
 TEST_F(Doctor, ReportsALauncherThatMpiCannotUse) {
+  const ScopedVariable transport("TRIREME_TRANSPORT", "mpi");
   const ScopedVariable tasks("SLURM_STEP_NUM_TASKS", "4");
   const ScopedVariable task("SLURM_PROCID", "0");
   const Outcome outcome = run({"doctor", "--json"});

@@ -28,13 +28,15 @@ struct Blow {
   bool supervised;
   int rank;  // -1 for the command itself
   int signal;
+  const char* transport = "mpi";
 };
 
 class Stop : public Faults, public ::testing::WithParamInterface<Blow> {};
 
 // P36.
 TEST_P(Stop, AllRanksSaveAtOneUpdateAndResumeExactly) {
-  const auto [supervised, rank, signal] = GetParam();
+  const auto [supervised, rank, signal, transport] = GetParam();
+  const ScopedVariable variable("TRIREME_TRANSPORT", transport);
   Process running = launch(supervised, endless());
   ASSERT_TRUE(reaches(running, 2));
   rank < 0 ? running.signal(signal) : running.rank(rank)->signal(signal);
@@ -47,12 +49,14 @@ TEST_P(Stop, AllRanksSaveAtOneUpdateAndResumeExactly) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Signals, Stop,
-                         ::testing::Values(Blow{true, 2, SIGTERM}, Blow{true, -1, SIGINT}, Blow{false, 1, SIGUSR1}));
+                         ::testing::Values(Blow{true, 2, SIGTERM}, Blow{true, -1, SIGINT, "tcp"},
+                                           Blow{false, 1, SIGUSR1}));
 
 class Fault : public Faults, public ::testing::WithParamInterface<Blow> {};
 
 TEST_P(Fault, EveryProcessGoesAndTheLastLinesNameTheRank) {
-  const auto [supervised, rank, signal] = GetParam();
+  const auto [supervised, rank, signal, transport] = GetParam();
+  const ScopedVariable variable("TRIREME_TRANSPORT", transport);
   Process running = launch(supervised, endless() + Words{"train.stall_timeout=2", "checkpoint.every=null"});
   ASSERT_TRUE(reaches(running, 3));
   running.rank(rank)->signal(signal);
@@ -75,7 +79,8 @@ TEST_P(Fault, EveryProcessGoesAndTheLastLinesNameTheRank) {
 
 INSTANTIATE_TEST_SUITE_P(Ranks, Fault,
                          ::testing::Values(Blow{true, 1, SIGKILL}, Blow{true, 0, SIGSTOP}, Blow{true, 2, SIGSEGV},
-                                           Blow{false, 0, SIGKILL}, Blow{false, 0, SIGSTOP}, Blow{false, 2, SIGSTOP}));
+                                           Blow{false, 0, SIGKILL}, Blow{false, 0, SIGSTOP}, Blow{false, 2, SIGSTOP},
+                                           Blow{true, 2, SIGKILL, "tcp"}));
 
 // The frozen rank makes the stop take longer than a launcher would allow.
 TEST_F(Faults, ASignalToEveryProcessOfTheJobStillLeavesTimeToSave) {

@@ -72,7 +72,7 @@ std::vector<ProcessId> Process::family() const {
 
 std::optional<ProcessId> Process::rank(int number) const {
   for (const ProcessId& each : family()) {
-    for (const char* name : {"OMPI_COMM_WORLD_RANK=", "PMI_RANK="}) {
+    for (const char* name : {"OMPI_COMM_WORLD_RANK=", "PMI_RANK=", "TRIREME_RANK="}) {
       if (has_variable(each, name + std::to_string(number))) return each;
     }
   }

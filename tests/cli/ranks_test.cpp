@@ -1,4 +1,5 @@
-// Real processes over MPI. tests/step/layouts_test.cpp goes through many more layouts, with ranks as threads.
+// Real processes, over MPI and over TCP. tests/step/layouts_test.cpp goes through many more layouts, with ranks as
+// threads.
 
 #include <algorithm>
 #include <cmath>
@@ -118,18 +119,36 @@ TEST_F(Ranks, AnErrorIsReportedOnceAndOwnsTheExitStatus) {
   EXPECT_EQ(status()["exit_status"].integer(), 4);
 }
 
-TEST_F(Ranks, RanksThatMpiCannotSeeAreRefused) {
-  const Words command = Words{path()} + job("train", "out");
-  EXPECT_TRUE(run_command(Words{"env", "WORLD_SIZE=4", "RANK=0", "TORCHELASTIC_RUN_ID=x"} + command)
-                  .exited(2, {"torchrun", "4 ranks", "--ranks 4"}));
-  EXPECT_TRUE(run_command(Words{"env", "SLURM_STEP_NUM_TASKS=4", "SLURM_PROCID=0"} + command)
-                  .exited(2, {"srun", "--mpi=pmix"}));
+TEST_F(Ranks, TheyMeetWithNoMpiUnderEveryLauncher) {
+  ASSERT_TRUE(run(job("train", "one")).exited(0));
+  const ScopedVariable module("TRIREME_MPI_MODULE", (folder_ / "absent.so").string());
+  fs::create_directory(folder_ / "meeting");
+  const ScopedVariable meeting("TRIREME_MEETING_FOLDER", (folder_ / "meeting").string());
+  const auto expect_training = [&](const Outcome& outcome, const std::string& output) {
+    ASSERT_TRUE(outcome.exited(0, {"2 ranks on 1 host over TCP"})) << output;
+    expect_same_training("one", output);
+    EXPECT_TRUE(fs::is_empty(folder_ / "meeting"));
+  };
+  const auto composer = [&](const std::string& rank) {
+    return Words{"env", "WORLD_SIZE=2", "LOCAL_WORLD_SIZE=2", "MASTER_PORT=1", "RANK=" + rank, path()} +
+           job("train", "composer") + Words{"parallel.pipeline=2"};
+  };
+  Process second(composer("1"), folder_.path());
+  expect_training(run_command(composer("0")), "composer");
+  EXPECT_TRUE(second.wait().exited(0));
+
+  const ScopedVariable transport("TRIREME_TRANSPORT", "tcp");
+  expect_training(run(job("train", "supervised") + Words{"--ranks=2", "parallel.zero=3"}), "supervised");
+  expect_training(launch(job("train", "mpirun") + Words{"parallel.tensor=2"}, {{}, {}}), "mpirun");
 }
 
-TEST_F(Ranks, OneProcessNeedsNoMpi) {
+TEST_F(Ranks, MpiThatIsAskedForMustWork) {
   const ScopedVariable module("TRIREME_MPI_MODULE", (folder_ / "absent.so").string());
   EXPECT_TRUE(run(job("train", "one") + Words{"--ranks=1"}).exited(0));
   EXPECT_TRUE(run(job("train", "two") + Words{"--ranks=2"}).exited(2, {"absent.so", "TRIREME_MPI_MODULE"}));
+
+  const Words srun = {"env", "TRIREME_TRANSPORT=mpi", "SLURM_STEP_NUM_TASKS=4", "SLURM_PROCID=0", path()};
+  EXPECT_TRUE(run_command(srun + job("train", "out")).exited(2, {"srun", "4 ranks", "--mpi=pmix"}));
 }
 
 }  // namespace

@@ -20,7 +20,6 @@
 #include "comm/control/server.h"
 
 namespace trireme::control {
-namespace {
 
 using namespace std::chrono_literals;
 
@@ -46,8 +45,6 @@ std::optional<Link> try_address(const Invitation& invitation, const std::string&
   }
   return std::nullopt;
 }
-
-}  // namespace
 
 Link::Link(Link&& other) noexcept
     : descriptor_(std::exchange(other.descriptor_, -1)),

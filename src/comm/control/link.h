@@ -3,6 +3,7 @@
 // Control is a small channel beside the collectives, for lines of text. It carries no tensors, and works when a
 // collective is stuck.
 
+#include <chrono>
 #include <cstddef>
 #include <optional>
 #include <string>
@@ -53,6 +54,10 @@ struct Invitation {
   std::string text() const;
   static Invitation parse(const std::string& text);
 };
+
+// Nothing unless a server at this one address takes the secret in time.
+std::optional<Link> try_address(const Invitation& invitation, const std::string& address,
+                                std::chrono::seconds patience);
 
 // Tries the addresses until a server takes the secret. Throws a RunError if none does.
 Link dial(const Invitation& invitation);

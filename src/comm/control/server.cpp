@@ -63,15 +63,6 @@ std::vector<std::string> outward_addresses(bool with_ipv6) {
   return addresses;
 }
 
-uint16_t chosen_port() {
-  const std::string text = environment_variable("TRIREME_CONTROL_PORT").value_or("0");
-  char* end = nullptr;
-  const long port = std::strtol(text.c_str(), &end, 10);
-  if (*end == '\0' && port >= 0 && port <= 65535) return static_cast<uint16_t>(port);
-  throw InputError("TRIREME_CONTROL_PORT", fmt::format("'{}' is not a port", shorten(text)),
-                   "give a number up to 65535, or unset it");
-}
-
 // A job may have more ranks than the usual soft limit allows files.
 void allow_many_files() {
   rlimit limit{};
@@ -82,17 +73,26 @@ void allow_many_files() {
 
 }  // namespace
 
-Server::Server(Reach reach) : invitation_{.secret = make_secret()}, hang_ups_(::epoll_create1(EPOLL_CLOEXEC)) {
-  if (reach != Reach::kThisProcess) listen(reach);
+int Server::chosen_port() {
+  const std::string text = environment_variable("TRIREME_CONTROL_PORT").value_or("0");
+  char* end = nullptr;
+  const long port = std::strtol(text.c_str(), &end, 10);
+  if (*end == '\0' && port >= 0 && port <= 65535) return static_cast<int>(port);
+  throw InputError("TRIREME_CONTROL_PORT", fmt::format("'{}' is not a port", shorten(text)),
+                   "give a number up to 65535, or unset it");
+}
+
+Server::Server(Reach reach, int port, std::optional<std::string> secret)
+    : invitation_{.secret = secret ? std::move(*secret) : make_secret()}, hang_ups_(::epoll_create1(EPOLL_CLOEXEC)) {
+  if (reach != Reach::kThisProcess) listen(reach, static_cast<uint16_t>(port));
   if (reach == Reach::kAnyHost) allow_many_files();
 }
 
 Server::~Server() { ::close(hang_ups_); }
 
-void Server::listen(Reach reach) {
+void Server::listen(Reach reach, uint16_t port) {
   constexpr int kFlags = SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC;
   const bool outward = reach == Reach::kAnyHost;
-  const uint16_t port = outward ? chosen_port() : 0;
   // An IPv6 socket takes IPv4 too, where the host has IPv6 at all.
   const int both = outward ? ::socket(AF_INET6, kFlags, 0) : -1;
   const int descriptor = listener_.emplace(both >= 0 ? both : ::socket(AF_INET, kFlags, 0)).descriptor();
@@ -112,7 +112,7 @@ void Server::listen(Reach reach) {
   socklen_t length = both >= 0 ? sizeof wide : sizeof narrow;
   if (::bind(descriptor, address, length) != 0 || ::listen(descriptor, SOMAXCONN) != 0 ||
       ::getsockname(descriptor, address, &length) != 0) {
-    throw RunError("", fmt::format("the watchdog cannot listen on TCP port {}: {}", port, std::strerror(errno)),
+    throw RunError("", fmt::format("cannot listen on TCP port {}: {}", port, std::strerror(errno)),
                    port == 0 ? "check that the loopback interface is up" : "set TRIREME_CONTROL_PORT to a free port");
   }
   invitation_.port = ntohs(both >= 0 ? wide.sin6_port : narrow.sin_port);
@@ -131,6 +131,13 @@ Link& Server::admit(Link link) {
   epoll_event wanted{EPOLLRDHUP | EPOLLONESHOT, {.fd = descriptor}};
   ::epoll_ctl(hang_ups_, EPOLL_CTL_ADD, descriptor, &wanted);
   return members_.emplace(descriptor, std::move(link)).first->second;
+}
+
+std::optional<Link> Server::release(int peer) {
+  auto member = members_.extract(peer);
+  if (!member) return std::nullopt;
+  ::epoll_ctl(hang_ups_, EPOLL_CTL_DEL, peer, nullptr);
+  return std::move(member.mapped());
 }
 
 std::vector<int> Server::take_hang_ups() {

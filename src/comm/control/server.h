@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <map>
 #include <optional>
 #include <string>
@@ -22,8 +23,12 @@ class Server {
     std::optional<std::string> line;  // none if the peer has gone
   };
 
-  // For kAnyHost, $TRIREME_CONTROL_PORT may choose the port. Throws a RunError if it cannot listen.
-  explicit Server(Reach reach);
+  // $TRIREME_CONTROL_PORT, or 0 for any free port.
+  static int chosen_port();
+
+  // With a new secret, and for kAnyHost on the chosen port. Throws a RunError if it cannot listen.
+  explicit Server(Reach reach) : Server(reach, reach == Reach::kAnyHost ? chosen_port() : 0) {}
+  Server(Reach reach, int port, std::optional<std::string> secret = std::nullopt);
   Server(const Server&) = delete;
   Server& operator=(const Server&) = delete;
   ~Server();
@@ -33,13 +38,15 @@ class Server {
   Link connect_directly();
   // Takes a link whose other end is known to be a rank.
   Link& admit(Link link);
+  // Hands a peer's link over, unless the peer has gone.
+  std::optional<Link> release(int peer);
 
   // What has happened, waiting at most this long for anything. Peers that have gone come last, in the order of going.
   std::vector<Event> poll(int milliseconds);
   void send_to_all(std::string_view line);
 
  private:
-  void listen(Reach reach);
+  void listen(Reach reach, uint16_t port);
   void accept_strangers();
   void hear_stranger(int descriptor);
   std::vector<int> take_hang_ups();

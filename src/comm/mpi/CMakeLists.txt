@@ -7,7 +7,7 @@ endif()
 
 find_package(MPI ${mpi_is_needed} COMPONENTS C)
 if(NOT MPI_C_FOUND)
-  message(STATUS "No MPI was found: this build will run as a single process only")
+  message(STATUS "No MPI was found: ranks on CPUs will talk over TCP")
   return()
 endif()
 

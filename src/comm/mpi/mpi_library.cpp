@@ -10,6 +10,10 @@
 namespace trireme {
 namespace {
 
+constexpr const char* kModuleVariable = "TRIREME_MPI_MODULE";
+
+fs::path built_module() { return this_program().parent_path().parent_path() / "lib/trireme-mpi.so"; }
+
 void check(const char* failure) {
   if (failure == nullptr) return;
   throw RunError("MPI", failure, "another rank or the network may have failed; read the other ranks' logs");
@@ -19,16 +23,20 @@ void check(const char* failure) {
 
 MpiLibrary::MpiLibrary() {
   constexpr const char* kRemedy =
-      "run scripts/setup and build again, or build src/comm/mpi against your MPI and set TRIREME_MPI_MODULE to it";
-  const std::string path = environment_variable("TRIREME_MPI_MODULE")
-                               .value_or(this_program().parent_path().parent_path() / "lib/trireme-mpi.so");
+      "run scripts/setup and build again, or build src/comm/mpi against your MPI and set TRIREME_MPI_MODULE to it; or "
+      "do without MPI, with TRIREME_TRANSPORT=tcp";
+  const std::string path = environment_variable(kModuleVariable).value_or(built_module());
   // Global, because MPI libraries load plug-ins that expect to find their symbols. It is never unloaded.
   void* handle = ::dlopen(path.c_str(), RTLD_NOW | RTLD_GLOBAL);
   void* entry = handle != nullptr ? ::dlsym(handle, "trireme_mpi") : nullptr;
-  if (entry == nullptr)
-    throw InputError("", fmt::format("several ranks need the MPI module: {}", ::dlerror()), kRemedy);
+  if (entry == nullptr) throw InputError("", fmt::format("the MPI module cannot be loaded: {}", ::dlerror()), kRemedy);
   module_ = reinterpret_cast<decltype(&trireme_mpi)>(entry)();
   if (module_->version != TriremeMpi::kVersion) throw InputError(path, "the module is from another Trireme", kRemedy);
+}
+
+bool MpiLibrary::is_provided() {
+  std::error_code ignored;
+  return environment_variable(kModuleVariable) || fs::exists(built_module(), ignored);
 }
 
 std::string MpiLibrary::name() const { return module_->library; }

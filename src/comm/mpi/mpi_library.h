@@ -14,6 +14,8 @@ class MpiLibrary {
  public:
   // Throws an InputError if there is no usable module.
   MpiLibrary();
+  // Whether a module was built, or the user has named one.
+  static bool is_provided();
 
   std::string name() const;
   // Whether it can join the ranks of an srun that offers PMI but not PMIx.
@@ -37,9 +39,7 @@ class MpiTransport final : public Transport {
   Handle send(const void* data, int bytes, int to, int tag) override;
   Handle receive(void* data, int bytes, int from, int tag) override;
   bool done(Handle handle) override;
-
-  // Waits for the other ranks to finish too, so it is not for a rank that fails alone.
-  void finish();
+  void finish() override;
 
  private:
   const TriremeMpi& module_;

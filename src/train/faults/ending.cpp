@@ -39,10 +39,10 @@ Ending ending_of(const std::exception& exception, int rank) {
   if (const auto* shared = dynamic_cast<const SharedError*>(&exception)) return shared->ending;
   const Error error = as_error(exception);
   const std::string text = error.what();
+  const bool is_of_the_network = text.starts_with("MPI: ") || text.starts_with("TCP: ") || text.starts_with("NCCL: ");
   return {.status = error.status(),
-          .cause_id = text.starts_with("MPI: ")
-                          ? cause::kPeerLost
-                          : (dynamic_cast<const Damage*>(&exception) != nullptr ? cause::kDamage : ""),
+          .cause_id = is_of_the_network ? cause::kPeerLost
+                                        : (dynamic_cast<const Damage*>(&exception) != nullptr ? cause::kDamage : ""),
           .cause = text,
           .remedy = error.remedy(),
           .rank = rank,

@@ -45,13 +45,17 @@ void close_all_but(int kept) {
 
 }  // namespace
 
-void show_briefly(const ShowEnding& show, const Ending& ending) {
-  const auto shown = std::make_shared<std::atomic<bool>>(false);
-  std::thread([=] {
-    show(ending);
-    *shown = true;
+void run_briefly(std::function<void()> action) {
+  const auto is_done = std::make_shared<std::atomic<bool>>(false);
+  std::thread([is_done, own_action = std::move(action)] {
+    own_action();
+    *is_done = true;
   }).detach();
-  for (int i = 0; i < 1000 && !*shown; ++i) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  for (int i = 0; i < 1000 && !*is_done; ++i) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+}
+
+void show_briefly(const ShowEnding& show, const Ending& ending) {
+  run_briefly([=] { show(ending); });
 }
 
 HubHome::HubHome(int ranks, control::Server::Reach reach, int own_rank, const ShowEnding& show) {

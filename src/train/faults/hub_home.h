@@ -16,6 +16,8 @@ class Hub;
 
 using ShowEnding = std::function<void(const Ending&)>;
 
+// Runs `action` on a thread of its own, and waits for it for a second at most.
+void run_briefly(std::function<void()> action);
 // Calls `show`, but does not wait long for it: stderr may be a pipe that nobody reads.
 void show_briefly(const ShowEnding& show, const Ending& ending);
 

@@ -1,6 +1,8 @@
 #include "train/faults/signals.h"
 
 #include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <array>
 #include <atomic>
@@ -93,6 +95,13 @@ void send_last_words_to(std::span<const int> sockets) {
   for (size_t i = 0; i < listeners.size(); ++i) listeners[i] = i < sockets.size() ? sockets[i] : -1;
   static std::once_flag once;
   if (!sockets.empty()) std::call_once(once, catch_fatal_signals);
+}
+
+void halt_main_thread() {
+  handle(SIGRTMIN, [](int /*signal*/) {
+    for (;;) ::pause();
+  });
+  ::syscall(SYS_tgkill, ::getpid(), ::getpid(), SIGRTMIN);
 }
 
 }  // namespace trireme::signals

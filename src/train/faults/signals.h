@@ -18,4 +18,7 @@ bool is_insisted_on();
 // A rank that goes without a word was therefore killed by SIGKILL.
 void send_last_words_to(std::span<const int> sockets);
 
+// The process's first thread runs no further, whatever it is in. For when the process is about to exit.
+void halt_main_thread();
+
 }  // namespace trireme::signals

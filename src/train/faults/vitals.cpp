@@ -51,12 +51,13 @@ bool Vitals::has_used_the_processor() {
 
 report::Heartbeat Vitals::heartbeat() {
   constexpr std::array kTexts = {
-      "starting MPI",         "reading its inputs", "loading the weights", "",
-      "writing its progress", "evaluating",         "saving a checkpoint", "writing the model"};
+      "starting up",          "connecting the GPUs", "reading its inputs",  "loading the weights", "",
+      "writing its progress", "evaluating",          "saving a checkpoint", "writing the model"};
   const std::scoped_lock lock(mutex_);
+  const bool is_meeting = activity_ == Activity::kStarting || activity_ == Activity::kConnecting;
   report::Heartbeat beat{.updates = updates_,
                          .activity = kTexts[static_cast<size_t>(activity_)],
-                         .waiting_in = activity_ == Activity::kStarting ? "meeting of all ranks" : calls_.waiting_in(),
+                         .waiting_in = is_meeting ? "meeting of all ranks" : calls_.waiting_in(),
                          .silence_limit = learned_limit(),
                          .stall_limit = learned_limit(),
                          .signal = signals::request_to_stop(),
@@ -66,8 +67,8 @@ report::Heartbeat Vitals::heartbeat() {
   // In a step, a busy processor proves nothing, since waiting for a device spins. Elsewhere it is work.
   const bool in_a_step = activity_ == Activity::kUpdating || activity_ == Activity::kEvaluating;
   if (has_used_the_processor() && !in_a_step && beat.waiting_in.empty()) pulse::beat();
-  // MPI shows no progress as it starts.
-  if (beat.stall_limit > 0 && (activity_ == Activity::kStarting || (!in_a_step && !timeout_)))
+  // MPI and NCCL show no progress as they start.
+  if (beat.stall_limit > 0 && (is_meeting || (!in_a_step && !timeout_)))
     beat.stall_limit = std::max(beat.stall_limit, kFirstTimeout);
 
   beat.pulse = pulse::beats;

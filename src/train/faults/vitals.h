@@ -9,7 +9,17 @@
 
 namespace trireme {
 
-enum class Activity { kStarting, kReading, kLoading, kUpdating, kReporting, kEvaluating, kSaving, kExporting };
+enum class Activity {
+  kStarting,
+  kConnecting,
+  kReading,
+  kLoading,
+  kUpdating,
+  kReporting,
+  kEvaluating,
+  kSaving,
+  kExporting
+};
 
 // What a rank is doing and how patient to be with it. Its main thread writes this, and its watchdog reads it.
 class Vitals {

@@ -101,14 +101,22 @@ void Watchdog::conclude(const Ending& ending) {
 }
 
 void Watchdog::fail(const Ending& ending) {
-  std::unique_lock lock(mutex_);
+  report_fault(ending);
+  for (;;) ::pause();
+}
+
+void Watchdog::report_fault(const Ending& ending) {
+  const std::scoped_lock lock(mutex_);
   if (!connected_ && !supervised_) give_own_verdict(ending);
   own_fault_ = ending;
   doomed_ = true;
   send_reports();
   send(report::Fault{ending});
-  lock.unlock();
-  for (;;) ::pause();
+}
+
+void Watchdog::before_exit(std::function<void()> action) {
+  const std::scoped_lock lock(mutex_);
+  before_exit_ = std::move(action);
 }
 
 void Watchdog::halt_if_doomed() const {
@@ -175,7 +183,7 @@ void Watchdog::send_reports() {
 void Watchdog::keep_deadlines(double seconds) {
   const double limit = vitals_.silence_limit();
   if (conclusion_) {
-    if ((concluded_for_ += seconds) > std::clamp(limit, 1.0, 60.0) + 5) ::_exit(static_cast<int>(conclusion_->status));
+    if ((concluded_for_ += seconds) > std::clamp(limit, 1.0, 60.0) + 5) exit_with(conclusion_->status);
     return;
   }
   const auto lost = [&](const std::string& cause, const char* remedy) {
@@ -202,14 +210,25 @@ void Watchdog::keep_deadlines(double seconds) {
 void Watchdog::obey(const Order& order) {
   for (const ProcessId& process : order.frozen) process.signal(SIGCONT);
   send(report::Conclusion{*order.verdict});  // so that the other hub does not take this exit for a fault
-  ::_exit(static_cast<int>(order.verdict->status));
+  exit_with(order.verdict->status);
 }
 
 void Watchdog::give_own_verdict(const Ending& ending) {
   if (folder_)
     record_verdict(folder_->path, ending, vitals_.heartbeat().updates, folder_->details, Standing::kIfNoOther);
   if (!supervised_ || rank_ == 0) show_briefly(show_, ending);
-  ::_exit(static_cast<int>(ending.status));
+  exit_with(ending.status);
+}
+
+// Aborting NCCL wakes the main thread, which would take what the GPU then holds for results.
+void Watchdog::exit_with(ExitStatus status) {
+  if (before_exit_) {
+    run_briefly([this] {
+      signals::halt_main_thread();
+      before_exit_();
+    });
+  }
+  ::_exit(static_cast<int>(status));
 }
 
 }  // namespace trireme

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <mutex>
 #include <optional>
 #include <thread>
@@ -46,6 +47,10 @@ class Watchdog {
   void conclude(const Ending& ending);
   // For a failure that the other ranks know nothing of.
   [[noreturn]] void fail(const Ending& ending);
+  // The same, from another thread and once connected. It returns, and the verdict follows.
+  void report_fault(const Ending& ending);
+  // Before the watchdog ends the process, it halts the main thread and gives `action` a moment. Empty for none.
+  void before_exit(std::function<void()> action);
 
  private:
   void add_hub(control::Link link);
@@ -56,6 +61,7 @@ class Watchdog {
   void send(const Report& report);
   [[noreturn]] void obey(const Order& order);
   [[noreturn]] void give_own_verdict(const Ending& ending);
+  [[noreturn]] void exit_with(ExitStatus status);
 
   Vitals vitals_;
   Show show_;
@@ -74,6 +80,7 @@ class Watchdog {
   bool folder_is_sent_ = false;
   std::optional<Ending> own_fault_;
   std::optional<Ending> conclusion_;
+  std::function<void()> before_exit_;
   double unheard_for_ = 0;
   double doomed_for_ = 0;
   double concluded_for_ = 0;
