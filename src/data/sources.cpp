@@ -4,15 +4,47 @@
 #include <glob.h>
 
 #include <algorithm>
+#include <map>
+#include <optional>
 
 #include "base/error.h"
 #include "data/column_names.h"
 #include "data/files/formats.h"
+#include "data/files/mds_index.h"
 
 namespace trireme {
 namespace {
 
+std::vector<DataFile> shards_on_disk(const fs::path& index) {
+  return mds_shards({index, index}, [&](const std::string& name) {
+    const fs::path path = index.parent_path() / name;
+    std::error_code ignored;
+    return fs::exists(path, ignored) ? std::optional(DataFile{path, path}) : std::nullopt;
+  });
+}
+
+// Those that the uppermost indexes among `files` list, since such an index covers the ones below it.
+std::vector<DataFile> shards_among(std::span<const DataFile> files) {
+  std::map<int64_t, std::vector<DataFile>> indexes;
+  std::map<std::string, DataFile> by_name;
+  for (const DataFile& file : files) {
+    if (is_mds_index(file)) indexes[std::ranges::count(file.name, '/')].push_back(file);
+    by_name[file.name] = file;
+  }
+  std::vector<DataFile> all;
+  if (indexes.empty()) return all;
+  for (const DataFile& index : indexes.begin()->second) {
+    const std::vector<DataFile> shards = mds_shards(index, [&](const std::string& name) {
+      const auto found = by_name.find(index.name.substr(0, index.name.rfind('/') + 1) + name);
+      return found == by_name.end() ? std::nullopt : std::optional(found->second);
+    });
+    all.insert(all.end(), shards.begin(), shards.end());
+  }
+  return all;
+}
+
 std::vector<DataFile> files_in_folder(const fs::path& folder, std::string_view key, FileFormat format) {
+  if (const fs::path index = folder / "index.json"; is_mds_index({index, index})) return shards_on_disk(index);
   std::vector<DataFile> files;
   std::error_code error;
   for (fs::directory_iterator entry(folder, error), end; !error && entry != end; entry.increment(error)) {
@@ -24,10 +56,10 @@ std::vector<DataFile> files_in_folder(const fs::path& folder, std::string_view k
     throw InputError(key, fmt::format("cannot list {}: {}", folder.string(), error.message()), "check its permissions");
   }
   if (files.empty()) {
-    throw InputError(
-        key,
-        fmt::format("the folder {} holds no .jsonl, .json, .csv, .tsv, .txt, .parquet or .h5 file", folder.string()),
-        "name the files, or a glob such as 'folder/**/*.jsonl'; or set data.format");
+    throw InputError(key,
+                     fmt::format("the folder {} holds no .jsonl, .json, .csv, .tsv, .txt, .parquet, .h5 or .mds file",
+                                 folder.string()),
+                     "name the files, or a glob such as 'folder/**/*.jsonl'; or set data.format");
   }
   drop_notes_beside_data(files);
   std::ranges::sort(files, {}, &DataFile::path);
@@ -82,6 +114,7 @@ std::vector<DataFile> matches_at_any_depth(const std::vector<DataFile>& folders,
 std::vector<DataFile> find_data_files(const fs::path& source, std::string_view key, FileFormat format) {
   std::error_code ignored;
   if (fs::is_directory(source, ignored)) return files_in_folder(source, key, format);
+  if (is_mds_index({source, source})) return shards_on_disk(source);
 
   const std::string text = source.string();
   const size_t any_depth = text.find("/**/");
@@ -127,6 +160,7 @@ bool is_data_file(std::string_view name, FileFormat format) {
 }
 
 void drop_notes_beside_data(std::vector<DataFile>& files) {
+  if (std::vector<DataFile> shards = shards_among(files); !shards.empty()) files = std::move(shards);
   const auto is_text = [](const DataFile& file) { return format_by_name(file.name) == FileFormat::kText; };
   const auto has_rows = [&](const DataFile& file) {
     return !is_text(file) && format_by_name(file.name) != FileFormat::kAuto;

@@ -12,7 +12,7 @@ namespace {
 using namespace std::string_view_literals;
 using enum FileFormat;
 
-constexpr std::array<std::pair<std::string_view, FileFormat>, 15> kExtensions = {{
+constexpr std::array<std::pair<std::string_view, FileFormat>, 16> kExtensions = {{
     {".jsonl", kJson},
     {".ndjson", kJson},
     {".json", kJson},
@@ -28,6 +28,7 @@ constexpr std::array<std::pair<std::string_view, FileFormat>, 15> kExtensions = 
     {".hdf", kHdf5},
     {".parquet", kParquet},
     {".pq", kParquet},
+    {".mds", kMds},
 }};
 
 constexpr std::string_view kHdf5Magic = "\x89HDF\r\n\x1a\n";
@@ -128,6 +129,7 @@ std::unique_ptr<RecordSource> open_records(const DataFile& file, const RecordSet
   const FileFormat likely = format == kAuto ? format_by_name(file.name) : format;
   if (likely == kHdf5) return hdf5_records(file, options.columns.ids, settings.goes_with_ids);
   if (likely == kParquet) return parquet_records(file);
+  if (likely == kMds) return mds_records(std::move(bytes), options, settings.goes_with_ids);
 
   TextInput input(as_utf8(std::move(bytes), options.encoding));
   const HeaderTest is_header = [&](std::span<const std::string> cells) { return names_a_sample(cells, options); };

@@ -67,4 +67,8 @@ std::unique_ptr<RecordSource> hdf5_records(const DataFile& file, const std::stri
 
 std::unique_ptr<RecordSource> parquet_records(const DataFile& file);
 
+// One shard. See MdsColumns for what becomes of its columns.
+std::unique_ptr<RecordSource> mds_records(std::unique_ptr<ByteStream> bytes, const ReadOptions& options,
+                                          const std::function<bool(std::string_view name)>& goes_with_ids);
+
 }  // namespace trireme

@@ -33,7 +33,9 @@ bool is_header(std::span<const std::string> cells) {
 }
 
 std::unique_ptr<RecordSource> open(const Input::Part& file, size_t piece) {
-  TextInput text(as_utf8(decompressed(std::make_unique<Pieces>(file.contents, piece)), ""));
+  std::unique_ptr<ByteStream> bytes = decompressed(std::make_unique<Pieces>(file.contents, piece));
+  if (file.name == "mds") return mds_records(std::move(bytes), {}, [](std::string_view) { return false; });
+  TextInput text(as_utf8(std::move(bytes), ""));
   if (file.name == "csv") return csv_records(std::move(text), ',', is_header, [](int64_t, const std::string&) {});
   if (file.name == "json") return json_records(std::move(text));
   constexpr std::array kUnits = {TextUnit::kFile, TextUnit::kParagraph, TextUnit::kLine};
