@@ -1,0 +1,40 @@
+#pragma once
+
+// Which files Hugging Face's `datasets.load_dataset` would read.
+
+#include <map>
+#include <string>
+#include <vector>
+
+namespace trireme {
+
+// The arguments of `load_dataset`. Relative paths are relative to the current folder.
+struct DatasetRequest {
+  std::string source;    // json, csv, parquet or text; a folder or a file; or a name on the Hub
+  std::string name;      // of a configuration, which is taken to be a subfolder of a folder
+  std::string data_dir;  // empty if not given
+  std::string revision;  // of a data set on the Hub
+  // Files and globs by split. Those given as one text or as a list are the split "train".
+  std::map<std::string, std::vector<std::string>> data_files;
+  std::string split = "train";  // also "train+test" or "train[:10%]"
+};
+
+struct DatasetFiles {
+  enum class Obstacle {
+    kNone,
+    kAbsent,    // the folder is not here, or holds no such split: `files` is a glob by the split's name
+    kOnTheHub,  // only the Hub or a script knows the files: `files` is such a glob too
+    kInvalid,   // the request is wrong on any machine: `files` is empty
+  };
+
+  std::vector<std::string> files;  // for data.train or data.eval: absolute paths, globs and URLs, in their order
+  std::string format;              // for data.format; empty if the files' names decide
+  std::string slice;               // what stood between the split's brackets, as ":10%"; or empty
+  Obstacle obstacle = Obstacle::kNone;
+  std::string problem;  // a clause about the obstacle. The remedy is the caller's, who knows the tool's keys
+};
+
+// It lists folders, but opens no file and asks no server. Files that `data_files` names need not exist.
+DatasetFiles find_dataset_files(const DatasetRequest& request);
+
+}  // namespace trireme
