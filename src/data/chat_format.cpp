@@ -9,7 +9,9 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/wording.h"
+#include "data/chat_pairs.h"
 #include "data/chat_spans.h"
+#include "data/chat_tokens.h"
 #include "data/row.h"
 #include "data/sample.h"
 #include "text/jinja/strings.h"
@@ -107,7 +109,7 @@ ChatFormat::ChatFormat(const ChatSource& source, const Tokenizer& tokenizer, std
 ChatFormat::ChatFormat(ChatFormat&&) noexcept = default;
 ChatFormat::~ChatFormat() = default;
 
-ChatSample ChatFormat::encode(const ChatRow& row) const {
+ChatSample ChatFormat::encode(const ChatRow& row, const Tokenising& options) const {
   return as_row([&] {
     jinja::Sandbox box;
     const jinja::Value tools = read_tools(box, row);
@@ -116,12 +118,24 @@ ChatSample ChatFormat::encode(const ChatRow& row) const {
     if (std::ranges::none_of(conversation.turns, &Turn::is_assistant)) {
       throw BadRow{"the conversation has no assistant's turn to learn from", "add the answer, or remove the row"};
     }
-    const TargetSpans targets = find_target_spans(
-        box, conversation, chosen.chat_template, chosen.frame,
-        [&](std::string_view topic, const std::string& message) { parts_->warn_once(topic, message); });
+    const ChatTemplate& chat_template = chosen.chat_template;
+    const auto warn = [&](std::string_view topic, const std::string& message) { parts_->warn_once(topic, message); };
+    const bool in_pairs = options.chat_turns == ChatTurns::kPairs;
+    const TargetSpans targets = in_pairs ? find_responses(box, conversation, chat_template)
+                                         : find_target_spans(box, conversation, chat_template, chosen.frame, warn);
     ChatSample sample{.traits = targets.traits};
+    TextInParts text(targets.text, parts_->tokenizer);
+    text.cut_at_marks(box, chat_template, conversation.request);
+    for (size_t i = 0; in_pairs && i < targets.spans.size(); ++i) {
+      const TurnSpan& response = targets.spans[i];
+      text.cut_at(response.begin);
+      text.cut_at(response.end);
+      sample.has_empty_turn |=
+          response.begin == response.end || response.begin == (i > 0 ? targets.spans[i - 1].end : 0);
+    }
+    if (options.special_as_text) text.keep_messages_literal(box, chat_template, conversation.request);
     std::vector<TextSpan> tokens;
-    parts_->tokenizer.encode(targets.text, sample.ids, tokens);
+    text.encode(sample.ids, tokens);
     if (sample.ids.empty()) throw BadRow{"the conversation has no text", "remove the row"};
     sample.labels = labels_of(targets, sample.ids, tokens);
     return sample;
@@ -135,9 +149,13 @@ std::vector<int32_t> ChatFormat::encode_prompt(const ChatRow& row) const {
     const FramedTemplate& chosen = parts_->choose(tools);
     ChatRequest request = read_conversation(box, row, tools, chosen.chat_template).request;
     request.add_generation_prompt = true;
+    const std::string prompt =
+        std::string(chosen.chat_template.render(box, request).text()) + chosen.frame.missing_prompt;
+    TextInParts text(prompt, parts_->tokenizer);
+    text.cut_at_marks(box, chosen.chat_template, request);
     std::vector<int32_t> ids;
-    parts_->tokenizer.encode(
-        std::string(chosen.chat_template.render(box, request).text()) + chosen.frame.missing_prompt, ids);
+    std::vector<TextSpan> tokens;
+    text.encode(ids, tokens);
     return ids;
   });
 }

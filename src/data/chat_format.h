@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "data/chat_row.h"
+#include "data/read_options.h"
 #include "text/chat_source.h"
 #include "text/tokenizer.h"
 
@@ -16,6 +17,7 @@ struct ChatSample {
   std::vector<int32_t> ids;     // as Transformers' apply_chat_template gives them: nothing is added
   std::vector<int32_t> labels;  // kNoTarget outside the assistant's turns and their end tokens
   uint32_t traits = 0;          // of ChatTrait
+  bool has_empty_turn = false;  // among pairs, a prompt or a response with no text
 };
 
 // A chat template with its tokenizer. Const methods may be called from several threads at once.
@@ -28,7 +30,7 @@ class ChatFormat {
   ~ChatFormat();
 
   // Throws BadRow.
-  ChatSample encode(const ChatRow& row) const;
+  ChatSample encode(const ChatRow& row, const Tokenising& options = {}) const;
   // The ids after which the assistant answers. Throws BadRow.
   std::vector<int32_t> encode_prompt(const ChatRow& row) const;
 

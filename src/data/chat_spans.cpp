@@ -116,10 +116,11 @@ class SpanFinder {
           !turns_[message_of(*said)].is_target) {
         continue;
       }
-      // An end token just outside the block still ends the turn.
+      // An end token just outside the block still ends the turn, unless the template lays out its tokens itself.
       const std::string_view after = marked.gap_before(i + 1);
       const std::optional<TextSpan> end = frame_.find_end(after);
-      const bool is_left_out = end && jinja::without_spaces(after.substr(0, end->begin)).empty() &&
+      const bool is_left_out = end && !template_.topics().token_marks &&
+                               jinja::without_spaces(after.substr(0, end->begin)).empty() &&
                                !frame_.find_end(whole_.text.substr(block.begin, block.end - block.begin));
       found_.spans.push_back({block.begin, block.end + (is_left_out ? end->end : 0), 0, whole_.text.size()});
     }

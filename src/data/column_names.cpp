@@ -1,12 +1,27 @@
 #include "data/column_names.h"
 
 #include <algorithm>
+#include <cctype>
 #include <vector>
 
 #include "data/files/text_input.h"
 #include "data/row_template.h"
 
 namespace trireme {
+namespace {
+
+bool has_word(std::string_view text, std::string_view word) {
+  const auto is_inner = [&](size_t at) {
+    return at < text.size() && (std::isalnum(static_cast<unsigned char>(text[at])) != 0 || text[at] == '_');
+  };
+  if (without_blanks(word).empty()) return false;
+  for (size_t at = text.find(word); at != std::string_view::npos; at = text.find(word, at + 1)) {
+    if ((at == 0 || !is_inner(at - 1)) && !is_inner(at + word.size())) return true;
+  }
+  return false;
+}
+
+}  // namespace
 
 std::string column_key(std::string_view name) {
   constexpr std::string_view kNoBreakSpace = "\u00a0";
@@ -30,10 +45,14 @@ bool describes_ids(std::string_view name) {
 }
 
 bool names_columns(const ReadOptions& options) {
-  return options.columns != Columns() || options.templates != Templates();
+  return options.columns != Columns() || options.templates != Templates{.row = options.templates.row};
 }
 
 bool names_a_sample(std::span<const std::string> names, const ReadOptions& options) {
+  // Jinja spells out the columns that it reads.
+  if (const std::string& jinja = options.templates.row; !jinja.empty())
+    return std::ranges::any_of(names, [&](const std::string& name) { return has_word(jinja, name); });
+
   std::vector<std::string> keys(names.size());
   std::ranges::transform(names, keys.begin(), column_key);
   const auto has = [&](std::string_view name) { return std::ranges::count(keys, column_key(name)) > 0; };

@@ -9,6 +9,24 @@
 namespace trireme {
 
 void Cutter::add(Document document, const DocumentPart& piece, LongSamples policy) {
+  if (options_.drop_empty && document.has_empty_part) {
+    ++report_.empty;
+  } else if (options_.join_rows > 0) {
+    join(std::move(document), piece);
+  } else {
+    cut(std::move(document), piece, policy);
+  }
+}
+
+void Cutter::finish() {
+  if (options_.join_rows == 0) return;
+  report_.left_over += std::ssize(pending_.ids);
+  pending_ = {};
+  joined_ = 0;
+}
+
+void Cutter::cut(Document document, const DocumentPart& piece, LongSamples policy) {
+  const int64_t overlap = options_.window_overlap;
   length_ = (piece.first ? 0 : length_) + std::ssize(document.ids);
   if (piece.first) {
     pending_ = std::move(document);
@@ -20,14 +38,15 @@ void Cutter::add(Document document, const DocumentPart& piece, LongSamples polic
   const int64_t frame = std::ssize(pending_.opening) + std::ssize(pending_.closing);
   const int64_t room = max_length_ - frame;
   const bool in_windows = policy == LongSamples::kWindows;
-  if (room <= (in_windows ? overlap_ : 0))
+  if (room <= (in_windows ? overlap : 0))
     throw BadRow{fmt::format("data.max_length, {}, leaves no room for new text in a sample", max_length_), "raise it"};
 
   int64_t first = 0;
-  for (; in_windows && std::ssize(pending_.ids) - first > room; first += room - overlap_) {
+  for (; in_windows && std::ssize(pending_.ids) - first > room; first += room - overlap) {
     emit(first, room, false);
     windowed_ = true;
   }
+  if (policy == LongSamples::kTruncateLeft) first = std::max<int64_t>(std::ssize(pending_.ids) - room, 0);
   const int64_t kept = std::min(room, std::ssize(pending_.ids) - first);
   if (!piece.last) return keep_only(first, kept);
 
@@ -39,10 +58,24 @@ void Cutter::add(Document document, const DocumentPart& piece, LongSamples polic
   }
   if (kept + frame == 0) throw BadRow{"the row has no tokens", "remove it"};
   if (too_long && policy == LongSamples::kDrop) {
-    ++dropped_;
+    ++report_.dropped;
   } else {
     emit(first, kept, too_long);
   }
+}
+
+void Cutter::join(Document document, const DocumentPart& piece) {
+  if (pending_.ids.empty()) {
+    pending_ = std::move(document);
+  } else if (document.prediction == pending_.prediction) {
+    append(document);
+  } else {
+    throw BadRow{"a row that is masked already cannot be joined to one that is not", "remove data.join_rows"};
+  }
+  int64_t first = 0;
+  for (; std::ssize(pending_.ids) - first >= max_length_; first += max_length_) emit(first, max_length_, false);
+  keep_only(first, std::ssize(pending_.ids) - first);
+  if (piece.last && ++joined_ == options_.join_rows) finish();
 }
 
 void Cutter::append(const Document& document) {
@@ -77,8 +110,20 @@ void Cutter::emit(int64_t first, int64_t count, bool truncated) {
 
   // The tokens that a window repeats were targets in the one before.
   framed(pending_.labels, kNoTarget, labels_);
-  const int64_t seen = std::max<int64_t>(overlap_, pending_.prediction == Prediction::kNext ? 1 : 0);
-  if (windowed_) std::fill_n(labels_.begin() + std::ssize(pending_.opening), std::min(seen, count), kNoTarget);
+  if (windowed_)
+    std::fill_n(labels_.begin() + std::ssize(pending_.opening), std::min(options_.window_overlap, count), kNoTarget);
+  const bool is_causal = pending_.prediction == Prediction::kNext;
+  if (is_causal && (windowed_ || first > 0 || options_.join_rows > 0)) labels_.front() = kNoTarget;
+
+  if (truncated && pending_.end_if_cut) {
+    ids_.back() = *pending_.end_if_cut;
+    labels_.back() = options_.cut_end == CutEnd::kEos && labels_.back() != kNoTarget ? ids_.back() : kNoTarget;
+  }
+  const auto is_target = [](int32_t label) { return label != kNoTarget; };
+  if (options_.drop_empty && std::none_of(labels_.begin() + (is_causal ? 1 : 0), labels_.end(), is_target)) {
+    ++report_.empty;
+    return;
+  }
 
   // A channel that is not stored counts as zeros, which saves most rows of BERT half their room.
   for (const std::vector<int32_t>& channel : pending_.channels) framed(channel, 0, channels_);

@@ -4,6 +4,7 @@
 
 #include "data/encoder.h"
 #include "data/read_options.h"
+#include "data/read_report.h"
 #include "data/sample_buffer.h"
 
 namespace trireme {
@@ -12,26 +13,30 @@ namespace trireme {
 // the document.
 class Cutter {
  public:
-  Cutter(int64_t max_length, int64_t overlap, SampleBuffer& samples)
-      : max_length_(max_length), overlap_(overlap), samples_(samples) {}
+  // All must outlive it. What is left out is counted in `report`.
+  Cutter(const ReadOptions& options, int64_t max_length, SampleBuffer& samples, ReadReport& report)
+      : options_(options), max_length_(max_length), samples_(samples), report_(report) {}
 
   // Takes a document, or its pieces in order. `policy` is not kAuto. Throws BadRow.
   void add(Document document, const DocumentPart& piece, LongSamples policy);
-
-  int64_t dropped() const { return dropped_; }
+  // After the last document.
+  void finish();
 
  private:
+  void cut(Document document, const DocumentPart& piece, LongSamples policy);
+  void join(Document document, const DocumentPart& piece);
   void append(const Document& document);
   void emit(int64_t first, int64_t count, bool truncated);
   void keep_only(int64_t first, int64_t count);
 
+  const ReadOptions& options_;
   int64_t max_length_;
-  int64_t overlap_;
   SampleBuffer& samples_;
-  int64_t dropped_ = 0;
+  ReadReport& report_;
 
   Document pending_;
   int64_t length_ = 0;     // of the document so far
+  int64_t joined_ = 0;     // whole rows in the group so far
   bool windowed_ = false;  // a window of it has been made
   std::vector<int32_t> ids_;
   std::vector<int32_t> labels_;

@@ -41,6 +41,8 @@ struct Document {
   int64_t unknown = 0;  // tokens that stand for what the vocabulary lacks
   uint32_t traits = 0;  // of ChatTrait
   bool used_tokenizer = false;
+  bool has_empty_part = false;        // a prompt, a response or the text has no tokens
+  std::optional<int32_t> end_if_cut;  // takes the place of the last token that is kept
 };
 
 // Which part of its document a row is.
@@ -49,9 +51,6 @@ struct DocumentPart {
   bool last = true;
   size_t context = 0;  // bytes at the start of its text that belong to the piece before
 };
-
-// Tokenises the row and marks its targets. Throws BadRow.
-Document encode_row(const Row& row, const DocumentPart& piece, const EncodingSettings& settings);
 
 // Whether the tokens of `text` start with those of its first `at` bytes, so that a piece may end there.
 bool may_cut(const Tokenizer& tokenizer, std::string_view text, size_t at);

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "base/error.h"
+#include "base/json.h"
 #include "base/wording.h"
 #include "data/column_names.h"
 #include "data/sample.h"
@@ -96,6 +98,24 @@ std::vector<std::vector<int64_t>> read_channels(const Cells& cells, std::span<co
     }
   }
   return values;
+}
+
+Row read_turns(Cells& cells) {
+  constexpr const char* kRemedy = R"(write each turn as {"input_ids": [the prompt's ids], "labels": [the response's]})";
+  const auto ids_in = [](const Json& list) {
+    std::vector<int64_t> ids;
+    for (const Json& id : list.items()) ids.push_back(id.integer());
+    return ids;
+  };
+  Row row{.kind = Row::Kind::kTurns};
+  try {
+    const std::string json = cells.is_list("turns") ? cells.json("turns") : cells.text("turns");
+    for (const Json& turn : Json::parse(json, "turns", kRemedy).items())
+      row.turns.push_back({ids_in(turn["input_ids"]), ids_in(turn["labels"])});
+  } catch (const InputError& error) {
+    throw BadRow{error.what(), kRemedy};
+  }
+  return row;
 }
 
 Row read_ids(const Cells& cells, std::string_view column, std::span<const ChannelSpec> channels) {

@@ -14,4 +14,7 @@ Row read_ids(const Cells& cells, std::string_view column, std::span<const Channe
 // Throws BadRow.
 std::vector<std::vector<int64_t>> read_channels(const Cells& cells, std::span<const ChannelSpec> channels);
 
+// The column `turns`: prompts and responses that are tokenised already.
+Row read_turns(Cells& cells);
+
 }  // namespace trireme

@@ -22,9 +22,9 @@ std::string ReadReport::json() const {
     listed.push_back(fmt::format(R"({{"file":{},"position":{},"text":{}}})", each.file, json_string(each.position),
                                  json_string(each.text)));
   return fmt::format(
-      R"({{"rows":{},"skipped":{},"dropped":{},"unknown":{},"traits":{},"used_tokenizer":{},"found_alpaca":{},"notes":[{}],"more_notes":{}}})",
-      rows, skipped, dropped, unknown, traits, used_tokenizer, static_cast<int>(found_alpaca), fmt::join(listed, ","),
-      more_notes);
+      R"({{"rows":{},"skipped":{},"dropped":{},"left_out":{},"empty":{},"left_over":{},"unknown":{},"traits":{},"used_tokenizer":{},"found_alpaca":{},"notes":[{}],"more_notes":{}}})",
+      rows, skipped, dropped, left_out, empty, left_over, unknown, traits, used_tokenizer,
+      static_cast<int>(found_alpaca), fmt::join(listed, ","), more_notes);
 }
 
 ReadReport ReadReport::parse(std::string_view json) {
@@ -32,6 +32,9 @@ ReadReport ReadReport::parse(std::string_view json) {
   ReadReport report{.rows = root["rows"].integer(),
                     .skipped = root["skipped"].integer(),
                     .dropped = root["dropped"].integer(),
+                    .left_out = root["left_out"].integer_or(0),
+                    .empty = root["empty"].integer_or(0),
+                    .left_over = root["left_over"].integer_or(0),
                     .unknown = root["unknown"].integer(),
                     .traits = static_cast<uint32_t>(root["traits"].integer()),
                     .used_tokenizer = root["used_tokenizer"].boolean(),

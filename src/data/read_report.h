@@ -19,10 +19,13 @@ struct ReadReport {
   static constexpr size_t kMostNotes = 8;
 
   int64_t rows = 0;
-  int64_t skipped = 0;  // as bad
-  int64_t dropped = 0;  // as too long
-  int64_t unknown = 0;  // tokens
-  uint32_t traits = 0;  // of ChatTrait
+  int64_t skipped = 0;    // as bad
+  int64_t dropped = 0;    // as too long
+  int64_t left_out = 0;   // by the job's template
+  int64_t empty = 0;      // rows and samples that were dropped for having nothing to learn
+  int64_t left_over = 0;  // tokens of joined rows that filled no block
+  int64_t unknown = 0;    // tokens
+  uint32_t traits = 0;    // of ChatTrait
   bool used_tokenizer = false;
   AlpacaStyle found_alpaca = AlpacaStyle::kAuto;  // what kAuto became, if the set has Alpaca rows
   std::vector<Note> notes;                        // the first of what was left out, or looks like a slip

@@ -15,6 +15,7 @@
 #include "data/files/json_text.h"
 #include "data/id_columns.h"
 #include "data/record_stream.h"
+#include "data/row_encoder.h"
 #include "data/row_parser.h"
 
 namespace trireme {
@@ -33,7 +34,8 @@ class RowPipeline {
         options_(options),
         settings_(settings),
         stream_(files, options, settings),
-        cutter_(settings.max_length, options.window_overlap, samples_),
+        encoder_(options, settings),
+        cutter_(options, settings.max_length, samples_, report_),
         parsers_(thread_count()) {}
 
   ReadReport run(const std::function<void(double)>& on_progress) {
@@ -50,7 +52,7 @@ class RowPipeline {
       });
       if (on_progress) on_progress(stream_.share_done());
     } while (!blocks_[0].empty() || !blocks_[1].empty());
-    report_.dropped = cutter_.dropped();
+    cutter_.finish();
     return report_;
   }
 
@@ -62,10 +64,11 @@ class RowPipeline {
       Record& record = block.rows[i].record;
       try {
         if (record.fault) continue;
-        const Row row = row_of(record, *parsers_[thread]);
-        block.rows[i].document = encode_row(row, piece_of(record), settings_);
-        block.rows[i].found_by = row.found_by;
-        block.rows[i].empty_response = row.kind == Row::Kind::kPromptAndResponse && row.text.empty();
+        if (const std::optional<Row> row = row_of(record, *parsers_[thread])) {
+          encode(*row, block.rows[i]);
+        } else {
+          block.rows[i].left_out = true;
+        }
       } catch (BadRow& bad) {
         record.fault = std::move(bad);
       }
@@ -74,13 +77,20 @@ class RowPipeline {
     pulse::beat();
   }
 
+  void encode(const Row& row, RowInFlight& result) const {
+    result.document = encoder_.encode(row, piece_of(result.record));
+    result.found_by = row.found_by;
+    result.passed_over = row.passed_over;
+    result.empty_response = row.kind == Row::Kind::kPromptAndResponse && row.text.empty() && !options_.drop_empty;
+  }
+
   // Plain text is a row with the one column "text".
-  Row row_of(Record& record, RowParser& parser) const {
+  std::optional<Row> row_of(Record& record, RowParser& parser) const {
     if (!record.plain) return parser.parse(record.text);
     if (options_.templates == Templates())
-      return {.kind = Row::Kind::kText,
-              .text = std::move(record.text),
-              .channels = read_channels(Cells(), settings_.channels)};
+      return Row{.kind = Row::Kind::kText,
+                 .text = std::move(record.text),
+                 .channels = read_channels(Cells(), settings_.channels)};
     std::string json;
     append_json_string(record.text, json);
     return parser.parse(json);
@@ -90,11 +100,12 @@ class RowPipeline {
     for (ReadReport::Note& note : block.notes) report_.note(std::move(note));
     for (RowInFlight& row : block.rows) {
       try {
-        if (!row.record.fault) cut(row);
+        if (!row.record.fault && !row.left_out) cut(row);
       } catch (BadRow& bad) {
         row.record.fault = std::move(bad);
       }
       if (row.record.fault) reject(row, *row.record.fault);
+      report_.left_out += row.left_out ? 1 : 0;
       report_.rows += row.record.last ? 1 : 0;
     }
     if (block.failure) std::rethrow_exception(block.failure);
@@ -113,6 +124,12 @@ class RowPipeline {
                     fmt::format("this row is read by its '{}', and those before it by their '{}'; data.columns would "
                                 "hold all rows to the same columns",
                                 row.found_by, found_by_)});
+    }
+    if (!row.passed_over.empty() && !std::exchange(noted_passed_over_, true)) {
+      report_.note({row.file, row.position(),
+                    fmt::format("this row and any like it are read by their '{}', and their '{}' is not used; "
+                                "data.columns chooses",
+                                row.found_by, row.passed_over)});
     }
     if (row.empty_response && !std::exchange(noted_empty_response_, true))
       report_.note({row.file, row.position(),
@@ -146,14 +163,16 @@ class RowPipeline {
   const ReadOptions& options_;
   const EncodingSettings& settings_;
   RecordStream stream_;
+  RowEncoder encoder_;
   SampleBuffer samples_;
+  ReadReport report_;
   Cutter cutter_;
   std::vector<std::unique_ptr<RowParser>> parsers_;
   std::array<RowBlock, 3> blocks_;
-  ReadReport report_;
   int64_t file_ = -1;
   std::string_view found_by_;  // of that file's first row
   bool noted_mixed_rows_ = false;
+  bool noted_passed_over_ = false;
   bool noted_empty_response_ = false;
 };
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/pulse.h"
 #include "data/column_names.h"
 #include "data/files/formats.h"
 
@@ -22,6 +23,19 @@ RecordStream::RecordStream(std::span<const DataFile> files, const ReadOptions& o
     const auto size = static_cast<int64_t>(fs::file_size(file.path, error));
     starts_.push_back(starts_.back() + (error ? 0 : size));
   }
+  if (const std::optional<RowSlice> slice = RowSlice::parse(options.rows))
+    range_ = slice->among(slice->needs_count() ? count_rows() : 0);
+}
+
+int64_t RecordStream::count_rows() {
+  int64_t rows = 0;
+  while (const std::optional<Record> record = next()) {
+    rows += record->last ? 1 : 0;
+    pulse::beat();
+  }
+  file_ = 0;
+  notes_.clear();
+  return rows;
 }
 
 void RecordStream::read(RowBlock& block, size_t tasks) {
@@ -30,7 +44,7 @@ void RecordStream::read(RowBlock& block, size_t tasks) {
   block = {};
   try {
     for (size_t in_block = 0, in_task = 0; in_block < tasks * kTaskBytes;) {
-      std::optional<Record> record = next();
+      std::optional<Record> record = next_in_range();
       if (!record) break;
       const size_t bytes = record->text.size() + kBytesPerRow;
       block.rows.push_back({std::move(*record), static_cast<int64_t>(file_), !source_->rows()});
@@ -47,6 +61,18 @@ void RecordStream::read(RowBlock& block, size_t tasks) {
   }
   block.task_ends.push_back(block.rows.size());
   block.notes = std::exchange(notes_, {});
+}
+
+std::optional<Record> RecordStream::next_in_range() {
+  while (row_ < range_.end) {
+    std::optional<Record> record = next();
+    if (!record) break;
+    const bool is_wanted = row_ >= range_.first;
+    row_ += record->last ? 1 : 0;
+    if (is_wanted) return record;
+    pulse::beat();
+  }
+  return std::nullopt;
 }
 
 std::optional<Record> RecordStream::next() {

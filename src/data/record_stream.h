@@ -8,6 +8,7 @@
 #include "data/encoder.h"
 #include "data/files/records.h"
 #include "data/read_report.h"
+#include "data/row_slice.h"
 
 namespace trireme {
 
@@ -18,7 +19,9 @@ struct RowInFlight {
   bool has_lines = true;
   Document document;
   std::string_view found_by;
+  std::string_view passed_over;
   bool empty_response = false;
+  bool left_out = false;  // by the job's template
 
   std::string position() const;  // to follow the file's name
 };
@@ -36,7 +39,7 @@ struct RowBlock {
 // The records of several files, one after another.
 class RecordStream {
  public:
-  // All three must outlive it.
+  // All three must outlive it. It gives only the rows of the options' slice, and may read the files to count them.
   RecordStream(std::span<const DataFile> files, const ReadOptions& options, const EncodingSettings& settings);
 
   // Replaces the block with one of about `tasks` tasks; with an empty one at the end.
@@ -44,6 +47,8 @@ class RecordStream {
   double share_done() const;
 
  private:
+  int64_t count_rows();
+  std::optional<Record> next_in_range();
   std::optional<Record> next();
   void open();
 
@@ -51,7 +56,9 @@ class RecordStream {
   const ReadOptions& options_;
   const EncodingSettings& settings_;
   std::vector<int64_t> starts_ = {0};  // of each file, in the bytes of all
+  RowRange range_;
 
+  int64_t row_ = 0;  // among those of all files
   size_t file_ = 0;
   int64_t bytes_read_ = 0;
   int64_t number_ = 0;

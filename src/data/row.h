@@ -18,14 +18,23 @@ struct ChannelSpec {
 
 // What a reader found in one row, whatever the file's format.
 struct Row {
-  enum class Kind { kPromptAndResponse, kText, kChat, kIds, kCodes };
+  enum class Kind { kPromptAndResponse, kText, kChat, kIds, kCodes, kTurns };
+  // A prompt and its response that are tokenised already.
+  struct Turn {
+    std::vector<int64_t> prompt;
+    std::vector<int64_t> response;
+  };
+
+  bool has_responses() const { return kind == Kind::kPromptAndResponse || kind == Kind::kChat || kind == Kind::kTurns; }
 
   Kind kind = Kind::kText;
-  std::string_view found_by;  // the usual name by which its kind was detected, if it was
+  std::string_view found_by;     // the usual name by which its kind was detected, if it was
+  std::string_view passed_over;  // a column that could have made a sample of another kind
   std::string prompt;
   std::string text;  // or the response
   ChatRow chat;
   std::vector<std::string> codes;
+  std::vector<Turn> turns;
   std::vector<int64_t> ids;
   std::optional<std::vector<int64_t>> labels;
   std::vector<bool> excluded;  // for each id, or empty: whether the row forbids it as a target

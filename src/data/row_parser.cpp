@@ -9,6 +9,7 @@
 #include "base/wording.h"
 #include "data/alpaca.h"
 #include "data/column_names.h"
+#include "data/files/text_input.h"
 #include "data/id_columns.h"
 
 namespace trireme {
@@ -25,10 +26,6 @@ constexpr const char* kNameTheColumns = "set data.columns to {prompt: NAME, resp
 std::string concatenated(const std::string& first, const std::string& second) {
   if (first.empty() || second.empty()) return first + second;
   return first.substr(0, first.size() - 1) + "," + second.substr(1);
-}
-
-bool is_number(const std::string& text) {
-  return !text.empty() && text.find_first_not_of("0123456789") == std::string::npos;
 }
 
 // Of minified JSON, in which a quote inside a text is escaped.
@@ -55,13 +52,21 @@ RowParser::RowParser(const ReadOptions& options, std::span<const ChannelSpec> ch
       masked_lm_(masked_lm),
       prompt_(options.templates.prompt),
       response_(options.templates.response),
-      text_(options.templates.text) {}
+      text_(options.templates.text) {
+  if (!options.templates.row.empty()) rewriter_.emplace(options.templates.row);
+}
 
-Row RowParser::parse(std::string_view json) {
+std::optional<Row> RowParser::parse(std::string_view json) {
   cells_.parse(json);
+  if (rewriter_) {
+    std::optional<std::string> rewritten = rewriter_->rewrite(json);
+    if (!rewritten) return std::nullopt;
+    rewritten_ = std::move(*rewritten);
+    cells_.parse(rewritten_);
+  }
   Row row = names_columns(options_) ? read_named() : detect();
   row.found_by = found_by_;
-  if (masked_lm_ && (row.kind == Row::Kind::kPromptAndResponse || row.kind == Row::Kind::kChat)) {
+  if (masked_lm_ && row.has_responses()) {
     throw BadRow{fmt::format("a masked model learns from text, not from a prompt and a response; the row has {}",
                              cells_.names()),
                  "set data.columns.text to one column, or data.template.text to several, as '{question} {answer}'"};
@@ -102,11 +107,16 @@ bool RowParser::finds(std::string_view column) {
 Row RowParser::detect() {
   if (finds("input_ids")) return read_ids(cells_, "input_ids", channels_);
   if (masked_lm_ && finds("text")) return read_text("text");
-  if (std::optional<Row> pair = detect_pair()) return std::move(*pair);
+  if (std::optional<Row> pair = detect_pair()) {
+    pair->passed_over = cells_.filled("text") ? "text" : first_filled(kChatColumns);
+    return std::move(*pair);
+  }
   if (finds("text")) {
-    if (!cells_.is_list("text")) return read_text("text");
-    throw BadRow{"column 'text' holds a list, not text",
-                 "join it; or if these are codes to look up whole, set data.columns.text to text"};
+    if (cells_.is_list("text")) {
+      throw BadRow{"column 'text' holds a list, not text",
+                   "join it; or if these are codes to look up whole, set data.columns.text to text"};
+    }
+    return {.kind = Row::Kind::kText, .passed_over = first_filled(kChatColumns), .text = cells_.text("text")};
   }
 
   const bool preference = cells_.has("chosen") && cells_.has("rejected");
@@ -123,10 +133,11 @@ Row RowParser::detect() {
   for (const std::string_view column : kCodeColumns) {
     if (!finds(column)) continue;
     Row row = read_codes(column);
-    if (masked_lm_ || column != "tokens" || !std::ranges::all_of(row.codes, is_number)) return row;
+    if (masked_lm_ || column != "tokens" || !std::ranges::all_of(row.codes, is_digits)) return row;
     throw BadRow{"the numbers in 'tokens' could be token ids, or codes to look up in the vocabulary",
                  "set data.columns.ids to tokens if they are ids, or else data.columns.text"};
   }
+  if (finds("turns") && cells_.json("turns").find("input_ids") != std::string::npos) return read_turns(cells_);
   if (!finds("text") && cells_.has("text")) return read_text("text");  // an empty one
   if (preference) {
     throw BadRow{"the row has 'chosen' and 'rejected', and training on preferences is not supported",
@@ -158,6 +169,11 @@ std::optional<Row> RowParser::detect_pair() {
     return Row{.kind = Row::Kind::kPromptAndResponse, .prompt = cells_.text(prompt), .text = cells_.text(response)};
   }
   return std::nullopt;
+}
+
+std::string_view RowParser::first_filled(std::span<const std::string_view> columns) const {
+  const auto found = std::ranges::find_if(columns, [&](std::string_view column) { return cells_.filled(column); });
+  return found == columns.end() ? "" : *found;
 }
 
 Row RowParser::read_text(std::string_view column) {

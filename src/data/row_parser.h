@@ -2,11 +2,13 @@
 
 #include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 
 #include "data/cells.h"
 #include "data/read_options.h"
 #include "data/row.h"
+#include "data/row_rewriter.h"
 #include "data/row_template.h"
 
 namespace trireme {
@@ -17,14 +19,15 @@ class RowParser {
   // The first two must outlive it. A masked model has no use for a prompt or a conversation.
   RowParser(const ReadOptions& options, std::span<const ChannelSpec> channels, bool masked_lm);
 
-  // Throws BadRow, or AlpacaFound.
-  Row parse(std::string_view json);
+  // Nothing if the job's template leaves the row out. Throws BadRow, or AlpacaFound.
+  std::optional<Row> parse(std::string_view json);
 
  private:
   Row read_named();
   bool finds(std::string_view column);
   Row detect();
   std::optional<Row> detect_pair();
+  std::string_view first_filled(std::span<const std::string_view> columns) const;
   Row read_text(std::string_view column);
   Row read_codes(std::string_view column);
   Row read_chat(std::string messages);
@@ -37,6 +40,8 @@ class RowParser {
   RowTemplate prompt_;
   RowTemplate response_;
   RowTemplate text_;
+  std::optional<RowRewriter> rewriter_;
+  std::string rewritten_;
   Cells cells_;
   std::string_view found_by_;
 };

@@ -14,6 +14,22 @@ double percent(int64_t part, int64_t whole) {
   return 100 * static_cast<double>(part) / static_cast<double>(std::max<int64_t>(whole, 1));
 }
 
+[[noreturn]] void refuse_as_all_gone(std::string_view place, const std::string& name, const ReadReport& report,
+                                     int64_t max_length) {
+  if (report.left_over > 0) {
+    throw InputError(place, fmt::format("the joined rows of {} fill no block of {} tokens", name, max_length),
+                     "lower data.max_length, or raise data.join_rows");
+  }
+  std::vector<std::string> reasons = {fmt::format("{} were bad", report.skipped),
+                                      fmt::format("{} too long", report.dropped)};
+  if (report.empty > 0) reasons.push_back(fmt::format("{} had an empty part or no target", report.empty));
+  if (report.left_out > 0) reasons.push_back(fmt::format("data.template.row left out {}", report.left_out));
+  throw InputError(place, fmt::format("no row of {} is left: {}", name, list_of(reasons)),
+                   report.skipped > 0               ? "set data.skip_bad_rows to false to see why"
+                   : report.left_out == report.rows ? "let the template write a JSON object"
+                                                    : "raise data.max_length");
+}
+
 }  // namespace
 
 void log_files(std::string_view source, std::span<const DataFile> files) {
@@ -47,6 +63,11 @@ void log_report(std::string_view key, std::span<const DataFile> files, const Rea
     log::warning("{}: skipped {} of {}", key, count_of(report.skipped, "bad row"), format_count(report.rows));
   if (report.dropped > 0)
     log::warning("{}: dropped {} longer than data.max_length, {}", key, count_of(report.dropped, "row"), max_length);
+  if (report.left_out > 0) log::info("{}: data.template.row left out {}", key, count_of(report.left_out, "row"));
+  if (report.empty > 0)
+    log::warning("{}: dropped {} with an empty part, or with no target in the first {} tokens", key,
+                 count_of(report.empty, "row"), max_length);
+  if (report.left_over > 0) log::info("{}: left out {} that filled no block", key, count_of(report.left_over, "token"));
 
   if (report.found_alpaca != AlpacaStyle::kAuto) {
     log::info("{}: Alpaca rows, {}; data.alpaca chooses otherwise", key,
@@ -89,12 +110,7 @@ void require_targets(std::string_view place, std::span<const DataFile> files, co
                      int64_t max_length) {
   const SampleSet& samples = read.samples;
   const std::string& name = files.front().name;
-  if (samples.size() == 0 && read.report.rows > 0) {
-    throw InputError(place,
-                     fmt::format("no row of {} is left: {} were bad, and {} too long", name, read.report.skipped,
-                                 read.report.dropped),
-                     read.report.skipped > 0 ? "set data.skip_bad_rows to false to see why" : "raise data.max_length");
-  }
+  if (samples.size() == 0 && read.report.rows > 0) refuse_as_all_gone(place, name, read.report, max_length);
   if (samples.size() == 0) throw InputError(place, name + " has no rows", "name a file with samples in it");
   if (samples.without_targets() < samples.size()) return;
   throw InputError(place,

@@ -36,6 +36,27 @@ void check_masking_keys(const Job& job, const Architecture& architecture) {
         data.special_ids.empty() ? 0 : std::ranges::max(data.special_ids));
 }
 
+void check_causal_keys(const Job& job, const Architecture& architecture) {
+  const DataSection& data = job.data;
+  const auto check = [&](const char* key, bool given) {
+    if (given && architecture.masked_lm)
+      throw InputError(job.place_of(key),
+                       architecture.family + " predicts masked tokens, between its own [CLS] and [SEP]",
+                       "remove the key");
+  };
+  check("data.bos", data.tokenising.bos.has_value());
+  check("data.eos", !data.tokenising.eos.value_or("").empty());
+  check("data.cut_end", data.cut_end != CutEnd::kNone);
+}
+
+// As many as eval.batch, eval.drop_last and eval.max_batches leave.
+SampleSet scored_part(const Job& job, const std::string& key, const SampleSet& samples) {
+  if (const int64_t count = job.eval.samples_of(samples.size()); count > 0) return samples.first(count);
+  log::warning("{}: its {} do not fill one batch of eval.batch, so all are scored in spite of eval.drop_last", key,
+               count_of(samples.size(), "sample"));
+  return samples;
+}
+
 int64_t held_out_count(const Job& job, const std::string& key, int64_t samples) {
   const double asked = job.data.held_out;
   const int64_t count = std::max<int64_t>(1, std::llround(asked < 1 ? asked * static_cast<double>(samples) : asked));
@@ -50,6 +71,7 @@ int64_t held_out_count(const Job& job, const std::string& key, int64_t samples) 
 JobSamples::JobSamples(const Job& job, Inputs& inputs, OnDownload on_download)
     : job_(job), inputs_(inputs), on_download_(std::move(on_download)), alpaca_(job.data.alpaca) {
   check_masking_keys(job, inputs.architecture());
+  check_causal_keys(job, inputs.architecture());
   if (job.data.window_overlap > inputs.max_length() / 2) {
     throw InputError(
         job.place_of("data.window_overlap"),
@@ -77,9 +99,10 @@ SampleSet JobSamples::train() {
 std::vector<NamedSamples> JobSamples::eval() {
   const DataSection& data = job_.data;
   std::vector<NamedSamples> sets;
-  const auto add = [&](std::string name, const std::string& key, const std::string& place, SampleSet samples) {
+  const auto add = [&](std::string name, const std::string& key, const std::string& place, const SampleSet& all) {
     if (std::ranges::count(sets, name, &NamedSamples::name) > 0)
       throw InputError(place, fmt::format("data.eval has a set named '{}' already", name), "rename that set");
+    SampleSet samples = scored_part(job_, key, all);
     set_masking(samples, kEvaluationMaskSeed);
     if (samples.targets() == 0)
       throw InputError(place, "no sample to evaluate on has a target", "evaluate on more samples, or on longer ones");
@@ -123,15 +146,18 @@ std::vector<JobSamples::Part> JobSamples::read_parts(const std::string& key, std
     ReadOptions options = static_cast<const ReadOptions&>(job_.data);
     if (set.columns != Columns() || set.templates != Templates())
       std::tie(options.columns, options.templates) = std::tie(set.columns, set.templates);
-    if (key == "data.eval") options.alpaca = alpaca_;
+    const bool evaluates = key == "data.eval";
+    if (evaluates) options.alpaca = alpaca_;
+    options.rows = !set.rows.empty() ? set.rows : (evaluates ? job_.data.eval_rows : job_.data.train_rows);
 
     const PreparedSet prepared = read(part, files_of(sources.first(set.sources), part.place), options);
     sources = sources.subspan(set.sources);
-    part.samples = prepared.samples;
+    const int64_t most = evaluates ? job_.data.eval_samples : job_.data.train_samples;
+    part.samples = most > 0 ? prepared.samples.first(most) : prepared.samples;
     used_tokenizer_ |= prepared.report.used_tokenizer;
     summaries_.push_back({part.key, part.samples.size(), part.samples.tokens(), prepared.report.skipped, prepared.file,
                           prepared.reused});
-    if (key == "data.eval") continue;
+    if (evaluates) continue;
     train_traits_ |= prepared.report.traits;
     if (prepared.report.found_alpaca != AlpacaStyle::kAuto) alpaca_ = prepared.report.found_alpaca;
   }
@@ -157,6 +183,10 @@ PreparedSet JobSamples::read(const Part& part, std::span<const DataFile> files, 
                                       .chat_fingerprint = chat_fingerprint(),
                                       .required = cache_required_});
   log_report(part.key, files, prepared, inputs_.max_length());
+  if (prepared.report.rows == 0 && !options.rows.empty()) {
+    throw InputError(part.place, fmt::format("the slice {} holds no row of {}", options.rows, files.front().name),
+                     "widen it, or give more rows");
+  }
   require_targets(part.place, files, prepared, inputs_.max_length());
   return prepared;
 }
@@ -192,7 +222,7 @@ uint64_t JobSamples::chat_fingerprint() {
     const std::vector<int32_t> stops = inputs_.stop_ids();
     return hash_of(std::as_bytes(std::span(stops)), source->fingerprint(inputs_.chat_date()));
   } catch (const InputError&) {
-    if (!job_.data.chat_template.empty()) throw;
+    if (!job_.data.chat_template.empty() || !job_.data.chat_fallback.empty()) throw;
     return 1;
   }
 }

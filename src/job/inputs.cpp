@@ -98,6 +98,7 @@ const TokenizerSource& Inputs::tokenizer_source() {
   if (!folder) return tokenizer_source_.emplace(TokenizerSource());
   TokenizerSource source = TokenizerSource::read(*folder);
   source.added_tokens = job_.model.added_tokens;
+  source.pad_token = job_.model.pad_token;
   // A model may come without a tokenizer, but one that the job names must exist. Loading says what is missing.
   if (!job_.model.tokenizer.empty() && !source.has_vocabulary()) Tokenizer::load(source);
   return tokenizer_source_.emplace(std::move(source));

@@ -75,7 +75,8 @@ void check_same_shape(const Job& job, const Json& source_config) {
   compare("MLP width", here.mlp_width, there.mlp_width);
   compare("tied head", here.tied_head, there.tied_head);
   // A checkpoint's copy of the config counts the added tokens.
-  if (job.model.added_tokens.empty()) compare("vocabulary", here.vocabulary, there.vocabulary);
+  if (job.model.added_tokens.empty() && job.model.pad_token.empty())
+    compare("vocabulary", here.vocabulary, there.vocabulary);
   if (differences.empty()) return;
   throw InputError(
       job.place_of("model.config"),
@@ -156,6 +157,17 @@ bool exports_adapter(const Job& job, const Architecture& architecture) {
   return job.model.export_adapter.value_or(obstacle.empty());
 }
 
+// A tokenizer that cannot be read is reported once a row needs it, so that a plan can do without.
+bool adds_pad_token(const Job& job, const std::function<const Tokenizer&()>& tokenizer) {
+  if (job.model.pad_token.empty()) return false;
+  try {
+    const int32_t last = tokenizer().size() - 1;
+    return tokenizer().pad() == last && tokenizer().token_id(job.model.pad_token) == last;
+  } catch (const InputError&) {
+    return false;
+  }
+}
+
 }  // namespace
 
 bool has_whole_config(const Job& job) { return changes_of(job).contains("model_type"); }
@@ -183,12 +195,13 @@ ModelConfig describe_model(const Job& job, const Json& file, const std::function
   const Architecture before = read().architecture;
   if (!changes.empty() && !is_whole) check_changes(job, changes, file.raw(), config);
   add_channels(job, before, config);
+  const bool adds_tokens = !asked.added_tokens.empty() || adds_pad_token(job, tokenizer);
   if (own_vocabulary && before.masked_lm) {
     config["vocab_size"] = tokenizer().size();
     const std::optional<int32_t> pad = tokenizer().pad();
     if (!changes.contains("pad_token_id") && (pad || before.first_position == 0))
       config["pad_token_id"] = pad ? nlohmann::json(*pad) : nlohmann::json();
-  } else if (!asked.added_tokens.empty() && tokenizer().size() > before.vocabulary) {
+  } else if (adds_tokens && tokenizer().size() > before.vocabulary) {
     config["vocab_size"] = tokenizer().size();
   }
 
@@ -199,7 +212,7 @@ ModelConfig describe_model(const Job& job, const Json& file, const std::function
     log::info("the vocabulary goes from {} ids to {}", format_count(stored), format_count(a.vocabulary));
   if (asked.pretrained && a.vocabulary > stored) a.stored_vocabulary = stored;
   // From the keys alone, so that it also holds for the changed config that a checkpoint keeps.
-  a.has_new_tokens = !asked.added_tokens.empty() || (changes.contains("vocab_size") && !is_whole);
+  a.has_new_tokens = adds_tokens || (changes.contains("vocab_size") && !is_whole);
   if (asked.extrapolate && can_extrapolate(a, config))
     a.max_positions = std::max(a.max_positions, job.data.max_length.value_or(0));
   for (IdChannel& channel : std::span(a.channels).subspan(a.channels.empty() ? 0 : 1))

@@ -12,7 +12,8 @@ ChatTemplate::ChatTemplate(const ChatSource::Variant& source, std::span<const Na
       topics_{.tools = mentions("tools"),
               .tool_calls = mentions("tool_calls"),
               .text_parts = quotes("text") || mentions(".text"),
-              .thinking = mentions("enable_thinking")},
+              .thinking = mentions("enable_thinking"),
+              .token_marks = mentions("token_break") || mentions("token_seam")},
       date_(date) {
   constants_.push(defaults_, {make_text(constants_, "documents"), Value::none()});
   for (const NamedToken& token : tokens) {
@@ -28,6 +29,10 @@ Value ChatTemplate::render(jinja::Sandbox& box, const ChatRequest& request) cons
   set("messages", request.messages);
   set("tools", request.tools);
   set("add_generation_prompt", Value::boolean(request.add_generation_prompt));
+  if (topics_.token_marks) {
+    set("token_break", make_text(box, "", request.token_break));
+    set("token_seam", make_text(box, "", request.token_seam));
+  }
   box.append(variables, request.variables);
   if (request.without_thinking) set("enable_thinking", Value::boolean(false));
   box.append<jinja::Entry>(variables, defaults_.span());

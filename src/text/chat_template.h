@@ -18,6 +18,9 @@ struct ChatRequest {
   bool add_generation_prompt = false;
   bool without_thinking = false;  // sets enable_thinking to false, unless `variables` set it
   jinja::Origin generated = jinja::kNoOrigin;
+  // The origins of two empty texts, with which a template tells where tokens must end.
+  jinja::Origin token_break = jinja::kNoOrigin;
+  jinja::Origin token_seam = jinja::kNoOrigin;
 };
 
 // One parsed template, with the variables that Transformers gives every rendering.
@@ -27,8 +30,9 @@ class ChatTemplate {
   struct Topics {
     bool tools;
     bool tool_calls;
-    bool text_parts;  // content as a list of {type, text}
-    bool thinking;    // enable_thinking
+    bool text_parts;   // content as a list of {type, text}
+    bool thinking;     // enable_thinking
+    bool token_marks;  // token_break or token_seam
   };
 
   // A template that does not parse is an InputError.

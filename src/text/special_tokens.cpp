@@ -46,6 +46,11 @@ std::vector<std::pair<std::string, Json>> roles_in(const Configs& configs) {
   return roles;
 }
 
+const std::string& in_utf8(const std::string& token) {
+  if (utf8::valid_length(token) == token.size()) return token;
+  throw InputError(json_string(shorten(token)), "the added token is not valid UTF-8", "write it in UTF-8");
+}
+
 void warn_if_ignored(const Json& flag, bool is_added) {
   if (flag.boolean_or(is_added) == is_added) return;
   log::warning("{}: ignored, as in Transformers 5; the post_processor of tokenizer.json adds {}", flag.place(),
@@ -55,7 +60,7 @@ void warn_if_ignored(const Json& flag, bool is_added) {
 }  // namespace
 
 SpecialTokens::SpecialTokens(const Definition& definition, const Vocabulary& vocabulary, const Configs& configs,
-                             std::span<const std::string> further)
+                             const TokenizerSource& source)
     : vocabulary_(&vocabulary),
       place_(definition.settings.place()),
       next_id_(vocabulary.count()),
@@ -65,11 +70,10 @@ SpecialTokens::SpecialTokens(const Definition& definition, const Vocabulary& voc
   add_from_configs(configs);
   name_tokens(definition, configs);
   for (const Json& entry : unnamed_tokens(configs)) put_if_new(read_added_token(entry, /*is_special=*/true));
-  for (const std::string& content : further) {
-    if (utf8::valid_length(content) < content.size()) {
-      throw InputError(json_string(shorten(content)), "the added token is not valid UTF-8", "write it in UTF-8");
-    }
-    put_if_new({.content = content, .normalized = true});
+  for (const std::string& content : source.added_tokens) put_if_new({.content = in_utf8(content), .normalized = true});
+  if (!source.pad_token.empty() && !id_for("pad_token")) {
+    put_if_new({.content = in_utf8(source.pad_token), .special = true});
+    named_.push_back({"pad_token", source.pad_token, added_[indices_.at(source.pad_token)].id});
   }
   // Normalised, a token would gain the marker of a word's start, and be found only after a space.
   if (has_step(definition.settings["normalizer"], "normalizers", "Prepend")) {

@@ -29,9 +29,9 @@ struct AddedToken {
 // Which tokens are added to the model's, which have a role, and which go around a text. It follows Transformers 5.
 class SpecialTokens {
  public:
-  // `further` are the job's own. The vocabulary must outlive it.
+  // Of `source` it takes the tokens that the job adds. The vocabulary must outlive it.
   SpecialTokens(const Definition& definition, const Vocabulary& vocabulary, const Configs& configs,
-                std::span<const std::string> further);
+                const TokenizerSource& source);
 
   // Of an added token or of the model's.
   std::optional<int32_t> id_of(std::string_view text) const;

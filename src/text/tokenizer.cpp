@@ -54,9 +54,9 @@ void require_utf8(std::string_view text) {
 }  // namespace
 
 struct Tokenizer::Parts {
-  Parts(const Definition& definition, const Configs& configs, std::span<const std::string> added_tokens)
+  Parts(const Definition& definition, const Configs& configs, const TokenizerSource& source)
       : vocabulary(definition),
-        special(definition, vocabulary, configs, added_tokens),
+        special(definition, vocabulary, configs, source),
         pipeline(definition, vocabulary, special.added()),
         decoder(definition.settings["decoder"]) {}
 
@@ -87,7 +87,7 @@ struct Tokenizer::Parts {
 
 Tokenizer Tokenizer::load(const TokenizerSource& source) {
   const Configs configs(source);
-  return Tokenizer(std::make_unique<const Parts>(read_definition(source, configs), configs, source.added_tokens));
+  return Tokenizer(std::make_unique<const Parts>(read_definition(source, configs), configs, source));
 }
 
 Tokenizer::Tokenizer(std::unique_ptr<const Parts> parts) : parts_(std::move(parts)) {}

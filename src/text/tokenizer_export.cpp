@@ -202,12 +202,12 @@ std::vector<TokenizerSource::Entry> with_standard_files(const TokenizerSource& s
   const Configs configs(source);
   const Definition definition = read_definition(source, configs);
   const Vocabulary vocabulary(definition);
-  const SpecialTokens tokens(definition, vocabulary, configs, source.added_tokens);
+  const SpecialTokens tokens(definition, vocabulary, configs, source);
 
   warn_of_other_readings(definition);
 
   std::vector<TokenizerSource::Entry> files = source.files;
-  const bool is_changed = definition.is_converted || !source.added_tokens.empty();
+  const bool is_changed = definition.is_converted || !source.added_tokens.empty() || !source.pad_token.empty();
   if (is_changed) put(files, "tokenizer.json", tokenizer_json(definition, tokens));
   const bool keeps_class = configs.stated == Family::kGeneric || class_gives_the_same_ids(definition, configs, tokens);
   if (is_changed || !keeps_class || configs.stated == Family::kUnknown || !states_every_role(configs, tokens)) {

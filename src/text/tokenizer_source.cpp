@@ -125,6 +125,7 @@ uint64_t TokenizerSource::fingerprint() const {
     mix(file.contents);
   }
   for (const std::string& token : added_tokens) mix(token);
+  if (!pad_token.empty()) mix("pad_token " + pad_token);
   return hash;
 }
 

@@ -149,9 +149,10 @@ TEST_F(Reader, LikelySlipsAreNotedOnce) {
 {"question": "a", "answer": ""}
 {"question": "a", "answer": ""}
 {"text": "c"})");
-  ASSERT_EQ(report_.notes.size(), 2);
-  EXPECT_TRUE(mentions(report_.notes[0].position + report_.notes[0].text, {":2", "its 'text'", "their 'question'"}));
-  EXPECT_TRUE(mentions(report_.notes[1].position + report_.notes[1].text, {":3", "response is empty"}));
+  ASSERT_EQ(report_.notes.size(), 3);
+  EXPECT_TRUE(mentions(report_.notes[0].position + report_.notes[0].text, {":1", "their 'text' is not used"}));
+  EXPECT_TRUE(mentions(report_.notes[1].position + report_.notes[1].text, {":2", "its 'text'", "their 'question'"}));
+  EXPECT_TRUE(mentions(report_.notes[2].position + report_.notes[2].text, {":3", "response is empty"}));
 }
 
 TEST_F(Reader, ATemplateJoinsColumns) {

@@ -45,11 +45,8 @@ bool is_a_row_below(std::string_view above, const Header& header) {
   const std::vector<std::string>& names = header.row.cells;
   const std::vector<std::string> cells = split_csv_row(above, true, header.dialect).value_or(CsvRow()).cells;
   const auto is_empty = [](const std::string& cell) { return without_blanks(cell).empty(); };
-  const auto is_number = [](const std::string& cell) {
-    return !cell.empty() && cell.find_first_not_of("0123456789") == std::string::npos;
-  };
   return cells.size() == names.size() && std::ranges::none_of(cells, is_empty) &&
-         (names.size() > 2 || std::ranges::any_of(names, is_number));
+         (names.size() > 2 || std::ranges::any_of(names, is_digits));
 }
 
 // Most writers of TSV never quote, so two stray quotes can swallow the rows between them.

@@ -52,4 +52,8 @@ class TextInput {
 
 std::string_view without_blanks(std::string_view text);
 
+inline bool is_digits(std::string_view text) {
+  return !text.empty() && text.find_first_not_of("0123456789") == std::string_view::npos;
+}
+
 }  // namespace trireme

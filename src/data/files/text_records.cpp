@@ -33,8 +33,11 @@ class Passages : public RecordSource {
   Passages(TextInput input, TextUnit unit) : input_(std::move(input)), unit_(unit) {}
 
   std::optional<Record> next() override {
-    if (!input_.skip_blank_lines()) return std::nullopt;
+    const bool is_raw = unit_ == TextUnit::kRawLine;
+    if (!is_raw && !input_.skip_blank_lines()) return std::nullopt;
     size_t end = input_.line_end();
+    if (is_raw) end = std::min(end + 1, input_.rest().size());
+    if (end == 0) return std::nullopt;
     while (unit_ == TextUnit::kParagraph && end < input_.rest().size()) {
       const size_t next_end = input_.line_end(end + 1);
       if (without_blanks(input_.rest().substr(end, next_end - end)).empty()) break;

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "data/encoder.h"
+#include "data/read_options.h"
+
+namespace trireme {
+
+// The ids of a row's texts, and the special tokens that go around them, as the job asks. Const methods may be called
+// from several threads at once. They throw BadRow.
+class Framing {
+ public:
+  // Both must outlive it. A BOS or an EOS that the tokenizer lacks is an InputError.
+  Framing(const Tokenising& options, const EncodingSettings& settings);
+
+  std::vector<int32_t> ids_of(std::string_view text) const;
+
+  // What goes before a sample that starts with `ids`.
+  std::span<const int32_t> opening(std::span<const int32_t> ids) const;
+  // What goes after each text, be it a prompt or the sample's last.
+  std::span<const int32_t> after_text() const;
+  // What ends a sample whose last text is `ids`: EOS, unless it is there already.
+  std::optional<int32_t> closing(std::span<const int32_t> ids) const;
+  // Nothing if the job wants none.
+  std::optional<int32_t> eos() const;
+
+ private:
+  const Tokenising& options_;
+  const EncodingSettings& settings_;
+  std::vector<int32_t> bos_;  // these two are the job's own
+  std::optional<int32_t> eos_;
+};
+
+// The id of a token that the job's `key` names by its text. An InputError if there is none.
+int32_t id_of_token(const Tokenizer& tokenizer, std::string_view text, std::string_view key);
+
+bool starts_with(std::span<const int32_t> ids, std::span<const int32_t> start);
+bool ends_with(std::span<const int32_t> ids, std::span<const int32_t> end);
+
+}  // namespace trireme
