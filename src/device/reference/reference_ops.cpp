@@ -37,6 +37,31 @@ double sum_over(int64_t first, int64_t last, Term term) {
   return sum;
 }
 
+// Elements at equal steps in a float tensor. Nearly all the time goes into these, so the dtype is asked once a line.
+struct Line {
+  const Tensor& tensor;
+  int64_t first;
+  int64_t step;
+
+  static Line along_row(const Tensor& t, int64_t row, int64_t col = 0) { return {t, row * t.stride + col, 1}; }
+  static Line down_column(const Tensor& t, int64_t col) { return {t, col, t.stride}; }
+
+  // Calls body(element), where element(i) is the line's i-th.
+  template <class Body>
+  auto read(Body body) const {
+    if (tensor.dtype == DType::kBF16)
+      return body(
+          [at = tensor.row<BFloat16>(0) + first, by = step](int64_t i) -> double { return at[i * by].to_float(); });
+    return body([at = tensor.row<float>(0) + first, by = step](int64_t i) -> double { return at[i * by]; });
+  }
+};
+
+double dot_product(const Line& a, const Line& b, int64_t count) {
+  return a.read([&](auto x) {
+    return b.read([&](auto y) { return sum_over(0, count, [&](int64_t i) { return x(i) * y(i); }); });
+  });
+}
+
 template <class Body>
 void for_each_element(const Tensor& t, Body body) {
   for (int64_t row = 0; row < t.rows; ++row) {
@@ -60,10 +85,9 @@ void run(const op::Add& op) {
 
 void run(const op::Matmul& op) {
   for_each_element(op.out, [&](int64_t m, int64_t n) {
-    const double product = sum_over(0, op.depth(), [&](int64_t k) {
-      return (op.transpose_a ? get(op.a, k, m) : get(op.a, m, k)) *
-             (op.transpose_b ? get(op.b, n, k) : get(op.b, k, n));
-    });
+    const double product =
+        dot_product(op.transpose_a ? Line::down_column(op.a, m) : Line::along_row(op.a, m),
+                    op.transpose_b ? Line::along_row(op.b, n) : Line::down_column(op.b, n), op.depth());
     set(op.out, m, n,
         op.scale * product + (op.bias ? get(op.bias, 0, n) : 0) + (op.accumulate ? get(op.out, m, n) : 0));
   });
@@ -165,8 +189,7 @@ struct Scores {
   double scale = op.score_scale();
 
   double dot(const Tensor& by_query, const Tensor& by_key, int64_t t, int64_t s, int64_t h) const {
-    return sum_over(0, size,
-                    [&](int64_t i) { return get(by_query, t, h * size + i) * get(by_key, s, h / group * size + i); });
+    return dot_product(Line::along_row(by_query, t, h * size), Line::along_row(by_key, s, h / group * size), size);
   }
   double score(int64_t t, int64_t s, int64_t h) const {
     const int64_t distance = op.past() + t - s;
@@ -198,7 +221,9 @@ class HeadSum {
   explicit HeadSum(int64_t size) : size_(size) {}
 
   void add(double factor, const Tensor& from, int64_t row, int64_t head) {
-    for (int64_t i = 0; i < size_; ++i) sum_[i] += factor * get(from, row, head * size_ + i);
+    Line::along_row(from, row, head * size_).read([&](auto element) {
+      for (int64_t i = 0; i < size_; ++i) sum_[i] += factor * element(i);
+    });
   }
   void store(const Tensor& to, int64_t row, int64_t head) const {
     for (int64_t i = 0; i < size_; ++i) set(to, row, head * size_ + i, sum_[i]);
@@ -228,8 +253,8 @@ void run(const op::AttentionBackward& op) {
   const op::Attention& forward = op.forward;
   const Scores scores{forward};
   const auto d_product = [&](int64_t t, int64_t s, int64_t h, int64_t first) {
-    const double expected = sum_over(h * scores.size, (h + 1) * scores.size,
-                                     [&](int64_t c) { return get(op.d_out, t, c) * get(forward.out, t, c); });
+    const double expected = dot_product(Line::along_row(op.d_out, t, h * scores.size),
+                                        Line::along_row(forward.out, t, h * scores.size), scores.size);
     const double d_weight = scores.dot(op.d_out, forward.v, t, s, h) * scores.kept(t, s, h, first);
     return scores.weight(t, s, h) * (d_weight - expected) * scores.scale;
   };
