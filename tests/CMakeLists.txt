@@ -33,8 +33,8 @@ function(trireme_test name)
                        PROPERTIES ENVIRONMENT "RC_PARAMS=seed=17")
 endfunction()
 
-# plan, diagnose and train are tested through the program, in cli/.
-list(REMOVE_ITEM TRIREME_LAYERS plan diagnose train)
+# plan and train are tested through the program, in cli/.
+list(REMOVE_ITEM TRIREME_LAYERS plan train)
 foreach(layer IN LISTS TRIREME_LAYERS)
   add_subdirectory(${layer})
 endforeach()

@@ -1,1 +1,1 @@
-trireme_layer(diagnose USES base device comm PRIVATE PkgConfig::pcre2)
+trireme_layer(diagnose USES base device comm store plan PRIVATE PkgConfig::pcre2)

@@ -15,7 +15,7 @@ namespace trireme {
 namespace {
 
 // These follow nvml.h, which not every toolkit has. Its enums are ints.
-using Count = unsigned long long;  // NOLINT(google-runtime-int)
+using Count = unsigned long long;
 constexpr int kSuccess = 0;
 constexpr int kFunctionNotFound = 13;
 constexpr int kVersionMismatch = 18;

@@ -17,6 +17,17 @@ std::vector<Op> set_up(const OpCase& op_case, OpBench& bench) {
   return ops;
 }
 
+// Of the values that are numbers.
+double rms_of(std::span<const double> values) {
+  double squares = 0;
+  double count = 0;
+  for (const double value : values) {
+    squares += std::isnan(value) ? 0 : value * value;
+    count += std::isnan(value) ? 0 : 1;
+  }
+  return count > 0 ? std::sqrt(squares / count) : 0;
+}
+
 }  // namespace
 
 std::vector<Op> ops_of(const OpCase& op_case, DType dtype) {
@@ -34,17 +45,15 @@ OpOutcome outcome_of(const OpCase& op_case, Device& device, DType dtype, size_t 
   return tensors;
 }
 
-std::string first_difference(const OpOutcome& actual, const OpOutcome& expected, double tolerance) {
+std::string first_difference(const OpOutcome& actual, const OpOutcome& expected, double tolerance, size_t stretch) {
   for (size_t t = 0; t < expected.size(); ++t) {
-    double squares = 0;
-    double count = 0;
-    for (const double value : expected[t]) {
-      squares += std::isnan(value) ? 0 : value * value;
-      count += std::isnan(value) ? 0 : 1;
-    }
-    const double rms = std::sqrt(squares / count);
-    for (size_t i = 0; i < expected[t].size(); ++i) {
-      const double want = expected[t][i];
+    const std::span<const double> values = expected[t];
+    const double whole_rms = rms_of(values);
+    double rms = whole_rms;
+    for (size_t i = 0; i < values.size(); ++i) {
+      if (stretch > 0 && i % stretch == 0)
+        rms = std::max(whole_rms, rms_of(values.subspan(i, std::min(stretch, values.size() - i))));
+      const double want = values[i];
       const double got = actual[t][i];
       if (std::isnan(want) ? std::isnan(got) : std::fabs(got - want) <= tolerance * (std::fabs(want) + rms)) continue;
       return fmt::format("tensor {}, element {}: {} is not {}", t, i, got, want);

@@ -19,6 +19,9 @@ std::vector<Op> ops_of(const OpCase& op_case, DType dtype);
 
 // Says where they first differ, or is empty. Each value may be off by `tolerance` times its own size plus its
 // tensor's RMS. NaN must be where it is expected.
-std::string first_difference(const OpOutcome& actual, const OpOutcome& expected, double tolerance);
+//
+// With a `stretch`, the RMS of the stretch of that many values is taken where it is larger: the first tokens of a long
+// sample have far larger gradients than the rest, and so larger rounding errors.
+std::string first_difference(const OpOutcome& actual, const OpOutcome& expected, double tolerance, size_t stretch = 0);
 
 }  // namespace trireme

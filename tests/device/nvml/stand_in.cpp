@@ -13,7 +13,7 @@
 namespace {
 
 enum { kSuccess = 0, kNotSupported = 3, kNotFound = 6, kInsufficientSize = 7, kVersionMismatch = 18 };
-using Count = unsigned long long;  // NOLINT(google-runtime-int)
+using Count = unsigned long long;
 
 bool is(const char* state) {
   const char* chosen = std::getenv("STAND_IN_NVML");
@@ -22,7 +22,6 @@ bool is(const char* state) {
 
 }  // namespace
 
-// NOLINTBEGIN(readability-identifier-naming)
 extern "C" {
 
 int nvmlInit_v2() { return is("mismatch") ? kVersionMismatch : kSuccess; }
@@ -91,4 +90,3 @@ int nvmlDeviceGetRemappedRows(void* /*gpu*/, unsigned* corrected, unsigned* unco
 
 #endif
 }
-// NOLINTEND(readability-identifier-naming)

@@ -1,0 +1,68 @@
+#include "diagnose/self_test/tiny_models.h"
+
+#include <fmt/format.h>
+
+#include <vector>
+
+#include "model/config.h"
+
+namespace trireme {
+namespace {
+
+constexpr DType kBF16 = DType::kBF16;
+
+// `fields` are those of a config.json.
+TinyModel tiny(std::string name, std::string_view fields) {
+  const std::string config = fmt::format(R"({{"vocab_size": 136, {}}})", fields);
+  StepSettings settings{.architecture = read_model_config(Json::parse(config, name, "report this bug")).architecture,
+                        .dtypes = {.compute = kBF16},
+                        .head = {.logit_bytes = 16 << 10, .ids = 72},  // several chunks and slices
+                        .seed = 17};
+  // Large enough that attention is not flat.
+  settings.architecture.initialiser = {.deviation = 0.1F};
+  // With the usual epsilon, AdamW would blow the rounding noise in a gradient near zero up to a whole step.
+  settings.optimizer = {.lr = 4e-3, .epsilon = 1e-3, .weight_decay = 0.1};
+  return {std::move(name), std::move(settings)};
+}
+
+std::vector<TinyModel> make_models() {
+  TinyModel qwen2 = tiny("qwen2 with bf16 state", R"(
+      "model_type": "qwen2", "hidden_size": 64, "intermediate_size": 96, "num_hidden_layers": 2, "head_dim": 64,
+      "num_attention_heads": 2, "num_key_value_heads": 1, "tie_word_embeddings": true)");
+  qwen2.settings.dtypes = {kBF16, kBF16, kBF16, kBF16};
+
+  TinyModel qwen3 = tiny("qwen3 with adapters", R"(
+      "model_type": "qwen3", "hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "head_dim": 128,
+      "num_attention_heads": 1, "num_key_value_heads": 1)");
+  qwen3.settings.architecture.lora = {.rank = 8, .alpha = 16, .dropout = 0.1F};
+  qwen3.settings.recompute = Recompute::kSelective;
+
+  TinyModel mistral = tiny("mistral with everything offloaded", R"(
+      "model_type": "mistral", "hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 3, "head_dim": 64,
+      "num_attention_heads": 1, "num_key_value_heads": 1, "sliding_window": 20)");
+  mistral.settings.layout = {.zero = 3, .offload = Offload::kAll};
+  mistral.settings.recompute = Recompute::kFull;
+
+  TinyModel mpt = tiny("mpt with its optimizer offloaded", R"(
+      "model_type": "mpt", "d_model": 64, "expansion_ratio": 1, "n_layers": 2, "n_heads": 2, "max_seq_len": 128,
+      "no_bias": true, "logit_scale": 0.7, "attn_config": {"alibi": true, "clip_qkv": 6})");
+  mpt.settings.layout = {.zero = 2, .offload = Offload::kOptimizer};
+
+  TinyModel gpt2 = tiny("gpt2 with dropout", R"(
+      "model_type": "gpt2", "n_embd": 64, "n_inner": 64, "n_layer": 2, "n_head": 1, "n_positions": 128)");
+
+  TinyModel bert = tiny("bert", R"(
+      "model_type": "bert", "hidden_size": 64, "intermediate_size": 64, "num_hidden_layers": 2,
+      "num_attention_heads": 1, "max_position_embeddings": 128, "attention_probs_dropout_prob": 0)");
+
+  return {std::move(qwen2), std::move(qwen3), std::move(mistral), std::move(mpt), std::move(gpt2), std::move(bert)};
+}
+
+}  // namespace
+
+std::span<const TinyModel> tiny_models() {
+  static const std::vector<TinyModel> models = make_models();
+  return models;
+}
+
+}  // namespace trireme

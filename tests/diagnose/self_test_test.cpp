@@ -1,0 +1,122 @@
+#include "diagnose/self_test.h"
+
+#include <gmock/gmock.h>
+
+#include <algorithm>
+#include <functional>
+
+#include "device/cpu/cpu_device.h"
+#include "device/host_device.h"
+#include "diagnose/self_test/model_trial.h"
+#include "diagnose/self_test/op_trial.h"
+#include "support/fixtures.h"
+
+namespace trireme::test {
+namespace {
+
+constexpr DType kBF16 = DType::kBF16;
+
+// The CPU back end, but `spoil` may change each op first.
+class WrongDevice final : public HostDevice {
+ public:
+  explicit WrongDevice(std::function<void(Op&)> spoil) : spoil_(std::move(spoil)) {}
+
+  DeviceInfo info() const override { return {.description = "wrong"}; }
+
+ private:
+  void launch(const Op& op) override {
+    Op spoiled = op;
+    spoil_(spoiled);
+    cpu_->run(spoiled);
+  }
+
+  std::function<void(Op&)> spoil_;
+  std::unique_ptr<Device> cpu_ = make_cpu_device();
+};
+
+template <class Typed>
+WrongDevice spoiling(std::function<void(Typed&)> spoil) {
+  return WrongDevice([spoil](Op& op) {
+    if (auto* typed = std::get_if<Typed>(&op)) spoil(*typed);
+  });
+}
+
+const OpCase& case_named(std::string_view name) { return *std::ranges::find(op_table(), name, &OpCase::name); }
+
+TEST(SelfTest, NamesTheOpThatIsWrongAndNotThoseAroundIt) {
+  const OpTrial trial(case_named("attention_head_64"), kBF16);
+  EXPECT_EQ(trial.fault_of(*make_cpu_device()), "");
+  auto forward = spoiling<op::Attention>([](auto& op) { op.causal = false; });
+  EXPECT_TRUE(mentions(trial.fault_of(forward), {"op Attention is wrong in bf16", "attention_head_64"}));
+  auto backward = spoiling<op::AttentionBackward>([](auto& op) { std::swap(op.d_k, op.d_v); });
+  EXPECT_TRUE(mentions(trial.fault_of(backward), {"op AttentionBackward is wrong"}));
+}
+
+TEST(SelfTest, SeesAnOutputThatIsReadBeforeItIsWritten) {
+  auto device = spoiling<op::Matmul>([](auto& op) { op.accumulate = true; });
+  EXPECT_TRUE(mentions(OpTrial(case_named("linear_aligned"), kBF16).fault_of(device), {"op Matmul", "nan is not"}));
+}
+
+TEST(SelfTest, ReportsAFaultThatDoesNotRepeat) {
+  int calls = 0;
+  auto device = spoiling<op::Rope>([&](auto& op) { op.backward ^= calls++ == 0; });
+  EXPECT_TRUE(mentions(OpTrial(case_named("rope"), kBF16).fault_of(device), {"op Copy or Rope was wrong once"}));
+}
+
+TEST(SelfTest, SeesAModelTrainWrongly) {
+  const ModelTrial trial(tiny_models().front(), kBF16, 2);
+  EXPECT_EQ(trial.fault_of(*make_cpu_device()), "");
+  auto forgetful = spoiling<op::Rope>([](auto& op) { op.backward = false; });
+  EXPECT_TRUE(mentions(trial.fault_of(forgetful), {"qwen2", "the first gradient of model.layers.0."}));
+  auto timid = spoiling<op::AdamW>([](auto& op) { op.learning_rate /= 2; });
+  EXPECT_TRUE(mentions(trial.fault_of(timid), {"trains wrongly"}));
+  // Memory that is never cleared must not happen to be zero.
+  auto unclean = spoiling<op::Zero>([](auto& op) { op.out.cols = 1; });
+  EXPECT_TRUE(mentions(trial.fault_of(unclean), {"nan"}));
+}
+
+TEST(SelfTest, EndsWhenTheDeviceThrows) {
+  auto device = spoiling<op::Matmul>([](auto&) { throw RunError("cuBLASLt", "no kernel", "none"); });
+  EXPECT_THAT(self_test(*make_cpu_device(), SelfTestForm::kShort, &device).failures,
+              ::testing::ElementsAre(
+                  "with train.deterministic, op Matmul or SumRows in fp32 (case linear) failed: cuBLASLt: no kernel"));
+}
+
+TEST(SelfTest, RunsOnceForEachCombinationAndRemembersOnlyAPass) {
+  const TempFolder folder;
+  const ScopedVariable cache("TRIREME_CACHE", folder.path().string());
+  const ScopedVariable not_skipped("TRIREME_SELF_TEST", std::nullopt);
+  auto broken = spoiling<op::Add>([](auto&) { throw RunError("", "an illegal address", "none"); });
+  const auto is_refused = [&](const std::string& identity) {
+    return fails(ExitStatus::kFault, [&] { require_tested_device(broken, identity); }, {"self-test", "Add"});
+  };
+  EXPECT_TRUE(is_refused("driver 1"));
+  EXPECT_TRUE(is_refused("driver 1"));
+  require_tested_device(*make_cpu_device(), "driver 1");
+  require_tested_device(broken, "driver 1");
+  EXPECT_TRUE(is_refused("driver 2"));
+  {
+    const ScopedVariable skipped("TRIREME_SELF_TEST", "skip");
+    require_tested_device(broken, "driver 2");
+  }
+  EXPECT_TRUE(is_refused("driver 2"));
+}
+
+TEST(SelfTest, RefusesAWrongResultByTheOpsName) {
+  const TempFolder folder;
+  const ScopedVariable cache("TRIREME_CACHE", folder.path().string());
+  auto device = spoiling<op::NormBackward>([](auto& op) { op.centred = false; });
+  EXPECT_TRUE(fails(ExitStatus::kFault, [&] { require_tested_device(device, "any"); },
+                    {"the device failed its self-test: op NormBackward is wrong in fp32 (case layer_norm"}));
+}
+
+TEST(SelfTest, OnlyRepeatsIfTheCacheCannotBeWritten) {
+  const TempFolder folder;
+  const ScopedVariable cache("TRIREME_CACHE", folder.write("a file", "").string());
+  require_tested_device(*make_cpu_device(), "any");
+  auto broken = spoiling<op::Add>([](auto&) { throw RunError("", "an illegal address", "none"); });
+  EXPECT_TRUE(fails(ExitStatus::kFault, [&] { require_tested_device(broken, "any"); }, {"illegal address"}));
+}
+
+}  // namespace
+}  // namespace trireme::test
