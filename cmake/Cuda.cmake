@@ -67,7 +67,7 @@ function(trireme_compile_kernels result)
                 -MD -MF ${object}.d -c ${source} -o ${object})
     add_custom_command(OUTPUT ${object} ${object}.log
       COMMAND ${CMAKE_COMMAND} "-DNVCC_COMMAND=${command}" -DLOG=${object}.log -P ${runner}
-      DEPENDS ${source} ${runner} DEPFILE ${object}.d WORKING_DIRECTORY ${PROJECT_BINARY_DIR}
+      DEPENDS ${source} ${runner} DEPFILE ${object}.d
       COMMENT "Compiling ${name} for ${codes}" VERBATIM)
     list(APPEND objects ${object})
   endforeach()

@@ -20,7 +20,8 @@ set(shim ${CMAKE_CURRENT_SOURCE_DIR}/../cuda_shim)
 
 add_library(simulated_cudart SHARED devices.cpp streams.cpp)
 target_include_directories(simulated_cudart PUBLIC ${PROJECT_SOURCE_DIR}/tests)
-target_link_libraries(simulated_cudart PUBLIC CUDA::toolkit Threads::Threads)
+target_include_directories(simulated_cudart SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
+target_link_libraries(simulated_cudart PUBLIC Threads::Threads)
 
 # It has the real library's name, and is found by that.
 add_library(simulated_cublas SHARED cublas.cpp)
@@ -49,3 +50,17 @@ target_link_options(cuda_device_test PRIVATE LINKER:--disable-new-dtags)
 target_compile_definitions(cuda_device_test PRIVATE SIMULATED_MODULE="$<TARGET_FILE:trireme-cuda-simulated>"
                                                     STAND_IN_RUNTIME="$<TARGET_FILE:simulated_cudart>")
 add_dependencies(cuda_device_test trireme-cuda-simulated)
+
+add_library(idle_driver SHARED idle_driver.cpp)
+set_target_properties(idle_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1
+                                             LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/idle_driver)
+
+# A program of its own, since the other has loaded a stand-in under cuBLASLt's name.
+add_executable(cuda_module_test real_module_test.cpp)
+target_link_libraries(cuda_module_test PRIVATE trireme_device test_support GTest::gtest_main)
+target_compile_options(cuda_module_test PRIVATE -O0)
+target_compile_definitions(cuda_module_test PRIVATE REAL_MODULE="$<TARGET_FILE:trireme-cuda>"
+                                                    IDLE_DRIVER="$<TARGET_FILE:idle_driver>")
+set_target_properties(cuda_module_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+add_dependencies(cuda_module_test trireme-cuda idle_driver)
+gtest_discover_tests(cuda_module_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)

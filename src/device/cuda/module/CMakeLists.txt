@@ -10,7 +10,8 @@ list(JOIN architectures "," architecture_list)
 add_library(trireme_cuda_host OBJECT cublas.cpp discovery.cpp runtime_gpu.cpp status.cpp
             ${source_root}/base/error.cpp ${source_root}/base/tensor.cpp)
 target_include_directories(trireme_cuda_host PUBLIC ${source_root})
-target_link_libraries(trireme_cuda_host PUBLIC CUDA::toolkit fmt::fmt ${CMAKE_DL_LIBS})
+target_include_directories(trireme_cuda_host SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
+target_link_libraries(trireme_cuda_host PUBLIC fmt::fmt ${CMAKE_DL_LIBS})
 set_source_files_properties(discovery.cpp PROPERTIES
                             COMPILE_DEFINITIONS TRIREME_CUDA_ARCHITECTURES=${architecture_list})
 

@@ -6,6 +6,7 @@
 #include <cudnn_frontend.h>
 
 #include <array>
+#include <cstring>
 #include <exception>
 #include <string>
 #include <unordered_map>
@@ -111,20 +112,25 @@ std::string failure_of(const Call& call) {
   }
 }
 
+// Returns the bytes of its workspace. With no handle, the graph has been told about a GPU instead.
+int64_t build(fe::graph::Graph& graph, const AttentionShape& shape, cudnnHandle_t handle) {
+  int64_t workspace_bytes = 0;
+  const std::string refusal = failure_of([&] {
+    Describer describer(graph, shape);
+    shape.backward ? describer.backward() : describer.forward();
+    const std::vector modes = {fe::HeurMode_t::A};
+    const fe::error_t built = handle != nullptr ? graph.build(handle, modes) : graph.build(modes);
+    return built.is_good() ? graph.get_workspace_size(workspace_bytes) : built;
+  });
+  if (refusal.empty()) return workspace_bytes;
+  cudaGetLastError();  // or our next launch would take the blame
+  throw RunError("", refusal, "try a newer cuDNN");
+}
+
 class Graph final : public AttentionGraph {
  public:
   Graph(cudnnHandle_t handle, const std::string& place, const AttentionShape& shape)
-      : handle_(handle), place_(place), operands_(shape.operands()) {
-    const std::string refusal = failure_of([&] {
-      Describer describer(graph_, shape);
-      shape.backward ? describer.backward() : describer.forward();
-      const fe::error_t built = graph_.build(handle, {fe::HeurMode_t::A});
-      return built.is_good() ? graph_.get_workspace_size(workspace_bytes_) : built;
-    });
-    if (refusal.empty()) return;
-    cudaGetLastError();  // or our next launch would take the blame
-    throw RunError("", refusal, "try a newer cuDNN");
-  }
+      : handle_(handle), place_(place), operands_(shape.operands()), workspace_bytes_(build(graph_, shape, handle)) {}
 
   int64_t workspace_bytes() const override { return workspace_bytes_; }
 
@@ -147,7 +153,7 @@ class Graph final : public AttentionGraph {
   const std::string& place_;
   int operands_;
   fe::graph::Graph graph_;
-  int64_t workspace_bytes_ = 0;
+  int64_t workspace_bytes_;
   std::unordered_map<int64_t, void*> addresses_;
 };
 
@@ -188,5 +194,14 @@ class Handle final : public Cudnn {
 int cudnn_version() { return static_cast<int>(TRIREME_FIND(load(), cudnnGetVersion)()); }
 
 std::unique_ptr<Cudnn> open_cudnn(const std::string& place) { return std::make_unique<Handle>(place); }
+
+int64_t trireme_rehearse_attention(const AttentionShape* shape, int architecture, const char* gpu) {
+  load();
+  const auto properties = std::make_shared<fe::DeviceProperties>();
+  const std::string failure = failure_of([&] { return properties->deserialize({gpu, gpu + std::strlen(gpu) + 1}); });
+  if (!failure.empty()) throw InputError("", failure, "describe the GPU as this cuDNN does");
+  fe::graph::Graph graph;
+  return build(graph.set_sm_version(architecture).set_device_properties(properties), *shape, nullptr);
+}
 
 }  // namespace trireme::cuda

@@ -22,4 +22,9 @@ class Cudnn {
 // On the current GPU, which errors call `place`.
 std::unique_ptr<Cudnn> open_cudnn(const std::string& place);
 
+// Has the real cuDNN build a shape's graph for a GPU that need not be present, and returns its workspace's bytes or
+// throws as `build` does. `gpu` is cuDNN's JSON for a device's properties. Only a module with the frontend has this.
+extern "C" [[gnu::visibility("default")]] int64_t trireme_rehearse_attention(const AttentionShape* shape,
+                                                                             int architecture, const char* gpu);
+
 }  // namespace trireme::cuda
