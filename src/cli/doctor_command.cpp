@@ -9,7 +9,7 @@
 #include "base/json.h"
 #include "base/wording.h"
 #include "diagnose/doctor.h"
-#include "train/ranks.h"
+#include "train/rank_device.h"
 
 namespace trireme {
 namespace {
@@ -19,7 +19,6 @@ const char* word_for(Check::State state) { return std::array{"ok", "warning", "f
 std::string as_json(const Examination& result) {
   std::vector<std::string> hosts;
   std::vector<std::string> checks;
-  std::vector<std::string> links;
   for (const std::string& host : result.hosts) hosts.push_back(json_string(host));
   for (const Check& check : result.checks) {
     checks.push_back(fmt::format(R"({{"name":{},"status":"{}","finding":{},"fix":{},"ranks":{}}})",
@@ -27,14 +26,18 @@ std::string as_json(const Examination& result) {
                                  check.fix.empty() ? "null" : json_string(check.fix),
                                  check.ranks.empty() ? "null" : fmt::format("[{}]", fmt::join(check.ranks, ","))));
   }
-  for (const Link& link : result.links) {
-    links.push_back(fmt::format(R"({{"from":{},"to":{},"bytes_per_second":{},"seconds":{}}})", hosts[link.from],
-                                hosts[link.to], json_number(link.bytes_per_second), json_number(link.seconds)));
-  }
-  return fmt::format(R"({{"passed":{},"ranks":{},"hosts":[{}],"checks":[{}],"links":[{}]}})"
+  const auto as_list = [&](const std::vector<Link>& links) {
+    std::vector<std::string> items;
+    for (const Link& link : links) {
+      items.push_back(fmt::format(R"({{"from":{},"to":{},"bytes_per_second":{},"seconds":{}}})", hosts[link.from],
+                                  hosts[link.to], json_number(link.bytes_per_second), json_number(link.seconds)));
+    }
+    return fmt::format("[{}]", fmt::join(items, ","));
+  };
+  return fmt::format(R"({{"passed":{},"ranks":{},"gpus":{},"hosts":[{}],"checks":[{}],"links":{},"gpu_links":{}}})"
                      "\n",
-                     result.has_passed(), hosts.size(), fmt::join(hosts, ","), fmt::join(checks, ","),
-                     fmt::join(links, ","));
+                     result.has_passed(), hosts.size(), result.gpus, fmt::join(hosts, ","), fmt::join(checks, ","),
+                     as_list(result.links), as_list(result.gpu_links));
 }
 
 std::string name_ranks(const Check& check, const Examination& result) {
@@ -75,7 +78,14 @@ Examinee this_process(const Arguments& arguments) {
 }  // namespace
 
 DoctorResult examine_ranks(const Arguments& arguments, const Ranks& ranks) {
-  return present(arguments, examine(ranks.world(), this_process(arguments)));
+  Examination result = examine(ranks.world(), this_process(arguments));
+  try {
+    const RankDevice on(Job(), ranks);
+    examine_device(ranks.world(), {on.device(), on.world()}, arguments.doctor.self_test, result);
+  } catch (const SharedError& refusal) {
+    result.checks.push_back({"device", Check::State::kFailed, refusal.what(), refusal.remedy()});
+  }
+  return present(arguments, result);
 }
 
 DoctorResult examine_alone(const Arguments& arguments, const Error& why_not_joined) {

@@ -15,7 +15,9 @@
 #include "base/wording.h"
 #include "comm/launcher.h"
 #include "comm/single.h"
+#include "diagnose/doctor/gpu_checks.h"
 #include "diagnose/doctor/host_checks.h"
+#include "diagnose/doctor/self_test_check.h"
 
 namespace trireme {
 namespace {
@@ -54,14 +56,20 @@ Check compare(Collectives& world, const std::string& what, const std::string& ow
   return {"ranks alike", state, fmt::format("{} is {}, but on most ranks {}", what, own, usual), fix};
 }
 
-std::vector<Check> compare_ranks(Collectives& world, const Examinee& own, const Check& processor, const Check& mpi) {
+std::vector<Check> compare_ranks(Collectives& world, const Examinee& own, const Check& processor, const Check& mpi,
+                                 const GpuSurvey& survey) {
+  const bool has_gpus = !survey.gpus.empty();
   std::vector<Check> checks = {
       compare(world, "Trireme's version", own.version, kFailed, "run one build on all hosts"),
       compare(world, "MPI", mpi.finding, kWarning, "load the same MPI on all hosts"),
       compare(world, "the processor", processor.finding, kWarning,
               "all ranks wait for the slowest: use one kind of host"),
       compare(world, "the number of threads", std::to_string(thread_count()), kWarning,
-              "all ranks wait for the slowest: give each the same cores, and each host as many ranks")};
+              "all ranks wait for the slowest: give each the same cores, and each host as many ranks"),
+      compare(world, "the GPU", has_gpus ? survey.gpus.front().facts.name : "none", kWarning,
+              "all ranks wait for the slowest: use one kind of host"),
+      compare(world, "the GPU software", has_gpus ? describe_libraries(survey) : "none", kWarning,
+              "load the same libraries on all hosts")};
   std::erase_if(checks, [](const Check& check) { return check.state == kOk; });
   if (checks.empty()) checks.push_back({"ranks alike", kOk, "the same build, MPI, processor and number of threads"});
   return checks;
@@ -142,9 +150,13 @@ Examination examine(Collectives& world, const Examinee& own) {
   std::vector<Check> checks = {
       processor, check_cores(share),          check_memory(), check_shared_memory(share.ranks), check_disk(own.folder),
       mpi,       check_launcher(result.hosts)};
+  const GpuSurvey survey = survey_gpus();
+  result.gpus = std::stoi(world.exchange(std::to_string(survey.gpus.size())).front());
+  const RankCount job{world.size(), static_cast<int>(std::set(result.hosts.begin(), result.hosts.end()).size())};
+  std::ranges::copy(check_gpus(survey, job), std::back_inserter(checks));
   if (world.size() > 1) {
     if (share.ranks < world.size()) checks.push_back(check_folder_is_shared(world, nearest_existing(own.folder)));
-    std::ranges::copy(compare_ranks(world, own, processor, mpi), std::back_inserter(checks));
+    std::ranges::copy(compare_ranks(world, own, processor, mpi, survey), std::back_inserter(checks));
     checks.push_back(check_collectives(world));
   }
   result.checks = merge(world, checks);
@@ -153,6 +165,16 @@ Examination examine(Collectives& world, const Examinee& own) {
     result.checks.push_back(check_links(result.links, result.hosts));
   }
   return result;
+}
+
+void examine_device(Collectives& world, const OpenDevice& open, bool self_test, Examination& result) {
+  if (world.size() > 1 && open.device.info().is_gpu()) {
+    std::ranges::copy(merge(world, {check_collectives(open.world, &open.device)}), std::back_inserter(result.checks));
+    result.gpu_links = measure_links(open.world, result.hosts, &open.device);
+    result.checks.push_back(check_links(result.gpu_links, result.hosts));
+    result.checks.back().name = "GPU bandwidth";
+  }
+  if (self_test) std::ranges::copy(merge(world, {check_by_self_test(open.device)}), std::back_inserter(result.checks));
 }
 
 Examination examine_unjoined(const Examinee& own, const Error& refusal) {

@@ -17,12 +17,22 @@ namespace {
 
 constexpr std::array kDTypes = {DType::kF32, DType::kBF16};
 
+// After some faults, a GPU fails at everything.
+bool still_works(Device& device) {
+  try {
+    device.synchronize();
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
 struct Tester {
   Device& usual;
   Device* deterministic;
   std::vector<std::string>& failures;
 
-  // False once a device has thrown, after which a GPU fails at everything.
+  // False once a device no longer works.
   template <class Trial>
   bool run(const Trial& trial) const {
     return run_on(trial, usual, "") &&
@@ -38,7 +48,7 @@ struct Tester {
       throw;
     } catch (const Error& error) {
       failures.push_back(fmt::format("{}{} failed: {}", prefix, trial.name(), error.what()));
-      return false;
+      return still_works(device);
     }
   }
 };

@@ -22,8 +22,8 @@ struct SelfTestResult {
   std::vector<std::string> failures;  // "op Matmul is wrong in bf16, in the case linear: ..."
 };
 
-// `deterministic` is the same GPU, opened for train.deterministic, and is held to the same reference. A device that
-// throws ends the test, with that as a failure, unless it only lacks memory.
+// `deterministic` is the same GPU, opened for train.deterministic, and is held to the same reference. An error from a
+// device counts as a failure, but for a MemoryError, which is thrown.
 SelfTestResult self_test(Device& device, SelfTestForm form, Device* deterministic = nullptr);
 
 // Runs the short form, unless the cache folder remembers a pass under `identity`, which names the device, its

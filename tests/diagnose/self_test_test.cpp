@@ -22,15 +22,22 @@ class WrongDevice final : public HostDevice {
   explicit WrongDevice(std::function<void(Op&)> spoil) : spoil_(std::move(spoil)) {}
 
   DeviceInfo info() const override { return {.description = "wrong"}; }
+  void synchronize() override {
+    if (is_lost_) throw RunError("", "an illegal address", "none");
+  }
+
+  static WrongDevice lost() { return WrongDevice(nullptr); }
 
  private:
   void launch(const Op& op) override {
+    synchronize();
     Op spoiled = op;
     spoil_(spoiled);
     cpu_->run(spoiled);
   }
 
   std::function<void(Op&)> spoil_;
+  bool is_lost_ = !spoil_;
   std::unique_ptr<Device> cpu_ = make_cpu_device();
 };
 
@@ -75,18 +82,18 @@ TEST(SelfTest, SeesAModelTrainWrongly) {
   EXPECT_TRUE(mentions(trial.fault_of(unclean), {"nan"}));
 }
 
-TEST(SelfTest, EndsWhenTheDeviceThrows) {
-  auto device = spoiling<op::Matmul>([](auto&) { throw RunError("cuBLASLt", "no kernel", "none"); });
-  EXPECT_THAT(self_test(*make_cpu_device(), SelfTestForm::kShort, &device).failures,
+TEST(SelfTest, EndsWhenADeviceIsLost) {
+  auto lost = WrongDevice::lost();
+  EXPECT_THAT(self_test(*make_cpu_device(), SelfTestForm::kShort, &lost).failures,
               ::testing::ElementsAre(
-                  "with train.deterministic, op Matmul or SumRows in fp32 (case linear) failed: cuBLASLt: no kernel"));
+                  "with train.deterministic, op Copy, Add or Zero in fp32 (case moves) failed: an illegal address"));
 }
 
 TEST(SelfTest, RunsOnceForEachCombinationAndRemembersOnlyAPass) {
   const TempFolder folder;
   const ScopedVariable cache("TRIREME_CACHE", folder.path().string());
   const ScopedVariable not_skipped("TRIREME_SELF_TEST", std::nullopt);
-  auto broken = spoiling<op::Add>([](auto&) { throw RunError("", "an illegal address", "none"); });
+  auto broken = WrongDevice::lost();
   const auto is_refused = [&](const std::string& identity) {
     return fails(ExitStatus::kFault, [&] { require_tested_device(broken, identity); }, {"self-test", "Add"});
   };
@@ -102,19 +109,25 @@ TEST(SelfTest, RunsOnceForEachCombinationAndRemembersOnlyAPass) {
   EXPECT_TRUE(is_refused("driver 2"));
 }
 
-TEST(SelfTest, RefusesAWrongResultByTheOpsName) {
+TEST(SelfTest, RefusesAWrongResultByTheOpsNameAndGoesOnPastARefusal) {
   const TempFolder folder;
   const ScopedVariable cache("TRIREME_CACHE", folder.path().string());
-  auto device = spoiling<op::NormBackward>([](auto& op) { op.centred = false; });
+  bool went_on = false;
+  WrongDevice device([&](Op& op) {
+    if (auto* backward = std::get_if<op::NormBackward>(&op)) backward->centred = false;
+    if (std::holds_alternative<op::Rope>(op)) throw RunError("", "no kernel", "none");
+    went_on |= std::holds_alternative<op::Lion>(op);
+  });
   EXPECT_TRUE(fails(ExitStatus::kFault, [&] { require_tested_device(device, "any"); },
                     {"the device failed its self-test: op NormBackward is wrong in fp32 (case layer_norm"}));
+  EXPECT_TRUE(went_on);
 }
 
 TEST(SelfTest, OnlyRepeatsIfTheCacheCannotBeWritten) {
   const TempFolder folder;
   const ScopedVariable cache("TRIREME_CACHE", folder.write("a file", "").string());
   require_tested_device(*make_cpu_device(), "any");
-  auto broken = spoiling<op::Add>([](auto&) { throw RunError("", "an illegal address", "none"); });
+  auto broken = WrongDevice::lost();
   EXPECT_TRUE(fails(ExitStatus::kFault, [&] { require_tested_device(broken, "any"); }, {"illegal address"}));
 }
 

@@ -6,24 +6,26 @@
 #include <set>
 #include <sstream>
 
+#include "base/clock.h"
 #include "base/wording.h"
 #include "diagnose/doctor/collective_checks.h"
+#include "diagnose/doctor/group_memory.h"
 
 namespace trireme {
 namespace {
 
-constexpr int64_t kLargeBytes = 8 << 20;
 constexpr size_t kMostListed = 6;
 
 // The least of several tries, since noise only adds time. The first also waits for the peer to be ready.
-double seconds_one_way(Collectives& world, int peer, const Tensor& message, int tries) {
+double seconds_one_way(Collectives& world, Device& device, int peer, const Tensor& message, int tries) {
   double least = std::numeric_limits<double>::max();
   for (int i = 0; i < tries; ++i) {
     const auto start = std::chrono::steady_clock::now();
     if (world.rank() < peer) world.wait(world.send(message, peer));
     world.wait(world.receive(message, peer));
     if (world.rank() > peer) world.wait(world.send(message, peer));
-    least = std::min(least, std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+    device.synchronize();
+    least = std::min(least, seconds_since(start));
   }
   return least / 2;
 }
@@ -41,20 +43,23 @@ std::string speed_of(const Link& link) { return fmt::format("{:.3g} GB/s", link.
 
 }  // namespace
 
-std::vector<Link> measure_links(Collectives& world, std::span<const std::string> hosts) {
+std::vector<Link> measure_links(Collectives& world, std::span<const std::string> hosts, Device* gpu) {
   const std::vector<int> ends = first_ranks_of(hosts);
   const auto count = static_cast<int>(ends.size());
   const auto own = static_cast<int>(std::ranges::find(ends, world.rank()) - ends.begin());
-  std::vector<float> data(own < count ? kLargeBytes / sizeof(float) : 0);
+  // Large enough that the time is the link's, and not that of starting and ending.
+  const int64_t bytes = own >= count ? 0 : int64_t{gpu != nullptr ? 128 : 8} << 20;
+  GroupMemory memory(gpu, bytes);
+  const Tensor data = memory.arena().take(Use::kCommunication, DType::kF32, 1, bytes / size_of(DType::kF32));
   std::string report;
   // In round r, the hosts whose numbers add up to r meet.
   for (int round = 0; round < count && own < count; ++round) {
     const int peer = ends[(round - own + count) % count];
     if (peer == world.rank()) continue;
-    const double small = seconds_one_way(world, peer, host_tensor(data.data(), DType::kF32, 1, 1), 20);
-    const double large = seconds_one_way(world, peer, host_tensor(data.data(), DType::kF32, 1, std::ssize(data)), 4);
+    const double small = seconds_one_way(world, memory.device(), peer, data.col_range(0, 1), 20);
+    const double large = seconds_one_way(world, memory.device(), peer, data, 4);
     if (world.rank() < peer)
-      report += fmt::format("{} {} {:.4g} {:.4g} ", world.rank(), peer, kLargeBytes / large, small);
+      report += fmt::format("{} {} {:.4g} {:.4g} ", world.rank(), peer, static_cast<double>(bytes) / large, small);
   }
 
   std::vector<Link> links;
