@@ -83,6 +83,7 @@ void add_other_commands(CLI::App& app, Arguments& a) {
       .add_option("--top-p", a.generate.sampling.top_p, "Draw from the likeliest tokens that reach this probability")
       ->capture_default_str();
   generate.add_option("--seed", a.generate.sampling.seed, "The same seed gives the same text")->capture_default_str();
+  generate.add_option("--device", a.generate.device, "auto, cpu or cuda");
   generate.add_option("--precision", a.generate.precision, "auto, bf16 or fp32");
   generate.add_option("--tokenizer", a.generate.tokenizer, "A folder or a Hub name (default: the model's own)");
 

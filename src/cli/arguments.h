@@ -40,6 +40,7 @@ struct Arguments {
     std::string model;
     std::string prompt;
     std::string tokenizer;
+    std::string device;
     std::string precision;
     int64_t max_tokens = 128;
     SamplingSettings sampling;

@@ -40,6 +40,7 @@ GenerationRequest request_of(const Arguments& arguments) {
   apply_override(request.job, "model.source=" + json_string(options.model));
   set("model.tokenizer", options.tokenizer);
   set("data.chat_template", options.chat_template);
+  set("train.device", options.device);
   set("train.precision", options.precision);
   return request;
 }

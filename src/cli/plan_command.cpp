@@ -1,6 +1,9 @@
 #include "cli/plan_command.h"
 
 #include <algorithm>
+#include <optional>
+#include <utility>
+#include <vector>
 
 #include "base/machine.h"
 #include "base/threads.h"
@@ -8,8 +11,10 @@
 #include "cli/load_job.h"
 #include "cli/plan_view.h"
 #include "device/cpu/cpu_device.h"
+#include "device/cuda/cuda_device.h"
 #include "job/job_file.h"
 #include "job/value.h"
+#include "train/usable_gpus.h"
 
 namespace trireme {
 namespace {
@@ -31,13 +36,40 @@ DeviceProfile local_profile(int sharers) {
   return profile_of(info);
 }
 
-Cluster cluster_for(const Arguments& arguments, const Job& job) {
+// What `train` would take here, unless the options describe other machines.
+std::optional<Cluster> local_gpus(const Arguments& arguments, Job job) {
+  if (!arguments.plan.device.empty() || job.train.device == DeviceKind::kCpu) return std::nullopt;
+  job.train.device.reset();  // a plan for cuda needs no GPU
+  const std::vector<cuda::GpuFacts> gpus = find_usable_gpus(job).gpus;
+  if (gpus.empty()) return std::nullopt;
+  const cuda::GpuFacts& gpu = gpus.front();
+  const MemoryLimit host = available_memory();
+  Cluster cluster{
+      .device = gpu_profile(gpu.name, gpu.memory_bytes,
+                            cuda_workspace_bytes(gpu.architecture, job.train.deterministic.value_or(false))),
+      .host_memory = host.bytes,
+      .host_memory_source = host.source};
+  cluster.device.ranks_per_node = static_cast<int>(gpus.size());
+  return cluster;
+}
+
+Cluster named_cluster(const Arguments& arguments, const Job& job) {
   const auto& options = arguments.plan;
   const bool wants_gpu = job.train.device == DeviceKind::kCuda || (!job.train.device && !options.device_memory.empty());
-  Cluster cluster{.device = find_profile(options.device.empty() ? (wants_gpu ? "h100" : "cpu") : options.device)};
+  DeviceProfile device = find_profile(options.device.empty() ? (wants_gpu ? "h100" : "cpu") : options.device);
+  const MemoryLimit host = device.kind == DeviceKind::kCpu
+                               ? available_memory()
+                               : MemoryLimit{int64_t{1} << 40, "assumed; set --host-memory"};
+  return {.device = std::move(device), .host_memory = host.bytes, .host_memory_source = host.source};
+}
+
+Cluster cluster_for(const Arguments& arguments, const Job& job) {
+  const auto& options = arguments.plan;
+  const std::optional<Cluster> local = local_gpus(arguments, job);
+  Cluster cluster = local ? *local : named_cluster(arguments, job);
   if (job.train.device && *job.train.device != cluster.device.kind) {
     throw InputError(job.place_of("train.device"), fmt::format("it does not match --device {}", cluster.device.name),
-                     "change one of them");
+                     fmt::format("change --device, or add train.device={}", cluster.on_cpus() ? "cpu" : "cuda"));
   }
   cluster.ranks = arguments.ranks > 0
                       ? arguments.ranks
@@ -52,11 +84,10 @@ Cluster cluster_for(const Arguments& arguments, const Job& job) {
   } else if (!options.device_memory.empty()) {
     cluster.device.memory_bytes = bytes_in(options.device_memory, "--device-memory");
   }
-  MemoryLimit host =
-      cluster.on_cpus() ? available_memory() : MemoryLimit{int64_t{1} << 40, "assumed; set --host-memory"};
-  if (!options.host_memory.empty()) host = {bytes_in(options.host_memory, "--host-memory"), "--host-memory"};
-  cluster.host_memory = host.bytes;
-  cluster.host_memory_source = host.source;
+  if (!options.host_memory.empty()) {
+    cluster.host_memory = bytes_in(options.host_memory, "--host-memory");
+    cluster.host_memory_source = "--host-memory";
+  }
   return cluster;
 }
 

@@ -8,12 +8,19 @@
 #include <vector>
 
 #include "base/wording.h"
+#include "device/cuda/cuda_device.h"
 
 namespace trireme {
 namespace {
 
 constexpr int64_t kMiB = int64_t{1} << 20;
 constexpr int64_t kGiB = int64_t{1} << 30;
+
+// Allowances on a GPU, besides the back end's workspace: the driver's context, and the libraries' kernels.
+constexpr int64_t kContextBytes = 640 * kMiB;
+constexpr int64_t kLibraryBytes = 1152 * kMiB;
+
+int64_t gpu_allowance(int64_t workspace_bytes) { return kContextBytes + kLibraryBytes + workspace_bytes; }
 
 DeviceProfile cpu() {
   return {.name = "cpu",
@@ -26,14 +33,15 @@ DeviceProfile cpu() {
 }
 
 // Memory is what the driver reports, rounded down. Rates are the maker's dense peaks, and one direction of a link.
-DeviceProfile gpu(std::string name, int64_t gib, double bf16, double fp32, double node, double network, double host) {
+DeviceProfile gpu(std::string name, int architecture, int64_t gib, double bf16, double fp32, double node,
+                  double network, double host) {
   return {.name = std::move(name),
           .kind = DeviceKind::kCuda,
           .memory_bytes = gib * kGiB,
           .ranks_per_node = 8,
           .microbatch_tokens = 16384,
           .head = {.logit_bytes = kGiB, .ids = 1 << 24},
-          .device_allowance = 2 * kGiB,
+          .device_allowance = gpu_allowance(cuda_workspace_bytes(architecture, /*deterministic=*/false)),
           .host_allowance = 2 * kGiB,
           .bf16_flops = bf16,
           .fp32_flops = fp32,
@@ -47,11 +55,11 @@ DeviceProfile gpu(std::string name, int64_t gib, double bf16, double fp32, doubl
 std::span<const DeviceProfile> device_profiles() {
   static const std::vector<DeviceProfile> profiles = {
       cpu(),
-      gpu("a100-40gb", 39, 312e12, 19.5e12, 300e9, 25e9, 32e9),
-      gpu("a100-80gb", 79, 312e12, 19.5e12, 300e9, 25e9, 32e9),
-      gpu("l40s", 44, 362e12, 91e12, 32e9, 12.5e9, 32e9),
-      gpu("h100", 79, 989e12, 67e12, 450e9, 50e9, 64e9),
-      gpu("h200", 139, 989e12, 67e12, 450e9, 50e9, 64e9),
+      gpu("a100-40gb", 80, 39, 312e12, 19.5e12, 300e9, 25e9, 32e9),
+      gpu("a100-80gb", 80, 79, 312e12, 19.5e12, 300e9, 25e9, 32e9),
+      gpu("l40s", 89, 44, 362e12, 91e12, 32e9, 12.5e9, 32e9),
+      gpu("h100", 90, 79, 989e12, 67e12, 450e9, 50e9, 64e9),
+      gpu("h200", 90, 139, 989e12, 67e12, 450e9, 50e9, 64e9),
   };
   return profiles;
 }
@@ -66,20 +74,20 @@ DeviceProfile find_profile(std::string_view name) {
                    fmt::format("take the nearest of {}, and set --device-memory", list_of(names)));
 }
 
-DeviceProfile gpu_profile(std::string name, int64_t memory_bytes) {
+DeviceProfile gpu_profile(std::string name, int64_t memory_bytes, int64_t workspace_bytes) {
   const auto distance = [&](const DeviceProfile& known) { return std::abs(known.memory_bytes - memory_bytes); };
   DeviceProfile profile = *std::ranges::min_element(device_profiles().subspan(1), {}, distance);
   profile.name = std::move(name);
   profile.memory_bytes = memory_bytes;
+  profile.device_allowance = gpu_allowance(workspace_bytes);
   return profile;
 }
 
 DeviceProfile profile_of(const DeviceInfo& info) {
   if (info.is_gpu()) {
-    // The allowance pays for the workspace and for the driver's context, which are taken already.
-    constexpr int64_t kContext = 640 * kMiB;
-    const int64_t ours = std::min(info.memory_bytes, info.free_bytes + info.workspace_bytes + kContext);
-    DeviceProfile profile = gpu_profile(info.description, ours);
+    // The allowance pays for these two, which are taken already.
+    const int64_t ours = std::min(info.memory_bytes, info.free_bytes + info.workspace_bytes + kContextBytes);
+    DeviceProfile profile = gpu_profile(info.description, ours, info.workspace_bytes);
     profile.taken_bytes = info.memory_bytes - ours;
     return profile;
   }

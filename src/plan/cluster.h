@@ -37,8 +37,8 @@ struct DeviceProfile {
 std::span<const DeviceProfile> device_profiles();
 // An unknown name is an InputError.
 DeviceProfile find_profile(std::string_view name);
-// The profile of the GPU with the nearest amount of memory, under this one's name and with its memory.
-DeviceProfile gpu_profile(std::string name, int64_t memory_bytes);
+// For a GPU that is present. The cost model's rates are those of the profile with the nearest amount of memory.
+DeviceProfile gpu_profile(std::string name, int64_t memory_bytes, int64_t workspace_bytes);
 // For a device that this process has open. Of a GPU's memory it has what other programs leave.
 DeviceProfile profile_of(const DeviceInfo& info);
 

@@ -47,12 +47,35 @@ class ForgivingSource final : public WeightSource {
   mutable std::exception_ptr failure_;
 };
 
-std::unique_ptr<Device> open_device(const Job& job) {
-  if (job.train.device == DeviceKind::kCuda) {
-    throw InputError(job.place_of("train.device"), "cuda is not supported yet, except by `trireme plan`",
-                     "set it to cpu or auto");
+// Every rank must come to the same settings, so all plan for the weakest of them.
+DeviceInfo weakest_device(const Device& device, const Ranks& ranks) {
+  DeviceInfo weakest = device.info();
+  const auto own = fmt::format("{:d} {} {} {} {}", weakest.fast_bf16, weakest.threads, weakest.workspace_bytes,
+                               weakest.memory_bytes, weakest.free_bytes);
+  for (const std::string& text : ranks.world().exchange(own)) {
+    DeviceInfo other;
+    std::istringstream(text) >> other.fast_bf16 >> other.threads >> other.workspace_bytes >> other.memory_bytes >>
+        other.free_bytes;
+    weakest.fast_bf16 &= other.fast_bf16;
+    weakest.threads = std::min(weakest.threads, other.threads);
+    weakest.workspace_bytes = std::max(weakest.workspace_bytes, other.workspace_bytes);
+    weakest.memory_bytes = std::min(weakest.memory_bytes, other.memory_bytes);
+    weakest.free_bytes = std::min(weakest.free_bytes, other.free_bytes);
   }
-  return make_cpu_device();
+  return weakest;
+}
+
+void log_plan(const Resolution& resolution, const Cluster& cluster, const RankDevice& on) {
+  const Footprint& footprint = resolution.footprint;
+  log::info("model: {}", describe(resolution.settings.architecture));
+  log::info("device: {}{}", on.device().info().description, cluster.ranks > 1 ? "; " + on.ranks_description() : "");
+  if (!on.why_no_gpu().empty()) log::info("no GPU is used: {}", on.why_no_gpu());
+  if (!cluster.on_cpus()) {
+    log::info("GPU memory: {} planned, of {} free", format_bytes(footprint.device_peak),
+              format_bytes(cluster.device.memory_bytes));
+  }
+  log::info("memory: {} planned, of {} ({})", format_bytes(footprint.node_peak), format_bytes(cluster.host_memory),
+            cluster.host_memory_source);
 }
 
 std::vector<Setting> facts_about(const Job& job, const Materials& materials) {
@@ -65,8 +88,7 @@ std::vector<Setting> facts_about(const Job& job, const Materials& materials) {
 }  // namespace
 
 Materials::Materials(const Job& job, bool trains, const OnDownload& on_download)
-    : device(open_device(job)),
-      inputs(job, on_download),
+    : inputs(job, on_download),
       train(trains ? inputs.train_samples() : SampleSet()),
       eval(inputs.eval_sets()),
       workload(trains ? training_workload(job, inputs.architecture(), inputs.max_length(), train, eval)
@@ -96,23 +118,14 @@ SharedWeights open_weights(const Job& job, Inputs& inputs, const Ranks& ranks) {
   return weights;
 }
 
-Resolution plan_here(const Job& job, const Materials& materials, const Ranks& ranks,
+Resolution plan_here(const Job& job, const Materials& materials, const RankDevice& on, const Ranks& ranks,
                      const std::optional<Job>& preferred) {
   const Workload& workload = materials.workload;
   if (ranks.size() > 1) ranks.agree(facts_about(job, materials));
 
-  // Every rank must come to the same settings, so all plan for the weakest of them.
   const MemoryLimit memory = ranks.least_memory();
-  DeviceInfo weakest = materials.device->info();
-  const auto own = fmt::format("{:d} {} {}", weakest.fast_bf16, weakest.threads, weakest.workspace_bytes);
-  for (const std::string& text : ranks.world().exchange(own)) {
-    DeviceInfo other;
-    std::istringstream(text) >> other.fast_bf16 >> other.threads >> other.workspace_bytes;
-    weakest.fast_bf16 &= other.fast_bf16;
-    weakest.threads = std::min(weakest.threads, other.threads);
-    weakest.workspace_bytes = std::max(weakest.workspace_bytes, other.workspace_bytes);
-  }
-  const Cluster cluster{profile_of(weakest), ranks.size(), ranks.most_on_a_host(), memory.bytes, memory.source};
+  const Cluster cluster{profile_of(weakest_device(on.device(), ranks)), ranks.size(), ranks.most_on_a_host(),
+                        memory.bytes, memory.source};
 
   Resolution resolution;
   ranks.together([&] {
@@ -125,20 +138,21 @@ Resolution plan_here(const Job& job, const Materials& materials, const Ranks& ra
     ranks.on_leader([&] { throw does_not_fit(resolution.footprint, advise(job, workload, cluster), cluster); });
   }
 
-  log::info("model: {}", describe(workload.architecture));
-  log::info("device: {}{}", weakest.description, ranks.size() > 1 ? "; " + ranks.description() : "");
-  log::info("memory: {} planned, of {} ({})", format_bytes(resolution.footprint.node_peak), format_bytes(memory.bytes),
-            memory.source);
+  log_plan(resolution, cluster, on);
   if (workload.trains) warn_of_idle_ranks(resolution.settings);
   return resolution;
 }
 
 // On a CPU the device and the host are the same cores.
-Engine::Engine(const Resolution& resolution, Device& device, const Ranks& ranks)
+Engine::Engine(const Resolution& resolution, const RankDevice& on, const Ranks& ranks)
     : ranks_(ranks),
-      device_arena_(device, resolution.footprint.of_rank(ranks.rank()).device_arena.total()),
-      host_arena_(device, resolution.footprint.of_rank(ranks.rank()).host_arena.total(), Place::kHost),
-      step_(resolution.settings, {device_arena_, host_arena_}, ranks.world()) {}
+      beside_gpu_(on.gpu() ? make_cpu_device() : nullptr),
+      device_arena_(on.device(), resolution.footprint.of_rank(ranks.rank()).device_arena.total()),
+      host_arena_(beside_gpu_ ? *beside_gpu_ : on.device(),
+                  resolution.footprint.of_rank(ranks.rank()).host_arena.total(), Place::kHost),
+      step_(resolution.settings, {device_arena_, host_arena_}, on.world()) {
+  if (host_arena_.used().total() > 0) host_arena_.pin_for(on.device());
+}
 
 void Engine::load(const WeightSource& weights) {
   ranks_.now(Activity::kLoading);

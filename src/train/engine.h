@@ -6,6 +6,7 @@
 #include "job/inputs.h"
 #include "plan/resolve.h"
 #include "train/checkpoint/saved_weights.h"
+#include "train/rank_device.h"
 #include "train/ranks.h"
 
 namespace trireme {
@@ -14,7 +15,6 @@ namespace trireme {
 struct Materials {
   Materials(const Job& job, bool trains, const OnDownload& on_download);
 
-  std::unique_ptr<Device> device;
   Inputs inputs;
   SampleSet train;  // empty unless it trains
   std::vector<NamedSamples> eval;
@@ -26,7 +26,7 @@ struct Materials {
 
 // Resolves the job against what the ranks really have, and logs the outcome. Throws a SharedError if the ranks
 // differ in job, config or data, or if the job cannot work or does not fit. `preferred` is taken instead if it fits.
-Resolution plan_here(const Job& job, const Materials& materials, const Ranks& ranks,
+Resolution plan_here(const Job& job, const Materials& materials, const RankDevice& on, const Ranks& ranks,
                      const std::optional<Job>& preferred = std::nullopt);
 
 // Opens the job's starting weights and checks their headers, on all ranks, which must then have the same.
@@ -35,13 +35,14 @@ SharedWeights open_weights(const Job& job, Inputs& inputs, const Ranks& ranks);
 // A rank's Step, in arenas of exactly the planned size.
 class Engine {
  public:
-  Engine(const Resolution& resolution, Device& device, const Ranks& ranks);
+  Engine(const Resolution& resolution, const RankDevice& on, const Ranks& ranks);
 
   // If reading fails on any rank, all throw a SharedError, after which they may load something else.
   void load(const WeightSource& weights);
   void load_optimizer(const WeightSource& mean, const WeightSource& variance, int64_t steps_taken);
 
   Step& step() { return step_; }
+  const Device& device() const { return device_arena_.device(); }
   int64_t arena_bytes() const { return device_arena_.used().total() + host_arena_.used().total(); }
 
   // Every sample counts once, whatever the layout. Nothing if `goes_on`, asked before each batch, says no.
@@ -49,6 +50,7 @@ class Engine {
 
  private:
   const Ranks& ranks_;
+  std::unique_ptr<Device> beside_gpu_;  // the CPU, for what is offloaded
   Arena device_arena_;
   Arena host_arena_;
   Step step_;

@@ -6,12 +6,13 @@
 namespace trireme {
 
 Evaluation evaluate(const Job& job, const Ranks& ranks, const Observer& observer) {
+  const RankDevice on(job, ranks);
   std::optional<Materials> materials;
   ranks.together([&] { materials.emplace(job, /*trains=*/false, observer.download); });
-  const Resolution resolution = plan_here(job, *materials, ranks);
+  const Resolution resolution = plan_here(job, *materials, on, ranks);
   log::info("auto: {}", describe_autos(job, resolution.job));
 
-  Engine engine(resolution, *materials->device, ranks);
+  Engine engine(resolution, on, ranks);
   engine.load(*open_weights(job, materials->inputs, ranks));
   const auto show_progress = [&](double share) {
     observer.evaluation(share);

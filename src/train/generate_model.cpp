@@ -4,33 +4,54 @@
 
 #include <algorithm>
 
+#include "base/log.h"
 #include "base/machine.h"
 #include "base/wording.h"
 #include "device/cpu/cpu_device.h"
+#include "device/cuda/cuda_device.h"
 #include "device/trace/trace_device.h"
 #include "plan/resolve.h"
+#include "train/usable_gpus.h"
 
 namespace trireme {
 namespace {
+
+std::unique_ptr<Device> open_device(const Job& job) {
+  const UsableGpus usable = find_usable_gpus(job);
+  if (usable.gpus.empty()) return make_cpu_device();
+  // The same seed must give the same text.
+  std::unique_ptr<Device> gpu =
+      make_cuda_device(*usable.library, {.gpu = usable.gpus.front().index, .deterministic = true});
+  log::info("device: {}", gpu->info().description);
+  return gpu;
+}
 
 int64_t decoder_bytes(const Architecture& architecture, DType dtype, int64_t positions) {
   TraceDevice trace;
   Arena arena(trace, Arena::kUnlimited);
   const Decoder decoder(architecture, dtype, positions, arena);
-  const int64_t bytes = arena.used().total();
-  if (const MemoryLimit limit = available_memory(); bytes > limit.bytes) {
+  return arena.used().total();
+}
+
+void require_room(const DeviceInfo& device, int64_t bytes) {
+  if (device.is_gpu() && bytes > device.free_bytes) {
+    throw MemoryError("",
+                      fmt::format("the model needs {} on a GPU that has {} free", format_bytes(bytes),
+                                  format_bytes(device.free_bytes)),
+                      "use --precision bf16 and fewer --max-tokens, or --device cpu");
+  }
+  if (const MemoryLimit limit = available_memory(); !device.is_gpu() && bytes > limit.bytes) {
     throw MemoryError("",
                       fmt::format("the model needs {} on a host that has {} ({})", format_bytes(bytes),
                                   format_bytes(limit.bytes), limit.source),
                       "use --precision bf16 and fewer --max-tokens, or a larger machine");
   }
-  return bytes;
 }
 
 }  // namespace
 
 LoadedModel::LoadedModel(const Job& job, Inputs& inputs)
-    : inputs_(inputs), device_(make_cpu_device()), dtype_(resolve_precision(job, device_->info().fast_bf16)) {}
+    : inputs_(inputs), device_(open_device(job)), dtype_(resolve_precision(job, device_->info().fast_bf16)) {}
 
 void LoadedModel::reserve(int64_t positions) {
   if (positions <= positions_) return;
@@ -40,7 +61,9 @@ void LoadedModel::reserve(int64_t positions) {
   seen_.clear();
   decoder_.reset();
   arena_.reset();
-  arena_.emplace(*device_, decoder_bytes(architecture, dtype_, positions));
+  const int64_t bytes = decoder_bytes(architecture, dtype_, positions);
+  require_room(device_->info(), bytes);
+  arena_.emplace(*device_, bytes);
   decoder_.emplace(architecture, dtype_, positions, *arena_);
   decoder_->load(*inputs_.weights());
   positions_ = positions;

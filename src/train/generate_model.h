@@ -10,7 +10,7 @@
 
 namespace trireme {
 
-// A model on this host's CPU that predicts the token after a text. It is loaded when first needed.
+// A model on one device that predicts the token after a text. It is loaded when first needed.
 class LoadedModel {
  public:
   LoadedModel(const Job& job, Inputs& inputs);

@@ -26,7 +26,8 @@ TrainingLoop::TrainingLoop(const Parts& parts, const RunState& state)
       state_(state),
       order_(parts.materials.train, parts.job.order()),
       council_(parts.ranks, parts.ranks.size() / static_cast<int>(parts.job.parallel.pipeline), parts.job.output),
-      monitors_(parts.job) {
+      monitors_(parts.job),
+      gpu_monitor_(parts.engine.device(), parts.engine.step().settings()) {
   while (order_.clock().updates < state.update) order_.next();
   if (state.update == 0) state_.evaluation_pending = parts.job.eval.first;
   publish_status();
@@ -248,7 +249,7 @@ void TrainingLoop::report(const UpdateResult& result, std::span<const Sample> ba
   monitors_.add({1, static_cast<double>(batch.size()), static_cast<double>(tokens), seconds});
   if (parts_.folder != nullptr) {
     parts_.folder->record_update(state_.update, result, learning_rate, tokens, order_.clock().epochs, seconds,
-                                 monitors_.fields(left));
+                                 monitors_.fields(left) + gpu_monitor_.fields(result, batch, seconds));
   }
   log::write_to_file_only(log::Level::kInfo,
                           fmt::format("update {}: loss {:.4f}, gradient norm {:.4g}, {:.3f} s", state_.update,

@@ -6,6 +6,7 @@
 #include "train/checkpointing.h"
 #include "train/council.h"
 #include "train/engine.h"
+#include "train/gpu_monitor.h"
 #include "train/monitors.h"
 #include "train/observer.h"
 #include "train/run_folder.h"
@@ -58,6 +59,7 @@ class TrainingLoop {
   BatchOrder order_;
   Council council_;
   Monitors monitors_;
+  GpuMonitor gpu_monitor_;
   bool save_is_due_ = false;
   std::optional<double> best_loss_;  // if the evaluation just made is the best so far
   std::optional<Ending> stop_;

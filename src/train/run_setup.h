@@ -24,6 +24,7 @@ class RunSetup {
   Job job;  // as asked, with the choices of an earlier run; `resolution` has it with no `auto` left
   Shelf shelf;
   std::optional<EarlierRun> earlier;
+  std::optional<RankDevice> on;
   std::optional<Materials> materials;
   Schedule schedule;
   Resolution resolution;
@@ -35,6 +36,7 @@ class RunSetup {
  private:
   void read_and_check(const Job& asked, bool overwrite, const OnDownload& on_download);
   void settle_choices();
+  void open_device();
   void open_starting_weights();
   std::optional<std::string> check_what_is_left() const;
 

@@ -57,7 +57,7 @@ class Run {
     });
     const auto time_limit = ranks_.leads() ? slurm_time_limit() : std::nullopt;
     ranks_.now(Activity::kLoading);
-    Engine& engine = engine_.emplace(setup_.resolution, *setup_.materials->device, ranks_);
+    Engine& engine = engine_.emplace(setup_.resolution, *setup_.on, ranks_);
     ShelfState shelf_state = setup_.earlier->restore(engine, setup_.start);
     const RunState state = shelf_state.newest ? take_up(*shelf_state.newest, shelf_state.whole) : RunState();
     ranks_.on_leader([&] { setup_.folder()->start_from(state, job_, setup_.record); });
@@ -79,12 +79,22 @@ class Run {
                  RunFolder::model_path(job_.output));
     engine.step().settle();
     loop.check_ending();
-    status_.rank_memory = ranks_.world().exchange(fmt::format(
-        R"({{"rank":{},"arena_bytes":{},"planned_host_bytes":{},"peak_resident_bytes":{}}})", ranks_.rank(),
-        engine.arena_bytes(), setup_.resolution.footprint.of_rank(ranks_.rank()).host_bytes, peak_resident_bytes()));
+    status_.rank_memory = ranks_.world().exchange(memory_record(engine));
     log::info("wrote {}; peak memory {}", RunFolder::model_path(job_.output).string(),
               format_bytes(peak_resident_bytes()));
     return {};
+  }
+
+  // This rank's planned and real memory, as a JSON object.
+  std::string memory_record(const Engine& engine) const {
+    const RankFootprint& planned = setup_.resolution.footprint.of_rank(ranks_.rank());
+    std::string fields = fmt::format(R"("rank":{},"arena_bytes":{},"planned_host_bytes":{},"peak_resident_bytes":{})",
+                                     ranks_.rank(), engine.arena_bytes(), planned.host_bytes, peak_resident_bytes());
+    if (const DeviceInfo info = engine.device().info(); info.is_gpu()) {
+      fields += fmt::format(R"(,"planned_device_bytes":{},"device_bytes_in_use":{})", planned.device_bytes,
+                            info.memory_bytes - info.free_bytes);
+    }
+    return "{" + fields + "}";
   }
 
   // Fits a checkpoint's state to this run, and says what has changed.

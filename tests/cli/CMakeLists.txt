@@ -1,1 +1,8 @@
 trireme_test(cli LIBRARIES test_doubles test_program test_s3 EXCEPT "^program")
+
+set(simulated_module "")
+if(TARGET trireme-cuda-simulated)
+  set(simulated_module $<TARGET_FILE:trireme-cuda-simulated>)
+  add_dependencies(cli_test trireme-cuda-simulated)
+endif()
+set_source_files_properties(gpu_test.cpp PROPERTIES COMPILE_DEFINITIONS SIMULATED_MODULE="${simulated_module}")

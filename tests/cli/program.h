@@ -89,6 +89,7 @@ class Program : public ::testing::Test {
 
  private:
   ScopedVariable offline_{"HF_HUB_OFFLINE", "1"};
+  ScopedVariable no_gpus_{"CUDA_VISIBLE_DEVICES", ""};
   ScopedVariable cache_;
   ScopedVariable data_cache_;
 };

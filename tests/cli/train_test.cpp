@@ -111,7 +111,6 @@ TEST_F(Train, BadInputExits2BeforeAnythingIsWritten) {
   EXPECT_TRUE(refused({"data.max_length=513"}, {"data.max_length", "512"}));
   EXPECT_TRUE(refused({"train.microbatch_tokens=100"}, {"train.microbatch_tokens", "150"}));
   EXPECT_TRUE(refused({"train.batch=11", "data.drop_last=true"}, {"no update"}));
-  EXPECT_TRUE(refused({"train.device=cuda"}, {"cuda is not supported yet"}));
   EXPECT_TRUE(refused({"parallel.pipeline=2"}, {"--ranks 2"}));
   EXPECT_TRUE(refused({"--frobnicate"}, {"--frobnicate", "trireme train --help"}));
 }

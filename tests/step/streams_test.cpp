@@ -27,6 +27,7 @@ std::vector<Sample> batch_of(int count) {
 StepSettings settings_of(const Layout& layout, DType gradient = DType::kF32) {
   StepSettings settings = settings_for(tiny_architecture(/*tied=*/true), samples());
   settings.architecture.blocks = 4;
+  settings.architecture.mlp_width = 128;  // so that the table, which is used twice in a row, is a single chunk
   settings.microbatch_tokens = 32;
   settings.layout = layout;
   settings.dtypes.gradient = gradient;

@@ -5,6 +5,8 @@
 
 #include "comm/single.h"
 #include "device/reference/reference_device.h"
+#include "plan/footprint.h"
+#include "plan/model_flops.h"
 #include "step/rig.h"
 #include "step/sampler.h"
 
@@ -101,6 +103,18 @@ TEST(Update, AnUpdateAllocatesNothing) {
     EXPECT_EQ(made, 0);
     EXPECT_GT(before, 0);
     EXPECT_TRUE(first == Outcome::kApplied && second == Outcome::kApplied);
+  }
+}
+
+TEST(Update, ModelFlopsAreThoseOfItsProductsAndOfAttention) {
+  // 64 tokens and 32 targets, which need no filler.
+  const SampleSet samples = random_samples({24, 40}, 16);
+  for (const bool tied : {false, true}) {
+    const StepSettings settings = settings_for(tiny_architecture(tied), samples);
+    TracedRank traced(settings, 0);
+    traced.step.update(all_of(samples), 0, 1e-3);
+    const double attention = 12.0 * 7 * 16 * 4 * (24.0 * 25 / 2 + 40.0 * 41 / 2);
+    EXPECT_EQ(ModelFlops(settings.architecture).of(all_of(samples)), traced.device.flops() + attention);
   }
 }
 

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "plan/model_flops.h"
+#include "step/step.h"
+
+namespace trireme {
+
+// What an update's record gains on GPUs: the memory in use on this rank's, and the MFU of all.
+class GpuMonitor {
+ public:
+  GpuMonitor(const Device& device, const StepSettings& settings)
+      : device_(device), settings_(settings), flops_(settings.architecture) {}
+
+  // `,"name":value` for each; nothing on a CPU.
+  std::string fields(const UpdateResult& result, std::span<const Sample> batch, double seconds) const;
+
+ private:
+  const Device& device_;
+  const StepSettings& settings_;
+  ModelFlops flops_;
+};
+
+}  // namespace trireme

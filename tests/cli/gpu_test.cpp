@@ -1,0 +1,101 @@
+// The commands on one GPU: the simulated one of tests/device/cuda_simulator, which is built where there is a toolkit.
+
+#include <string_view>
+
+#include "cli/program.h"
+
+namespace trireme::test {
+namespace {
+
+using NoGpu = Program;
+
+TEST_F(NoGpu, CudaIsRefusedAndAutoSaysWhyItTookTheCpu) {
+  const ScopedVariable module("TRIREME_CUDA_MODULE", (folder_ / "absent.so").string());
+  EXPECT_TRUE(run(golden_job("train") + Words{"train.device=cuda"}).exited(2, {"train.device", "absent.so"}));
+  EXPECT_FALSE(fs::exists(folder_ / "out"));
+  EXPECT_TRUE(run(golden_job("eval")).exited(0, {"device: cpu", "no GPU is used", "absent.so"}));
+}
+
+class Gpu : public Program {
+ protected:
+  void SetUp() override {
+    if (std::string_view(SIMULATED_MODULE).empty())
+      GTEST_SKIP() << "the simulated GPU needs the CUDA toolkit's headers";
+  }
+
+  // The simulated kernels are slow, so it is as small as can be.
+  Words job(const std::string& command, const std::string& output = "out") const {
+    return golden_job(command, output) +
+           Words{"model.source=" + model_.string(), "model.init=random",      "data.train=" + rows_.string(),
+                 "data.eval=" + rows_.string(),     "train.batch=2",          "train.duration=2ba",
+                 "train.microbatch_tokens=8",       "schedule.name=constant", "schedule.warmup=0ba"};
+  }
+
+  double eval_loss(const std::string& output) const { return status(output)["eval_loss"].number(); }
+
+  ScopedVariable module_{"TRIREME_CUDA_MODULE", SIMULATED_MODULE};
+  ScopedVariable visible_{"CUDA_VISIBLE_DEVICES", "0"};
+  ScopedVariable self_test_{"TRIREME_SELF_TEST", "skip"};  // which has tests of its own
+  fs::path model_ = folder_
+                        .write("tiny/config.json", R"({"model_type": "llama", "vocab_size": 16, "hidden_size": 16,
+      "intermediate_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "initializer_range": 0.2})")
+                        .parent_path();
+  fs::path rows_ = folder_.write("rows.jsonl", "{\"input_ids\": [1, 5, 9, 4, 2, 7]}\n{\"input_ids\": [3, 8, 6, 15]}\n");
+};
+
+TEST_F(Gpu, TrainsAsTheCpuDoesAndResumesWithOffloadToTheSameBits) {
+  ASSERT_TRUE(run(job("train", "cpu") + Words{"train.device=cpu"}).exited(0, {"device: cpu"}));
+  const Words options = {"train.deterministic=true", "parallel.offload=all", "checkpoint.every=1ba"};
+  ASSERT_TRUE(run(job("train") + options).exited(0, {"device: cuda", "GPU memory:", "TRIREME_SELF_TEST is skip"}));
+  EXPECT_TRUE(mentions(read_file(folder_ / "out/job.yaml"), {"device: cuda", "background: true"}));
+  EXPECT_NEAR(eval_loss("out"), eval_loss("cpu"), 1e-4);
+
+  const Json step = events("step").back();
+  EXPECT_GT(step["device_bytes_in_use"].number(), 0);
+  EXPECT_GT(step["model_flops"].number(), 6 * 10 * 2 * 7 * 16 * 16);
+  EXPECT_FALSE(events("step", "cpu").back()["model_flops"]);
+  const Json memory = status()["ranks"].items().front();
+  const Json planned = run(job("plan") + options + Words{"--json"}).json()["ranks"].items().front();
+  EXPECT_EQ(memory["arena_bytes"].number(), planned["arena_bytes"].number());
+  EXPECT_EQ(memory["planned_device_bytes"].number(), planned["device_bytes"].number());
+  EXPECT_LE(memory["device_bytes_in_use"].number(), planned["device_bytes"].number());
+
+  const Words resumed = job("train", "resumed") + options;
+  ASSERT_TRUE(run(resumed + Words{"train.duration=1ba"}).exited(0));
+  ASSERT_TRUE(run(resumed).exited(0, {"resuming"}));
+  EXPECT_EQ(weights("resumed"), weights());
+
+  // The CPU's checkpoint goes on here, with the optimizer offloaded.
+  const Words moved = job("train", "moved") + Words{"checkpoint.every=1ba"};
+  ASSERT_TRUE(run(moved + Words{"train.duration=1ba", "train.device=cpu"}).exited(0));
+  ASSERT_TRUE(run(moved + Words{"train.deterministic=true", "parallel.offload=optimizer"}).exited(0, {"device: cuda"}));
+  EXPECT_NEAR(eval_loss("moved"), eval_loss("cpu"), 1e-4);
+}
+
+TEST_F(Gpu, EvaluatesAndGeneratesAsTheCpuDoes) {
+  const Words eval = job("eval") + Words{"--json"};
+  const Outcome scored = run(eval + Words{"train.device=cuda"});
+  ASSERT_TRUE(scored.exited(0, {"device: cuda"}));
+  EXPECT_NEAR(scored.json()["loss"].number(), run(eval + Words{"train.device=cpu"}).json()["loss"].number(), 1e-5);
+
+  const Words generate = {"generate",
+                          golden("models/qwen2").string(),
+                          "--tokenizer",
+                          golden("tokenizers/word_level").string(),
+                          "--prompt=a",
+                          "--max-tokens=3",
+                          "--precision=fp32",
+                          "--temperature=0",
+                          "--json"};
+  const Outcome sampled = run(generate);
+  ASSERT_TRUE(sampled.exited(0, {"device: cuda"}));
+  EXPECT_EQ(sampled.out, run(generate + Words{"--device=cpu"}).out);
+}
+
+TEST_F(Gpu, AJobThatDoesNotFitItsMemoryExits3) {
+  const ScopedVariable memory("SIMULATED_MEMORY_MIB", "1500");
+  EXPECT_TRUE(run(job("eval")).exited(3, {"does not fit", "on a device that has 1.46 GiB"}));
+}
+
+}  // namespace
+}  // namespace trireme::test
