@@ -1,6 +1,7 @@
 #include "import/tool.h"
 
 #include "import/omegaconf.h"
+#include "import/trainer/trainer.h"
 
 namespace trireme::import {
 
@@ -12,6 +13,7 @@ std::vector<std::string> prepare_omegaconf(Node& document, const Launch& launch,
 std::span<const Tool> tools() {
   static const std::vector<Tool> all = {
       // Transformers
+      trainer_tool(),
 
       // torchtune
 

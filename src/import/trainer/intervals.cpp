@@ -1,0 +1,78 @@
+#include <fmt/format.h>
+
+#include "import/trainer/sections.h"
+
+namespace trireme::import::trainer {
+namespace {
+
+constexpr double kDefaultSteps = 500;
+
+// Steps below 1 are a share of the run.
+void set_interval(Translation& t, std::string_view key, const Entry& strategy, std::string_view kind,
+                  const Entry& steps) {
+  if (kind == "steps") {
+    const double count = steps.number(kDefaultSteps);
+    t.set(key, count > 0 ? Yaml(fmt::format("{}{}", count, count < 1 ? "dur" : "ba")) : Yaml(std::nullopt), steps);
+  } else {
+    t.set(key, kind == "epoch" ? Yaml("1ep") : Yaml(std::nullopt), strategy);
+  }
+}
+
+bool translate_evaluation(Translation& t) {
+  const Entry strategy = one_of(t, {"eval_strategy", "evaluation_strategy"});
+  const std::string kind = strategy.choice("no steps epoch", "no");
+  const Entry steps = t["eval_steps"];
+  if (kind != "steps") steps.has_no_effect();
+  set_interval(t, "eval.every", strategy, kind, steps.number() > 0 ? steps : t["logging_steps"]);
+  const bool starts_with_one = t["eval_on_start"].flag();
+  if (starts_with_one) t.set("eval.first", true, t["eval_on_start"]);
+  return t["do_eval"].flag() || starts_with_one || kind != "no";
+}
+
+void translate_best(Translation& t, const Entry& wanted) {
+  const Entry metric = t["metric_for_best_model"];
+  const std::string name = metric.text("loss");
+  if (name != "loss" && name != "eval_loss") {
+    metric.refuse(metric.shown() + " is refused: checkpoints are ranked by their evaluation loss only",
+                  "use --metric_for_best_model loss");
+  } else if (t["greater_is_better"].flag()) {
+    t["greater_is_better"].refuse("the best checkpoint is that with the lowest loss", "remove it");
+  }
+  t.set("checkpoint.keep_best", true, wanted);
+}
+
+void translate_saving(Translation& t, bool evaluates) {
+  const Entry strategy = t["save_strategy"];
+  const std::string kind = strategy.choice("no steps epoch best", "steps");
+  if (kind != "steps") t["save_steps"].has_no_effect();
+  set_interval(t, "checkpoint.every", strategy, kind, t["save_steps"]);
+  const int64_t limit = t["save_total_limit"].integer();
+  t.set("checkpoint.keep", limit > 0 ? Yaml(limit) : Yaml("all"), t["save_total_limit"]);
+
+  const Entry load_best = t["load_best_model_at_end"];
+  if (evaluates && (load_best.flag() || kind == "best")) {
+    translate_best(t, load_best.flag() ? load_best : strategy);
+    if (load_best.flag())
+      t.differs(
+          "model/ holds the last weights; for the best, give `trireme export` the best_checkpoint of status.json");
+  } else {
+    for (const Entry& idle : {load_best, t["metric_for_best_model"], t["greater_is_better"]}) idle.has_no_effect();
+  }
+}
+
+}  // namespace
+
+bool translate_intervals(Translation& t) {
+  t.set("output", absolute_path(t["output_dir"].text("trainer_output")), t["output_dir"]);
+  const bool evaluates = translate_evaluation(t);
+  if (evaluates) t.differs("the evaluation loss is the mean over all targets, and not of the batches' means");
+  translate_saving(t, evaluates);
+
+  const Entry strategy = t["logging_strategy"];
+  const std::string kind = strategy.choice("no steps epoch", "steps");
+  if (kind != "steps") t["logging_steps"].has_no_effect();
+  if (strategy || t["logging_steps"]) set_interval(t, "metrics.print_every", strategy, kind, t["logging_steps"]);
+  return evaluates;
+}
+
+}  // namespace trireme::import::trainer

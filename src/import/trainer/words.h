@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "import/entry.h"
+
+namespace trireme::import::trainer {
+
+// The names in an argument, which scripts take in many forms: as several values, or as one with spaces or commas in
+// it, or as a list in Python.
+std::vector<std::string> words_in(const Entry& entry);
+
+std::string in_lower_case(std::string text);
+
+}  // namespace trireme::import::trainer
