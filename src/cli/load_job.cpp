@@ -16,9 +16,9 @@ void announce(const import::Imported& imported) {
     log::warning("before it can train: {}; {}", obstacle.sentence(), obstacle.remedy);
 }
 
-import::Launch launch_of(const Arguments& arguments,
-                         int ranks){return {arguments.job, arguments.overrides, arguments.flags, ranks};
-}  // namespace trireme
+Launch launch_of(const Arguments& arguments, int ranks) {
+  return {arguments.job, arguments.overrides, arguments.flags, ranks};
+}
 
 Job load_job(const Arguments& arguments, int ranks, bool speaks) {
   const auto imported = import::import_job(launch_of(arguments, ranks), arguments.command != Command::kPlan);
@@ -28,6 +28,9 @@ Job load_job(const Arguments& arguments, int ranks, bool speaks) {
   }
   if (imported && speaks) announce(*imported);
   Job job = imported ? imported->job : read_job(arguments.job, arguments.overrides);
+  // Other tools' files name a device as a matter of course.
+  if (imported && !arguments.plan.device.empty() && !job.place_of("train.device").starts_with("command line"))
+    job.train.device.reset();
   set_ranks(job, ranks);
   return job;
 }

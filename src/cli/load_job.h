@@ -5,7 +5,9 @@
 
 namespace trireme {
 
-import::Launch launch_of(const Arguments& arguments, int ranks);
+using import::Launch;
+
+Launch launch_of(const Arguments& arguments, int ranks);
 // Logs how a translated job differs from its original.
 void announce(const import::Imported& imported);
 

@@ -81,11 +81,11 @@ void Ledger::judge(const Node& node, Path& path) {  // NOLINT(misc-no-recursion)
     return judge_children(node, path);
 
   const std::string key = spelling_of(path);
-  if (rule == nullptr && has_inner_rules) {
+  Path near(path.begin(), path.end() - 1);
+  std::vector<std::string> names = rules_.names_under(near);
+  if (rule == nullptr && has_inner_rules && std::ranges::count(names, path.back()) > 0) {
     add({node.origin, key, shown(node) + " is not valid", "give keys with values"});
   } else if (rule == nullptr) {
-    Path near(path.begin(), path.end() - 1);
-    std::vector<std::string> names = rules_.names_under(near);
     std::erase(names, "*");
     near.push_back(nearest_name(path.back(), names).value_or(""));
     add({node.origin, key, "this key is not known, so it might change the training",

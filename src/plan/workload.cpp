@@ -41,6 +41,12 @@ Workload assumed_workload(const Job& job, const Architecture& architecture, int6
 Workload training_workload(const Job& job, const Architecture& architecture, int64_t max_length, const SampleSet& train,
                            std::span<const NamedSamples> eval) {
   const BatchOrder order(train, job.order());
+  if (train.size() < job.train.epoch_multiple.count) {
+    throw InputError(job.place_of("train.epoch_multiple"),
+                     fmt::format("{} is more than the {}, so there would be no update", job.train.epoch_multiple.count,
+                                 count_of(train.size(), "sample")),
+                     "lower it, or add data");
+  }
   if (order.empty()) {
     throw InputError(
         job.place_of("data.drop_last"),

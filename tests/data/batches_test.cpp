@@ -43,6 +43,14 @@ TEST(Order, TheShortLastBatchIsKeptUnlessAskedOtherwise) {
   EXPECT_TRUE(BatchOrder(samples, settings).empty());
 }
 
+TEST(Order, AnEpochIsCutToAMultipleOfSamplesOrToANumberOfUpdates) {
+  const SampleSet samples = samples_of(std::vector(7, 3));
+  EXPECT_EQ(batches(samples, {.batch = {4}, .shuffle = false, .epoch_multiple = 2}, 3),
+            (std::vector<Ids>{{0, 1, 2, 3}, {4, 5}, {0, 1, 2, 3}}));
+  EXPECT_EQ(batches(samples, {.batch = {2}, .shuffle = false, .epoch_updates = 2}, 3),
+            (std::vector<Ids>{{0, 1}, {2, 3}, {0, 1}}));
+}
+
 TEST(Order, ABatchOfTokensTakesWholeSamplesAndAtLeastOne) {
   const SampleSet samples = samples_of({4, 6, 20, 2, 3, 9});
   const OrderSettings settings{.batch = {10, true}, .shuffle = false};

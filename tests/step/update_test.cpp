@@ -46,6 +46,29 @@ TEST(Update, PackedSamplesGiveWhatTheyGiveOneByOneWeightedByTargets) {
   EXPECT_TRUE(are_close(rig.gradients(), summed, 2e-5));
 }
 
+TEST(Update, WithLossGroupsTheLossIsAMeanOfMeansWeightedBySamples) {
+  const SampleSet samples = random_samples({11, 101, 30, 7, 64});
+  const std::vector<Sample> all = all_of(samples);
+  StepSettings settings = settings_for(tiny_architecture(true), samples);
+  Rig plain(settings);
+  Tensors summed;
+  double loss = 0;
+  for (const auto& [first, count] : {std::pair{0, 2}, {2, 2}, {4, 1}}) {
+    const float share = static_cast<float>(count) / 5;
+    loss += share * plain->update(std::span(all).subspan(first, count), 0, 0).score.loss();
+    for (const auto& [name, values] : plain.gradients()) {
+      summed[name].resize(values.size());
+      for (size_t i = 0; i < values.size(); ++i) summed[name][i] += values[i] * share;
+    }
+  }
+  settings.loss_group = 2;
+  settings.microbatch_tokens = 110;  // so that microbatches cut across the groups
+  Rig grouped(settings);
+  EXPECT_NEAR(grouped->update(all, 0, 0).score.loss(), loss, 1e-6);
+  EXPECT_TRUE(are_close(grouped.gradients(), summed, 2e-5));
+  EXPECT_NEAR(grouped->evaluate(all).loss(), plain->evaluate(all).loss(), 1e-6);
+}
+
 TEST(Update, OneSampleCannotSeeAnother) {
   const SampleSet silent = random_samples({40, 40}, 40);
   const SampleSet scored = random_samples({30});
