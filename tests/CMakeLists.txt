@@ -33,8 +33,8 @@ function(trireme_test name)
                        PROPERTIES ENVIRONMENT "RC_PARAMS=seed=17")
 endfunction()
 
-# plan and train are tested through the program, in cli/.
-list(REMOVE_ITEM TRIREME_LAYERS plan train)
+# These are tested through the program, in cli/.
+list(REMOVE_ITEM TRIREME_LAYERS plan report train)
 foreach(layer IN LISTS TRIREME_LAYERS)
   add_subdirectory(${layer})
 endforeach()

@@ -7,7 +7,9 @@
 #include <utility>
 
 #include "base/wording.h"
-#include "train/ranks.h"
+#include "cli/console.h"
+#include "cli/describe.h"
+#include "cli/version.h"
 
 namespace trireme {
 namespace {
@@ -39,6 +41,8 @@ void add_job_commands(CLI::App& app, Arguments& a) {
   train.add_flag("--overwrite", a.overwrite, "Start afresh, and remove the earlier run's results and checkpoints");
   train.add_option("--restarts", a.restarts, "Resume up to this many times after a fault that may pass")
       ->check(CLI::Range(0, 1 << 20).description(""));
+
+  train.add_flag("--profile", a.profile, "Time each op, and write a table and a trace to OUTPUT/profile");
 
   CLI::App& plan =
       add_job_command(app, a, Command::kPlan, "plan", "Show a job's memory and traffic, and whether it fits");
@@ -93,6 +97,11 @@ void add_other_commands(CLI::App& app, Arguments& a) {
   exporting.add_option("folder", a.exporting.folder, "Where the model goes")->required();
   exporting.add_option("overrides", a.overrides, "Changes to the job that wrote it, as export.dtype=bf16");
 
+  CLI::App& report = add_command(app, a, Command::kReport, "report", "Write one HTML page of one or more runs");
+  report.add_option("runs", a.report.runs, "Their output folders")->required();
+  report.add_option("-o,--output", a.report.output,
+                    "Default: report.html in the run's folder, or for several in this one");
+
   CLI::App& explain = add_command(app, a, Command::kExplain, "explain", "Name the first cause of a failed run");
   explain.add_option("paths", a.explain.paths, "A run's folder, or any trainer's logs; - for stdin")->required();
 
@@ -128,6 +137,24 @@ void check_job_is_named(Arguments& arguments, const std::string& command) {
   arguments.overrides.insert(arguments.overrides.begin(), std::exchange(arguments.job, ""));
 }
 
+Grammar grammar_of(CLI::App& app) {
+  Grammar grammar{app.get_description()};
+  for (const CLI::App* sub : app.get_subcommands({})) {
+    Grammar::Command command{sub->get_name(), sub->get_description(), takes_job(sub->get_name())};
+    for (const CLI::Option* option : sub->get_options()) {
+      if (option->get_positional()) {
+        command.operands.push_back(
+            {option->get_name(), option->get_description(), option->get_expected_max() > 1, option->get_required()});
+      } else {
+        command.options.push_back(
+            {"--" + option->get_lnames().front(), option->get_description(), option->get_expected_min() > 0});
+      }
+    }
+    grammar.commands.push_back(std::move(command));
+  }
+  return grammar;
+}
+
 void check_sampling(const SamplingSettings& sampling) {
   if (!std::isfinite(sampling.temperature) || sampling.temperature < 0) {
     throw InputError("--temperature", std::to_string(sampling.temperature) + " is not valid",
@@ -144,11 +171,16 @@ void check_sampling(const SamplingSettings& sampling) {
 Arguments parse_arguments(int count, const char* const* words) {
   Arguments arguments{.words = {words + 1, words + count}};
   CLI::App app("Trireme trains and fine-tunes language models.", "trireme");
-  app.set_version_flag("--version", std::string("trireme ") + version());
+  app.set_version_flag("--version", version_text);
   app.add_flag("--json", arguments.json)->group("");
   app.require_subcommand(1);
   add_job_commands(app, arguments);
   add_other_commands(app, arguments);
+  std::string format;
+  app.add_subcommand("describe", "Print a shell's completions, the manual page, or the JSON Schema of job files")
+      ->add_option("format", format, "bash, zsh, fish, man or schema")
+      ->required()
+      ->check(CLI::IsMember({"bash", "zsh", "fish", "man", "schema"}).description(""));
   try {
     app.parse(take_flags(arguments), words);
   } catch (const CLI::Success& help_or_version) {
@@ -158,9 +190,12 @@ Arguments parse_arguments(int count, const char* const* words) {
     if (!app.get_subcommands().empty()) {
       throw InputError("", error.what(), "see `trireme " + app.get_subcommands().front()->get_name() + " --help`");
     }
-    throw InputError(
-        "", count > 1 ? "'" + shorten(words[1]) + "' is not a command" : "no command was given",
-        "use train, plan, prepare, eval, data, generate, export, import, explain or doctor; see `trireme --help`");
+    throw InputError("", count > 1 ? "'" + shorten(words[1]) + "' is not a command" : "no command was given",
+                     "use " + list_of(grammar_of(app).names(), "or", SIZE_MAX) + "; see `trireme --help`");
+  }
+  if (!format.empty()) {
+    print(describe_program(grammar_of(app), format));
+    return {};
   }
   const std::string command = app.get_subcommands().front()->get_name();
   if (takes_job(command)) check_job_is_named(arguments, command);

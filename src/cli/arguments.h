@@ -8,11 +8,24 @@
 
 namespace trireme {
 
-enum class Command { kNone, kTrain, kPlan, kEval, kGenerate, kData, kPrepare, kExport, kExplain, kDoctor, kImport };
+enum class Command {
+  kNone,
+  kTrain,
+  kPlan,
+  kEval,
+  kGenerate,
+  kData,
+  kPrepare,
+  kExport,
+  kExplain,
+  kDoctor,
+  kImport,
+  kReport
+};
 
 // The command line. Numbers that were not given are 0, and texts empty.
 struct Arguments {
-  Command command = Command::kNone;  // kNone once --help or --version has been printed
+  Command command = Command::kNone;  // kNone once help, the version or a description has been printed
   std::vector<std::string> words;    // as typed, after the program's name
   bool json = false;
 
@@ -22,6 +35,7 @@ struct Arguments {
   int ranks = 0;
   bool overwrite = false;
   int restarts = 0;
+  bool profile = false;
 
   struct {
     int ranks_per_node = 0;
@@ -58,6 +72,11 @@ struct Arguments {
   struct {
     std::vector<std::string> paths;
   } explain;
+
+  struct {
+    std::vector<std::string> runs;
+    std::string output;
+  } report;
 
   struct {
     std::string folder;

@@ -12,6 +12,7 @@
 #include "cli/plan_command.h"
 #include "cli/prepare_command.h"
 #include "cli/rank_commands.h"
+#include "cli/report_command.h"
 #include "train/checkpoint/export_checkpoint.h"
 
 namespace trireme {
@@ -40,6 +41,7 @@ ExitStatus run_command(const Arguments& arguments, Console& console, std::chrono
   if (arguments.command == Command::kGenerate) run_generate(arguments, console);
   if (arguments.command == Command::kExport) run_export(arguments, console);
   if (arguments.command == Command::kImport) run_import(arguments);
+  if (arguments.command == Command::kReport) run_report(arguments);
   if (arguments.command == Command::kExplain) run_explain(arguments, console);
   return ExitStatus::kDone;
 }

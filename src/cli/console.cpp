@@ -18,8 +18,6 @@ using namespace std::chrono_literals;
 constexpr const char* kSharedColumns = "TRIREME_TERMINAL_COLUMNS";
 constexpr const char* kEraseLine = "\r\x1b[K";
 
-bool is_capable_terminal(int descriptor) { return ::isatty(descriptor) == 1 && environment_variable("TERM") != "dumb"; }
-
 void write_to_stderr(const std::string& text) { std::fwrite(text.data(), 1, text.size(), stderr); }
 
 std::string bar(double share) {
@@ -28,6 +26,8 @@ std::string bar(double share) {
 }
 
 }  // namespace
+
+bool is_capable_terminal(int descriptor) { return ::isatty(descriptor) == 1 && environment_variable("TERM") != "dumb"; }
 
 bool may_colour(int descriptor) { return is_capable_terminal(descriptor) && !environment_variable("NO_COLOR"); }
 

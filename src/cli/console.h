@@ -12,7 +12,8 @@
 
 namespace trireme {
 
-// Whether `descriptor` is a terminal, and NO_COLOR and TERM allow colour on it.
+// Whether `descriptor` is a terminal that can be drawn on, and whether NO_COLOR also allows colour there.
+bool is_capable_terminal(int descriptor);
 bool may_colour(int descriptor);
 
 // Writes to stdout at once. A failure is a RunError.

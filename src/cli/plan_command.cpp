@@ -1,5 +1,7 @@
 #include "cli/plan_command.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <optional>
 #include <utility>
@@ -116,7 +118,9 @@ void run_plan(const Arguments& arguments, Console& console) {
   plan.rehearsal = rehearse(plan.resolution.settings, data.batch, cluster);
   const bool fits = plan.resolution.footprint.fits();
   if (!fits) plan.advice = advise(job, data.workload, cluster);
-  print(arguments.json ? plan_as_json(plan) : plan_as_text(plan));
+  const bool draws = is_capable_terminal(STDOUT_FILENO);
+  print(arguments.json ? plan_as_json(plan)
+                       : plan_as_text(plan, draws ? memory_bars(plan, may_colour(STDOUT_FILENO)) : ""));
   if (!fits) throw does_not_fit(plan.resolution.footprint, plan.advice, cluster);
 }
 

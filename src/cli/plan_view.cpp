@@ -82,7 +82,7 @@ std::string describe_traffic(const Traffic& traffic) {
 
 }  // namespace
 
-std::string plan_as_text(const Plan& plan) {
+std::string plan_as_text(const Plan& plan, const std::string& bars) {
   const StepSettings& settings = plan.resolution.settings;
   const Footprint& footprint = plan.resolution.footprint;
   const Rehearsal& rehearsal = plan.rehearsal;
@@ -96,7 +96,7 @@ std::string plan_as_text(const Plan& plan) {
                                      plan.data_is_assumed ? " of full length" : "", count_of(rehearsal.tokens, "token"),
                                      rehearsal.microbatches, format_count(settings.microbatch_tokens)));
   text += line("Auto", describe_autos(plan.asked, plan.resolution.job));
-  text += "\n" + memory_table(plan) + "\n";
+  text += "\n" + memory_table(plan) + "\n" + bars;
 
   if (!cluster.on_cpus())
     text += line("Device", fmt::format("{} of {}", format_bytes(footprint.device_peak),

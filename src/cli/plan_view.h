@@ -17,7 +17,9 @@ struct Plan {
   std::vector<Advice> advice;
 };
 
-std::string plan_as_text(const Plan& plan);
+// For a terminal: a bar for each kind of device and one for the fullest node, against what they have.
+std::string memory_bars(const Plan& plan, bool in_colour);
+std::string plan_as_text(const Plan& plan, const std::string& bars);
 std::string plan_as_json(const Plan& plan);
 
 std::string search_as_text(const std::vector<RankedLayout>& layouts, const Cluster& cluster);

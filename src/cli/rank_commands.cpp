@@ -83,7 +83,8 @@ Result perform(const Arguments& arguments, const Job& job, const Ranks& ranks, C
   }
   if (arguments.command == Command::kEval)
     return {{}, describe(evaluate(job, ranks, console.observer()), arguments.json)};
-  const TrainResult result = train(job, {overwrites(arguments), launched}, ranks, console.observer());
+  const TrainResult result =
+      train(job, {overwrites(arguments), launched, arguments.profile}, ranks, console.observer());
   return {result.ending, arguments.json ? result.status : ""};
 }
 

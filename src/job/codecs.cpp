@@ -21,6 +21,17 @@ std::string yaml_number(double value) {
   return text;
 }
 
+std::string with_suffix(std::string_view pattern) {
+  return fmt::format(R"({{"type": "string", "pattern": "^[-+]?[0-9_.]+([eE][-+]?[0-9]+)?{}$"}})", pattern);
+}
+
+// To some YAML readers, 2e-5 is a string.
+template <class Number>
+ValueType numbers(const char* type, Number least, Number most) {
+  return {
+      .forms = {fmt::format(R"({{"type": "{}", "minimum": {}, "maximum": {}}})", type, least, most), with_suffix("")}};
+}
+
 bool is_text(const std::string& text) { return !text.empty() && text.find('\0') == std::string::npos; }
 
 // Not normalised by its spelling, since "link/.." is not always the link's own folder.
@@ -59,6 +70,9 @@ Codec<bool> boolean() {
                              {"on", true},
                              {"off", false}});
   codec.expected = "true or false";
+  codec.type = {
+      {"true", "false"},
+      {R"({"type": "boolean"})", R"({"enum": ["True", "False", "TRUE", "FALSE", "yes", "no", "on", "off"]})"}};
   return codec;
 }
 
@@ -70,7 +84,7 @@ Codec<int64_t> integer(int64_t least, int64_t most) {
             if (*read < static_cast<double>(least) || *read > static_cast<double>(most)) return std::nullopt;
             return static_cast<int64_t>(*read);
           },
-          [](int64_t held) { return std::to_string(held); }};
+          [](int64_t held) { return std::to_string(held); }, numbers("integer", least, most)};
 }
 
 Codec<double> number(double least, double most) {
@@ -79,7 +93,7 @@ Codec<double> number(double least, double most) {
             const auto read = parse_number(value.text);
             return read && *read >= least && *read <= most ? read : std::nullopt;
           },
-          yaml_number};
+          yaml_number, numbers("number", least, most)};
 }
 
 Codec<std::pair<double, double>> betas() {
@@ -91,12 +105,15 @@ Codec<std::pair<double, double>> betas() {
             if (std::min(read.first, read.second) < 0 || std::max(read.first, read.second) >= 1) return std::nullopt;
             return read;
           },
-          [](const Pair& held) { return fmt::format("[{}, {}]", yaml_number(held.first), yaml_number(held.second)); }};
+          [](const Pair& held) { return fmt::format("[{}, {}]", yaml_number(held.first), yaml_number(held.second)); },
+          {.forms = {R"({"type": "array", "minItems": 2, "maxItems": 2})"}}};
 }
 
 Codec<std::string> name() {
-  return {"a name", [](const Value& value) { return is_text(value.text) ? std::optional(value.text) : std::nullopt; },
-          json_string};
+  return {"a name",
+          [](const Value& value) { return is_text(value.text) ? std::optional(value.text) : std::nullopt; },
+          json_string,
+          {.forms = {kAnyText}}};
 }
 
 Codec<fs::path> path() {
@@ -105,7 +122,8 @@ Codec<fs::path> path() {
             const bool local = is_text(value.text) && !is_url(value, value.text, {});
             return local ? std::optional(resolved(value, value.text)) : std::nullopt;
           },
-          [](const fs::path& held) { return json_string(held.string()); }};
+          [](const fs::path& held) { return json_string(held.string()); },
+          {.forms = {kAnyText}}};
 }
 
 Codec<std::vector<fs::path>> paths() {
@@ -141,7 +159,8 @@ Codec<std::string> folder_or_hub_name() {
             }
             return value.text;
           },
-          json_string};
+          json_string,
+          {.forms = {kAnyText}}};
 }
 
 Codec<std::string> folder_or_s3() {
@@ -150,7 +169,8 @@ Codec<std::string> folder_or_s3() {
             if (!is_text(value.text)) return std::nullopt;
             return is_url(value, value.text, {"s3://"}) ? value.text : resolved(value, value.text).string();
           },
-          json_string};
+          json_string,
+          {.forms = {kAnyText}}};
 }
 
 Codec<BatchSize> batch_size(bool may_be_tokens) {
@@ -166,15 +186,20 @@ Codec<BatchSize> batch_size(bool may_be_tokens) {
           },
           [](const BatchSize& held) {
             return fmt::format("{}{}{}", held.count, held.in_tokens ? "tok" : "", held.per_rank ? kPerRank : "");
-          }};
+          },
+          {.forms = {R"({"type": "integer", "minimum": 1})",
+                     with_suffix(may_be_tokens ? "(sp|tok)?(/rank)?" : "(sp)?(/rank)?")}}};
 }
 
 Codec<Duration> duration(std::vector<Duration::Unit> units, bool may_be_zero) {
   const std::vector<std::string> all_examples = {"100ba (updates)",  "2ep (epochs)",        "1e9tok (tokens)",
                                                  "5000sp (samples)", "0.1dur (of the run)", "30min"};
   std::vector<std::string> examples;
-  examples.reserve(units.size());
-  for (const Duration::Unit unit : units) examples.push_back(all_examples[static_cast<size_t>(unit)]);
+  std::vector<std::string> suffixes;
+  for (const Duration::Unit unit : units) {
+    examples.push_back(all_examples[static_cast<size_t>(unit)]);
+    suffixes.push_back(Duration{0, unit}.text().substr(1));
+  }
   return {fmt::format("a duration{} with its unit, as {}", may_be_zero ? "" : " above 0", list_of(examples, "or")),
           [=](const Value& value) -> std::optional<Duration> {
             const auto read = Duration::parse(value.text == "0" ? "0ba" : value.text);
@@ -182,7 +207,9 @@ Codec<Duration> duration(std::vector<Duration::Unit> units, bool may_be_zero) {
               return std::nullopt;
             return read->unit == Duration::Unit::kShareOfRun && read->amount > 1 ? std::nullopt : read;
           },
-          &Duration::text};
+          &Duration::text,
+          {.forms = {with_suffix(fmt::format("({})", fmt::join(suffixes, "|"))),
+                     may_be_zero ? R"({"enum": [0, "0"]})" : kOnlyWords}}};
 }
 
 }  // namespace trireme::codec

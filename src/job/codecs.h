@@ -11,6 +11,7 @@
 #include "base/wording.h"
 #include "job/job.h"
 #include "job/value.h"
+#include "job/value_type.h"
 
 namespace trireme::codec {
 
@@ -19,6 +20,7 @@ struct Codec {
   std::string expected;                                // "a number above 0"
   std::function<std::optional<T>(const Value&)> read;  // nothing if the value is not as expected
   std::function<std::string(const T&)> write;
+  ValueType type;
 };
 
 template <class T>
@@ -34,7 +36,8 @@ Codec<T> choice(std::vector<std::pair<std::string, T>> options) {
           [=](const T& chosen) {
             const auto found = std::ranges::find(options, chosen, &std::pair<std::string, T>::second);
             return found == options.end() ? "auto" : found->first;
-          }};
+          },
+          {names, {kOnlyWords}}};
 }
 
 template <class T>
@@ -45,7 +48,7 @@ Codec<Auto<T>> or_auto(Codec<T> inner) {
             const auto read = inner.read(value);
             return read ? std::make_optional(read) : std::nullopt;
           },
-          [=](const Auto<T>& held) { return held ? inner.write(*held) : "auto"; }};
+          [=](const Auto<T>& held) { return held ? inner.write(*held) : "auto"; }, inner.type.with("auto")};
 }
 
 // `word` stands for T's default value: empty, or zero.
@@ -55,7 +58,7 @@ Codec<T> or_word(const std::string& word, Codec<T> inner) {
           [=](const Value& value) {
             return (value.shape == Value::Shape::kNull ? "null" : value.text) == word ? T() : inner.read(value);
           },
-          [=](const T& held) { return held == T() ? word : inner.write(held); }};
+          [=](const T& held) { return held == T() ? word : inner.write(held); }, inner.type.with(word)};
 }
 
 template <class T>
@@ -72,7 +75,7 @@ Codec<std::optional<T>> or_unset(Codec<T> inner) {
             const auto read = inner.read(value);
             return read ? std::make_optional(read) : std::nullopt;
           },
-          [=](const std::optional<T>& held) { return held ? inner.write(*held) : "null"; }};
+          [=](const std::optional<T>& held) { return held ? inner.write(*held) : "null"; }, inner.type.with("null")};
 }
 
 inline Codec<DType> state_dtype() { return choice<DType>({{"fp32", DType::kF32}, {"bf16", DType::kBF16}}); }

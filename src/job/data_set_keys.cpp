@@ -157,12 +157,14 @@ std::string write_sets(const std::vector<fs::path>& sources, const std::vector<D
 Key train_sets_key() {
   return {"data.train",
           [](Job& job, const Value& value) { read_sets(value, true, job.data.train, job.data.train_sets); },
-          [](const Job& job) { return write_sets(job.data.train, job.data.train_sets); }};
+          [](const Job& job) { return write_sets(job.data.train, job.data.train_sets); },
+          "a file, a folder, a glob or a URL, a list of them, or named sets"};
 }
 
 Key eval_sets_key() {
   return {"data.eval", [](Job& job, const Value& value) { read_sets(value, false, job.data.eval, job.data.eval_sets); },
-          [](const Job& job) { return write_sets(job.data.eval, job.data.eval_sets); }};
+          [](const Job& job) { return write_sets(job.data.eval, job.data.eval_sets); },
+          "null, or what data.train takes"};
 }
 
 Codec<std::string> row_template() {

@@ -20,7 +20,7 @@ Key key(std::string key_name, Field field, codec::Codec<T> type) {
             if (!read) value.refuse(type.expected);
             field(job) = std::move(*read);
           },
-          [=](const Job& job) { return type.write(field(job)); }};
+          [=](const Job& job) { return type.write(field(job)); }, type.expected, type.type};
 }
 
 #define FIELD(member) \

@@ -11,7 +11,7 @@ Key betas_key() {
             job.optimizer.betas = type.read(value);
             if (!job.optimizer.betas) value.refuse(type.expected);
           },
-          [=](const Job& job) { return type.write(job.optimizer.betas_in_use()); }};
+          [=](const Job& job) { return type.write(job.optimizer.betas_in_use()); }, type.expected, type.type};
 }
 
 Key decay_key() {
@@ -21,7 +21,7 @@ Key decay_key() {
             job.optimizer.decays_all = type.read(value);
             if (!job.optimizer.decays_all) value.refuse(type.expected);
           },
-          [=](const Job& job) { return type.write(job.optimizer.decays_everything()); }};
+          [=](const Job& job) { return type.write(job.optimizer.decays_everything()); }, type.expected, type.type};
 }
 
 }  // namespace

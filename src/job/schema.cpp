@@ -29,7 +29,7 @@ Codec<Duration> interval_or_null() {
   const Codec<Duration> inner = interval();
   return {"null, or " + inner.expected,
           [=](const Value& value) { return value.shape == Value::Shape::kNull ? Duration() : inner.read(value); },
-          [=](const Duration& held) { return held.amount == 0 ? "null" : inner.write(held); }};
+          [=](const Duration& held) { return held.amount == 0 ? "null" : inner.write(held); }, inner.type.with("null")};
 }
 
 // False is nothing, and true an empty name.
@@ -111,6 +111,11 @@ std::vector<Key> make_keys() {
 }
 
 }  // namespace
+
+std::string describe(const Key& key) {
+  const std::string usual = key.write(Job());
+  return fmt::format("Takes {}{}.", key.expected, usual == "\"\"" ? "" : "; the default is " + usual);
+}
 
 std::span<const Key> job_keys() {
   static const std::vector<Key> keys = make_keys();

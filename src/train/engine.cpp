@@ -144,14 +144,25 @@ Resolution plan_here(const Job& job, const Materials& materials, const RankDevic
 }
 
 // On a CPU the device and the host are the same cores.
-Engine::Engine(const Resolution& resolution, const RankDevice& on, const Ranks& ranks)
+Engine::Engine(const Resolution& resolution, const RankDevice& on, const Ranks& ranks, bool is_profiled)
     : ranks_(ranks),
       beside_gpu_(on.gpu() ? make_cpu_device() : nullptr),
-      device_arena_(on.device(), resolution.footprint.of_rank(ranks.rank()).device_arena.total()),
-      host_arena_(beside_gpu_ ? *beside_gpu_ : on.device(),
+      profiler_(is_profiled
+                    ? std::make_unique<report::Profiler>(on.device(), on.world(), resolution.settings.dtypes.compute)
+                    : nullptr),
+      device_arena_(profiler_ ? profiler_->device() : on.device(),
+                    resolution.footprint.of_rank(ranks.rank()).device_arena.total()),
+      host_arena_(beside_gpu_ ? *beside_gpu_ : device_arena_.device(),
                   resolution.footprint.of_rank(ranks.rank()).host_arena.total(), Place::kHost),
-      step_(resolution.settings, {device_arena_, host_arena_}, on.world()) {
+      step_(resolution.settings, {device_arena_, host_arena_}, profiler_ ? profiler_->world() : on.world()) {
   if (host_arena_.used().total() > 0) host_arena_.pin_for(on.device());
+}
+
+UpdateResult Engine::update(std::span<const Sample> batch, int64_t number, double learning_rate) {
+  if (profiler_) profiler_->timeline().begin_update();
+  const UpdateResult result = step_.update(batch, number, learning_rate);
+  if (profiler_) profiler_->timeline().end_update();
+  return result;
 }
 
 void Engine::load(const WeightSource& weights) {

@@ -5,6 +5,7 @@
 
 #include "job/inputs.h"
 #include "plan/resolve.h"
+#include "report/profile/profiler.h"
 #include "train/checkpoint/saved_weights.h"
 #include "train/rank_device.h"
 #include "train/ranks.h"
@@ -35,13 +36,15 @@ SharedWeights open_weights(const Job& job, Inputs& inputs, const Ranks& ranks);
 // A rank's Step, in arenas of exactly the planned size.
 class Engine {
  public:
-  Engine(const Resolution& resolution, const RankDevice& on, const Ranks& ranks);
+  Engine(const Resolution& resolution, const RankDevice& on, const Ranks& ranks, bool is_profiled = false);
 
   // If reading fails on any rank, all throw a SharedError, after which they may load something else.
   void load(const WeightSource& weights);
   void load_optimizer(const WeightSource& mean, const WeightSource& variance, int64_t steps_taken);
 
   Step& step() { return step_; }
+  UpdateResult update(std::span<const Sample> batch, int64_t number, double learning_rate);
+  const report::Profiler* profiler() const { return profiler_.get(); }
   const Device& device() const { return device_arena_.device(); }
   int64_t arena_bytes() const { return device_arena_.used().total() + host_arena_.used().total(); }
 
@@ -51,6 +54,7 @@ class Engine {
  private:
   const Ranks& ranks_;
   std::unique_ptr<Device> beside_gpu_;  // the CPU, for what is offloaded
+  std::unique_ptr<report::Profiler> profiler_;
   Arena device_arena_;
   Arena host_arena_;
   Step step_;

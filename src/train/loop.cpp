@@ -87,7 +87,7 @@ void TrainingLoop::update() {
   const Clock before = order_.clock();
   const double learning_rate = parts_.schedule.rate(state_.update);
   const std::span<const Sample> batch = order_.next();
-  const UpdateResult result = parts_.engine.step().update(batch, state_.update++, learning_rate);
+  const UpdateResult result = parts_.engine.update(batch, state_.update++, learning_rate);
   const double seconds = seconds_since(start);
 
   vitals.now(Activity::kReporting);
@@ -98,8 +98,10 @@ void TrainingLoop::update() {
 
   state_.evaluation_pending = state_.update == parts_.schedule.updates || has_passed(parts_.job.eval.every, before);
   save_is_due_ = has_passed(parts_.job.checkpoint.every, before);
-  vote({seconds, seconds - (vitals.calls().seconds_waited() - waited_before),
-        parts_.engine.step().passes().tokens_here()});
+  const double busy_seconds = seconds - (vitals.calls().seconds_waited() - waited_before);
+  work_.seconds += seconds;
+  work_.busy_seconds += busy_seconds;
+  vote({seconds, busy_seconds, parts_.engine.step().passes().tokens_here()});
 }
 
 void TrainingLoop::count_outcome(const UpdateResult& result) {

@@ -38,6 +38,8 @@ class TrainingLoop {
   // Throws if the last save failed, or the run ended in values that were not finite. For after the export, so that
   // nothing is lost.
   void check_ending() const;
+  // This rank's, in all updates so far.
+  const Stragglers::Work& work() const { return work_; }
 
  private:
   void update();
@@ -66,6 +68,7 @@ class TrainingLoop {
   std::optional<Ending> failed_last_save_;
   Time last_evaluation_ = std::chrono::steady_clock::now();
   Time last_print_ = last_evaluation_;
+  Stragglers::Work work_;
   double slowest_update_ = 0;
 };
 

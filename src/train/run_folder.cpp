@@ -7,16 +7,19 @@
 #include <fstream>
 
 #include "base/json.h"
+#include "base/log.h"
 #include "base/wording.h"
 #include "job/job_file.h"
+#include "report/report.h"
 #include "train/run_status.h"
 
 namespace trireme {
 namespace {
 
 // All that a run writes. Anything else in the folder is the user's.
-constexpr std::array kOwnNames = {"model", "model.draft", "model.earlier",  "metrics.jsonl", "events.jsonl",
-                                  "logs",  "job.yaml",    JobRecord::kName, "status.json"};
+constexpr std::array kOwnNames = {"model",        "model.draft", "model.earlier", "metrics.jsonl",
+                                  "events.jsonl", "logs",        "job.yaml",      JobRecord::kName,
+                                  "status.json",  "tensorboard", "report.html",   "profile"};
 
 bool is_present(const fs::path& path) {
   std::error_code ignored;
@@ -164,6 +167,7 @@ void RunFolder::start_from(const RunState& state, const Job& resolved, const Job
   write_file_atomically(job_.output / JobRecord::kName, record.json());
   metrics_.emplace(job_.output / "metrics.jsonl", File::Mode::kAppend);
   fs::resize_file(metrics_->path(), bytes_of_metrics_until(metrics_->path(), state));
+  tensorboard_.emplace(job_.output / "tensorboard", state.update, state.evaluation_pending);
 }
 
 void RunFolder::secure() {
@@ -180,7 +184,7 @@ void RunFolder::record_update(int64_t step, const UpdateResult& result, double l
   const char* skipped = result.outcome == kApplied ? ""
                                                    : (result.outcome == kNoTargets ? R"(,"skipped":"no_targets")"
                                                                                    : R"(,"skipped":"not_finite")");
-  metrics_->write(fmt::format(
+  record(fmt::format(
       R"({{"event":"step","step":{},"loss":{},"grad_norm":{},"lr":{},"tokens":{},"targets":{},"seconds":{},"epoch":{}{}{}}})"
       "\n",
       step, json_number(result.score.loss()), json_number(result.gradient_norm), json_number(learning_rate), tokens,
@@ -188,8 +192,21 @@ void RunFolder::record_update(int64_t step, const UpdateResult& result, double l
 }
 
 void RunFolder::record_evaluation(int64_t step, const std::string& set, const Score& score) {
-  metrics_->write(fmt::format("{{\"event\":\"eval\",\"step\":{},{}{}}}\n", step, score_fields(score),
-                              set.empty() ? "" : ",\"set\":" + json_string(set)));
+  record(fmt::format("{{\"event\":\"eval\",\"step\":{},{}{}}}\n", step, score_fields(score),
+                     set.empty() ? "" : ",\"set\":" + json_string(set)));
+}
+
+void RunFolder::record(const std::string& line) {
+  metrics_->write(line);
+  tensorboard_->add(line);
+}
+
+void RunFolder::write_report() const {
+  try {
+    report::write_report({&job_.output, 1}, job_.output / "report.html");
+  } catch (const Error& error) {
+    log::warning("report.html was not written: {}", error.what());  // the run's own ending matters more
+  }
 }
 
 std::string RunFolder::shelf_location(const Job& job) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "job/job.h"
+#include "report/tensorboard.h"
 #include "step/step.h"
 #include "train/checkpoint/manifest.h"
 #include "train/checkpoint/shelf.h"
@@ -34,6 +35,8 @@ class RunFolder {
   void record_update(int64_t step, const UpdateResult& result, double learning_rate, int64_t tokens, double epoch,
                      double seconds, const std::string& more_fields);
   void record_evaluation(int64_t step, const std::string& set, const Score& score);
+  // From what the folder holds. A failure is only a warning.
+  void write_report() const;
   // Makes the metrics durable, from any thread. Throws if another run has taken the folder over.
   void secure();
 
@@ -44,6 +47,7 @@ class RunFolder {
 
  private:
   void take_leases(bool creating);
+  void record(const std::string& line);
 
   const Job job_;
   bool overwrite_;
@@ -52,6 +56,7 @@ class RunFolder {
   std::optional<JobRecord> earlier_record_;
   bool had_status_ = false;
   std::optional<File> metrics_;
+  std::optional<report::TensorBoard> tensorboard_;
 };
 
 // `"loss":…,"perplexity":…,"accuracy":…,"targets":…`

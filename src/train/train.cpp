@@ -45,7 +45,10 @@ class Run {
       log::write_to_file_only(log::Level::kError, ending.cause);
       ranks_.watchdog().fail(ending);
     }
-    ranks_.on_leader([&] { write_status(job_.output, status_); });
+    ranks_.on_leader([&] {
+      write_status(job_.output, status_);
+      setup_.folder()->write_report();
+    });
     return {*status_.ending, status_.json() + "\n"};
   }
 
@@ -57,7 +60,7 @@ class Run {
     });
     const auto time_limit = ranks_.leads() ? slurm_time_limit() : std::nullopt;
     ranks_.now(Activity::kLoading);
-    Engine& engine = engine_.emplace(setup_.resolution, *setup_.on, ranks_);
+    Engine& engine = engine_.emplace(setup_.resolution, *setup_.on, ranks_, options_.profile);
     ShelfState shelf_state = setup_.earlier->restore(engine, setup_.start);
     const RunState state = shelf_state.newest ? take_up(*shelf_state.newest, shelf_state.whole) : RunState();
     ranks_.on_leader([&] { setup_.folder()->start_from(state, job_, setup_.record); });
@@ -72,21 +75,27 @@ class Run {
                        observer_, status_, time_limit},
                       state);
     status_.startup_seconds = seconds_since(options_.launched);
-    if (const std::optional<Ending> stopped = loop.run()) return *stopped;
+    const std::optional<Ending> stopped = loop.run();
+    if (engine.profiler() != nullptr) write_profile(*engine.profiler());
+    if (stopped) return *stopped;
 
     ranks_.now(Activity::kExporting);
     export_model(engine.step(), *setup_.start, *setup_.model_files, *job_.export_dtype,
                  RunFolder::model_path(job_.output));
     engine.step().settle();
     loop.check_ending();
-    status_.rank_memory = ranks_.world().exchange(memory_record(engine));
+    status_.rank_memory = ranks_.world().exchange(rank_record(engine, loop.work()));
     log::info("wrote {}; peak memory {}", RunFolder::model_path(job_.output).string(),
               format_bytes(peak_resident_bytes()));
     return {};
   }
 
-  // This rank's planned and real memory, as a JSON object.
-  std::string memory_record(const Engine& engine) const {
+  void write_profile(const report::Profiler& profiler) const {
+    ranks_.together([&] { log::info("{}", profiler.write(job_.output / "profile")); });
+  }
+
+  // This rank's planned and real memory, and its time in updates, as a JSON object.
+  std::string rank_record(const Engine& engine, const Stragglers::Work& work) const {
     const RankFootprint& planned = setup_.resolution.footprint.of_rank(ranks_.rank());
     std::string fields = fmt::format(R"("rank":{},"arena_bytes":{},"planned_host_bytes":{},"peak_resident_bytes":{})",
                                      ranks_.rank(), engine.arena_bytes(), planned.host_bytes, peak_resident_bytes());
@@ -94,7 +103,8 @@ class Run {
       fields += fmt::format(R"(,"planned_device_bytes":{},"device_bytes_in_use":{})", planned.device_bytes,
                             info.memory_bytes - info.free_bytes);
     }
-    return "{" + fields + "}";
+    return fmt::format(R"({{{},"busy_seconds":{:.3f},"waiting_seconds":{:.3f}}})", fields, work.busy_seconds,
+                       work.seconds - work.busy_seconds);
   }
 
   // Fits a checkpoint's state to this run, and says what has changed.
@@ -126,7 +136,9 @@ class Run {
     status_.ending = ending;
     log::write_to_file_only(log::Level::kError, ending.cause);
     try {
-      if (ranks_.leads()) write_status(job_.output, status_);
+      if (!ranks_.leads()) return;
+      write_status(job_.output, status_);
+      setup_.folder()->write_report();
     } catch (const std::exception&) {
       log::warning("status.json could not be written");  // and the first failure is the one to report
     }

@@ -11,6 +11,7 @@ namespace trireme {
 struct TrainOptions {
   bool overwrite = false;
   std::chrono::steady_clock::time_point launched = std::chrono::steady_clock::now();
+  bool profile = false;
 };
 
 struct TrainResult {

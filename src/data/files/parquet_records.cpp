@@ -1,34 +1,17 @@
-#include <dlfcn.h>
 #include <fmt/format.h>
 
 #include "base/error.h"
 #include "base/pulse.h"
 #include "base/wording.h"
-#include "data/files/parquet/module.h"
+#include "data/files/parquet/loader.h"
 #include "data/files/records.h"
 
 namespace trireme {
 namespace {
 
-// It is never unloaded.
-const TriremeParquet& load_module(const DataFile& file) {
-  constexpr const char* kRemedy =
-      "run scripts/build again, which installs Arrow, or set TRIREME_PARQUET_MODULE; or convert the file to JSON Lines";
-  const std::string path = environment_variable("TRIREME_PARQUET_MODULE")
-                               .value_or(this_program().parent_path().parent_path() / "lib/trireme-parquet.so");
-  void* handle = ::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-  void* entry = handle != nullptr ? ::dlsym(handle, "trireme_parquet") : nullptr;
-  if (entry == nullptr)
-    throw InputError(file.name,
-                     fmt::format("Parquet needs the module that is built with Apache Arrow: {}", ::dlerror()), kRemedy);
-  const TriremeParquet& module = *reinterpret_cast<decltype(&trireme_parquet)>(entry)();
-  if (module.version != TriremeParquet::kVersion) throw InputError(path, "the module is from another Trireme", kRemedy);
-  return module;
-}
-
 class ParquetRecords : public RecordSource {
  public:
-  explicit ParquetRecords(const DataFile& file) : name_(file.name), module_(load_module(file)) {
+  explicit ParquetRecords(const DataFile& file) : name_(file.name), module_(load_parquet_module(file.name)) {
     check(module_.open(file.path.c_str(), &reader_, &rows_));
   }
   ~ParquetRecords() override { module_.close(reader_); }

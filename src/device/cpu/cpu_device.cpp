@@ -1,7 +1,9 @@
 #include "device/cpu/cpu_device.h"
 
 #include <fmt/format.h>
+#include <hwy/targets.h>
 
+#include <mutex>
 #include <vector>
 
 #include "base/threads.h"
@@ -54,6 +56,13 @@ class CpuDevice final : public HostDevice {
 
 }  // namespace
 
-std::unique_ptr<Device> make_cpu_device() { return std::make_unique<CpuDevice>(); }
+std::unique_ptr<Device> make_cpu_device() {
+  // So that one variable holds all kernels to AVX2. Highway numbers its targets from the best down.
+  static std::once_flag once;
+  std::call_once(once, [] {
+    if (HWY_ARCH_X86 && !cpu::may_use_avx512()) hwy::DisableTargets(HWY_AVX2 - 1);
+  });
+  return std::make_unique<CpuDevice>();
+}
 
 }  // namespace trireme

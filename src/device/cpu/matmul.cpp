@@ -98,6 +98,14 @@ bool onednn_multiplies_bf16() {
   return supported;
 }
 
+#ifdef __x86_64__
+// Each instruction set's value holds the bits of those that it includes.
+bool may_use(dnnl::cpu_isa wanted) {
+  const auto bits = static_cast<unsigned>(wanted);
+  return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & bits) == bits;
+}
+#endif
+
 }  // namespace
 
 struct Multiplier::Packing {
@@ -235,18 +243,16 @@ void Multiplier::run_widened(const op::Matmul& op, Workspace workspace) {
   }
 }
 
-const char* bf16_matrix_units() {
 #ifdef __x86_64__
-  // Each instruction set's value holds the bits of those that it includes.
-  const auto has = [](dnnl::cpu_isa wanted) {
-    const auto bits = static_cast<unsigned>(wanted);
-    return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & bits) == bits;
-  };
-  if (has(dnnl::cpu_isa::avx512_core_amx)) return "AMX";
-  return has(dnnl::cpu_isa::avx512_core_bf16) ? "AVX-512 BF16" : nullptr;
-#else
-  return onednn_multiplies_bf16() ? "bf16 units" : nullptr;
-#endif
+bool may_use_avx512() { return may_use(dnnl::cpu_isa::avx512_core); }
+
+const char* bf16_matrix_units() {
+  if (may_use(dnnl::cpu_isa::avx512_core_amx)) return "AMX";
+  return may_use(dnnl::cpu_isa::avx512_core_bf16) ? "AVX-512 BF16" : nullptr;
 }
+#else
+bool may_use_avx512() { return false; }
+const char* bf16_matrix_units() { return onednn_multiplies_bf16() ? "bf16 units" : nullptr; }
+#endif
 
 }  // namespace trireme::cpu

@@ -31,6 +31,8 @@ class Multiplier {
   std::unique_ptr<Primitives> primitives_;
 };
 
+// False also where ONEDNN_MAX_CPU_ISA rules it out.
+bool may_use_avx512();
 // The units that multiply bf16 faster than fp32 here ("AMX", "AVX-512 BF16"), or nullptr.
 const char* bf16_matrix_units();
 

@@ -1,0 +1,21 @@
+#include "cli/report_command.h"
+
+#include "base/json.h"
+#include "cli/console.h"
+#include "report/report.h"
+
+namespace trireme {
+
+void run_report(const Arguments& arguments) {
+  const std::vector<fs::path> folders(arguments.report.runs.begin(), arguments.report.runs.end());
+  fs::path page = arguments.report.output;
+  if (page.empty()) page = (folders.size() == 1 ? folders[0] : "") / "report.html";
+  std::error_code ignored;
+  if (fs::is_directory(page, ignored)) page /= "report.html";
+  if (!arguments.report.output.empty() && page.has_parent_path()) make_folder(page.parent_path());
+  report::write_report(folders, page);
+  log::info("wrote {}", page.string());
+  if (arguments.json) print("{\"report\":" + json_string(page.string()) + "}\n");
+}
+
+}  // namespace trireme

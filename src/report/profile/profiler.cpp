@@ -1,0 +1,35 @@
+#include "report/profile/profiler.h"
+
+#include <fmt/format.h>
+
+#include "device/cpu/peak.h"
+#include "report/profile/timed_seams.h"
+
+namespace trireme::report {
+namespace {
+
+// Ranks that share a host measure at once, as they will work.
+double limit_of(const DeviceInfo& device, Collectives& world, DType precision) {
+  if (device.is_gpu()) return precision == DType::kBF16 ? device.peak_bf16_flops : device.peak_fp32_flops;
+  world.exchange("");
+  return cpu::measure_arithmetic_limit(precision);
+}
+
+}  // namespace
+
+Profiler::Profiler(Device& device, Collectives& world, DType precision)
+    : limit_(limit_of(device.info(), world, precision)),
+      device_(make_timed_device(device, timeline_)),
+      world_(make_timed_collectives(world, device, *device_, timeline_)) {}
+
+Profiler::~Profiler() = default;
+
+std::string Profiler::write(const fs::path& folder) const {
+  make_folder(folder);
+  write_file_atomically(folder / fmt::format("rank-{}.json", world_->rank()), profile_as_json(timeline_, limit_));
+  write_file_atomically(folder / fmt::format("rank-{}.trace.json", world_->rank()),
+                        trace_of(timeline_, world_->rank()));
+  return profile_as_text(timeline_, limit_);
+}
+
+}  // namespace trireme::report

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <memory>
+
+#include "base/files.h"
+#include "comm/collectives.h"
+#include "device/device.h"
+#include "report/profile/timeline.h"
+
+namespace trireme::report {
+
+// Stands between a step and its two seams, and times every call. It waits for the device after each op, so a GPU's
+// streams do not overlap while it is in use.
+class Profiler {
+ public:
+  Profiler(Device& device, Collectives& world, DType precision);
+  ~Profiler();
+
+  Device& device() { return *device_; }
+  Collectives& world() { return *world_; }
+  Timeline& timeline() { return timeline_; }
+
+  // Writes rank-N.json and rank-N.trace.json, and returns the table for people.
+  std::string write(const fs::path& folder) const;
+
+ private:
+  double limit_;
+  Timeline timeline_;
+  std::unique_ptr<Device> device_;
+  std::unique_ptr<Collectives> world_;
+};
+
+}  // namespace trireme::report

@@ -1,0 +1,107 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <vector>
+
+#include "device/op_name.h"
+#include "report/profile/timed_seams.h"
+
+namespace trireme::report {
+namespace {
+
+// An op's type and, for a product, its form and the shape of its weight.
+using Key = std::array<int64_t, 4>;
+
+Key key_of(const Op& op) {
+  const auto type = static_cast<int64_t>(op.index());
+  const auto* product = std::get_if<op::Matmul>(&op);
+  if (product == nullptr) return {type};
+  const Tensor& weight = product->transpose_a ? product->out : product->b;
+  return {type, product->transpose_a ? 2 : (product->transpose_b ? 0 : 1), weight.rows, weight.cols};
+}
+
+std::string title_of(const Op& op) {
+  constexpr std::array kForms = {"forward", "input gradient", "weight gradient"};
+  const Key key = key_of(op);
+  if (!std::holds_alternative<op::Matmul>(op)) return std::string(name_of(op));
+  return fmt::format("Matmul {} x {}, {}", key[2], key[3], kForms[key[1]]);
+}
+
+class TimedDevice final : public Device {
+ public:
+  TimedDevice(Device& device, Timeline& timeline) : device_(device), timeline_(timeline) {}
+
+  DeviceInfo info() const override { return device_.info(); }
+  uintptr_t allocate(int64_t bytes) override { return device_.allocate(bytes); }
+  void release(uintptr_t address, int64_t bytes) noexcept override { device_.release(address, bytes); }
+  void pin(uintptr_t address, int64_t bytes) override { device_.pin(address, bytes); }
+  void unpin(uintptr_t address) noexcept override { device_.unpin(address); }
+  Event make_event() override { return device_.make_event(); }
+  void synchronize(Event event) override { device_.synchronize(event); }
+  void synchronize() override { device_.synchronize(); }
+
+  void upload(const Tensor& to, const void* from) override {
+    const OnStream same(device_, stream());
+    device_.upload(to, from);
+  }
+  void download(void* to, const Tensor& from) override {
+    const OnStream same(device_, stream());
+    device_.download(to, from);
+  }
+  void record(Event event) override {
+    const OnStream same(device_, stream());
+    device_.record(event);
+  }
+  void wait(Event event) override {
+    const OnStream same(device_, stream());
+    device_.wait(event);
+  }
+
+ private:
+  void launch(const Op& op) override {
+    const OnStream same(device_, stream());
+    auto [kind, is_new] = kinds_.try_emplace(key_of(op));
+    if (is_new) kind->second = timeline_.declare(title_of(op), Timeline::Track::kCompute);
+    const double flops = flops_of(op);
+    const Timeline::Time start = std::chrono::steady_clock::now();
+    device_.run(op);
+    device_.synchronize();
+    timeline_.add(kind->second, start, flops);
+  }
+
+  // Of products only, at two for a multiply-add. Attention has two for each key that a query sees, and five backward.
+  double flops_of(const Op& op) {
+    if (const auto* product = std::get_if<op::Matmul>(&op))
+      return 2 * static_cast<double>(product->out.size()) * static_cast<double>(product->depth());
+    if (const auto* forward = std::get_if<op::Attention>(&op)) return 4 * multiplied_pairs(*forward);
+    if (const auto* backward = std::get_if<op::AttentionBackward>(&op)) return 10 * multiplied_pairs(backward->forward);
+    return 0;
+  }
+
+  double multiplied_pairs(const op::Attention& op) {
+    starts_.resize(op.sample_starts.cols);
+    device_.download(starts_.data(), op.sample_starts);
+    int64_t pairs = 0;
+    for (size_t i = 1; i < starts_.size(); ++i) {
+      const int64_t length = starts_[i] - starts_[i - 1];
+      const int64_t seen = op.window > 0 ? std::min(op.window, length) : length;
+      pairs += op.causal ? seen * (seen + 1) / 2 + (length - seen) * seen : length * length;
+    }
+    return static_cast<double>(pairs) * static_cast<double>(op.q.cols);
+  }
+
+  Device& device_;
+  Timeline& timeline_;
+  std::map<Key, int> kinds_;
+  std::vector<int32_t> starts_;
+};
+
+}  // namespace
+
+std::unique_ptr<Device> make_timed_device(Device& device, Timeline& timeline) {
+  return std::make_unique<TimedDevice>(device, timeline);
+}
+
+}  // namespace trireme::report

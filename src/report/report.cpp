@@ -1,0 +1,97 @@
+#include "report/report.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cmath>
+#include <iterator>
+
+#include "base/wording.h"
+#include "report/sections.h"
+
+namespace trireme::report {
+namespace {
+
+constexpr const char* kStyle =
+#include "style.css.inc"
+    ;
+constexpr const char* kScript =
+#include "charts.js.inc"
+    ;
+
+constexpr const char* kHead = R"(<!DOCTYPE html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy"
+      content="default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; img-src data:">
+<link rel="icon" href="data:,">
+)";
+
+// A JSON string in which nothing can end the script element that holds it.
+std::string script_string(std::string_view text) {
+  std::string safe;
+  for (const char c : json_string(text)) safe += c == '<' ? std::string("\\u003c") : std::string(1, c);
+  return safe;
+}
+
+// Steps that count up by one, as all but those of evaluations do, are given by the first.
+std::string as_json(const Series& series) {
+  std::string values;
+  for (const double value : series.values) {
+    if (!values.empty()) values += ',';
+    std::isfinite(value) ? void(fmt::format_to(std::back_inserter(values), "{:.5g}", value)) : void(values += "null");
+  }
+  const std::vector<int64_t>& steps = series.steps;
+  if (!steps.empty() && steps.back() - steps.front() + 1 == std::ssize(steps))
+    return fmt::format(R"({{"first":{},"values":[{}]}})", steps.front(), values);
+  return fmt::format(R"({{"steps":[{}],"values":[{}]}})", fmt::join(steps, ","), values);
+}
+
+std::string as_json(const RunHistory& run) {
+  std::vector<std::string> evaluations;
+  for (const auto& [set, series] : run.evaluations)
+    evaluations.push_back(fmt::format("[{},{}]", script_string(set), as_json(series)));
+  std::vector<int64_t> resumes;
+  for (const Json& event : run.events) {
+    if (event["event"].string() == "resume") resumes.push_back(event["step"].integer_or(0));
+  }
+  return fmt::format(R"({{"name":{},"loss":{},"lr":{},"norm":{},"speed":{},"evaluations":[{}],"resumes":[{}]}})",
+                     script_string(run.name), as_json(run.loss), as_json(run.learning_rate), as_json(run.gradient_norm),
+                     as_json(run.tokens_per_second), fmt::join(evaluations, ","), fmt::join(resumes, ","));
+}
+
+Html page_of(Runs runs) {
+  std::vector<std::string> names;
+  std::vector<std::string> data;
+  for (const RunHistory& run : runs) {
+    names.push_back(run.name);
+    data.push_back(as_json(run));
+  }
+  const std::string title = list_of(names, "and", 4);
+  const Html body = element("h1", title) + summary_section(runs) +
+                    element(R"(section id="charts")", element("noscript", "The charts need JavaScript.")) +
+                    differences_section(runs) +
+                    element(R"(div class="pair")", memory_section(runs) + time_section(runs)) + events_section(runs) +
+                    jobs_section(runs);
+  return Html::trusted(kHead) + element("title", title + " · Trireme") + element("style", Html::trusted(kStyle)) +
+         element("main", body) +
+         element(R"(script id="runs" type="application/json")",
+                 Html::trusted(fmt::format("[{}]", fmt::join(data, ",")))) +
+         element("script", Html::trusted(kScript)) + Html::trusted("</html>\n");
+}
+
+}  // namespace
+
+void write_report(std::span<const fs::path> folders, const fs::path& page) {
+  std::vector<RunHistory> runs;
+  std::map<std::string, int> bearers;
+  for (const fs::path& folder : folders) ++bearers[runs.emplace_back(read_history(folder)).name];
+  for (size_t i = 0; i < runs.size(); ++i) {
+    if (bearers[runs[i].name] > 1) runs[i].name = folders[i].string();
+  }
+  write_file_atomically(page, page_of(runs).markup());
+}
+
+}  // namespace trireme::report

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <span>
+
+#include "base/files.h"
+
+namespace trireme::report {
+
+// Writes one page of these runs' folders, which needs no other file and no network.
+void write_report(std::span<const fs::path> folders, const fs::path& page);
+
+}  // namespace trireme::report

@@ -1,0 +1,94 @@
+#include "report/run_history.h"
+
+#include <fstream>
+#include <functional>
+#include <limits>
+#include <sstream>
+
+#include "base/error.h"
+
+namespace trireme::report {
+namespace {
+
+// Returns how many lines could not be read. A last line with no end is still being written, and does not count.
+int64_t for_each_record(const fs::path& file, const std::function<void(const Json&)>& take) {
+  int64_t unreadable = 0;
+  std::ifstream stream(file);
+  for (std::string line; std::getline(stream, line);) {
+    try {
+      if (line.find_first_not_of(" \r") != std::string::npos) take(Json::parse(line, "", ""));
+    } catch (const InputError&) {
+      unreadable += stream.eof() ? 0 : 1;
+    }
+  }
+  return unreadable;
+}
+
+void add_metrics(RunHistory& run, const Json& record) {
+  constexpr double kMissing = std::numeric_limits<double>::quiet_NaN();
+  const int64_t step = record["step"].integer();
+  const auto add = [&](Series& series, double value) {
+    if (!series.steps.empty() && step <= series.steps.back()) record.fail("its step is out of order");
+    series.steps.push_back(step);
+    series.values.push_back(value);
+  };
+  const std::string event = record["event"].string();
+  if (event == "eval") add(run.evaluations[record["set"].string_or("")], record["loss"].number_or(kMissing));
+  if (event != "step") return;
+  const double tokens = record["tokens"].number_or(0);
+  const double seconds = record["seconds"].number_or(0);
+  add(run.loss, record["loss"].number_or(kMissing));
+  add(run.learning_rate, record["lr"].number_or(kMissing));
+  add(run.gradient_norm, record["grad_norm"].number_or(kMissing));
+  add(run.tokens_per_second, tokens / seconds);
+  run.tokens += tokens;
+  run.seconds += seconds;
+}
+
+// job.yaml has a line per key, indented by two spaces a section.
+std::map<std::string, std::string> settings_in(const std::string& job) {
+  std::map<std::string, std::string> settings;
+  std::vector<std::string> sections;
+  std::istringstream lines(job);
+  for (std::string line; std::getline(lines, line);) {
+    const size_t indent = line.find_first_not_of(' ');
+    const size_t colon = line.find(':');
+    if (colon == std::string::npos) continue;
+    sections.resize(indent / 2);
+    sections.push_back((sections.empty() ? "" : sections.back() + ".") + line.substr(indent, colon - indent));
+    if (colon + 2 < line.size()) settings[sections.back()] = line.substr(colon + 2);
+  }
+  return settings;
+}
+
+Json status_in(const fs::path& folder) {
+  try {
+    Json status = Json::read(folder / "status.json", "start the run again, or remove this file");
+    if (status.is_object()) return status;
+  } catch (const InputError&) {
+    // The metrics are worth showing without it.
+  }
+  return Json::parse("{}", "status.json", "");
+}
+
+}  // namespace
+
+RunHistory read_history(const fs::path& folder) {
+  std::error_code ignored;
+  if (!fs::is_regular_file(folder / "metrics.jsonl", ignored) &&
+      !fs::is_regular_file(folder / "status.json", ignored)) {
+    throw InputError(folder.string(),
+                     fs::is_directory(folder, ignored) ? "it holds no metrics.jsonl" : "it is not a folder",
+                     "name the folder that a job had as its output");
+  }
+  RunHistory run{.name = fs::weakly_canonical(folder, ignored).filename().string(), .status = status_in(folder)};
+  if (fs::is_regular_file(folder / "job.yaml", ignored)) run.job = read_file(folder / "job.yaml");
+  run.settings = settings_in(run.job);
+  run.unreadable_lines = for_each_record(folder / "metrics.jsonl", [&](const Json& line) { add_metrics(run, line); });
+  run.unreadable_lines += for_each_record(folder / "events.jsonl", [&](const Json& line) {
+    if (!line["event"].string().empty() && line["time"].number() > 0) run.events.push_back(line);
+  });
+  return run;
+}
+
+}  // namespace trireme::report
