@@ -21,6 +21,8 @@ if(TARGET trireme-cuda)
   add_dependencies(trireme-and-modules trireme-cuda)
 endif()
 
+include(cmake/Install.cmake)
+
 if(TRIREME_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -1,5 +1,5 @@
 # Each folder of src/ is a library that may use only the folders before it in this list.
-set(TRIREME_LAYERS base device comm store text data model optim parallel job import step plan diagnose train cli)
+set(TRIREME_LAYERS base device comm store text data model optim parallel job import step plan diagnose report train cli)
 
 macro(trireme_add_layers)
   foreach(layer IN LISTS TRIREME_LAYERS)
