@@ -2,13 +2,15 @@
 
 import argparse
 import json
+import os
 import random
 import statistics
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
+from unittest.mock import patch
 
-from runs import Job, Run
+from runs import PROGRAM, Job, Run, output_of
 
 MODEL = "HuggingFaceTB/SmolLM2-135M"
 VOCABULARY = 49152
@@ -21,7 +23,9 @@ LORA_TARGETS = {
     "lora-qv": ["q_proj", "v_proj"],
 }
 ON_GSM8K = ("gsm8k", *LORA_TARGETS)
-WORKS = ("full", *ON_GSM8K, "bert", "fsdp", "ranks")
+WORKS = ("full", *ON_GSM8K, "long", "avx2", "bert", "fsdp", "ranks", "1b")
+AVX2 = {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2", "MKL_ENABLE_INSTRUCTIONS": "AVX2"}
+LLAMA_1B = {"model_type": "llama", "vocab_size": 128256, "hidden_size": 2048, "intermediate_size": 8192, "num_hidden_layers": 16, "num_attention_heads": 32, "num_key_value_heads": 8, "max_position_embeddings": 8192, "tie_word_embeddings": True}
 Contender = tuple[str, Callable[[], Run]]
 
 
@@ -51,25 +55,46 @@ def write_rows(path: Path, rows: list[list[int]]) -> Path:
     return path
 
 
-def job_for(work: str, folder: Path, gsm8k: Path, updates: int) -> tuple[str, Job]:
+def random_rows(folder: Path, count: int, length: int) -> Path:
     draw = random.Random(17)
+    return write_rows(folder / "rows.jsonl", [draw.choices(range(VOCABULARY), k=length) for _ in range(count)])
+
+
+def job_for(work: str, folder: Path, gsm8k: Path, updates: int, precision: str) -> tuple[str, Job]:
     if work == "gsm8k":
-        return "GSM8K, 16 rows per update, loss on answers", Job(folder, MODEL, gsm8k, 16, updates, "bf16")
+        return "GSM8K, 16 rows per update, loss on answers", Job(folder, MODEL, gsm8k, 16, updates, precision)
     if work in LORA_TARGETS:
         lora = {"rank": 8, "alpha": 16, "targets": LORA_TARGETS[work]}
         title = f"GSM8K, 16 rows per update, LoRA of rank 8 on {', '.join(LORA_TARGETS[work])}"
-        return title, Job(folder, MODEL, gsm8k, 16, updates, "bf16", {"model.lora": lora})
+        return title, Job(folder, MODEL, gsm8k, 16, updates, precision, {"model.lora": lora})
     if work == "bert":
+        draw = random.Random(17)
         rows = [[BERT_START, *draw.choices(BERT_WORDS, k=126), BERT_END] for _ in range(16 * updates)]
         title = "BERT-base masked LM, 16 x 128 tokens per update, with dropout"
-        return title, Job(folder, BERT, write_rows(folder / "rows.jsonl", rows), 16, updates, "bf16")
-    rows = [draw.choices(range(VOCABULARY), k=512) for _ in range(4 * updates)]
-    title = "4 x 512 tokens per update, all targets"
-    return title, Job(folder, MODEL, write_rows(folder / "rows.jsonl", rows), 4, updates, "bf16")
+        return title, Job(folder, BERT, write_rows(folder / "rows.jsonl", rows), 16, updates, precision)
+    if work == "long":
+        data = random_rows(folder, updates, 4096)
+        return "One sample of 4,096 tokens", Job(folder, MODEL, data, 1, updates, precision, {"data.max_length": 4096})
+    if work == "1b":
+        (folder / "config.json").write_text(json.dumps(LLAMA_1B))
+        state = dict.fromkeys(("train.master_dtype", "train.gradient_dtype", "optimizer.state_dtype"), "bf16")
+        job = Job(folder, str(folder), random_rows(folder, 4, 512), 4, 2, precision, {"model.init": "random", **state})
+        return "Llama 3.2 1B's shape, 4 x 512 tokens per update, all state in bf16", job
+    title = "4 x 512 tokens per update, all targets" + (", held to AVX2" if work == "avx2" else "")
+    return title, Job(folder, MODEL, random_rows(folder, 4 * updates, 512), 4, updates, precision)
+
+
+def share_of_limit(job: Job) -> None:
+    job.in_trireme("--profile")
+    profile = json.loads((job.output / "profile/rank-0.json").read_text())
+    if limit := profile["limit_flops_per_second"]:
+        print(f"  {profile['updates']['share_of_limit']:.0%} of the arithmetic limit, {limit / 1e9:.0f} GFLOP/s")
 
 
 def measure(work: str, folder: Path, arguments: argparse.Namespace) -> None:
-    title, job = job_for(work, folder, arguments.gsm8k, WARM_UP + arguments.updates)
+    precision = "fp32" if work == "avx2" else arguments.precision
+    title, job = job_for(work, folder, arguments.gsm8k, WARM_UP + arguments.updates, precision)
+    title += f" ({precision})"
 
     def on_two_ranks(zero: int) -> Contender:
         return f"Trireme, 2 ranks, ZeRO {zero}", lambda: job.in_trireme(f"parallel.zero={zero}", "--ranks=2")
@@ -78,8 +103,12 @@ def measure(work: str, folder: Path, arguments: argparse.Namespace) -> None:
         race(title, arguments.rounds, on_two_ranks(3), ("PyTorch FSDP, 2 ranks", lambda: job.in_pytorch(ranks=2)))
     elif work == "ranks":
         race(title, arguments.rounds, on_two_ranks(0), on_two_ranks(3), ("Trireme, 1 rank", job.in_trireme))
+    elif work == "1b":
+        race(title, 1, ("Trireme", job.in_trireme))
     else:
         race(title, arguments.rounds, ("Trireme", job.in_trireme), ("PyTorch", job.in_pytorch))
+    if work in ("full", "avx2"):
+        share_of_limit(job)
 
 
 def main() -> None:
@@ -88,13 +117,15 @@ def main() -> None:
     parser.add_argument("--gsm8k", type=Path, help="train.jsonl from github.com/openai/grade-school-math")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--updates", type=int, default=5, help="timed, per run")
+    has_bf16 = "no bf16 units" not in output_of([PROGRAM, "--version"])
+    parser.add_argument("--precision", choices=("bf16", "fp32"), default="bf16" if has_bf16 else "fp32", help="default: bf16 where the processor has it")
     arguments = parser.parse_args()
 
     for work in arguments.work or WORKS:
         if work in ON_GSM8K and arguments.gsm8k is None:
             print(f"\n{work} was not run: name GSM8K's file with --gsm8k")
             continue
-        with tempfile.TemporaryDirectory() as folder:
+        with tempfile.TemporaryDirectory() as folder, patch.dict(os.environ, AVX2 if work == "avx2" else {}):
             measure(work, Path(folder), arguments)
 
 
