@@ -51,7 +51,7 @@ if(CUDNN_INCLUDE_DIR AND CUDNN_FRONTEND_INCLUDE_DIR)
   target_sources(trireme-cuda PRIVATE cudnn.cpp)
   set_target_properties(trireme-cuda PROPERTIES EXPORT_COMPILE_COMMANDS OFF)  # clang-tidy would take minutes over it
   target_include_directories(trireme-cuda SYSTEM PRIVATE ${CUDNN_FRONTEND_INCLUDE_DIR} ${CUDNN_INCLUDE_DIR})
-  # Its time goes into building graphs, inside cuDNN. Optimising the frontend would only triple the compile time.
+  # Its time goes into building graphs, inside cuDNN. Optimising the frontend would only slow its compiling.
   set_source_files_properties(cudnn.cpp PROPERTIES COMPILE_OPTIONS -O0
     COMPILE_DEFINITIONS "NV_CUDNN_FRONTEND_USE_DYNAMIC_LOADING;CUDNN_FRONTEND_SKIP_JSON_LIB")
 else()

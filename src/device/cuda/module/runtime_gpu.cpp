@@ -76,7 +76,7 @@ class RuntimeGpu final : public Gpu {
     throw MemoryError(place_,
                       fmt::format("{:.2f} GiB of host memory cannot be pinned: {}",
                                   static_cast<double>(bytes) / (int64_t{1} << 30), explain(status)),
-                      "give the job more host memory, raise `ulimit -l`, or offload less");
+                      "give the job more host memory, or offload less");
   }
 
   void unpin(uintptr_t address) noexcept override {
