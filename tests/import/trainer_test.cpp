@@ -92,7 +92,7 @@ TEST_F(Trainer, ReadsFlagsInEveryFormOfTheParser) {
   expect_values("",
                 flags("--learning-rate=1e-3 --bf16 --gradient_checkpointing yes --max_steps -1 --weight_dec 0.25 "
                       "--seed 1 --seed 2 --report_to wandb tensorboard --no_average_tokens_across_devices --no_cuda "
-                      "--save_total_limit None --per_device_train_batch_size 3"),
+                      "--save_total_limit None --overwrite_output_dir --per_device_train_batch_size 3"),
                 {{"optimizer.lr", "0.001"},
                  {"train.precision", "bf16"},
                  {"parallel.recompute", "full"},

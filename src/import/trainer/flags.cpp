@@ -27,7 +27,8 @@ Node scalar(std::string text) {
 // A flag with no value is true, but for these, where it is what an unset variable of the shell leaves.
 bool names_a_place(std::string_view name) {
   constexpr std::array kEndings = {"_dir", "_path", "_file", "_name", "_id", "dataset", "template", "deepspeed"};
-  return std::ranges::any_of(kEndings, [&](std::string_view ending) { return name.ends_with(ending); });
+  return name != "overwrite_output_dir" &&
+         std::ranges::any_of(kEndings, [&](std::string_view ending) { return name.ends_with(ending); });
 }
 
 std::vector<Flag> split_into_flags(std::span<const std::string> words, std::vector<Problem>& problems) {

@@ -107,16 +107,17 @@ std::string row_template(const Json& info, bool as_text) {
     info["formatting"].fail(as_text ? "it must be alpaca to pretrain" : "only alpaca and sharegpt are translated");
 
   const bool is_alpaca = formatting == "alpaca";
-  const std::string main =
+  const std::string first_column =
       is_alpaca ? column(info, "prompt", "instruction") : column(info, "messages", "conversations");
   const std::string system = column(info, "system");
-  const std::string rewritten =
-      as_text ? "{{ {'text': [" + main + ", " + column(info, "query", "input") + "] | select | join('\\n')} | tojson }}"
-              : "{% set chat = namespace(turns=[{'role': 'system', 'content': " + system + "}] if " + system +
-                    " else []) %}" + (is_alpaca ? alpaca_turns(info) : sharegpt_turns(info)) +
-                    "{{ {'messages': chat.turns} | tojson }}";
+  const std::string rewritten = as_text ? "{{ {'text': [" + first_column + ", " + column(info, "query", "input") +
+                                              "] | select | join('\\n')} | tojson }}"
+                                        : "{% set chat = namespace(turns=[{'role': 'system', 'content': " + system +
+                                              "}] if " + system + " else []) %}" +
+                                              (is_alpaca ? alpaca_turns(info) : sharegpt_turns(info)) +
+                                              "{{ {'messages': chat.turns} | tojson }}";
   // Rows of another kind are those that were given in place of the data set.
-  return "{% if " + main + " is defined %}" + rewritten + "{% else %}{{ row | tojson }}{% endif %}";
+  return "{% if " + first_column + " is defined %}" + rewritten + "{% else %}{{ row | tojson }}{% endif %}";
 }
 
 std::vector<std::string> template_names() {

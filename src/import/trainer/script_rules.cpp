@@ -76,6 +76,10 @@ constexpr auto kRules = std::to_array<KeyRule>({
      "remove it, and add 'model.added_tokens=[...]'"},
     {kRefused, "mix_strategy interleave_probs", "data sets are joined, and not interleaved", "concat",
      "remove it; the sets of data.train take weights"},
+    {kRefused, "batch batch_size micro_batch_size epochs num_epochs lr max_train_steps num_warmup_steps",
+     "it is not the Trainer's, and scripts differ on what it means", "",
+     "use --per_device_train_batch_size, --gradient_accumulation_steps, --num_train_epochs, --max_steps, "
+     "--learning_rate or --warmup_steps"},
     {kRefused, "tokenized_path", "LLaMA-Factory's cache is not read, and Trireme keeps its own"},
     {kRefused, "enable_thinking ignore_pad_token_for_loss", "only the default is translated", "true"},
     {kRefused, "early_stopping_steps", "a run does not stop on its evaluation loss", "",
