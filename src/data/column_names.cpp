@@ -51,7 +51,8 @@ bool names_columns(const ReadOptions& options) {
 bool names_a_sample(std::span<const std::string> names, const ReadOptions& options) {
   // Jinja spells out the columns that it reads.
   if (const std::string& jinja = options.templates.row; !jinja.empty())
-    return std::ranges::any_of(names, [&](const std::string& name) { return has_word(jinja, name); });
+    return std::ranges::any_of(
+        names, [&](const std::string& name) { return has_word(jinja, name) || has_word(jinja, column_key(name)); });
 
   std::vector<std::string> keys(names.size());
   std::ranges::transform(names, keys.begin(), column_key);

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/wording.h"
+#include "data/column_names.h"
 #include "data/json_numbers.h"
 #include "data/row.h"
 #include "text/jinja/json.h"
@@ -33,6 +34,10 @@ std::optional<std::string> RowRewriter::rewrite(std::string_view json) const {
     jinja::Entries variables;
     box.push(variables, {make_text(box, "row"), row});
     box.append(variables, row.entries());
+    for (const jinja::Entry& column : row.entries()) {
+      if (const std::string key = column_key(column.key.text()); key != column.key.text())
+        box.push(variables, {make_text(box, key), column.value});
+    }
     written = jinja::without_spaces(template_.render(box, {.variables = variables.span()}).text());
   } catch (const InputError& error) {
     throw BadRow{error.what(), kCorrectEither};

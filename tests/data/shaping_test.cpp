@@ -70,7 +70,7 @@ TEST_F(Shaping, ARowTemplateRewritesFiltersAndRefuses) {
       "%}";
   EXPECT_EQ(read("{\"lang\": \"el\"}\n{\"lang\": \"en\", \"body\": \"the sea|an oar\", \"n\": NaN}").hash(), expected);
   EXPECT_EQ(report_.left_out, 1);
-  EXPECT_EQ(read("Rowers\nlang;body\nen;the sea|an oar\n", "rows.csv").hash(), expected);
+  EXPECT_EQ(read("Rowers\nLANG; Body\nen;the sea|an oar\n", "rows.csv").hash(), expected);
   EXPECT_TRUE(refuses([&] { read("\n{\"lang\": \"en\"}"); }, {"rows.jsonl:2", "data.template.row", "body"}));
   options_.templates.row = "{{ {'text': text} }}";
   EXPECT_TRUE(refuses([&] { read("the sea", "rows.txt"); }, {"{'text': 'the sea'}", "tojson"}));
