@@ -3,6 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <functional>
+#include <span>
+#include <vector>
 
 #include "base/log.h"
 #include "base/wording.h"
@@ -14,6 +17,8 @@ struct MemorySettings {
   int64_t zero;
   Recompute recompute;
   int64_t microbatch_tokens;
+
+  bool operator==(const MemorySettings&) const = default;
 };
 
 // From the largest that is of use, halving down to the longest sample.
@@ -36,29 +41,33 @@ std::vector<int64_t> microbatch_sizes(const Job& job, const Workload& workload, 
 }
 
 // Fastest first. ZeRO 1 sends no more than ZeRO 0 does, and selective recomputation adds no product. ZeRO 2 and 3
-// add traffic to every microbatch, though it can be hidden; full recomputation adds a third to the work.
-std::vector<MemorySettings> candidates(const Job& job, const Workload& workload, const Cluster& cluster) {
+// add traffic to every microbatch, though it can be hidden; full recomputation adds a third to the work. Every
+// microbatch reads all weights and gradients, so on a GPU halving it costs more than selective recomputation.
+std::vector<MemorySettings> fastest_first(std::span<const int64_t> sizes, bool on_cpus) {
   using enum Recompute;
-  const int64_t data_ranks = std::max<int64_t>(1, cluster.ranks / (job.parallel.tensor * job.parallel.pipeline));
-  const std::vector<int64_t> sizes = microbatch_sizes(job, workload, cluster, data_ranks);
   std::vector<MemorySettings> all;
-  for (const auto& [zero, recompute] : {std::pair{1, kNone},
-                                        {1, kSelective},
-                                        {2, kNone},
-                                        {2, kSelective},
-                                        {3, kNone},
-                                        {3, kSelective},
-                                        {1, kFull},
-                                        {2, kFull},
-                                        {3, kFull}}) {
-    for (const int64_t size : sizes) {
-      const MemorySettings next{job.parallel.zero.value_or(data_ranks > 1 ? zero : 0),
-                                job.parallel.recompute.value_or(recompute), size};
-      const auto same = [&](const MemorySettings& m) {
-        return m.zero == next.zero && m.recompute == next.recompute && m.microbatch_tokens == size;
-      };
-      if (std::ranges::none_of(all, same)) all.push_back(next);
+  for (const int zero : {1, 2, 3}) {
+    const auto first = std::ssize(all);
+    for (const Recompute recompute : {kNone, kSelective}) {
+      for (const int64_t size : sizes) all.push_back({zero, recompute, size});
     }
+    if (!on_cpus)
+      std::ranges::stable_sort(all.begin() + first, all.end(), std::greater(), &MemorySettings::microbatch_tokens);
+  }
+  for (const int zero : {1, 2, 3}) {
+    for (const int64_t size : sizes) all.push_back({zero, kFull, size});
+  }
+  return all;
+}
+
+// Those that the job leaves open.
+std::vector<MemorySettings> candidates(const Job& job, const Workload& workload, const Cluster& cluster) {
+  const int64_t data_ranks = std::max<int64_t>(1, cluster.ranks / (job.parallel.tensor * job.parallel.pipeline));
+  std::vector<MemorySettings> all;
+  for (MemorySettings next : fastest_first(microbatch_sizes(job, workload, cluster, data_ranks), cluster.on_cpus())) {
+    next.zero = job.parallel.zero.value_or(data_ranks > 1 ? next.zero : 0);
+    next.recompute = job.parallel.recompute.value_or(next.recompute);
+    if (std::ranges::find(all, next) == all.end()) all.push_back(next);
   }
   return all;
 }

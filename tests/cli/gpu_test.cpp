@@ -3,6 +3,10 @@
 #include <string_view>
 
 #include "cli/program.h"
+#include "device/host_device.h"
+#include "model/config.h"
+#include "plan/footprint.h"
+#include "train/gpu_monitor.h"
 
 namespace trireme::test {
 namespace {
@@ -14,6 +18,41 @@ TEST_F(NoGpu, CudaIsRefusedAndAutoSaysWhyItTookTheCpu) {
   EXPECT_TRUE(run(golden_job("train") + Words{"train.device=cuda"}).exited(2, {"train.device", "absent.so"}));
   EXPECT_FALSE(fs::exists(folder_ / "out"));
   EXPECT_TRUE(run(golden_job("eval")).exited(0, {"device: cpu", "no GPU is used", "absent.so"}));
+}
+
+class BusyGpu final : public HostDevice {
+ public:
+  DeviceInfo info() const override {
+    return {.workspace_bytes = 1 << 30,
+            .memory_bytes = int64_t{80} << 30,
+            .free_bytes = int64_t{30} << 30,
+            .peak_bf16_flops = 1e6,
+            .peak_fp32_flops = 1e5};
+  }
+
+ private:
+  void launch(const Op& /*op*/) override {}
+};
+
+TEST(GpuFacts, APlanLeavesOutWhatOtherProgramsHold) {
+  const Cluster cluster{.device = profile_of(BusyGpu().info())};
+  EXPECT_TRUE(mentions(describe_shortfall({.device_peak = int64_t{40} << 30, .fits_devices = false}, cluster),
+                       {"needs 40.0 GiB on a device that has 31.6 GiB free", "other programs hold 48.4 GiB"}));
+}
+
+TEST(GpuFacts, MfuIsOfAllRanksAtThePeakOfTheirPrecision) {
+  const std::vector<int32_t> ids = {1, 2, 3};
+  SampleSet samples;
+  samples.add(ids, ids, 3);
+  const BusyGpu gpu;
+  const StepSettings settings{.architecture = read_model_config(golden("models/qwen2/config.json")).architecture,
+                              .layout = {.ranks = 4},
+                              .dtypes = {.compute = DType::kBF16}};
+  const std::string fields = GpuMonitor(gpu, settings).fields({}, std::vector{samples[0]}, 0.5);
+  const Json record = Json::parse("{" + fields.substr(1) + "}", "the record", "unused");
+  EXPECT_GT(record["model_flops"].number(), 0);
+  EXPECT_DOUBLE_EQ(record["mfu"].number(), record["model_flops"].number() / 2e6);
+  EXPECT_EQ(record["device_bytes_in_use"].integer(), int64_t{50} << 30);
 }
 
 class Gpu : public Program {

@@ -78,6 +78,16 @@ TEST_F(Plan, AutoGivesWayToMemoryButNeverLowersPrecision) {
   EXPECT_EQ(tight["train.master_dtype"].string(), "fp32");
 }
 
+TEST_F(Plan, OnGpusSelectiveRecomputationComesBeforeASmallerMicrobatch) {
+  const Words job = {"--ranks=2", "parallel.zero=1", "train.batch=256", "--host-memory=8TiB"};
+  const Json roomy = plan(job + Words{"--device-memory=8TiB", "parallel.recompute=selective"}).json();
+  const int64_t bytes = roomy["ranks"].items().front()["device_bytes"].integer();
+  const Json tight =
+      plan(job + Words{"--device-memory=" + std::to_string((bytes >> 20) + 1) + "MiB"}).json()["settings"];
+  EXPECT_EQ(tight["parallel.recompute"].string(), "selective");
+  EXPECT_EQ(tight["train.microbatch_tokens"].integer(), 16384);
+}
+
 TEST_F(Plan, SearchRanksLayoutsThatFit) {
   const Json json = plan({"--ranks=32", "--search"}).json();
   const std::vector<Json> layouts = json["layouts"].items();
