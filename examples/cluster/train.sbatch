@@ -3,6 +3,8 @@
 #
 #     sbatch --nodes=4 examples/cluster/train.sbatch JOB [key=value ...]
 #
+# On GPUs, ask for a task for each: --gpus-per-node=8 --ntasks-per-node=8 --cpus-per-task=8.
+#
 #SBATCH --job-name=trireme
 #SBATCH --nodes=2
 #SBATCH --ntasks-per-node=2

@@ -41,7 +41,6 @@ class Ranks {
   const std::string& host_of(int rank) const { return hosts_[rank]; }
   const std::string& library() const { return library_; }  // "Open MPI 4.1" or "TCP"; empty for one rank
   std::string description(const std::string& over) const;  // "4 ranks on 2 hosts over Open MPI 4.1"
-  std::string description() const { return description(library_); }
 
   // All ranks at once: each takes its share of cores anew, from among `processors` as far as it may use them.
   void move_near(std::span<const int> processors) const;

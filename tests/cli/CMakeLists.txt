@@ -6,3 +6,11 @@ if(TARGET trireme-cuda-simulated)
   add_dependencies(cli_test trireme-cuda-simulated)
 endif()
 set_source_files_properties(gpu_test.cpp PROPERTIES COMPILE_DEFINITIONS SIMULATED_MODULE="${simulated_module}")
+
+set(simulated_nccl "")
+if(TARGET simulated_nccl)
+  set(simulated_nccl $<TARGET_FILE:simulated_nccl>)
+  add_dependencies(cli_test simulated_nccl)
+endif()
+set_source_files_properties(gpu_ranks_test.cpp PROPERTIES
+  COMPILE_DEFINITIONS "SIMULATED_MODULE=\"${simulated_module}\";SIMULATED_NCCL=\"${simulated_nccl}\"")

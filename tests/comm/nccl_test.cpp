@@ -204,6 +204,8 @@ TEST(Nccl, ARankThatFailsAloneAbortsWhatIsInFlight) {
     CallRecord record;
     const auto fail = [&] {
       nccl::Network network(api, record, {0, [] { return Script::kCompute; }, {}});
+      // Where an arena would be freed, which waits for all kernels.
+      const std::shared_ptr<void> arena(nullptr, [&](void* /*memory*/) { EXPECT_EQ(api.aborted, 1); });
       const std::unique_ptr<Collectives> world = network.connect(hosts);
       world->wait(world->all_reduce(on_gpu(DType::kF32, 1, 1)));
       throw RunError("", "the disk is full", "free some");

@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "device/cuda/module/shared_library.h"
+#include "device/cuda/module/status.h"
 
 namespace trireme::nccl {
 namespace {
@@ -36,15 +37,14 @@ ncclDataType_t type_of(Element element) {
   return ncclUint8;
 }
 
-void check_cuda(cudaError_t error, const char* function) {
-  if (error == cudaSuccess) return;
-  throw RunError(function, cudaGetErrorString(error), "check this GPU with `trireme doctor --self-test`");
+void check_cuda(cudaError_t status, const char* activity = "preparing a transfer") {
+  if (status != cudaSuccess) cuda::throw_failure(status, "", activity);
 }
 
 class Library final : public Api {
  public:
   int version() override { return version_; }
-  void use_gpu(int index) override { check_cuda(cudaSetDevice(index), "cudaSetDevice"); }
+  void use_gpu(int index) override { check_cuda(cudaSetDevice(index)); }
 
   std::string make_id() override {
     ncclUniqueId id{};
@@ -84,21 +84,21 @@ class Library final : public Api {
   Stream make_stream() override {
     int least = 0;
     int greatest = 0;
-    check_cuda(cudaDeviceGetStreamPriorityRange(&least, &greatest), "cudaDeviceGetStreamPriorityRange");
+    check_cuda(cudaDeviceGetStreamPriorityRange(&least, &greatest));
     cudaStream_t stream = nullptr;
-    check_cuda(cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking, greatest), "cudaStreamCreateWithPriority");
+    check_cuda(cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking, greatest));
     return handle_of<Stream>(stream);
   }
 
   Event make_event() override {
     cudaEvent_t event = nullptr;
-    check_cuda(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "cudaEventCreateWithFlags");
+    check_cuda(cudaEventCreateWithFlags(&event, cudaEventDisableTiming));
     return handle_of<Event>(event);
   }
 
   uintptr_t allocate(int64_t bytes) override {
     void* memory = nullptr;
-    check_cuda(cudaMalloc(&memory, bytes), "cudaMalloc");
+    check_cuda(cudaMalloc(&memory, bytes));
     return handle_of<uintptr_t>(memory);
   }
 
@@ -107,16 +107,16 @@ class Library final : public Api {
   void release(uintptr_t address) noexcept override { cudaFree(as<void*>(address)); }
 
   void record(Event event, Stream stream) override {
-    check_cuda(cudaEventRecord(as<cudaEvent_t>(event), as<cudaStream_t>(stream)), "cudaEventRecord");
+    check_cuda(cudaEventRecord(as<cudaEvent_t>(event), as<cudaStream_t>(stream)));
   }
 
   void wait(Stream stream, Event event) override {
-    check_cuda(cudaStreamWaitEvent(as<cudaStream_t>(stream), as<cudaEvent_t>(event), 0), "cudaStreamWaitEvent");
+    check_cuda(cudaStreamWaitEvent(as<cudaStream_t>(stream), as<cudaEvent_t>(event), 0));
   }
 
   bool is_reached(Event event) override {
     const cudaError_t state = cudaEventQuery(as<cudaEvent_t>(event));
-    if (state != cudaErrorNotReady) check_cuda(state, "the GPU");
+    if (state != cudaErrorNotReady) check_cuda(state, "running earlier work");
     return state == cudaSuccess;
   }
 

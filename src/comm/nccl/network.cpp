@@ -70,10 +70,12 @@ Network::Network(Api& api, CallRecord& record, Setup setup)
   thread_ = std::thread([this] { watch(); });
 }
 
-// ncclCommDestroy may wait for the peers' calls of it, so all ranks go in one order.
+// ncclCommDestroy may wait for the peers' calls of it, so all ranks go in one order, and one that may have failed
+// alone aborts instead.
 Network::~Network() {
   stopping_ = true;
   thread_.join();
+  if (std::uncaught_exceptions() > 0) abort();
   for (Member& member : members_) member.communicator.reset();
 }
 

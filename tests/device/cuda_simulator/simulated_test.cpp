@@ -71,9 +71,7 @@ TEST_F(SimulatedGpu, MatchesReferenceOnTheOpTable) {
   const auto device = open();
   for (const OpCase& op_case : op_table()) {
     if (op_case.kind != OpCase::kValues && op_case.kind != OpCase::kGradients) continue;
-    const auto t0 = clock();
     EXPECT_EQ(difference(op_case, *device, kBF16), "") << op_case.name;
-    printf("T %.2f %s\n", (clock() - t0) * 1e-6, op_case.name.c_str());
     // The shim's own test has the kernels in both dtypes.
     const auto is_product = [](const Op& op) { return std::holds_alternative<op::Matmul>(op); };
     if (std::ranges::none_of(ops_of(op_case, kF32), is_product)) continue;
