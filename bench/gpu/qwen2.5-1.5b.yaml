@@ -1,0 +1,11 @@
+# The shape of Qwen2.5 1.5B, with random weights, for `scripts/gpu-check bench-1.5b`, which makes the rows.
+model:
+  init: random
+  config: {model_type: qwen2, vocab_size: 151936, hidden_size: 1536, intermediate_size: 8960, num_hidden_layers: 28,
+           num_attention_heads: 12, num_key_value_heads: 2, tie_word_embeddings: true, rope_theta: 1000000,
+           max_position_embeddings: 32768, torch_dtype: bfloat16}
+data: {train: rows.jsonl, max_length: 1024}
+train: {duration: 6ba, batch: 524288tok, precision: bf16, master_dtype: bf16, gradient_dtype: bf16, deterministic: false}
+optimizer: {lr: 1.0e-4, state_dtype: bf16}
+checkpoint: {every: null, background: false}
+output: run
