@@ -40,14 +40,16 @@ std::optional<ModelOrigin> origin_of_model(const Job& job, const OnDownload& on_
                      "add it; or for a new model, set model.init to random and give model.config a model_type");
   }
   if (source.empty()) return std::nullopt;
-  if (use == Inputs::Use::kRun || !has_whole_config(job) || !is_absent_path(source))
-    return ModelOrigin(source, on_download);
-  log::info("{} is not here, so the plan is for the model that the job describes", source);
+  std::error_code ignored;
+  const bool is_no_folder = is_absent_path(source) || fs::is_regular_file(source, ignored);
+  if (use == Inputs::Use::kRun || !has_whole_config(job) || !is_no_folder) return ModelOrigin(source, on_download);
+  log::info("there is no folder {}, so the plan is for the model that the job describes", source);
   return std::nullopt;
 }
 
-// Nothing for the model's own tokenizer, and for one that is a single file.
-std::optional<ModelSource> source_of_tokenizer(const Job& job, const OnDownload& on_download) {
+// Nothing for the model's own tokenizer, for one that is a single file, and for one that a plan does without.
+std::optional<ModelSource> source_of_tokenizer(const Job& job, const OnDownload& on_download, Inputs::Use use) {
+  if (use == Inputs::Use::kPlan && is_absent_path(job.model.tokenizer)) return std::nullopt;
   std::error_code ignored;
   if (job.model.tokenizer.empty() || fs::is_regular_file(job.model.tokenizer, ignored)) return std::nullopt;
   return ModelSource(job.model.tokenizer, on_download);
@@ -57,10 +59,10 @@ std::optional<ModelSource> source_of_tokenizer(const Job& job, const OnDownload&
 
 Inputs::Inputs(const Job& job, const OnDownload& on_download, Use use)
     : job_(job),
+      use_(use),
       model_(origin_of_model(job, on_download, use)),
       source_config_(read_source_config(job, model_ ? std::optional(model_->config_file()) : std::nullopt)),
-      tokenizer_is_away_(use == Use::kPlan && is_absent_path(job.model.tokenizer)),
-      own_tokenizer_source_(tokenizer_is_away_ ? std::nullopt : source_of_tokenizer(job, on_download)),
+      own_tokenizer_source_(source_of_tokenizer(job, on_download, use)),
       chat_date_(job.data.chat_date.value_or(local_date())),
       config_(describe_model(
           job, source_config_, [this]() -> const Tokenizer& { return tokenizer(); },
@@ -85,8 +87,14 @@ std::unique_ptr<WeightSource> Inputs::weights() {
 }
 
 std::optional<fs::path> Inputs::tokenizer_folder() {
-  if (own_tokenizer_source_) return own_tokenizer_source_->fetch(tokenizer_file_names());
-  if (tokenizer_is_away_) return std::nullopt;
+  try {
+    if (own_tokenizer_source_) return own_tokenizer_source_->fetch(tokenizer_file_names());
+  } catch (const Error& error) {
+    if (use_ == Use::kRun) throw;
+    log::info("the plan goes without the tokenizer: {}", error.what());
+    return std::nullopt;
+  }
+  if (use_ == Use::kPlan && is_absent_path(job_.model.tokenizer)) return std::nullopt;
   if (!job_.model.tokenizer.empty()) return job_.model.tokenizer;
   return model_ ? std::optional(model_->fetch(tokenizer_file_names())) : std::nullopt;
 }

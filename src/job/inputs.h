@@ -43,7 +43,7 @@ class JobSamples;
 // The files that a job names. The config is read at once, and the rest is fetched and checked when first asked for.
 class Inputs {
  public:
-  // A plan can do without a model's folder if model.config is whole, and without a tokenizer's.
+  // A plan can do without a model's folder if model.config is whole, and without a tokenizer that is out of reach.
   enum class Use { kRun, kPlan };
 
   Inputs(const Job& job, const OnDownload& on_download, Use use = Use::kRun);
@@ -97,9 +97,9 @@ class Inputs {
   std::optional<fs::path> tokenizer_folder();
 
   const Job& job_;
+  Use use_;
   std::optional<ModelOrigin> model_;
   Json source_config_;
-  bool tokenizer_is_away_;
   std::optional<ModelSource> own_tokenizer_source_;
   std::recursive_mutex mutex_;
   std::optional<TokenizerSource> tokenizer_source_;

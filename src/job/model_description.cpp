@@ -19,7 +19,7 @@ void apply_changes(nlohmann::json& config, const nlohmann::json& changes) {
   for (const auto& [key, value] : changes.items()) {
     if (value.is_object() && config[key].is_object()) {
       apply_changes(config[key], value);
-    } else {
+    } else if (config[key] != value) {  // so that 8 does not replace 8.0, which Transformers tells apart
       config[key] = value;
     }
   }
@@ -82,6 +82,15 @@ void check_same_shape(const Job& job, const Json& source_config) {
       job.place_of("model.config"),
       fmt::format("it describes another model than {}: {}", source_config.place(), list_of(differences)),
       fmt::format("to train that model as it is, add model.source={} model.config=null", job.model.source));
+}
+
+void log_changed_values(const nlohmann::json& before, const nlohmann::json& after) {
+  std::vector<std::string> changes;
+  for (const auto& [key, value] : before.items()) {
+    if (after.contains(key) && after[key] != value)
+      changes.push_back(fmt::format("{} from {} to {}", key, shorten(value.dump()), shorten(after[key].dump())));
+  }
+  if (!changes.empty()) log::info("the job changes config.json's {}", list_of(changes));
 }
 
 // Dynamic scaling changes the frequencies past the model's length, and a table of positions just ends.
@@ -188,6 +197,7 @@ ModelConfig describe_model(const Job& job, const Json& file, const std::function
   nlohmann::json config = file.raw();
   if (is_whole && changes.contains("rope_theta")) config.erase("rope_parameters");
   apply_changes(config, changes);
+  if (is_whole) log_changed_values(file.raw(), config);
   const bool own_vocabulary = !asked.pretrained && !asked.tokenizer.empty() && !changes.contains("vocab_size");
   if (own_vocabulary && !config.contains("vocab_size")) config["vocab_size"] = tokenizer().size();
   const auto read = [&] { return config == file.raw() ? read_model_config(file) : read_changed(config, file.place()); };

@@ -83,7 +83,7 @@ Resolution resolve_with(const MemorySettings& memory, Job job, const Workload& w
                       .offload = nothing_to_offload ? Offload::kNone : job.parallel.offload};
   check_layout(layout, workload.architecture);
 
-  job.data.max_length = workload.max_length;
+  if (job.data.max_length != 0) job.data.max_length = workload.max_length;  // 0 is `model`
   job.train.device = cluster.device.kind;
   job.train.precision = resolve_precision(job, cluster.device.fast_bf16);
   job.train.deterministic = job.train.deterministic.value_or(cluster.on_cpus());

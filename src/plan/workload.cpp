@@ -84,11 +84,13 @@ PlanningData::PlanningData(const Job& job, Inputs& inputs)
     assumed = true;
   }
   if (assumed) {
-    log::info("the data or its tokenizer is not here, so every sample is taken to have data.max_length tokens");
-    const std::vector<int32_t> ids(inputs.max_length());
+    const int64_t length = inputs.assumed_length();
+    log::info("the data or its tokenizer is not here, so every sample is taken to have {} tokens; see data.max_length",
+              length);
+    const std::vector<int32_t> ids(length);
     samples = {};
-    samples.add(ids, ids, inputs.max_length());
-    workload = assumed_workload(job, inputs.architecture(), inputs.max_length());
+    samples.add(ids, ids, length);
+    workload = assumed_workload(job, inputs.architecture(), length);
     batch.assign(workload.batch.samples, samples[0]);
     return;
   }

@@ -101,7 +101,7 @@ std::map<std::string, std::string> Materials::fingerprints() const {
   std::vector<std::string> sets;
   for (const NamedSamples& set : eval) sets.push_back(about(set.samples));
   // Parsed first, since an editor may change its spaces and line ends.
-  const std::string config = Json::read(inputs.config_file(), "correct the file").raw().dump();
+  const std::string config = inputs.source_config().raw().dump();
   return {{fingerprint::kConfig, "hash " + as_hex(hash_of(std::as_bytes(std::span(config))))},
           {fingerprint::kTrainingData, about(train)},
           {fingerprint::kEvaluationData, sets.empty() ? "no samples" : list_of(sets, "and", sets.size())}};
