@@ -5,6 +5,7 @@
 #include "base/wording.h"
 #include "cli/doctor_command.h"
 #include "cli/load_job.h"
+#include "cli/milabench.h"
 #include "comm/launcher.h"
 #include "train/evaluate.h"
 #include "train/faults/signals.h"
@@ -83,8 +84,8 @@ Result perform(const Arguments& arguments, const Job& job, const Ranks& ranks, C
   }
   if (arguments.command == Command::kEval)
     return {{}, describe(evaluate(job, ranks, console.observer()), arguments.json)};
-  const TrainResult result =
-      train(job, {overwrites(arguments), launched, arguments.profile}, ranks, console.observer());
+  const Observer observer = ranks.leads() ? milabench::reporting(console.observer()) : console.observer();
+  const TrainResult result = train(job, {overwrites(arguments), launched, arguments.profile}, ranks, observer);
   return {result.ending, arguments.json ? result.status : ""};
 }
 
@@ -154,6 +155,7 @@ ExitStatus supervise_doctor(const Arguments& arguments, Console& console) {
 }  // namespace
 
 ExitStatus run_on_ranks(const Arguments& arguments, Console& console, Time launched) {
+  if (arguments.command == Command::kTrain) milabench::claim_descriptor();
   const auto launcher = detect_launcher();
   const bool can_supervise =
       !launcher ||
