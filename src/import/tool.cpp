@@ -2,6 +2,7 @@
 
 #include "import/omegaconf.h"
 #include "import/trainer/trainer.h"
+#include "import/torchtune/torchtune.h"
 
 namespace trireme::import {
 
@@ -16,6 +17,7 @@ std::span<const Tool> tools() {
       trainer_tool(),
 
       // torchtune
+      torchtune_tool(),
 
       // LLM Foundry
   };

@@ -1,0 +1,188 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+#include "import/importing.h"
+#include "job/inputs.h"
+#include "model/parameters.h"
+
+namespace trireme::test {
+namespace {
+
+using ::trireme::import::Imported;
+
+// Written as the configs of today's recipes are.
+constexpr const char* kConfig = R"(output_dir: out
+model:
+  _component_: torchtune.models.llama3_1.llama3_1_8b
+tokenizer:
+  _component_: torchtune.models.llama3.llama3_tokenizer
+  path: away/original/tokenizer.model
+checkpointer:
+  _component_: torchtune.training.FullModelHFCheckpointer
+  checkpoint_dir: away
+  checkpoint_files: {filename_format: "model-{}-of-{}.safetensors", max_filename: "00004"}
+  output_dir: ${output_dir}
+dataset:
+  _component_: torchtune.datasets.alpaca_cleaned_dataset
+  split: train[:95%]
+dataset_val:
+  _component_: torchtune.datasets.alpaca_cleaned_dataset
+  split: train[95%:]
+optimizer: {_component_: torch.optim.AdamW, lr: 2e-5, fused: True}
+loss: {_component_: torchtune.modules.loss.LinearCrossEntropyLoss}
+batch_size: 2
+gradient_accumulation_steps: 4
+epochs: 1
+device: cuda
+dtype: bf16
+)";
+
+class Torchtune : public Importing {
+ protected:
+  static fs::path files() { return golden("import/torchtune"); }
+  static Words tiny_job(const std::string& command) {
+    return {command, (files() / "recipe.yaml").string(), "root=" + files().string()};
+  }
+  static Json expected() { return Json::read(files() / "expected.json", "unused"); }
+  static Words overrides_of(const std::string& variant) {
+    Words words;
+    for (const Json& word : expected()[variant]["overrides"].items()) words.push_back(word.string());
+    return words;
+  }
+};
+
+TEST_F(Torchtune, TrainsAsItsRecipesDo) {
+  for (const std::string& variant : expected().keys()) {
+    SCOPED_TRACE(variant);
+    ASSERT_TRUE(run(tiny_job("train") + overrides_of(variant) + Words{"output_dir=" + variant}).exited(0));
+    expect_same_training(expected()[variant], variant);
+  }
+
+  folder_.write("printed/job.yaml", run(tiny_job("import") + overrides_of("chat")).out);
+  ASSERT_TRUE(run({"train", "printed/job.yaml"}).exited(0));
+  EXPECT_EQ(weights(), weights("chat"));
+}
+
+TEST_F(Torchtune, ABatchIsPerRankAndAFusedOptimizerGoesWithOffload) {
+  const Words halves = {"gradient_accumulation_steps=1", "--ranks=2", "fsdp_cpu_offload=True", "optimizer.fused=True",
+                        "enable_activation_checkpointing=True"};
+  ASSERT_TRUE(run(tiny_job("train") + overrides_of("alpaca") + halves).exited(0));
+  expect_same_training(expected()["alpaca"], "out");
+}
+
+TEST_F(Torchtune, BuildersHaveThePublishedSizes) {
+  const std::map<std::string, int64_t> sizes = {
+      {"llama2.llama2_7b", 6'738'415'616},     {"llama3_1.llama3_1_8b", 8'030'261'248},
+      {"llama3_2.llama3_2_1b", 1'235'814'400}, {"llama3_3.llama3_3_70b", 70'553'706'496},
+      {"mistral.mistral_7b", 7'241'732'096},   {"qwen2_5.qwen2_5_0_5b", 494'032'768},
+      {"qwen3.qwen3_0_6b_base", 596'049'920},  {"qwen3.qwen3_32b", 32'762'123'264}};
+  for (const auto& [builder, size] : sizes) {
+    const Imported job = imported(kConfig, {"model=torchtune.models." + builder});
+    EXPECT_EQ(ParameterTable(Inputs(job.job, {}, Inputs::Use::kPlan).architecture(), 1).parameter_count(), size)
+        << builder;
+  }
+}
+
+TEST_F(Torchtune, PlansWithNoFilesAndSaysHowToSwapThemIn) {
+  folder_.write("job.yaml", kConfig);
+  EXPECT_EQ(run({"plan", "job.yaml", "--ranks=8", "--json"}).json()["parameters"].integer(), 8'030'261'248);
+  EXPECT_TRUE(refused(kConfig, {}, {"job.yaml:13", "yahma/alpaca-cleaned", "dataset.source=json", "data.train=FILE"}));
+
+  const std::string model = (files() / "model").string();
+  const Words train = {"train", "job.yaml", "device=cpu", "data.train=" + (files() / "rows.jsonl").string()};
+  EXPECT_TRUE(run(train + Words{"checkpointer.checkpoint_dir=" + model, "tokenizer.path=" + model})
+                  .exited(2, {"blocks 32 against 2", "model.source=" + model}));
+  EXPECT_TRUE(run(train + Words{"model.source=" + model}).exited(0, {"the tokenizer is that of model.source"}));
+  EXPECT_EQ(events("step").size(), 2);
+}
+
+TEST_F(Torchtune, TranslatesLayoutValidationAndPacking) {
+  auto job = translated(kConfig,
+                        {"tensor_parallel_dim=2", "data_parallel_replicate_dim=2", "run_val_every_n_steps=7",
+                         "dataset.packed=True", "tokenizer.max_seq_len=100", "repo_id=a/b"},
+                        8);
+  EXPECT_EQ(job["train.batch"], "3200tok");
+  EXPECT_EQ(job["parallel.shard_group"], "2");
+  EXPECT_EQ(job["eval.every"], "7ba");
+  EXPECT_EQ(job["data.train_rows"], "\":95%\"");
+  EXPECT_EQ(job["data.eval_rows"], "\"95%:\"");
+  EXPECT_EQ(job["optimizer.weight_decay"], "0.01");
+  EXPECT_EQ(job["train.clip_norm"], "null");
+
+  const auto set = [](const char* kind, const char* file) {
+    return fmt::format("{{_component_: torchtune.datasets.{}_dataset, source: json, data_files: {}}}", kind, file);
+  };
+  job = translated(kConfig, {fmt::format("dataset=[{}, {}]", set("alpaca", "a.json"), set("instruct", "b.json"))});
+  EXPECT_TRUE(mentions(job["data.train"], {(folder_ / "a.json").string(), "Below is", (folder_ / "b.json").string()}));
+}
+
+TEST_F(Torchtune, TakesTheDefaultsOfRelease02) {
+  auto job =
+      translated(kConfig, {"checkpointer=torchtune.utils.FullModelHFCheckpointer",
+                           "model=torchtune.models.llama3.lora_llama3_8b", "model.lora_attn_modules=[output_proj]"});
+  EXPECT_EQ(job["data.max_length"], "512");
+  EXPECT_EQ(job["train.loss_group"], "2");
+  EXPECT_TRUE(mentions(job["model.lora"], {"dropout: 0.05", "[\"o_proj\"]"}));
+}
+
+TEST_F(Torchtune, RefusesWhatWouldTrainSomethingElse) {
+  EXPECT_TRUE(refused(kConfig,
+                      {"model=torchtune.models.llama3.qlora_llama3_8b", "model.lora_attn_modules=[q_proj]",
+                       "model.use_dora=True", "optimizer=bitsandbytes.optim.PagedAdamW8bit", "dtype=fp16",
+                       "loss=torchtune.rlhf.loss.DPOLoss", "dataset.filter_fn=mine.keep", "data.trian=x"},
+                      {"model=torchtune.models.llama3.lora_llama3_8b", "model.use_dora=False",
+                       "optimizer=torch.optim.AdamW", "dtype=bf16", "DPOLoss", "dataset.filter_fn", "data.trian"}));
+  EXPECT_TRUE(refused(kConfig, {"model=torchtune.models.gemma2.gemma2_2b"}, {"gemma2_2b", "Gemma's"}));
+  EXPECT_TRUE(
+      refused(kConfig,
+              {"checkpointer=torchtune.training.FullModelMetaCheckpointer", "checkpointer.checkpoint_dir=/m/original",
+               "checkpointer.checkpoint_files=[consolidated.00.pth]"},
+              {"/m/original/consolidated.00.pth", "model.source=/m"}));
+  EXPECT_TRUE(refused(kConfig, {"tokenizer.max_seq_len=64", "dataset.max_seq_len=32"}, {"at 32 tokens", "at 64"}));
+  EXPECT_TRUE(refused(kConfig, {"data_parallel_shard_dim=4"}, {"4 shards", "2 ranks"}, 2));
+}
+
+class Milabench : public Program {
+ protected:
+  // The shell gives the program descriptor 7, as the harness does.
+  Outcome run_into_file(const Words& arguments) const {
+    return run_command(Words{"/bin/sh", "-c", "DATA_FD=7 exec \"$@\" 7>data", "sh", path()} + arguments);
+  }
+};
+
+TEST_F(Milabench, RankZeroReportsEachUpdateUntilTheHarnessHasEnough) {
+  const ScopedVariable config("MILABENCH_CONFIG", R"({"voir": {"options": {"stop": 3}}})");
+  ASSERT_TRUE(run_into_file(golden_job("train") + Words{"--ranks=2"}).exited(0, {"stops after 3 updates"}));
+  const std::vector<Json> lines = json_lines(read_file(folder_ / "data"));
+  const std::vector<Json> steps = events("step");
+  ASSERT_EQ(steps.size(), 3);
+  ASSERT_EQ(lines.size(), 9);
+  for (size_t k = 0; k < steps.size(); ++k) {
+    EXPECT_EQ(lines[3 * k]["task"].string(), "train");
+    EXPECT_DOUBLE_EQ(lines[3 * k]["rate"].number(), steps[k]["tokens"].number() / steps[k]["seconds"].number());
+    EXPECT_EQ(lines[3 * k + 1]["loss"].number(), steps[k]["loss"].number());
+    EXPECT_EQ(lines[3 * k + 2]["progress"].shown(), fmt::format("[{},3]", k + 1));
+  }
+  EXPECT_FALSE(fs::exists(folder_ / "out/model"));
+}
+
+TEST_F(Milabench, StdoutCarriesVoirsEscapeForm) {
+  const ScopedVariable descriptor("DATA_FD", "1");
+  const ScopedVariable count("VOIR_EARLYSTOP_COUNT", "1");
+  const ScopedVariable skip("VOIR_EARLYSTOP_SKIP", "1");
+  const std::string out = run(golden_job("train")).out;
+  EXPECT_TRUE(out.ends_with(Json::read(golden("import/voir.json"), "unused")["escaped"].string())) << out;
+  EXPECT_EQ(std::ranges::count(out, '\x1b'), 6);
+}
+
+TEST_F(Milabench, ADescriptorThatCannotBeWrittenIsRefused) {
+  for (const char* value : {"987", "three"}) {
+    const ScopedVariable descriptor("DATA_FD", value);
+    EXPECT_TRUE(run(golden_job("train")).exited(2, {"DATA_FD", value}));
+  }
+}
+
+}  // namespace
+}  // namespace trireme::test
