@@ -59,9 +59,10 @@ Row read_alpaca(Cells& cells, std::string_view response, AlpacaStyle style) {
 
   if (style == AlpacaStyle::kChat) {
     return {.kind = Row::Kind::kChat,
-            .chat = {.messages = "[" + history + question_and_answer(joined(instruction, input), cells.text(response)) + "]",
-                     .tools = cells.json("tools"),
-                     .system = system}};
+            .chat = {
+                .messages = "[" + history + question_and_answer(joined(instruction, input), cells.text(response)) + "]",
+                .tools = cells.json("tools"),
+                .system = system}};
   }
   if (!history.empty())
     throw BadRow{"the row has a history, which only a chat template can show",

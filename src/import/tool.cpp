@@ -1,8 +1,9 @@
 #include "import/tool.h"
 
+#include "import/foundry/foundry.h"
 #include "import/omegaconf.h"
-#include "import/trainer/trainer.h"
 #include "import/torchtune/torchtune.h"
+#include "import/trainer/trainer.h"
 
 namespace trireme::import {
 
@@ -12,15 +13,7 @@ std::vector<std::string> prepare_omegaconf(Node& document, const Launch& launch,
 }
 
 std::span<const Tool> tools() {
-  static const std::vector<Tool> all = {
-      // Transformers
-      trainer_tool(),
-
-      // torchtune
-      torchtune_tool(),
-
-      // LLM Foundry
-  };
+  static const std::vector<Tool> all = {trainer_tool(), torchtune_tool(), foundry_tool()};
   return all;
 }
 

@@ -34,11 +34,8 @@ void refuse_other_arithmetic(const Json& config) {
   for (const char* key : {"qk_ln", "qk_gn"}) {
     if (attention[key].boolean_or(false)) refuse_feature(attention[key], "a LayerNorm on queries and keys");
   }
-  if (attention["rope"].boolean_or(false)) refuse_feature(attention["rope"], "rotary positions in MPT");
   if (attention["prefix_lm"].boolean_or(false)) refuse_feature(attention["prefix_lm"], "a prefix LM's mask");
   if (!attention["fused_qkv"].boolean_or(true)) refuse_feature(attention["fused_qkv"], "separate Wq, Wk and Wv");
-  if (attention["sliding_window_size"].integer_or(-1) != -1)
-    refuse_feature(attention["sliding_window_size"], "a sliding window in MPT");
   if (attention["kv_dim"]) refuse_feature(attention["kv_dim"], "cross-attention");
   if (const Json scale = attention["attn_temperature_tuning"]["attn_scale"]; scale.number_or(0) != 0)
     refuse_feature(scale, "a temperature that depends on the position");
@@ -61,6 +58,22 @@ std::vector<float> alibi_slopes(int64_t heads, double bias_max) {
   return slopes;
 }
 
+// Both of Foundry's implementations pair a head's halves, as Llama does.
+Rope read_plain_rope(const Json& attention, const Architecture& a) {
+  const bool from_transformers = attention["rope_impl"].string_or("dail") == "hf";
+  const Json scaling = attention[from_transformers ? "rope_hf_config" : "rope_dail_config"]["type"];
+  if (scaling && scaling.string() != (from_transformers ? "no_scaling" : "original"))
+    refuse_feature(scaling, "scaled rotary positions in MPT");
+  if (a.head_size % 2 != 0)
+    attention["rope"].fail(fmt::format("a head of {} features has no pairs to turn", a.head_size));
+  const double base = attention["rope_theta"].number_or(1e4);
+  if (base <= 0) attention["rope_theta"].fail(fmt::format("{} is not above 0", base));
+  Rope rope{.max_positions = a.max_positions};
+  for (int64_t i = 0; i < a.head_size; i += 2)
+    rope.frequencies.push_back(std::pow(base, -static_cast<double>(i) / static_cast<double>(a.head_size)));
+  return rope;
+}
+
 void read_attention(Architecture& a, const Json& config, bool from_transformers) {
   const Json attention = config["attn_config"];
   const std::string type = attention["attn_type"].string_or("multihead_attention");
@@ -75,7 +88,12 @@ void read_attention(Architecture& a, const Json& config, bool from_transformers)
   a.dropout.attention = read_rate(attention["attn_pdrop"], 0);
   if (attention["softmax_scale"]) a.score_scale = read_scale(attention["softmax_scale"], 1);
   if (attention["clip_qkv"].number_or(0) != 0) a.qkv_limit = read_scale(attention["clip_qkv"], 1);
-  const bool learned = config["learned_pos_emb"].boolean_or(true);
+  // The window does not count the query's own position.
+  if (const Json window = attention["sliding_window_size"]; window.integer_or(-1) != -1)
+    a.windows.assign(a.blocks, read_size(window) + 1);
+  const bool rotary = attention["rope"].boolean_or(false);
+  if (rotary) a.rope = read_plain_rope(attention, a);
+  const bool learned = !rotary && config["learned_pos_emb"].boolean_or(true);
   if (attention["alibi"].boolean_or(from_transformers)) {
     a.alibi_slopes = alibi_slopes(a.heads, read_scale(attention["alibi_bias_max"], 8));
   } else if (learned) {

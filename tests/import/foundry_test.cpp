@@ -1,0 +1,293 @@
+#include <fmt/format.h>
+
+#include "data/files/formats.h"
+#include "data/sources.h"
+#include "import/dataset_files.h"
+#include "import/importing.h"
+#include "job/job_file.h"
+
+namespace trireme::test {
+namespace {
+
+using Keys = std::map<std::string, std::string>;
+
+constexpr const char* kJob = R"(model: {name: hf_causal_lm, pretrained_model_name_or_path: owner/model}
+tokenizer: {name: owner/model}
+train_loader:
+  name: finetuning
+  dataset: {hf_name: json, hf_kwargs: {data_files: rows.jsonl}, split: train, max_seq_len: 128, shuffle: true}
+  num_workers: 8
+scheduler: {name: cosine_with_warmup, t_warmup: 10ba}
+optimizer: {name: decoupled_adamw}
+max_duration: 2
+global_train_batch_size: 16
+device_train_microbatch_size: 4
+)";
+
+class Foundry : public Importing {
+ protected:
+  std::string here(const std::string& name) const { return json_string((fs::current_path() / name).string()); }
+
+  void expect_keys(const Words& overrides, const Keys& wanted, int ranks = 1, const std::string& text = kJob) const {
+    Keys keys = translated(text, overrides, ranks);
+    for (const auto& [key, value] : wanted) EXPECT_EQ(keys[key], value) << key;
+  }
+  std::string notices(const Words& overrides, int ranks = 1) const {
+    std::string all;
+    for (const std::string& notice : imported(kJob, overrides, ranks).notices) all += notice + "\n";
+    return all;
+  }
+
+  // The words after a command, for one of the runs of tools/make_foundry_goldens.py.
+  static Words words_of(const Json& run) {
+    Words words = {golden("import/foundry") / run["job"].string(),
+                   "variables.here=" + golden("import/foundry").string(),
+                   "variables.models=" + golden("models").string()};
+    for (const Json& assignment : run["overrides"].items()) words.push_back(assignment.string());
+    return words;
+  }
+  void expect_same_run(const Json& run, const std::string& output) const {
+    expect_same_training(run, output);
+    const std::vector<Json> scores = events("eval", output);
+    const std::vector<Json> wanted = run["eval"].items();
+    ASSERT_EQ(scores.size(), wanted.size());
+    for (size_t i = 0; i < scores.size(); ++i) {
+      EXPECT_EQ(scores[i]["step"].integer(), wanted[i].items()[0].integer());
+      EXPECT_NEAR(scores[i]["loss"].number(), wanted[i].items()[1].number(), 1e-4);
+    }
+  }
+
+  Json runs_ = Json::read(golden("import/foundry/expected.json"), "");
+};
+
+TEST_F(Foundry, FinetuningAgreesWithFoundry) {
+  for (const std::string& name : runs_.keys()) {
+    if (!runs_[name]["weights"].string().empty()) continue;
+    SCOPED_TRACE(name);
+    ASSERT_TRUE(run(Words{"train"} + words_of(runs_[name]) + Words{"output=" + name}).exited(0));
+    expect_same_run(runs_[name], name);
+  }
+}
+
+TEST_F(Foundry, ThePrintedJobOfAnMptOnShardsAgreesWithFoundry) {
+  for (const std::string name : {"mpt_tokens", "mpt_rope_text"}) {
+    SCOPED_TRACE(name);
+    const Outcome printed = run(Words{"import"} + words_of(runs_[name]));
+    ASSERT_TRUE(printed.exited(0));
+    // Foundry started from these weights, which it loaded into the model that the job describes.
+    const fs::path job = folder_.write("printed.yaml", printed.out);
+    folder_.write("start/config.json", read_job(job, {}).model.config);
+    folder_.write("start/model.safetensors",
+                  read_file(golden("models") / runs_[name]["weights"].string() / "model.safetensors"));
+    ASSERT_TRUE(run({"train", job, "model.source=./start", "model.init=pretrained", "output=" + name}).exited(0));
+    expect_same_run(runs_[name], name);
+  }
+}
+
+TEST_F(Foundry, TwoRanksAgreeWithFoundryAndSaveWhereTheJobSays) {
+  const Words saving = {"run_name=oar", "save_folder=./{run_name}/checkpoints", "device_eval_batch_size=1", "--ranks",
+                        "2"};
+  ASSERT_TRUE(run(Words{"train"} + words_of(runs_["pairs"]) + saving).exited(0, {"LLM Foundry", "num_workers"}));
+  expect_same_run(runs_["pairs"], "oar");
+  EXPECT_TRUE(fs::exists(folder_ / "oar/checkpoints/update-00000020/manifest.json"));
+}
+
+TEST_F(Foundry, WhatIsNotSaidTakesFoundrysDefaults) {
+  expect_keys({}, {{"data.train", here("rows.jsonl")},
+                   {"train.duration", "2ep"},
+                   {"train.precision", "bf16"},
+                   {"train.clip_norm", "null"},
+                   {"train.microbatch_tokens", "512"},
+                   {"optimizer.lr", "0.001"},
+                   {"data.targets.responses", "last"},
+                   {"checkpoint.every", "null"},
+                   {"output", here("runs/job")}});
+}
+
+TEST_F(Foundry, PackedRowsBecomeTokensAndThatIsSaid) {
+  const Words packing = {"train_loader.dataset.packing_ratio=auto", "max_duration=40sp"};
+  expect_keys(packing, {{"train.batch", "2048tok"}, {"train.duration", "3ba"}});
+  EXPECT_TRUE(mentions(notices(packing), {"2048 tokens", "attention stays within", "shuffle order"}));
+  expect_keys({"train_loader.dataset.packing_ratio=1.0"}, {{"train.batch", "16"}});
+}
+
+TEST_F(Foundry, ShardingFollowsTheMeshAndGoesWithOneRank) {
+  const Words hybrid = {"fsdp_config={sharding_strategy: _HYBRID_SHARD_ZERO2, data_parallel_replicate_degree: 2}",
+                        "tp_config={strategy: ffn, tensor_parallel_degree: 2}", "device_train_microbatch_size=auto"};
+  expect_keys(hybrid, {{"parallel.zero", "2"}, {"parallel.shard_group", "4"}, {"parallel.tensor", "2"}}, 16);
+  expect_keys(hybrid,
+              {{"parallel.shard_group", "auto"}, {"parallel.tensor", "1"}, {"train.microbatch_tokens", "auto"}});
+  EXPECT_TRUE(refused(kJob, hybrid + Words{"fsdp_config.data_parallel_shard_degree=2"},
+                      {"2 replicas of 2 shards", "8 data-parallel"}, 16));
+}
+
+TEST_F(Foundry, CheckpointsGoToTheJobsFolderOrBucket) {
+  const Words keep = {"run_name=a", "save_num_checkpoints_to_keep=1", "save_interval=1h30m"};
+  expect_keys(keep + Words{"save_folder=saved"}, {{"checkpoint.folder", here("saved")},
+                                                  {"checkpoint.keep", "1"},
+                                                  {"checkpoint.every", "90min"},
+                                                  {"output", here("saved/a")}});
+  expect_keys(keep + Words{"save_folder=s3://bucket/{run_name}"},
+              {{"checkpoint.folder", R"("s3://bucket/a")"}, {"checkpoint.keep", "null"}, {"output", here("runs/a")}});
+  expect_keys({"callbacks.hf_checkpointer={save_folder: hf, save_interval: 1dur, precision: bfloat16}"},
+              {{"checkpoint.folder", here("hf")}, {"checkpoint.every", "1dur"}, {"export.dtype", "bf16"}});
+  EXPECT_TRUE(refused(kJob, {"save_folder=oci://bucket/a"}, {"oci://bucket/a", "save_folder=s3://"}));
+}
+
+TEST_F(Foundry, OnlyWeightsAreLoadedAndNeverFromAPickle) {
+  expect_keys({"load_path=s3://bucket/a", "load_weights_only=true"}, {{"train.from", R"("s3://bucket/a")"}});
+  EXPECT_TRUE(refused(kJob, {"load_path=s3://bucket/a"}, {"load_weights_only=true"}));
+  const Words pickle = {"load_path=oci://bucket/ep1-ba9-rank0.pt", "load_weights_only=true"};
+  EXPECT_TRUE(refused(kJob, pickle, {"Composer's", "model.source=FOLDER"}));
+  expect_keys(pickle, {{"train.from", here("ep1-ba9-rank0.pt")}});
+  expect_keys(pickle + Words{"model.source=./converted"}, {{"train.from", "null"}, {"model.init", "pretrained"}});
+}
+
+TEST_F(Foundry, AHookOrAHubDataSetNeedsAFileOnlyToTrain) {
+  for (const char* source : {"train_loader.dataset.preprocessing_fn=mine:tidy",
+                             "train_loader.dataset={hf_name: owner/rows, hf_kwargs: null}"}) {
+    EXPECT_TRUE(refused(kJob, {source}, {"data.train=FILE"}));
+    EXPECT_TRUE(imported(kJob, {source}).job.data.train.empty());
+    EXPECT_TRUE(imported(kJob, {source, "data.train=local.jsonl"}).obstacles.empty());
+  }
+}
+
+TEST_F(Foundry, StreamsAndSeveralLoadersBecomeSets) {
+  const std::string text = std::string(kJob) + R"(eval_loader:
+- {label: a/b, name: text, dataset: {local: c4, split: val}}
+- {label: c, name: finetuning, dataset: {hf_name: s3://bucket/rows, split: dev, preprocessing_fn: {prompt: q, response: a}}}
+)";
+  Keys keys =
+      translated(text, {"~train_loader.dataset.hf_name", "~train_loader.dataset.hf_kwargs",
+                        "train_loader.dataset.streams={x: {remote: s3://bucket/x/, local: cache, proportion: 3},"
+                        " y: {local: y, split: all, proportion: 1}, z: {local: z, proportion: 0}}"});
+  EXPECT_EQ(keys["data.train"],
+            fmt::format(R"({{"x": {{files: "s3://bucket/x/train", weight: 3}}, "y": {{files: {}, weight: 1}}}})",
+                        here("y/all")));
+  EXPECT_TRUE(mentions(keys["data.eval"], {R"("a_b": )" + here("c4/val"), "s3://bucket/rows/dev.", R"(prompt: "q")"}));
+}
+
+TEST_F(Foundry, OverridesOfTheConfigAndAdaptersCarryOver) {
+  Keys keys =
+      translated(kJob, {"model.config_overrides={max_seq_len: 9, attn_config: {attn_impl: flash}, rope_theta: 5}",
+                        "model.peft_config={r: 4, peft_type: LORA, modules_to_save: [norm]}"});
+  EXPECT_EQ(keys["model.config"], R"({"rope_theta":5})");
+  EXPECT_TRUE(mentions(keys["model.lora"], {"rank: 4, alpha: 8", R"(["q_proj", "v_proj"])"}));
+  EXPECT_EQ(keys["model.freeze"], R"(["!*norm"])");
+}
+
+TEST_F(Foundry, OldVariablesAnchorsAndMcliJobsAreTaken) {
+  expect_keys({}, {{"train.seed", "3"}}, 1, std::string(kJob) + "mine: &mine {a: 1}\nluck: 3\nseed: ${luck}\n");
+  std::string text =
+      "command: |\n  composer train.py /mnt/config/parameters.yaml \\\n    seed=5 || exit\nparameters:\n ";
+  for (const char c : std::string_view(kJob)) text += c == '\n' ? "\n " : std::string(1, c);
+  expect_keys({}, {{"train.seed", "5"}, {"train.batch", "16"}}, 1, text);
+}
+
+TEST_F(Foundry, AllThatWouldChangeTheTrainingIsRefusedAtOnce) {
+  const std::string text = std::string(kJob) + R"(precision: amp_fp16
+algorithms: {alibi: {}, gradient_clipping: {clipping_type: value, clipping_threshold: 1}}
+callbacks: {layer_freezing: {layer_names: [a]}}
+save_intervl: 1ba
+)";
+  EXPECT_TRUE(refused(text, {"optimizer.name=decoupled_lionw_8b", "max_duration=3iter"},
+                      {"job.yaml:12: precision", "precision=amp_bf16", "job.yaml:13: algorithms.alibi", "'value'",
+                       "job.yaml:14: callbacks.layer_freezing", "did you mean save_interval",
+                       "optimizer.name=decoupled_lionw", "'3iter' is not a time"}));
+}
+
+using DatasetFilesOf = Importing;
+
+TEST_F(DatasetFilesOf, TheFirstLayoutThatGivesASplitDecides) {
+  const auto files = [&](const std::string& split) {
+    std::string names;
+    for (const std::string& file : find_dataset_files({.source = "json", .data_dir = "d", .split = split}).files)
+      names += fs::path(file).lexically_relative(fs::current_path() / "d").string() + " ";
+    return names;
+  };
+  for (const char* name : {"b.json", "pretrain.jsonl", "README.md", "config.json", ".hidden/train.json", "train.py"})
+    folder_.write(fs::path("d") / name, "");
+  EXPECT_EQ(files("train"), "b.json pretrain.jsonl ");
+  for (const char* name : {"x/my_train2.jsonl", "train.jsonl", "eval.json"}) folder_.write(fs::path("d") / name, "");
+  EXPECT_EQ(files("train+test"), "train.jsonl x/my_train2.jsonl eval.json ");
+  folder_.write("d/dev/a.json", "");
+  EXPECT_EQ(files("validation[:10%]"), "dev/a.json ");
+  EXPECT_TRUE(mentions(find_dataset_files({.source = "d"}).problem, {"no split 'train', only validation"}));
+  folder_.write("d/data/odd-00000-of-00001.jsonl", "");
+  EXPECT_EQ(files("odd"), "data/odd-00000-of-00001.jsonl ");
+}
+
+TEST_F(DatasetFilesOf, WhatIsNotHereIsAnObstacleUnlessItsFilesAreNamed) {
+  using enum DatasetFiles::Obstacle;
+  EXPECT_EQ(find_dataset_files({.source = "json", .data_dir = "none"}).obstacle, kAbsent);
+  EXPECT_EQ(find_dataset_files({.source = "owner/rows"}).obstacle, kOnTheHub);
+  EXPECT_EQ(find_dataset_files({.source = "json", .split = "train[1]"}).obstacle, kInvalid);
+  DatasetRequest request{.source = "owner/rows", .data_files = {{"train", {"a/*.csv"}}}, .split = "train[5:]"};
+  EXPECT_EQ(find_dataset_files(request).files, Words{"hf://datasets/owner/rows/a/*.csv"});
+  EXPECT_EQ(find_dataset_files(request).slice, "5:");
+  request.split = "test";
+  EXPECT_EQ(find_dataset_files(request).obstacle, kInvalid);
+}
+
+class Mds : public ::testing::Test {
+ protected:
+  static fs::path shards(const char* name) { return golden("import/foundry/shards") / name; }
+
+  // As JSON; a bad row is its problem.
+  Words rows(const fs::path& source) const {
+    Words all;
+    int64_t bytes = 0;
+    for (const DataFile& file : find_data_files(source, "data.train")) {
+      const auto records = open_records(file, {options_, [](std::string_view) { return false; }, {}, {}, bytes});
+      while (const auto record = records->next()) all.push_back(record->fault ? record->fault->problem : record->text);
+    }
+    return all;
+  }
+
+  TempFolder folder_;
+  ReadOptions options_;
+};
+
+TEST_F(Mds, ArraysAndRawBytesGiveTheSameIdsUnderEitherCompression) {
+  const Words arrays = rows(shards("tokens"));
+  ASSERT_EQ(arrays.size(), 24);
+  EXPECT_TRUE(arrays[0].starts_with(R"({"input_ids":[1,)"));
+  EXPECT_EQ(rows(shards("raw/index.json")), arrays);
+  options_.id_type = "int32";
+  EXPECT_TRUE(rows(shards("raw"))[0].starts_with(R"({"input_ids":[1,0,)"));
+}
+
+TEST_F(Mds, EachEncodingBecomesJson) {
+  EXPECT_EQ(rows(shards("kinds")),
+            Words{R"({"a":[-3,300],"b":[[1,0],[0,1]],"c":-7,"d":1.5,"e":null,"f":[{"x": "\u00e9"}],"g":-2})"});
+  EXPECT_TRUE(rows(shards("pairs"))[0].starts_with(R"({"prompt":"the?","response":")"));
+}
+
+TEST_F(Mds, TheIndexChoosesAmongAFoldersFiles) {
+  std::vector<DataFile> fetched;
+  for (const char* name : {"shard.00001.mds.zstd", "index.json", "shard.00000.mds", "shard.00000.mds.zstd", "old.mds"})
+    fetched.push_back({std::string("s3://bucket/a/") + name, shards("tokens") / name});
+  const std::vector<DataFile> listed = {fetched[2], fetched[0]};
+  drop_notes_beside_data(fetched);
+  EXPECT_EQ(fetched, listed);
+
+  folder_.write("index.json", read_file(shards("tokens/index.json")));
+  EXPECT_TRUE(refuses([&] { rows(folder_.path()); }, {"index.json", "shard.00000.mds.zstd", "missing"}));
+}
+
+TEST_F(Mds, ADamagedShardIsRefusedOrGivesBadRows) {
+  const std::string whole = read_file(shards("kinds/shard.00000.mds"));
+  for (size_t at = 0; at < whole.size(); ++at) {
+    EXPECT_TRUE(refuses([&] { rows(folder_.write("cut.mds", whole.substr(0, at))); }, {"cut.mds", "cut short"}));
+    std::string spoiled = whole;
+    spoiled[at] = '\xff';
+    try {
+      EXPECT_EQ(rows(folder_.write("spoiled.mds", spoiled)).size(), 1);
+    } catch (const InputError& error) {
+      EXPECT_TRUE(mentions(error.what(), {"spoiled.mds"}));
+    }
+  }
+}
+
+}  // namespace
+}  // namespace trireme::test
