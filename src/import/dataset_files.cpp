@@ -17,11 +17,10 @@
 #include "store/glob.h"
 #include "store/remote_files.h"
 
-namespace trireme {
+namespace trireme::import {
 namespace {
 
 using Names = std::vector<std::string>;
-using Splits = std::map<std::string, Names>;
 using enum DatasetFiles::Obstacle;
 
 constexpr std::array<std::pair<std::string_view, FileFormat>, 4> kBuilders = {{{"json", FileFormat::kJson},
@@ -89,18 +88,18 @@ void keep_one_format(Names& names, FileFormat wanted) {
 }
 
 // As the Hub names them: data/train-00000-of-00002.parquet.
-Splits numbered_shards(const Names& names) {
+FilesBySplit numbered_shards(const Names& names) {
   constexpr std::string_view kFolder = "data/";
   const Glob shard(fmt::format("{0}*-{1}-of-{1}*.*", kFolder, "[0-9][0-9][0-9][0-9][0-9]"));
-  Splits splits;
+  FilesBySplit splits;
   for (const std::string& name : names) {
     if (shard.matches(name)) splits[name.substr(kFolder.size(), name.find('-') - kFolder.size())].push_back(name);
   }
   return splits;
 }
 
-Splits by_keywords(const Names& names, std::span<const std::string_view> patterns) {
-  Splits splits;
+FilesBySplit by_keywords(const Names& names, std::span<const std::string_view> patterns) {
+  FilesBySplit splits;
   std::set<std::pair<std::string_view, std::string_view>> seen;
   for (const auto& [split, word] : kKeywords) {
     for (const std::string_view pattern : patterns) {
@@ -114,17 +113,17 @@ Splits by_keywords(const Names& names, std::span<const std::string_view> pattern
 }
 
 // The first layout that gives any split decides all of them.
-Splits splits_in(const fs::path& folder, FileFormat format) {
+FilesBySplit splits_in(const fs::path& folder, FileFormat format) {
   Names names = data_files_below(folder);
   keep_one_format(names, format);
-  Splits splits = numbered_shards(names);
+  FilesBySplit splits = numbered_shards(names);
   if (splits.empty()) splits = by_keywords(names, kInFolderName);
   if (splits.empty()) splits = by_keywords(names, kInFileName);
   if (splits.empty() && !names.empty()) splits["train"] = names;
   return splits;
 }
 
-std::string names_of(const Splits& splits) {
+std::string names_of(const FilesBySplit& splits) {
   Names names;
   for (const auto& split : splits) names.push_back(split.first);
   return list_of(names);
@@ -194,7 +193,7 @@ void add_found_files(const DatasetRequest& request, const std::string& base, con
   std::error_code ignored;
   const bool is_file = fs::is_regular_file(base, ignored) ||
                        (!fs::is_directory(base, ignored) && format_by_name(base) != FileFormat::kAuto);
-  Splits splits;
+  FilesBySplit splits;
   if (is_file) {
     splits["train"] = {base};
   } else if (!is_url(base)) {
@@ -219,6 +218,16 @@ void add_found_files(const DatasetRequest& request, const std::string& base, con
 
 }  // namespace
 
+FilesBySplit read_data_files(const Entry& files) {
+  FilesBySplit splits;
+  if (files.is_map()) {
+    for (const Entry& split : files.children()) splits[split.name()] = split.texts();
+  } else if (files) {
+    splits["train"] = files.texts();
+  }
+  return splits;
+}
+
 DatasetFiles find_dataset_files(const DatasetRequest& request) {
   const Selection selection = parse_split(request.split);
   if (selection.splits.empty()) {
@@ -236,4 +245,4 @@ DatasetFiles find_dataset_files(const DatasetRequest& request) {
   return found;
 }
 
-}  // namespace trireme
+}  // namespace trireme::import

@@ -6,16 +6,19 @@
 #include <string>
 #include <vector>
 
-namespace trireme {
+#include "import/entry.h"
+
+namespace trireme::import {
+
+using FilesBySplit = std::map<std::string, std::vector<std::string>>;
 
 // The arguments of `load_dataset`. Relative paths are relative to the current folder.
 struct DatasetRequest {
-  std::string source;    // json, csv, parquet or text; a folder or a file; or a name on the Hub
-  std::string name;      // of a configuration, which is taken to be a subfolder of a folder
-  std::string data_dir;  // empty if not given
-  std::string revision;  // of a data set on the Hub
-  // Files and globs by split. Those given as one text or as a list are the split "train".
-  std::map<std::string, std::vector<std::string>> data_files;
+  std::string source;           // json, csv, parquet or text; a folder or a file; or a name on the Hub
+  std::string name;             // of a configuration, which is taken to be a subfolder of a folder
+  std::string data_dir;         // empty if not given
+  std::string revision;         // of a data set on the Hub
+  FilesBySplit data_files;      // files and globs
   std::string split = "train";  // also "train+test" or "train[:10%]"
 };
 
@@ -34,7 +37,10 @@ struct DatasetFiles {
   std::string problem;  // a clause about the obstacle. The remedy is the caller's, who knows the tool's keys
 };
 
+// Files that are given as one text or as a list are the split "train".
+FilesBySplit read_data_files(const Entry& files);
+
 // It lists folders, but opens no file and asks no server. Files that `data_files` names need not exist.
 DatasetFiles find_dataset_files(const DatasetRequest& request);
 
-}  // namespace trireme
+}  // namespace trireme::import

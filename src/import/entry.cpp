@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "base/wording.h"
 #include "import/ledger.h"
+#include "import/words.h"
 #include "job/value.h"
 
 namespace trireme::import {
@@ -71,8 +72,7 @@ std::string Entry::text(std::string_view fallback) const {
 bool Entry::flag(bool fallback) const {
   const std::string* value = scalar("true or false");
   if (value == nullptr) return fallback;
-  std::string word = *value;
-  for (char& c : word) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  const std::string word = in_lower_case(*value);
   const auto is = [&](std::initializer_list<std::string_view> words) { return std::ranges::count(words, word) > 0; };
   if (is({"true", "yes", "on", "t", "y", "1"})) return true;
   if (is({"false", "no", "off", "f", "n", "0"})) return false;

@@ -8,6 +8,7 @@
 #include <sstream>
 
 #include "base/wording.h"
+#include "import/words.h"
 #include "job/value.h"
 
 namespace trireme::import {
@@ -81,9 +82,8 @@ bool RuleBook::knows(const Path& path) const {
 bool is_harmless(const KeyRule& rule, const Node& value) {
   if (value.kind != Node::Kind::kScalar) return value.children.empty();
   const auto number = parse_number(value.text);
-  const auto same_letters = [](unsigned char a, unsigned char b) { return std::tolower(a) == std::tolower(b); };
   return value.text.empty() || std::ranges::any_of(split(rule.harmless, ' '), [&](const std::string& word) {
-           return std::ranges::equal(word, value.text, same_letters) || (number && number == parse_number(word));
+           return in_lower_case(word) == in_lower_case(value.text) || (number && number == parse_number(word));
          });
 }
 

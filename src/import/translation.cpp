@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/json.h"
+#include "base/wording.h"
 #include "store/model_source.h"
 
 namespace trireme::import {
@@ -79,6 +80,14 @@ void Translation::set(std::string_view key, const Yaml& value, std::string_view 
 
 void Translation::differs(std::string_view notice) {
   if (std::ranges::count(notices_, notice) == 0) notices_.emplace_back(notice);
+}
+
+void Translation::asks_for_loggers(std::span<const std::string> names) {
+  if (names.empty()) return;
+  differs(fmt::format(
+      "no logger runs, though the job names {}: the metrics are in the output folder, in metrics.jsonl, report.html "
+      "and tensorboard/, which `wandb sync` reads too",
+      list_of(names)));
 }
 
 void Translation::cannot_run(const Entry& entry, std::string_view problem, std::string_view remedy,

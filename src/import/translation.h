@@ -2,6 +2,7 @@
 
 #include <concepts>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -61,6 +62,8 @@ class Translation {
   void set(std::string_view key, const Yaml& value, std::string_view comment);
   // A difference on purpose, or where to find something. It is said once at start-up, as a lower-case clause.
   void differs(std::string_view notice);
+  // Tells a job that reports to these, such as wandb, where its metrics are instead.
+  void asks_for_loggers(std::span<const std::string> names);
   // Stops training, but not `import` or `plan`, unless the command line gives `key` of Trireme's. That key must be
   // left unset, so that the printed job cannot train on something else.
   void cannot_run(const Entry& entry, std::string_view problem, std::string_view remedy, std::string_view key);

@@ -1,8 +1,5 @@
 #include <fmt/format.h>
 
-#include "data/files/formats.h"
-#include "data/sources.h"
-#include "import/dataset_files.h"
 #include "import/importing.h"
 #include "job/job_file.h"
 
@@ -31,11 +28,6 @@ class Foundry : public Importing {
   void expect_keys(const Words& overrides, const Keys& wanted, int ranks = 1, const std::string& text = kJob) const {
     Keys keys = translated(text, overrides, ranks);
     for (const auto& [key, value] : wanted) EXPECT_EQ(keys[key], value) << key;
-  }
-  std::string notices(const Words& overrides, int ranks = 1) const {
-    std::string all;
-    for (const std::string& notice : imported(kJob, overrides, ranks).notices) all += notice + "\n";
-    return all;
   }
 
   // The words after a command, for one of the runs of tools/make_foundry_goldens.py.
@@ -107,7 +99,7 @@ TEST_F(Foundry, WhatIsNotSaidTakesFoundrysDefaults) {
 TEST_F(Foundry, PackedRowsBecomeTokensAndThatIsSaid) {
   const Words packing = {"train_loader.dataset.packing_ratio=auto", "max_duration=40sp"};
   expect_keys(packing, {{"train.batch", "2048tok"}, {"train.duration", "3ba"}});
-  EXPECT_TRUE(mentions(notices(packing), {"2048 tokens", "attention stays within", "shuffle order"}));
+  EXPECT_TRUE(mentions(notices(kJob, packing), {"2048 tokens", "attention stays within", "shuffle order"}));
   expect_keys({"train_loader.dataset.packing_ratio=1.0"}, {{"train.batch", "16"}});
 }
 
@@ -176,6 +168,11 @@ TEST_F(Foundry, OverridesOfTheConfigAndAdaptersCarryOver) {
   EXPECT_EQ(keys["model.freeze"], R"(["!*norm"])");
 }
 
+TEST_F(Foundry, LoggersAreToldWhereTheMetricsAre) {
+  EXPECT_TRUE(mentions(notices(kJob, {"loggers={wandb: {}, mlflow: {experiment_name: a}}"}),
+                       {"wandb and mlflow", "metrics.jsonl", "tensorboard/"}));
+}
+
 TEST_F(Foundry, OldVariablesAnchorsAndMcliJobsAreTaken) {
   expect_keys({}, {{"train.seed", "3"}}, 1, std::string(kJob) + "mine: &mine {a: 1}\nluck: 3\nseed: ${luck}\n");
   std::string text =
@@ -194,99 +191,6 @@ save_intervl: 1ba
                       {"job.yaml:12: precision", "precision=amp_bf16", "job.yaml:13: algorithms.alibi", "'value'",
                        "job.yaml:14: callbacks.layer_freezing", "did you mean save_interval",
                        "optimizer.name=decoupled_lionw", "'3iter' is not a time"}));
-}
-
-using DatasetFilesOf = Importing;
-
-TEST_F(DatasetFilesOf, TheFirstLayoutThatGivesASplitDecides) {
-  const auto files = [&](const std::string& split) {
-    std::string names;
-    for (const std::string& file : find_dataset_files({.source = "json", .data_dir = "d", .split = split}).files)
-      names += fs::path(file).lexically_relative(fs::current_path() / "d").string() + " ";
-    return names;
-  };
-  for (const char* name : {"b.json", "pretrain.jsonl", "README.md", "config.json", ".hidden/train.json", "train.py"})
-    folder_.write(fs::path("d") / name, "");
-  EXPECT_EQ(files("train"), "b.json pretrain.jsonl ");
-  for (const char* name : {"x/my_train2.jsonl", "train.jsonl", "eval.json"}) folder_.write(fs::path("d") / name, "");
-  EXPECT_EQ(files("train+test"), "train.jsonl x/my_train2.jsonl eval.json ");
-  folder_.write("d/dev/a.json", "");
-  EXPECT_EQ(files("validation[:10%]"), "dev/a.json ");
-  EXPECT_TRUE(mentions(find_dataset_files({.source = "d"}).problem, {"no split 'train', only validation"}));
-  folder_.write("d/data/odd-00000-of-00001.jsonl", "");
-  EXPECT_EQ(files("odd"), "data/odd-00000-of-00001.jsonl ");
-}
-
-TEST_F(DatasetFilesOf, WhatIsNotHereIsAnObstacleUnlessItsFilesAreNamed) {
-  using enum DatasetFiles::Obstacle;
-  EXPECT_EQ(find_dataset_files({.source = "json", .data_dir = "none"}).obstacle, kAbsent);
-  EXPECT_EQ(find_dataset_files({.source = "owner/rows"}).obstacle, kOnTheHub);
-  EXPECT_EQ(find_dataset_files({.source = "json", .split = "train[1]"}).obstacle, kInvalid);
-  DatasetRequest request{.source = "owner/rows", .data_files = {{"train", {"a/*.csv"}}}, .split = "train[5:]"};
-  EXPECT_EQ(find_dataset_files(request).files, Words{"hf://datasets/owner/rows/a/*.csv"});
-  EXPECT_EQ(find_dataset_files(request).slice, "5:");
-  request.split = "test";
-  EXPECT_EQ(find_dataset_files(request).obstacle, kInvalid);
-}
-
-class Mds : public ::testing::Test {
- protected:
-  static fs::path shards(const char* name) { return golden("import/foundry/shards") / name; }
-
-  // As JSON; a bad row is its problem.
-  Words rows(const fs::path& source) const {
-    Words all;
-    int64_t bytes = 0;
-    for (const DataFile& file : find_data_files(source, "data.train")) {
-      const auto records = open_records(file, {options_, [](std::string_view) { return false; }, {}, {}, bytes});
-      while (const auto record = records->next()) all.push_back(record->fault ? record->fault->problem : record->text);
-    }
-    return all;
-  }
-
-  TempFolder folder_;
-  ReadOptions options_;
-};
-
-TEST_F(Mds, ArraysAndRawBytesGiveTheSameIdsUnderEitherCompression) {
-  const Words arrays = rows(shards("tokens"));
-  ASSERT_EQ(arrays.size(), 24);
-  EXPECT_TRUE(arrays[0].starts_with(R"({"input_ids":[1,)"));
-  EXPECT_EQ(rows(shards("raw/index.json")), arrays);
-  options_.id_type = "int32";
-  EXPECT_TRUE(rows(shards("raw"))[0].starts_with(R"({"input_ids":[1,0,)"));
-}
-
-TEST_F(Mds, EachEncodingBecomesJson) {
-  EXPECT_EQ(rows(shards("kinds")),
-            Words{R"({"a":[-3,300],"b":[[1,0],[0,1]],"c":-7,"d":1.5,"e":null,"f":[{"x": "\u00e9"}],"g":-2})"});
-  EXPECT_TRUE(rows(shards("pairs"))[0].starts_with(R"({"prompt":"the?","response":")"));
-}
-
-TEST_F(Mds, TheIndexChoosesAmongAFoldersFiles) {
-  std::vector<DataFile> fetched;
-  for (const char* name : {"shard.00001.mds.zstd", "index.json", "shard.00000.mds", "shard.00000.mds.zstd", "old.mds"})
-    fetched.push_back({std::string("s3://bucket/a/") + name, shards("tokens") / name});
-  const std::vector<DataFile> listed = {fetched[2], fetched[0]};
-  drop_notes_beside_data(fetched);
-  EXPECT_EQ(fetched, listed);
-
-  folder_.write("index.json", read_file(shards("tokens/index.json")));
-  EXPECT_TRUE(refuses([&] { rows(folder_.path()); }, {"index.json", "shard.00000.mds.zstd", "missing"}));
-}
-
-TEST_F(Mds, ADamagedShardIsRefusedOrGivesBadRows) {
-  const std::string whole = read_file(shards("kinds/shard.00000.mds"));
-  for (size_t at = 0; at < whole.size(); ++at) {
-    EXPECT_TRUE(refuses([&] { rows(folder_.write("cut.mds", whole.substr(0, at))); }, {"cut.mds", "cut short"}));
-    std::string spoiled = whole;
-    spoiled[at] = '\xff';
-    try {
-      EXPECT_EQ(rows(folder_.write("spoiled.mds", spoiled)).size(), 1);
-    } catch (const InputError& error) {
-      EXPECT_TRUE(mentions(error.what(), {"spoiled.mds"}));
-    }
-  }
 }
 
 }  // namespace

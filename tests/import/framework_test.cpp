@@ -2,13 +2,17 @@
 
 #include <cstdlib>
 
+#include "import/dataset_files.h"
 #include "import/importing.h"
 #include "import/omegaconf.h"
 
 namespace trireme::test {
 namespace {
 
+using import::DatasetFiles;
+using import::DatasetRequest;
 using import::Fate;
+using import::find_dataset_files;
 using import::Node;
 
 class Omegaconf : public Importing {
@@ -63,6 +67,39 @@ TEST_F(Importing, EveryKeyIsAccountedFor) {
   EXPECT_TRUE(refuses([&] { close("rate: fast\nfp8: true\nsets:\n- paht: a"); },
                       {"3 problems", "job.yaml:1: rate: 'fast'", "job.yaml:2: fp8", "job.yaml:4", "sets.0.path?"}));
   EXPECT_TRUE(refuses([&] { close("sets: [{weight: 2}]\nunread: 1"); }, {"sets.0.weight", "unread"}));
+}
+
+using DatasetFilesOf = Importing;
+
+TEST_F(DatasetFilesOf, TheFirstLayoutThatGivesASplitDecides) {
+  const auto files = [&](const std::string& split) {
+    std::string names;
+    for (const std::string& file : find_dataset_files({.source = "json", .data_dir = "d", .split = split}).files)
+      names += fs::path(file).lexically_relative(fs::current_path() / "d").string() + " ";
+    return names;
+  };
+  for (const char* name : {"b.json", "pretrain.jsonl", "README.md", "config.json", ".hidden/train.json", "train.py"})
+    folder_.write(fs::path("d") / name, "");
+  EXPECT_EQ(files("train"), "b.json pretrain.jsonl ");
+  for (const char* name : {"x/my_train2.jsonl", "train.jsonl", "eval.json"}) folder_.write(fs::path("d") / name, "");
+  EXPECT_EQ(files("train+test"), "train.jsonl x/my_train2.jsonl eval.json ");
+  folder_.write("d/dev/a.json", "");
+  EXPECT_EQ(files("validation[:10%]"), "dev/a.json ");
+  EXPECT_TRUE(mentions(find_dataset_files({.source = "d"}).problem, {"no split 'train', only validation"}));
+  folder_.write("d/data/odd-00000-of-00001.jsonl", "");
+  EXPECT_EQ(files("odd"), "data/odd-00000-of-00001.jsonl ");
+}
+
+TEST_F(DatasetFilesOf, WhatIsNotHereIsAnObstacleUnlessItsFilesAreNamed) {
+  using enum DatasetFiles::Obstacle;
+  EXPECT_EQ(find_dataset_files({.source = "json", .data_dir = "none"}).obstacle, kAbsent);
+  EXPECT_EQ(find_dataset_files({.source = "owner/rows"}).obstacle, kOnTheHub);
+  EXPECT_EQ(find_dataset_files({.source = "json", .split = "train[1]"}).obstacle, kInvalid);
+  DatasetRequest request{.source = "owner/rows", .data_files = {{"train", {"a/*.csv"}}}, .split = "train[5:]"};
+  EXPECT_EQ(find_dataset_files(request).files, Words{"hf://datasets/owner/rows/a/*.csv"});
+  EXPECT_EQ(find_dataset_files(request).slice, "5:");
+  request.split = "test";
+  EXPECT_EQ(find_dataset_files(request).obstacle, kInvalid);
 }
 
 // With TRIREME_UPDATE_DOCS set, it rewrites them.

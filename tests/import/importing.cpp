@@ -11,19 +11,19 @@ Importing::Importing() { fs::current_path(folder_.path()); }
 
 Importing::~Importing() { fs::current_path(earlier_folder_); }
 
-import::Launch Importing::launch(const std::string& text, const Words& words,
-                                 int ranks) const {if (!text.empty()) folder_.write("job.yaml", text);
-const auto divide = std::ranges::find(words, "--");
-return {
-    text.empty() ? "" : "job.yaml", {words.begin(), divide}, {divide + (divide != words.end()), words.end()}, ranks};
-}  // namespace trireme::test
+Launch Importing::launch(const std::string& text, const Words& words, int ranks) const {
+  if (!text.empty()) folder_.write("job.yaml", text);
+  const auto divide = std::ranges::find(words, "--");
+  const auto flags = divide == words.end() ? divide : divide + 1;
+  return {text.empty() ? "" : "job.yaml", {words.begin(), divide}, {flags, words.end()}, ranks};
+}
 
-import::Imported Importing::imported(const std::string& text, const Words& words, int ranks) const {
-    return import::import_job(launch(text, words, ranks), /*must_run=*/false).value();
+Imported Importing::imported(const std::string& text, const Words& words, int ranks) const {
+  return import::import_job(launch(text, words, ranks), /*must_run=*/false).value();
 }
 
 std::map<std::string, std::string> Importing::translated(const std::string& text, const Words& words, int ranks) const {
-  const import::Imported result = imported(text, words, ranks);
+  const Imported result = imported(text, words, ranks);
   std::map<std::string, std::string> values;
   for (const Setting& setting : settings_of(result.job)) values[setting.key] = setting.value;
   // What `trireme import` prints is the same job, wherever it is put.
@@ -33,6 +33,12 @@ std::map<std::string, std::string> Importing::translated(const std::string& text
     }
   }
   return values;
+}
+
+std::string Importing::notices(const std::string& text, const Words& words, int ranks) const {
+  std::string all;
+  for (const std::string& notice : imported(text, words, ranks).notices) all += notice + "\n";
+  return all;
 }
 
 ::testing::AssertionResult Importing::refused(const std::string& text, const Words& words,

@@ -8,6 +8,9 @@
 
 namespace trireme::test {
 
+using import::Imported;
+using import::Launch;
+
 // Runs importers in this process, or through the program, with its folder as the current one.
 class Importing : public Program {
  protected:
@@ -15,9 +18,11 @@ class Importing : public Program {
   ~Importing() override;
 
   // Of `text`, which goes to job.yaml unless it is empty. `words` are overrides, and after "--" flags.
-  import::Imported imported(const std::string& text, const Words& words = {}, int ranks = 1) const;
+  Imported imported(const std::string& text, const Words& words = {}, int ranks = 1) const;
   // Every key of the translated job, with its value as YAML.
   std::map<std::string, std::string> translated(const std::string& text, const Words& words = {}, int ranks = 1) const;
+  // What is said at start-up, a line each.
+  std::string notices(const std::string& text, const Words& words = {}, int ranks = 1) const;
   // As `trireme train` would refuse it.
   ::testing::AssertionResult refused(const std::string& text, const Words& words,
                                      std::initializer_list<std::string_view> parts, int ranks = 1) const;
@@ -27,7 +32,7 @@ class Importing : public Program {
   void expect_same_training(const Json& golden, const std::string& output) const;
 
  private:
-  import::Launch launch(const std::string& text, const Words& words, int ranks) const;
+  Launch launch(const std::string& text, const Words& words, int ranks) const;
 
   fs::path earlier_folder_ = fs::current_path();
 };

@@ -1,6 +1,5 @@
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <map>
 
 #include "import/importing.h"
@@ -9,8 +8,6 @@
 
 namespace trireme::test {
 namespace {
-
-using ::trireme::import::Imported;
 
 // Written as the configs of today's recipes are.
 constexpr const char* kConfig = R"(output_dir: out
@@ -118,6 +115,11 @@ TEST_F(Torchtune, TranslatesLayoutValidationAndPacking) {
   EXPECT_TRUE(mentions(job["data.train"], {(folder_ / "a.json").string(), "Below is", (folder_ / "b.json").string()}));
 }
 
+TEST_F(Torchtune, ALoggerIsToldWhereTheMetricsAre) {
+  EXPECT_TRUE(mentions(notices(kConfig, {"metric_logger._component_=torchtune.training.metric_logging.WandBLogger"}),
+                       {"names WandBLogger", "metrics.jsonl"}));
+}
+
 TEST_F(Torchtune, TakesTheDefaultsOfRelease02) {
   auto job =
       translated(kConfig, {"checkpointer=torchtune.utils.FullModelHFCheckpointer",
@@ -142,46 +144,6 @@ TEST_F(Torchtune, RefusesWhatWouldTrainSomethingElse) {
               {"/m/original/consolidated.00.pth", "model.source=/m"}));
   EXPECT_TRUE(refused(kConfig, {"tokenizer.max_seq_len=64", "dataset.max_seq_len=32"}, {"at 32 tokens", "at 64"}));
   EXPECT_TRUE(refused(kConfig, {"data_parallel_shard_dim=4"}, {"4 shards", "2 ranks"}, 2));
-}
-
-class Milabench : public Program {
- protected:
-  // The shell gives the program descriptor 7, as the harness does.
-  Outcome run_into_file(const Words& arguments) const {
-    return run_command(Words{"/bin/sh", "-c", "DATA_FD=7 exec \"$@\" 7>data", "sh", path()} + arguments);
-  }
-};
-
-TEST_F(Milabench, RankZeroReportsEachUpdateUntilTheHarnessHasEnough) {
-  const ScopedVariable config("MILABENCH_CONFIG", R"({"voir": {"options": {"stop": 3}}})");
-  ASSERT_TRUE(run_into_file(golden_job("train") + Words{"--ranks=2"}).exited(0, {"stops after 3 updates"}));
-  const std::vector<Json> lines = json_lines(read_file(folder_ / "data"));
-  const std::vector<Json> steps = events("step");
-  ASSERT_EQ(steps.size(), 3);
-  ASSERT_EQ(lines.size(), 9);
-  for (size_t k = 0; k < steps.size(); ++k) {
-    EXPECT_EQ(lines[3 * k]["task"].string(), "train");
-    EXPECT_DOUBLE_EQ(lines[3 * k]["rate"].number(), steps[k]["tokens"].number() / steps[k]["seconds"].number());
-    EXPECT_EQ(lines[3 * k + 1]["loss"].number(), steps[k]["loss"].number());
-    EXPECT_EQ(lines[3 * k + 2]["progress"].shown(), fmt::format("[{},3]", k + 1));
-  }
-  EXPECT_FALSE(fs::exists(folder_ / "out/model"));
-}
-
-TEST_F(Milabench, StdoutCarriesVoirsEscapeForm) {
-  const ScopedVariable descriptor("DATA_FD", "1");
-  const ScopedVariable count("VOIR_EARLYSTOP_COUNT", "1");
-  const ScopedVariable skip("VOIR_EARLYSTOP_SKIP", "1");
-  const std::string out = run(golden_job("train")).out;
-  EXPECT_TRUE(out.ends_with(Json::read(golden("import/voir.json"), "unused")["escaped"].string())) << out;
-  EXPECT_EQ(std::ranges::count(out, '\x1b'), 6);
-}
-
-TEST_F(Milabench, ADescriptorThatCannotBeWrittenIsRefused) {
-  for (const char* value : {"987", "three"}) {
-    const ScopedVariable descriptor("DATA_FD", value);
-    EXPECT_TRUE(run(golden_job("train")).exited(2, {"DATA_FD", value}));
-  }
 }
 
 }  // namespace

@@ -49,12 +49,6 @@ class Trainer : public Importing {
     for (const auto& [key, value] : wanted) EXPECT_EQ(values.contains(key) ? values.at(key) : "?", value) << key;
   }
 
-  std::string notices(const std::string& file, const Words& given, int ranks = 1) const {
-    std::string all;
-    for (const std::string& notice : imported(file, given, ranks).notices) all += notice + "\n";
-    return all;
-  }
-
   void copy_goldens() const { fs::copy(golden("import/trainer"), folder_.path(), fs::copy_options::recursive); }
 
   static Words flags_of(const Json& run) {
@@ -232,6 +226,12 @@ TEST_F(Trainer, TranslatesIntervals) {
                  {"checkpoint.every", "0.25dur"},
                  {"checkpoint.keep", "3"},
                  {"checkpoint.keep_best", "true"}});
+}
+
+TEST_F(Trainer, LoggersAreToldWhereTheMetricsAre) {
+  EXPECT_TRUE(mentions(notices(kZero3, Words{"deepspeed.tensorboard.enabled=true"} + flags("--report_to mlflow")),
+                       {"mlflow and deepspeed.tensorboard", "metrics.jsonl"}));
+  EXPECT_FALSE(mentions(notices("", flags("--report_to none")), {"logger"}));
 }
 
 TEST_F(Trainer, TranslatesAdapters) {

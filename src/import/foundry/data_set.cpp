@@ -72,17 +72,12 @@ std::vector<Stream> read_streams(Translation& job, const Entry& dataset, std::st
 
 DatasetRequest request_of(const Entry& dataset) {
   const Entry arguments = dataset["hf_kwargs"];
-  DatasetRequest request{.source = dataset["hf_name"].text(),
-                         .name = arguments["name"].text(),
-                         .data_dir = arguments["data_dir"].text(),
-                         .revision = arguments["revision"].text(),
-                         .split = dataset["split"].required("name the split, as train").text("train")};
-  if (const Entry files = arguments["data_files"]; files.is_map()) {
-    for (const Entry& split : files.children()) request.data_files[split.name()] = split.texts();
-  } else if (files) {
-    request.data_files["train"] = files.texts();
-  }
-  return request;
+  return {.source = dataset["hf_name"].text(),
+          .name = arguments["name"].text(),
+          .data_dir = arguments["data_dir"].text(),
+          .revision = arguments["revision"].text(),
+          .data_files = read_data_files(arguments["data_files"]),
+          .split = dataset["split"].required("name the split, as train").text("train")};
 }
 
 void find_files(Translation& job, const Entry& dataset, std::string_view key, DataSetOfLoader& set) {

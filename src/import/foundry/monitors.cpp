@@ -1,5 +1,3 @@
-#include <fmt/format.h>
-
 #include <string>
 #include <vector>
 
@@ -26,9 +24,7 @@ void translate_monitors(Translation& job, const Batch& batch) {
 
   std::vector<std::string> loggers;
   for (const Entry& logger : job["loggers"].children()) loggers.push_back(shorten(logger.name()));
-  if (!loggers.empty())
-    job.differs(fmt::format("nothing is sent to {}; the metrics are in metrics.jsonl in the output folder",
-                            list_of(loggers, "or")));
+  job.asks_for_loggers(loggers);
   for (const Entry& benchmarks : {job["icl_tasks"], job["eval_gauntlet"]}) {
     if (benchmarks && (!benchmarks.node()->children.empty() || !benchmarks.node()->text.empty()))
       job.differs("the benchmarks of icl_tasks and eval_gauntlet are not run; run them on the final model");

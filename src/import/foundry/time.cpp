@@ -1,12 +1,11 @@
 #include <fmt/format.h>
 
-#include <algorithm>
-#include <cctype>
 #include <cmath>
 #include <optional>
 #include <utility>
 
 #include "import/foundry/sections.h"
+#include "import/words.h"
 #include "job/value.h"
 
 namespace trireme::import::foundry {
@@ -31,9 +30,8 @@ std::optional<Duration> parse_clock_time(std::string text) {
 }  // namespace
 
 Duration read_time(const Entry& entry, Duration fallback, const Batch& batch) {
-  std::string text = entry.text();
+  const std::string text = in_lower_case(entry.text());
   if (text.empty()) return fallback;
-  std::ranges::transform(text, text.begin(), [](unsigned char c) { return static_cast<char>(std::tolower(c)); });
   std::optional<Duration> time = Duration::parse(parse_number(text) ? text + "ep" : text);
   if (!time) time = parse_clock_time(text);
   if (!time) {

@@ -37,16 +37,12 @@ constexpr std::array kKinds = {
 
 DatasetFiles find_files(const Entry& set, const Kind& kind) {
   const Entry source = set["source"];
-  DatasetRequest request{.source = (kind.source.empty() ? source.required() : source).text(kind.source),
-                         .name = set["name"].or_else(set["subset"]).text(),
-                         .data_dir = set["data_dir"].text(),
-                         .revision = set["revision"].text(),
-                         .split = set["split"].text("train")};
-  if (const Entry files = set["data_files"]; files.is_map()) {
-    for (const Entry& split : files.children()) request.data_files[split.name()] = split.texts();
-  } else if (files) {
-    request.data_files["train"] = files.texts();
-  }
+  const DatasetRequest request{.source = (kind.source.empty() ? source.required() : source).text(kind.source),
+                               .name = set["name"].or_else(set["subset"]).text(),
+                               .data_dir = set["data_dir"].text(),
+                               .revision = set["revision"].text(),
+                               .data_files = read_data_files(set["data_files"]),
+                               .split = set["split"].text("train")};
   DatasetFiles found = find_dataset_files(request);
   if (found.obstacle == DatasetFiles::Obstacle::kInvalid)
     set["split"].refuse(found.problem, "name a split that the files have; plain data_files are the split train");

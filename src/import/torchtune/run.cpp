@@ -2,6 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <array>
+
+#include "base/wording.h"
 #include "import/torchtune/sections.h"
 
 namespace trireme::import::torchtune {
@@ -69,7 +72,9 @@ void translate_mesh(Translation& t) {
 void translate_outputs(Translation& t) {
   const Entry folder = t["output_dir"].or_else(t["checkpointer.output_dir"]);
   if (folder) t.set("output", absolute_path(folder.text()), folder);
-  t.differs("the output folder gets the model in model/, and the loggers' values in metrics.jsonl");
+  t.differs("the final model is written to model/ in the output folder");
+  if (const Node* logger = t["metric_logger._component_"].node())
+    t.asks_for_loggers(std::array{shorten(parts_of(logger->text).back())});
 
   const Entry every = t["save_every_n_steps"];
   t.set("checkpoint.every", every ? fmt::format("{}ba", every.integer(1, 1)) : "1ep", every);

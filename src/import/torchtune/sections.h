@@ -10,7 +10,7 @@
 
 namespace trireme::import::torchtune {
 
-KeyRules key_rules();
+KeyRules rules();
 
 // The Python callable that a section names. Its other keys are the arguments.
 struct Component {

@@ -81,7 +81,7 @@ bool is_of_release_0_2(Translation& t) { return t["checkpointer._component_"].te
 
 Tool torchtune_tool() {
   return {.name = "torchtune",
-          .rules = torchtune::key_rules(),
+          .rules = torchtune::rules(),
           .recognises = torchtune::recognises,
           .prepare = torchtune::prepare,
           .translate = torchtune::translate};

@@ -1,6 +1,8 @@
 #include <fmt/format.h>
 
+#include "base/wording.h"
 #include "import/trainer/sections.h"
+#include "import/words.h"
 
 namespace trireme::import::trainer {
 namespace {
@@ -60,6 +62,19 @@ void translate_saving(Translation& t, bool evaluates) {
   }
 }
 
+void name_loggers(Translation& t) {
+  std::vector<std::string> names;
+  for (const std::string& name : words_in(t["report_to"])) {
+    if (name != "none") names.push_back(name == "all" ? "all of them" : shorten(name));
+  }
+  for (const char* monitor : {"tensorboard", "wandb", "csv_monitor", "comet"}) {
+    const Entry enabled = t["deepspeed"][monitor]["enabled"];
+    if (is_explicit(enabled) && enabled.flag()) names.push_back(fmt::format("deepspeed.{}", monitor));
+  }
+  if (t["use_swanlab"].flag()) names.emplace_back("swanlab");
+  t.asks_for_loggers(names);
+}
+
 }  // namespace
 
 bool translate_intervals(Translation& t) {
@@ -72,6 +87,7 @@ bool translate_intervals(Translation& t) {
   const std::string kind = strategy.choice("no steps epoch", "steps");
   if (kind != "steps") t["logging_steps"].has_no_effect();
   if (strategy || t["logging_steps"]) set_interval(t, "metrics.print_every", strategy, kind, t["logging_steps"]);
+  name_loggers(t);
   return evaluates;
 }
 

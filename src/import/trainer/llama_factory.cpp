@@ -6,7 +6,7 @@
 #include "base/wording.h"
 #include "import/trainer/llama_factory_formats.h"
 #include "import/trainer/sections.h"
-#include "import/trainer/words.h"
+#include "import/words.h"
 
 namespace trireme::import::trainer {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "base/wording.h"
 #include "import/trainer/sections.h"
-#include "import/trainer/words.h"
+#include "import/words.h"
 
 namespace trireme::import::trainer {
 namespace {

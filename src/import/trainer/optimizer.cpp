@@ -4,7 +4,7 @@
 #include <array>
 
 #include "import/trainer/sections.h"
-#include "import/trainer/words.h"
+#include "import/words.h"
 
 namespace trireme::import::trainer {
 namespace {

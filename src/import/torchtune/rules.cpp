@@ -108,6 +108,6 @@ constexpr auto kRules = std::to_array<KeyRule>({
 
 }  // namespace
 
-KeyRules key_rules() { return kRules; }
+KeyRules rules() { return kRules; }
 
 }  // namespace trireme::import::torchtune

@@ -1,10 +1,10 @@
-#include "import/trainer/words.h"
+#include "import/words.h"
 
 #include <algorithm>
 #include <cctype>
 #include <sstream>
 
-namespace trireme::import::trainer {
+namespace trireme::import {
 
 std::vector<std::string> words_in(const Entry& entry) {
   constexpr std::string_view kPunctuation = ",[]'\"";
@@ -23,4 +23,4 @@ std::string in_lower_case(std::string text) {
   return text;
 }
 
-}  // namespace trireme::import::trainer
+}  // namespace trireme::import

@@ -5,7 +5,7 @@
 
 #include "import/entry.h"
 
-namespace trireme::import::trainer {
+namespace trireme::import {
 
 // The names in an argument, which scripts take in many forms: as several values, or as one with spaces or commas in
 // it, or as a list in Python.
@@ -13,4 +13,4 @@ std::vector<std::string> words_in(const Entry& entry);
 
 std::string in_lower_case(std::string text);
 
-}  // namespace trireme::import::trainer
+}  // namespace trireme::import
