@@ -120,6 +120,8 @@ std::string Node::json() const {  // NOLINT(misc-no-recursion)
                             : fmt::format("[{}]", fmt::join(parts, ", "));
 }
 
+std::string Node::shown() const { return kind == Kind::kScalar ? "'" + shorten(text, 200) + "'" : shorten(json()); }
+
 Node read_document(const fs::path& file) {
   Node root = TreeBuilder(file.string(), true).build(parse_yaml_file(file), 0, 0);
   root.origin = file.string();

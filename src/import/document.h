@@ -28,6 +28,8 @@ struct Node {
 
   // YAML on one line, which is also JSON.
   std::string json() const;
+  // For a message.
+  std::string shown() const;
 };
 
 // YAML or JSON, with aliases and `<<` merges written out. Any fault is an InputError with its line.

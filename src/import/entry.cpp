@@ -144,9 +144,6 @@ void Entry::refuse_value(std::string_view expected) const {
 
 std::string Entry::key() const { return ledger_->spelling_of(path_); }
 
-std::string Entry::shown() const {
-  if (!*this) return "null";
-  return node_->kind == Node::Kind::kScalar ? "'" + shorten(node_->text, 200) + "'" : shorten(node_->json());
-}
+std::string Entry::shown() const { return node_ != nullptr ? node_->shown() : "null"; }
 
 }  // namespace trireme::import

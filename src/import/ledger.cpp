@@ -18,10 +18,6 @@ std::pair<std::string, int64_t> file_and_line(const Problem& problem) {
   return {problem.origin.substr(0, colon), line};
 }
 
-std::string shown(const Node& node) {
-  return node.kind == Node::Kind::kScalar ? "'" + shorten(node.text) + "'" : shorten(node.json());
-}
-
 }  // namespace
 
 std::string Problem::sentence() const {
@@ -84,7 +80,7 @@ void Ledger::judge(const Node& node, Path& path) {  // NOLINT(misc-no-recursion)
   Path near(path.begin(), path.end() - 1);
   std::vector<std::string> names = rules_.names_under(near);
   if (rule == nullptr && has_inner_rules && std::ranges::count(names, path.back()) > 0) {
-    add({node.origin, key, shown(node) + " is not valid", "give keys with values"});
+    add({node.origin, key, node.shown() + " is not valid", "give keys with values"});
   } else if (rule == nullptr) {
     std::erase(names, "*");
     near.push_back(nearest_name(path.back(), names).value_or(""));
@@ -93,11 +89,11 @@ void Ledger::judge(const Node& node, Path& path) {  // NOLINT(misc-no-recursion)
   } else if (rule->fate == Fate::kNoEffect) {
     list_as_idle(key);
   } else if (rule->fate == Fate::kRefused && !is_harmless(*rule, node)) {
-    add({node.origin, key, fmt::format("{} is refused: {}", shown(node), rule->note),
+    add({node.origin, key, fmt::format("{} is refused: {}", node.shown(), rule->note),
          rule->remedy.empty() ? "remove it" : std::string(rule->remedy)});
   } else if (rule->fate == Fate::kTranslated && !is_settled(node) && !is_harmless(*rule, node)) {
     unread_.push_back(
-        {node.origin, key, shown(node) + " cannot be carried over beside the job's other settings", "remove it"});
+        {node.origin, key, node.shown() + " cannot be carried over beside the job's other settings", "remove it"});
   }
 }
 

@@ -28,17 +28,19 @@ Yaml Yaml::list(const std::vector<Yaml>& items) {
   return verbatim(fmt::format("[{}]", fmt::join(parts, ", ")));
 }
 
-Yaml Yaml::map(const std::vector<std::pair<std::string, Yaml>>& entries) {
+Yaml Yaml::map(const Entries& entries) {
   std::vector<std::string> parts;
   for (const auto& [name, value] : entries) parts.push_back(json_string(name) + ": " + value.text);
   return verbatim(fmt::format("{{{}}}", fmt::join(parts, ", ")));
 }
 
 std::string absolute_path(const std::string& path) {
-  if (path.empty() || path.find("://") != std::string::npos) return path;
+  constexpr std::string_view kOnDisk = "file://";
+  std::string plain = path.substr(path.starts_with(kOnDisk) ? kOnDisk.size() : 0);
+  if (plain.empty() || plain.find("://") != std::string::npos) return plain;
   // Only "." is dropped, since "link/.." is not always the link's own folder.
   fs::path tidy;
-  for (const fs::path& part : fs::absolute(expand_home(path))) {
+  for (const fs::path& part : fs::absolute(expand_home(plain))) {
     if (part != "." && !part.empty()) tidy /= part;
   }
   return tidy.string();

@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "import/entry.h"
@@ -14,6 +15,8 @@ namespace trireme::import {
 
 // A value of a Trireme job, written in YAML. Text is quoted, so that it stays text.
 struct Yaml {
+  using Entries = std::vector<std::pair<std::string, Yaml>>;
+
   // NOLINTBEGIN(google-explicit-constructor)
   Yaml(std::string_view string);
   Yaml(const std::string& string) : Yaml(std::string_view(string)) {}
@@ -25,13 +28,13 @@ struct Yaml {
   // NOLINTEND(google-explicit-constructor)
 
   static Yaml list(const std::vector<Yaml>& items);
-  static Yaml map(const std::vector<std::pair<std::string, Yaml>>& entries);
+  static Yaml map(const Entries& entries);
   static Yaml verbatim(std::string yaml);
 
   std::string text;
 };
 
-// Where these tools look: a relative path starts at the current folder. A URL stays as it is.
+// Where these tools look: a relative path starts at the current folder. A URL stays as it is, but for file://.
 std::string absolute_path(const std::string& path);
 // The same, but for what is not here and looks like a Hub name.
 std::string folder_or_hub_name(const std::string& name);

@@ -25,7 +25,7 @@ std::string place_of(Translation& job, const Entry& entry) {
     for (size_t at = place.find(field); at != std::string::npos; at = place.find(field, at + value.size()))
       place.replace(at, field.size(), value);
   }
-  return is_foreign_store(place) ? place : absolute_path(place.starts_with("file://") ? place.substr(7) : place);
+  return is_foreign_store(place) ? place : absolute_path(place);
 }
 
 bool is_on_disk(const std::string& place) { return place.starts_with('/'); }

@@ -34,7 +34,7 @@ std::string shard_folder(Translation& job, const Entry& stream, const std::strin
   }
   if (!remote.empty() && !is_foreign_store(remote)) {
     if (remote.starts_with("s3://")) job.differs("all shards are downloaded before the first update, not streamed");
-    return below(absolute_path(remote.starts_with("file://") ? remote.substr(7) : remote), split);
+    return below(absolute_path(remote), split);
   }
   std::string folder = below(absolute_path(local), split);
   std::error_code ignored;

@@ -14,8 +14,6 @@
 namespace trireme::import::foundry {
 namespace {
 
-using Fields = std::vector<std::pair<std::string, Yaml>>;
-
 constexpr std::string_view kChatMl =
     R"({% for m in messages %}{{ '<|im_start|>' + m['role'] + '\n' + m['content'] + '<|im_end|>\n' }}{% endfor %})"
     R"({% if add_generation_prompt %}{{ '<|im_start|>assistant\n' }}{% endif %})";
@@ -75,7 +73,7 @@ void translate_text_rows(Translation& job, const Entry& dataset) {
 void translate_training_files(Translation& job, const Entry& dataset, const DataSetOfLoader& set) {
   const bool weighted = std::ranges::any_of(set.streams, [](const auto& stream) { return stream.proportion != 0; });
   if (weighted) {
-    Fields sets;
+    Yaml::Entries sets;
     for (const DataSetOfLoader::Stream& stream : set.streams)
       sets.emplace_back(set_name(stream.name),
                         Yaml::map({{"files", paths(stream.files)}, {"weight", stream.proportion}}));
@@ -142,8 +140,8 @@ void compare_with_training(Translation& job, const Entry& loader) {
 }
 
 // What an evaluation set has of its own, beside its files.
-Fields own_settings(const DataSetOfLoader& set, const DataSetOfLoader& training) {
-  Fields fields;
+Yaml::Entries own_settings(const DataSetOfLoader& set, const DataSetOfLoader& training) {
+  Yaml::Entries fields;
   if (!set.slice.empty()) fields.emplace_back("rows", set.slice);
   if (set.prompt_column == training.prompt_column && set.response_column == training.response_column &&
       set.row_template == training.row_template)
@@ -159,7 +157,7 @@ Fields own_settings(const DataSetOfLoader& set, const DataSetOfLoader& training)
 
 void translate_evaluation_files(Translation& job, const Entry& section, const std::vector<Entry>& loaders,
                                 const DataSetOfLoader& training) {
-  Fields sets;
+  Yaml::Entries sets;
   for (const Entry& loader : loaders) {
     is_text_loader(loader);
     compare_with_training(job, loader);
@@ -169,7 +167,7 @@ void translate_evaluation_files(Translation& job, const Entry& section, const st
     const std::string name = set_name(label.text("eval"));
     if (set.streams.empty()) continue;
     if (set.streams.front().proportion != 0) job.differs("evaluation scores each stream once, whatever its proportion");
-    Fields fields = own_settings(set, training);
+    Yaml::Entries fields = own_settings(set, training);
     if (!section.is_list() && fields.empty()) return job.set("data.eval", paths(set.files()), loader["dataset"]);
     fields.insert(fields.begin(), {"files", paths(set.files())});
     sets.emplace_back(name, Yaml::map(fields));

@@ -12,7 +12,6 @@
 namespace trireme::import::torchtune {
 namespace {
 
-using Entries = std::vector<std::pair<std::string, Yaml>>;
 using Obstacle = DatasetFiles::Obstacle;
 
 Yaml files_of(const DataSet& set) { return Yaml::list({set.found.files.begin(), set.found.files.end()}); }
@@ -20,7 +19,7 @@ Yaml files_of(const DataSet& set) { return Yaml::list({set.found.files.begin(), 
 bool reads_like(const DataSet& set, const DataSet& other) { return set.row == other.row && set.column == other.column; }
 
 Yaml as_named_set(const DataSet& set) {
-  Entries entries = {{"files", files_of(set)}};
+  Yaml::Entries entries = {{"files", files_of(set)}};
   if (!set.found.slice.empty()) entries.emplace_back("rows", set.found.slice);
   entries.emplace_back(set.row.empty() ? "columns" : "template",
                        set.row.empty() ? Yaml::map({{"text", set.column}}) : Yaml::map({{"row", set.row}}));
@@ -44,7 +43,7 @@ void translate_sources(Translation& t, const std::string& key, std::span<const D
   if (is_plain && !only.found.slice.empty()) t.set(key + "_rows", only.found.slice, only.section["split"]);
   if (!is_here) return;
   if (is_plain) return t.set(key, files_of(only), only.section);
-  Entries named;
+  Yaml::Entries named;
   for (const DataSet& set : sets) named.emplace_back(fmt::format("set{}", named.size() + 1), as_named_set(set));
   t.set(key, Yaml::map(named), only.section, sets.size() > 1 ? "and the other sets, joined" : "");
 }

@@ -11,8 +11,6 @@
 namespace trireme::import::torchtune {
 namespace {
 
-using Entries = std::vector<std::pair<std::string, Yaml>>;
-
 bool remove_prefix(std::string_view& name, std::string_view prefix) {
   const bool has_it = name.starts_with(prefix);
   if (has_it) name.remove_prefix(prefix.size());
@@ -52,7 +50,7 @@ Yaml whole_config(const Entry& model, const Builder& builder) {
   const int64_t width = size("embed_dim", builder.width);
   const int64_t heads = size("num_heads", builder.heads);
   const bool derives_mlp = builder.mlp_width == 0 && builder.model_type == "llama";
-  Entries config = {
+  Yaml::Entries config = {
       {"model_type", is_qwen ? qwen_type(model, builder) : builder.model_type},
       {"vocab_size", size("vocab_size", builder.vocabulary)},
       {"hidden_size", width},

@@ -66,7 +66,7 @@ std::vector<DataSet> sets_named(const Entry& names, const Catalogue& catalogue) 
 void set_files(Translation& t, std::string_view key, const Entry& from, const std::vector<DataSet>& sets,
                const std::string& usual_row) {
   std::vector<Yaml> files;
-  std::vector<std::pair<std::string, Yaml>> named;
+  Yaml::Entries named;
   bool are_alike = true;
   for (const DataSet& set : sets) {
     if (set.file.empty()) return t.cannot_run(from, set.obstacle, fmt::format("add {}=FILE", key), key);

@@ -19,7 +19,7 @@ std::string source_of(Translation& t, const Entry& name) {
 // --model_type gpt2 --config_overrides n_embd=64,n_layer=2
 void translate_new_config(Translation& t) {
   const Entry overrides = t["config_overrides"];
-  std::vector<std::pair<std::string, Yaml>> config = {{"model_type", t["model_type"].text()}};
+  Yaml::Entries config = {{"model_type", t["model_type"].text()}};
   for (const std::string& change : words_in(overrides)) {
     const size_t equals = change.find('=');
     if (equals == std::string::npos) {
