@@ -2,9 +2,40 @@
 
 #include "device/ops.h"
 
+// Each op, on memory that the host can reach.
+
 namespace trireme::reference {
 
-// Runs the op on memory that the host can reach.
-void compute(const Op& op);
+void run(const op::Zero& op);
+void run(const op::Copy& op);
+void run(const op::Add& op);
+void run(const op::Matmul& op);
+void run(const op::SumRows& op);
+void run(const op::GatherRows& op);
+void run(const op::ScatterAddRows& op);
+void run(const op::Dropout& op);
+
+void run(const op::Norm& op);
+void run(const op::NormBackward& op);
+
+void run(const op::Rope& op);
+void run(const op::Attention& op);
+void run(const op::AttentionBackward& op);
+
+void run(const op::Activation& op);
+void run(const op::ActivationBackward& op);
+
+void run(const op::SummariseLogits& op);
+void run(const op::CrossEntropy& op);
+void run(const op::CrossEntropyBackward& op);
+
+void run(const op::Accumulate& op);
+void run(const op::SumSquares& op);
+void run(const op::AdamW& op);
+void run(const op::Lion& op);
+
+inline void compute(const Op& op) {
+  std::visit([](const auto& typed) { run(typed); }, op);
+}
 
 }  // namespace trireme::reference

@@ -1,0 +1,61 @@
+#include <cstring>
+
+#include "device/reference/elements.h"
+#include "device/reference/reference_ops.h"
+
+namespace trireme::reference {
+
+void run(const op::Zero& op) {
+  for (int64_t row = 0; row < op.out.rows; ++row) std::memset(op.out.row(row), 0, op.out.cols * size_of(op.out.dtype));
+}
+
+void run(const op::Copy& op) {
+  for (int64_t row = 0; row < op.out.rows; ++row) {
+    convert_on_host(op.out.row(row), op.out.dtype, op.in.row(row), op.in.dtype, op.in.cols);
+  }
+}
+
+void run(const op::Add& op) {
+  for_each_element(op.out, [&](int64_t r, int64_t c) { set(op.out, r, c, get(op.a, r, c) + get(op.b, r, c)); });
+}
+
+void run(const op::Matmul& op) {
+  for_each_element(op.out, [&](int64_t m, int64_t n) {
+    const double product =
+        dot_product(op.transpose_a ? Line::down_column(op.a, m) : Line::along_row(op.a, m),
+                    op.transpose_b ? Line::along_row(op.b, n) : Line::down_column(op.b, n), op.depth());
+    set(op.out, m, n,
+        op.scale * product + (op.bias ? get(op.bias, 0, n) : 0) + (op.accumulate ? get(op.out, m, n) : 0));
+  });
+}
+
+void run(const op::SumRows& op) {
+  for (int64_t c = 0; c < op.in.cols; ++c) {
+    add(op.sum, 0, c, sum_over(0, op.in.rows, [&](int64_t r) { return get(op.in, r, c); }));
+  }
+}
+
+void run(const op::GatherRows& op) {
+  for_each_element(op.out, [&](int64_t r, int64_t c) {
+    const int64_t row = index_at(op.indices, r) - op.first_index;
+    const double found = row >= 0 && row < op.table.rows ? get(op.table, row, c) : 0;
+    set(op.out, r, c, found + (op.accumulate ? get(op.out, r, c) : 0));
+  });
+}
+
+void run(const op::ScatterAddRows& op) {
+  for_each_element(op.in, [&](int64_t r, int64_t c) {
+    const int64_t row = index_at(op.indices, r) - op.first_index;
+    if (row >= 0 && row < op.table.rows && index_at(op.indices, r) != op.skipped_index) {
+      add(op.table, row, c, get(op.in, r, c));
+    }
+  });
+}
+
+void run(const op::Dropout& op) {
+  for_each_element(op.out, [&](int64_t t, int64_t c) {
+    set(op.out, t, c, get(op.in, t, c) * dropout_factor(op.mask, t, 0, op.first_feature + c));
+  });
+}
+
+}  // namespace trireme::reference
