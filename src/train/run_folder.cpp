@@ -139,7 +139,9 @@ void RunFolder::take_leases(bool creating) {
 std::optional<std::string> RunFolder::finished_status(std::optional<int64_t> updates) const {
   if (!earlier_record_ || !is_present(model_path(job_.output))) return std::nullopt;
   const Json status = read_status(job_.output);
-  if (status["exit_status"].integer_or(-1) != 0 || (updates && status["updates"].integer_or(-1) != updates))
+  if (status["exit_status"].integer_or(-1) != 0) return std::nullopt;
+  // A benchmark that stops early also ends with 0, and leaves the model of a shorter run in place.
+  if (updates && (status["updates"].integer_or(-1) != updates || status["last_update"].integer_or(-1) != updates))
     return std::nullopt;
   return read_file(job_.output / "status.json");
 }

@@ -206,6 +206,14 @@ TEST_F(Checkpoints, TheBestIsKeptBesideTheNewestAndAcrossAResume) {
       run(job(1, "x") + Words{"checkpoint.keep_best=true", "data.eval=null"}).exited(2, {"nothing to evaluate"}));
 }
 
+TEST_F(Checkpoints, ABenchmarkThatStopsEarlyDoesNotCountAsTheLongerRun) {
+  ASSERT_TRUE(run(job(2)).exited(0));
+  const Words benchmark = {"/usr/bin/env", "DATA_FD=1", "VOIR_EARLYSTOP_COUNT=1", "VOIR_EARLYSTOP_SKIP=0", path()};
+  ASSERT_TRUE(run_command(benchmark + job(6)).exited(0, {"stopped early"}));
+  EXPECT_TRUE(run(job(6)).exited(0, {"resuming from"}));
+  EXPECT_EQ(events("step").size(), 6);
+}
+
 TEST_F(Checkpoints, AnotherJobIsRefusedButALongerOneIsTheSame) {
   fs::copy(golden("models/samples.jsonl"), folder_ / "rows.jsonl");
   const Words cosine = {"schedule.name=cosine", "data.train=rows.jsonl"};
