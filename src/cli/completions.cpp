@@ -15,7 +15,7 @@ std::string words_of(const Grammar::Command& command) {
 
 std::string keys() {
   std::string words;
-  for (const Key& key : job_keys()) words += key.write ? key.name + "= " : "";
+  for (const Key& key : job_keys()) words += key.name + "= ";
   return words;
 }
 

@@ -11,7 +11,7 @@
 #include "base/log.h"
 #include "base/wording.h"
 #include "job/job_file.h"
-#include "train/generate.h"
+#include "train/generate/generator.h"
 
 namespace trireme {
 namespace {

@@ -48,7 +48,7 @@ std::string manual_page(const Grammar& grammar) {
       version(), roff(grammar.summary));
   for (const Grammar::Command& command : grammar.commands) page += describe(command);
   page += ".SH JOB KEYS\nA job is a YAML or JSON file.\nAny key can be changed on the command line, as key=value.\n";
-  for (const Key& key : job_keys()) page += key.write ? item(key.name, describe(key)) : "";
+  for (const Key& key : job_keys()) page += item(key.name, describe(key));
   return page + ".SH EXIT STATUS\n" + item("0", "Done.") + item("2", "The job or one of its files is wrong.") +
          item("3", "It does not fit in memory.") + item("4", "A fault during the run.") +
          item("75", "Stopped by a signal or a time limit, with nothing lost.") +

@@ -33,7 +33,7 @@ bool overwrites(const Arguments& arguments) {
 }
 
 void show_ending(const Arguments& arguments, Console& console, Ending ending) {
-  constexpr std::string_view kAgain = "the same command resumes";
+  constexpr std::string_view kAgain = kResumes;
   if (const size_t at = ending.remedy.find(kAgain); at != std::string::npos && arguments.overwrite)
     ending.remedy.replace(at, kAgain.size(), "the same command without --overwrite resumes");
   console.show_ending(ending);
@@ -165,8 +165,11 @@ ExitStatus run_on_ranks(const Arguments& arguments, Console& console, Time launc
   if (needs_supervisor && can_supervise) {
     console.share_terminal();
     if (arguments.command == Command::kDoctor) return supervise_doctor(arguments, console);
-    return supervise({std::max(arguments.ranks, 1), arguments.restarts, arguments.command == Command::kTrain,
-                      arguments.words, arguments.ranks > 1 && supervises_gpus(arguments)},
+    return supervise({.ranks = std::max(arguments.ranks, 1),
+                      .restarts = arguments.restarts,
+                      .stops_in_order = arguments.command == Command::kTrain,
+                      .arguments = arguments.words,
+                      .for_gpus = arguments.ranks > 1 && supervises_gpus(arguments)},
                      [&](const Ending& ending) { show_ending(arguments, console, ending); });
   }
   if (needs_supervisor && arguments.restarts > 0) {

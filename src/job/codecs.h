@@ -21,6 +21,13 @@ struct Codec {
   std::function<std::optional<T>(const Value&)> read;  // nothing if the value is not as expected
   std::function<std::string(const T&)> write;
   ValueType type;
+
+  // Reads the value, or refuses it with an InputError.
+  T require(const Value& value) const {
+    std::optional<T> held = read(value);
+    if (!held) value.refuse(expected);
+    return std::move(*held);
+  }
 };
 
 template <class T>

@@ -45,14 +45,10 @@ Codec<double> share_or_count() {
   return codec;
 }
 
-Codec<std::optional<int64_t>> id_or_null() {
-  using Id = std::optional<int64_t>;
-  return or_null(Codec<Id>{"a token id",
-                           [](const Value& value) {
-                             const Id id = integer(0, INT32_MAX).read(value);
-                             return id ? std::make_optional(id) : std::nullopt;
-                           },
-                           [](const Id& held) { return std::to_string(held.value_or(0)); }});
+Codec<int64_t> token_id() {
+  Codec<int64_t> codec = integer(0, INT32_MAX);
+  codec.expected = "a token id";
+  return codec;
 }
 
 Codec<std::vector<int32_t>> ids() {
@@ -191,7 +187,7 @@ std::vector<Key> sample_keys() {
       key("data.join_rows", FIELD(data.join_rows), or_null(or_count("all", INT64_MAX, integer(1, INT32_MAX)))),
       key("data.window_overlap", FIELD(data.window_overlap), integer(0, kMostTokens)),
       key("data.mask_rate", FIELD(data.mask_rate), number(1e-6, 1)),
-      key("data.mask_id", FIELD(data.mask_id), id_or_null()),
+      key("data.mask_id", FIELD(data.mask_id), or_unset(token_id())),
       key("data.special_ids", FIELD(data.special_ids), or_null(ids())),
       key("data.shuffle", FIELD(data.shuffle), boolean()),
       key("data.drop_last", FIELD(data.drop_last), boolean()),

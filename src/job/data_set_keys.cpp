@@ -9,9 +9,9 @@
 
 #include "base/error.h"
 #include "base/json.h"
-#include "data/row.h"
-#include "data/row_slice.h"
-#include "data/row_template.h"
+#include "data/rows/row.h"
+#include "data/rows/row_slice.h"
+#include "data/rows/row_template.h"
 #include "text/chat_source.h"
 #include "text/jinja/template.h"
 
@@ -48,13 +48,6 @@ TextFields<Templates> template_fields() {
 
 Codec<double> weight() { return number(1e-9, 1e15); }
 
-template <class T>
-T required(const Codec<T>& type, const Value& value) {
-  std::optional<T> read = type.read(value);
-  if (!read) value.refuse(type.expected);
-  return std::move(*read);
-}
-
 template <class Owner>
 Owner read_texts(const Value* map, const TextFields<Owner>& fields) {
   Owner owner;
@@ -64,7 +57,7 @@ Owner read_texts(const Value* map, const TextFields<Owner>& fields) {
   if (map->shape != Shape::kMap) map->refuse("keys with values, out of " + list_of(names));
   map->allow_only(names);
   for (const auto& [key, member, type] : fields) {
-    if (const Value* value = map->find(key)) owner.*member = required(or_null(type()), *value);
+    if (const Value* value = map->find(key)) owner.*member = or_null(type()).require(*value);
   }
   return owner;
 }
@@ -105,14 +98,14 @@ DataSet read_set(const Value& entry, std::string set_name, bool weighted, std::v
     files = entry.find("files");
     if (files == nullptr)
       entry.refuse("the set names no files", "add files: with a file, a folder, a glob or a list of them");
-    if (const Value* value = entry.find("name")) set.name = required(name(), *value);
-    if (const Value* value = entry.find("weight")) set.weight = required(weight(), *value);
-    if (const Value* value = entry.find("rows")) set.rows = required(or_null(row_slice()), *value);
+    if (const Value* value = entry.find("name")) set.name = name().require(*value);
+    if (const Value* value = entry.find("weight")) set.weight = weight().require(*value);
+    if (const Value* value = entry.find("rows")) set.rows = or_null(row_slice()).require(*value);
     set.columns = read_texts(entry.find("columns"), column_fields());
     set.templates = read_texts(entry.find("template"), template_fields());
     check_columns(set.columns, set.templates, entry.place);
   }
-  const std::vector<fs::path> own = required(paths(), *files);
+  const std::vector<fs::path> own = paths().require(*files);
   sources.insert(sources.end(), own.begin(), own.end());
   set.sources = own.size();
   return set;
@@ -122,7 +115,7 @@ void read_sets(const Value& value, bool trains, std::vector<fs::path>& sources, 
   sources.clear();
   sets.clear();
   if ((value.shape != Shape::kMap && value.shape != Shape::kNestedList) || value.children.empty()) {
-    sources = required(trains ? paths() : or_null(paths()), value);
+    sources = (trains ? paths() : or_null(paths())).require(value);
     return;
   }
   for (const Value& entry : value.children) {

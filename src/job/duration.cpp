@@ -49,6 +49,10 @@ int64_t Duration::times_passed(const Clock& clock, int64_t total_updates) const 
   return static_cast<int64_t>(std::min(reading(clock, total_updates) / amount + kSlack, 1e18));
 }
 
+bool Duration::recurs(const Clock& before, const Clock& after, int64_t total_updates) const {
+  return amount > 0 && unit != kMinutes && times_passed(after, total_updates) > times_passed(before, total_updates);
+}
+
 int64_t updates_to_reach(const Duration& duration, BatchOrder order, int64_t total_updates) {
   if (duration.unit == kUpdates || duration.amount == 0) return static_cast<int64_t>(duration.amount);
   if (duration.unit == kShareOfRun) {

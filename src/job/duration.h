@@ -23,6 +23,8 @@ struct Duration {
   double reading(const Clock& clock, int64_t total_updates) const;
   // How many times this duration has passed by then.
   int64_t times_passed(const Clock& clock, int64_t total_updates) const;
+  // As an interval: whether it comes round between the two. One of 0, or in minutes, never does.
+  bool recurs(const Clock& before, const Clock& after, int64_t total_updates) const;
 };
 
 // The fewest updates, from the start of `order`, that reach `duration`.

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/json.h"
-#include "data/chat_format.h"
+#include "data/chat/chat_format.h"
 #include "data/sample.h"
 #include "job/job.h"
 #include "job/model_origin.h"
@@ -79,7 +79,6 @@ class Inputs {
   // These read the sets, from the token cache if it has them, and log their counts. A set without any target is an
   // InputError.
   SampleSet train_samples();
-  bool has_eval() const { return !job_.data.eval.empty() || job_.data.held_out > 0; }
   // Empty if the job has nothing to evaluate on.
   std::vector<NamedSamples> eval_sets();
 

@@ -90,7 +90,7 @@ class JobReader {
   bool set_entry(const std::string& name, const YAML::Node& node, int line) {
     const Key* key = name.find('.') == std::string::npos ? nullptr : find_key(name.substr(0, name.rfind('.')));
     if (key == nullptr) return false;
-    YAML::Node map = YAML::Load(key->write ? key->write(job_) : "null");
+    YAML::Node map = YAML::Load(key->write(job_));
     if (!map.IsMap() && !map.IsNull()) return false;
     map[std::string(last_part(name))] = node;
     key->read(job_, value_of(map, key->name, line));
@@ -209,9 +209,7 @@ void require_keys(const Job& job, std::initializer_list<std::string_view> keys) 
 
 std::vector<Setting> settings_of(const Job& job) {
   std::vector<Setting> settings;
-  for (const Key& key : job_keys()) {
-    if (key.write) settings.push_back({key.name, key.write(job)});
-  }
+  for (const Key& key : job_keys()) settings.push_back({key.name, key.write(job)});
   return settings;
 }
 
@@ -238,7 +236,7 @@ std::string write_settings(std::span<const Setting> settings) {
 std::string describe_autos(const Job& asked, const Job& resolved) {
   std::vector<std::string> taken;
   for (const Key& key : job_keys()) {
-    if (key.write && key.write(asked) == "auto" && key.write(resolved) != "auto") {
+    if (key.write(asked) == "auto" && key.write(resolved) != "auto") {
       taken.push_back(key.name + "=" + key.write(resolved));
     }
   }

@@ -27,7 +27,7 @@ std::string section(const std::string& prefix, int indent) {
   std::vector<std::string> names;
   std::vector<std::string> entries;
   for (const Key& key : job_keys()) {
-    if (!key.name.starts_with(prefix) || !key.write) continue;
+    if (!key.name.starts_with(prefix)) continue;
     const size_t dot = key.name.find('.', prefix.size());
     const std::string name = key.name.substr(prefix.size(), dot - prefix.size());
     if (std::ranges::count(names, name) > 0) continue;

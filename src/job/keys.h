@@ -14,12 +14,7 @@ namespace trireme {
 // `field` gives the key's place in a Job, const or not.
 template <class T, class Field>
 Key key(std::string key_name, Field field, codec::Codec<T> type) {
-  return {std::move(key_name),
-          [=](Job& job, const Value& value) {
-            std::optional<T> read = type.read(value);
-            if (!read) value.refuse(type.expected);
-            field(job) = std::move(*read);
-          },
+  return {std::move(key_name), [=](Job& job, const Value& value) { field(job) = type.require(value); },
           [=](const Job& job) { return type.write(field(job)); }, type.expected, type.type};
 }
 

@@ -14,11 +14,7 @@ using Texts = std::vector<std::string>;
 
 template <class T>
 void read_entry(const Value& map, std::string_view name, const Codec<T>& type, T& to) {
-  const Value* entry = map.find(name);
-  if (entry == nullptr) return;
-  std::optional<T> read = type.read(*entry);
-  if (!read) entry->refuse(type.expected);
-  to = std::move(*read);
+  if (const Value* entry = map.find(name)) to = type.require(*entry);
 }
 
 Codec<Texts> texts(std::string expected) {

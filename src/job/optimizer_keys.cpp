@@ -6,21 +6,13 @@ namespace {
 // The defaults of these two follow the optimizer's name, which may come later in the job.
 Key betas_key() {
   const auto type = codec::betas();
-  return {"optimizer.betas",
-          [=](Job& job, const Value& value) {
-            job.optimizer.betas = type.read(value);
-            if (!job.optimizer.betas) value.refuse(type.expected);
-          },
+  return {"optimizer.betas", [=](Job& job, const Value& value) { job.optimizer.betas = type.require(value); },
           [=](const Job& job) { return type.write(job.optimizer.betas_in_use()); }, type.expected, type.type};
 }
 
 Key decay_key() {
   const auto type = codec::choice<bool>({{"matrices", false}, {"all", true}});
-  return {"optimizer.decay",
-          [=](Job& job, const Value& value) {
-            job.optimizer.decays_all = type.read(value);
-            if (!job.optimizer.decays_all) value.refuse(type.expected);
-          },
+  return {"optimizer.decay", [=](Job& job, const Value& value) { job.optimizer.decays_all = type.require(value); },
           [=](const Job& job) { return type.write(job.optimizer.decays_everything()); }, type.expected, type.type};
 }
 

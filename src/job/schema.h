@@ -14,7 +14,7 @@ namespace trireme {
 struct Key {
   std::string name;  // "train.batch"
   std::function<void(Job&, const Value&)> read;
-  std::function<std::string(const Job&)> write;  // none for a key that is only ever refused
+  std::function<std::string(const Job&)> write;
   std::string expected;
   ValueType type;
 };

@@ -5,6 +5,7 @@
 
 namespace trireme {
 
+// As JSON Schemas. The first matches nothing.
 inline constexpr const char* kOnlyWords = "false";
 inline constexpr const char* kAnyText = R"({"type": ["string", "number", "boolean"]})";
 

@@ -59,7 +59,7 @@ Tensor Head::logits(const Layers& layers, const Tensor& hidden, const Tensor& ro
 }
 
 void Head::score(const Layers& layers, const Tokens& tokens, const Tensor& hidden, const Tensor& totals) {
-  learn(layers, tokens, hidden, totals, 0, {});
+  learn(layers, tokens, hidden, totals, /*scale=*/0, /*d_hidden=*/{});
 }
 
 void Head::learn(const Layers& layers, const Tokens& tokens, const Tensor& hidden, const Tensor& totals, float scale,

@@ -23,6 +23,7 @@ class Head {
   void score(const Layers& layers, const Tokens& tokens, const Tensor& hidden, const Tensor& totals);
 
   // The same, and adds `scale` times the loss's gradients: the layers', and this rank's term of `d_hidden` [T, W].
+  // If `d_hidden` is not given, it only scores.
   void learn(const Layers& layers, const Tokens& tokens, const Tensor& hidden, const Tensor& totals, float scale,
              const Tensor& d_hidden);
 

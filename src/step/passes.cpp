@@ -41,7 +41,7 @@ Passes::Passes(Arena& arena, const StepSettings& settings, const Placement& plac
                .longest_sample = settings.batch.longest_sample}),
       flat_(pass_.tokens, granule_, std::ssize(settings.architecture.channels)),
       draws_(has_dropout(settings.architecture) ? pass_.tokens : 0),
-      weights_(settings.loss_group, settings.batch.samples, pass_.tokens),
+      target_weights_(settings.loss_group, settings.batch.samples, pass_.tokens),
       stage_(arena, placement.mesh().tensor(), settings.architecture, placement.table(), weights, pass_,
              placement.has_head()) {
   const int most = static_cast<int>(packer_.most_microbatches() / settings.layout.data());
@@ -67,43 +67,34 @@ int64_t Passes::tokens_here() const {
   return tokens;
 }
 
-void Passes::run(const Tensor& totals, float gradient_scale, const RandomStream* dropout) {
+void Passes::run(const Tensor& totals, const std::optional<Learning>& learning) {
   using enum PipelineAction::Kind;
-  const bool learning = gradient_scale != 0;
-  schedule_.build(pipeline_.rank(), microbatches(), learning);
+  schedule_.build(pipeline_.rank(), microbatches(), /*backward=*/learning.has_value());
   expect(schedule_.needs().flights <= std::ssize(flights_) && schedule_.needs().mailboxes <= std::ssize(mailboxes_),
          "a schedule needs no more buffers than were reserved");
 
   for (const PipelineAction& action : schedule_.actions()) {
     switch (action.kind) {
       case kReceive: start_receiving(action); break;
-      case kForward:
-        forward(action, dropout);
-        if (!learning && action.outbox < 0) stage_.score(flights_[action.flight], totals);
-        break;
-      case kBackward: backward(action, totals, gradient_scale); break;
+      case kForward: forward(action, totals, learning); break;
+      case kBackward: backward(action, totals, learning->gradient_scale); break;
       case kSent: pipeline_.wait(mailboxes_[action.outbox].transfer); break;
     }
   }
 }
 
-void Passes::forward(const PipelineAction& action, const RandomStream* dropout) {
+// The range with nobody to send to ends in the head. When learning, the head waits for the backward pass, so that its
+// logits are made once and never kept.
+void Passes::forward(const PipelineAction& action, const Tensor& totals, const std::optional<Learning>& learning) {
   Flight& flight = flights_[action.flight];
-  flat_.assign(samples_of(action.microbatch));
-  const auto draws = std::span(draws_).first(dropout != nullptr && !draws_.empty() ? flat_.ids.size() : 0);
-  for (size_t t = 0; t < draws.size(); ++t) {
-    const auto sample = static_cast<uint64_t>(flat_.sample_indices[t]);
-    draws[t] = static_cast<int32_t>(dropout->bits(sample << 32 | static_cast<uint32_t>(flat_.positions[t])));
-  }
-  flight.upload(
-      device_,
-      {flat_.ids, flat_.positions, flat_.sample_starts, flat_.target_rows, flat_.target_ids, flat_.channel_ids, draws},
-      dropout != nullptr ? weights_.of(flat_) : std::span<const float>());
+  upload(action.microbatch, flight, learning);
   take_message(action, stage_.local_rows(flight.blocks.front().input, flight));
   stage_.forward(placement_.ranges()[action.range], flight);
   send_message(action, stage_.local_rows(flight.output, flight));
+  if (!learning && action.outbox < 0) stage_.score(flight, totals);
 }
 
+// The gradient comes from the next range, or else from the head.
 void Passes::backward(const PipelineAction& action, const Tensor& totals, float gradient_scale) {
   const Flight& flight = flights_[action.flight];
   const Tensor d_stream = stage_.local_rows(d_stream_, flight);
@@ -111,6 +102,20 @@ void Passes::backward(const PipelineAction& action, const Tensor& totals, float 
   take_message(action, d_stream);
   stage_.backward(placement_.ranges()[action.range], flight, d_stream);
   send_message(action, d_stream);
+}
+
+void Passes::upload(int microbatch, Flight& flight, const std::optional<Learning>& learning) {
+  flat_.assign(samples_of(microbatch));
+  // A token's dropout follows from its sample and position, and so not from where it was packed.
+  const auto draws = std::span(draws_).first(learning && !draws_.empty() ? flat_.ids.size() : 0);
+  for (size_t t = 0; t < draws.size(); ++t) {
+    const auto sample = static_cast<uint64_t>(flat_.sample_indices[t]);
+    draws[t] = static_cast<int32_t>(learning->dropout.bits(sample << 32 | static_cast<uint32_t>(flat_.positions[t])));
+  }
+  flight.upload(
+      device_,
+      {flat_.ids, flat_.positions, flat_.sample_starts, flat_.target_rows, flat_.target_ids, flat_.channel_ids, draws},
+      learning ? target_weights_.of(flat_) : std::span<const float>());
 }
 
 void Passes::start_receiving(const PipelineAction& action) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -24,16 +25,16 @@ class Passes {
   // Every rank packs the whole batch, and then runs `microbatches()` of its microbatches.
   void pack(std::span<const Sample> batch) {
     packer_.pack(batch);
-    weights_.weigh(batch);
+    target_weights_.weigh(batch);
   }
   int microbatches() const { return static_cast<int>(packer_.microbatches() / placement_.layout().data()); }
   // Those of the batch that fall to this data-parallel rank, without filler.
   int64_t tokens_here() const;
-  // Adds to op::CrossEntropy's `totals` on the last stage.
-  void score(const Tensor& totals) { run(totals, 0, nullptr); }
+  // Forward only. Adds to op::CrossEntropy's `totals` on the last stage.
+  void score(const Tensor& totals) { run(totals, std::nullopt); }
   // The same with dropout, and then backward.
   void learn(const Tensor& totals, float gradient_scale, const RandomStream& dropout) {
-    run(totals, gradient_scale, &dropout);
+    run(totals, Learning{gradient_scale, dropout});
   }
 
   const PipelineSchedule& schedule() const { return schedule_; }
@@ -44,13 +45,20 @@ class Passes {
     Request transfer;
   };
 
-  void run(const Tensor& totals, float gradient_scale, const RandomStream* dropout);
+  struct Learning {
+    float gradient_scale;
+    RandomStream dropout;
+  };
+
+  void run(const Tensor& totals, const std::optional<Learning>& learning);
+  void forward(const PipelineAction& action, const Tensor& totals, const std::optional<Learning>& learning);
+  void backward(const PipelineAction& action, const Tensor& totals, float gradient_scale);
+
   std::span<const Sample> samples_of(int microbatch) const;
+  void upload(int microbatch, Flight& flight, const std::optional<Learning>& learning);
   void start_receiving(const PipelineAction& action);
   void take_message(const PipelineAction& action, const Tensor& to);
   void send_message(const PipelineAction& action, const Tensor& from);
-  void forward(const PipelineAction& action, const RandomStream* dropout);
-  void backward(const PipelineAction& action, const Tensor& totals, float gradient_scale);
 
   Device& device_;
   const Placement& placement_;
@@ -61,7 +69,7 @@ class Passes {
   Packer packer_;
   FlatMicrobatch flat_;
   std::vector<int32_t> draws_;  // empty for a model with no dropout
-  TargetWeights weights_;
+  TargetWeights target_weights_;
   Stage stage_;
   std::vector<Flight> flights_;
   std::vector<Mailbox> mailboxes_;

@@ -32,11 +32,11 @@ UpdateResult Step::update(std::span<const Sample> batch, int64_t number, double 
   const int64_t targets = targets_in(batch);
   if (targets == 0) return {.outcome = kNoTargets};
 
-  // The loss is the mean over all targets of the update, so every microbatch on every rank has the same scale.
   const RandomStream dither = RandomStream(settings_.seed, "rounding").fork(number);
   passes_.pack(batch);
   state_.begin_update(passes_.microbatches(), dither.fork("gradients"));
   device_.run(op::Zero{totals_});
+  // The loss is the mean over all targets of the update, so every microbatch on every rank has the same scale.
   passes_.learn(loss_totals(), 1.0F / static_cast<float>(targets),
                 RandomStream(settings_.seed, "dropout").fork(number));
   const Totals totals = sum_over_ranks(state_.finish_gradients());

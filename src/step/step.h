@@ -19,6 +19,12 @@ struct Score {
   double loss() const { return loss_sum / static_cast<double>(targets); }
   double perplexity() const { return std::exp(loss()); }
   double accuracy() const { return static_cast<double>(correct) / static_cast<double>(targets); }
+
+  void operator+=(const Score& more) {
+    loss_sum += more.loss_sum;
+    correct += more.correct;
+    targets += more.targets;
+  }
 };
 
 struct UpdateResult {

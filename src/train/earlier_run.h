@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "train/checkpoint/saved_weights.h"
 #include "train/checkpoint/saver.h"
 #include "train/engine.h"
 #include "train/run_folder.h"

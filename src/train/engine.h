@@ -1,37 +1,15 @@
 #pragma once
 
-#include <map>
+#include <functional>
 #include <memory>
+#include <optional>
 
-#include "job/inputs.h"
 #include "plan/resolve.h"
 #include "report/profile/profiler.h"
-#include "train/checkpoint/saved_weights.h"
 #include "train/rank_device.h"
 #include "train/ranks.h"
 
 namespace trireme {
-
-// What a command reads before it plans.
-struct Materials {
-  Materials(const Job& job, bool trains, const OnDownload& on_download);
-
-  Inputs inputs;
-  SampleSet train;  // empty unless it trains
-  std::vector<NamedSamples> eval;
-  Workload workload;
-
-  // Of the config and the data, as a JobRecord has them.
-  std::map<std::string, std::string> fingerprints() const;
-};
-
-// Resolves the job against what the ranks really have, and logs the outcome. Throws a SharedError if the ranks
-// differ in job, config or data, or if the job cannot work or does not fit. `preferred` is taken instead if it fits.
-Resolution plan_here(const Job& job, const Materials& materials, const RankDevice& on, const Ranks& ranks,
-                     const std::optional<Job>& preferred = std::nullopt);
-
-// Opens the job's starting weights and checks their headers, on all ranks, which must then have the same.
-SharedWeights open_weights(const Job& job, Inputs& inputs, const Ranks& ranks);
 
 // A rank's Step, in arenas of exactly the planned size.
 class Engine {
@@ -59,7 +37,5 @@ class Engine {
   Arena host_arena_;
   Step step_;
 };
-
-Score operator+(const Score& a, const Score& b);
 
 }  // namespace trireme

@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "train/engine.h"
+#include "train/plan_here.h"
 
 namespace trireme {
 
@@ -21,7 +22,7 @@ Evaluation evaluate(const Job& job, const Ranks& ranks, const Observer& observer
   Evaluation evaluation;
   for (const NamedSamples& set : materials->eval) {
     const Score score = *engine.evaluate(set.samples, show_progress);
-    evaluation.total = evaluation.total + score;
+    evaluation.total += score;
     if (!set.name.empty()) evaluation.named_sets.emplace_back(set.name, score);
   }
   engine.step().settle();

@@ -8,7 +8,7 @@
 #include "comm/single.h"
 #include "model/peft.h"
 #include "store/weight_files.h"
-#include "train/generate_files.h"
+#include "train/generate/prompting.h"
 #include "train/ranks.h"
 
 namespace trireme {

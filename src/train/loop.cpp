@@ -1,6 +1,7 @@
 #include "train/loop.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "base/clock.h"
@@ -26,8 +27,7 @@ TrainingLoop::TrainingLoop(const Parts& parts, const RunState& state)
       state_(state),
       order_(parts.materials.train, parts.job.order()),
       council_(parts.ranks, parts.ranks.size() / static_cast<int>(parts.job.parallel.pipeline), parts.job.output),
-      monitors_(parts.job),
-      gpu_monitor_(parts.engine.device(), parts.engine.step().settings()) {
+      recorder_(parts.job, parts.schedule.updates, parts.engine, parts.folder, parts.observer) {
   while (order_.clock().updates < state.update) order_.next();
   if (state.update == 0) state_.evaluation_pending = parts.job.eval.first;
   publish_status();
@@ -93,11 +93,12 @@ void TrainingLoop::update() {
   vitals.now(Activity::kReporting);
   vitals.learn_from_update(seconds);
   slowest_update_ = std::max(slowest_update_, seconds);
-  report(result, batch, learning_rate, seconds, before);
+  recorder_.record({batch, learning_rate, result, seconds, before, order_.clock()});
   count_outcome(result);
 
-  state_.evaluation_pending = state_.update == parts_.schedule.updates || has_passed(parts_.job.eval.every, before);
-  save_is_due_ = has_passed(parts_.job.checkpoint.every, before);
+  const int64_t updates = parts_.schedule.updates;
+  state_.evaluation_pending = state_.update == updates || parts_.job.eval.every.recurs(before, order_.clock(), updates);
+  save_is_due_ = parts_.job.checkpoint.every.recurs(before, order_.clock(), updates);
   const double busy_seconds = seconds - (vitals.calls().seconds_waited() - waited_before);
   work_.seconds += seconds;
   work_.busy_seconds += busy_seconds;
@@ -143,9 +144,8 @@ void TrainingLoop::evaluate() {
     log::info("evaluation{} after {}: loss {:.4f}, perplexity {:.4g}, accuracy {:.1f}%",
               set.name.empty() ? "" : " on " + set.name, count_of(state_.update, "update"), score->loss(),
               score->perplexity(), 100 * score->accuracy());
-    total = total + *score;
-    if (parts_.job.checkpoint.keep_best == "" || parts_.job.checkpoint.keep_best == set.name)
-      deciding = deciding + *score;
+    total += *score;
+    if (parts_.job.checkpoint.keep_best == "" || parts_.job.checkpoint.keep_best == set.name) deciding += *score;
   }
   state_.evaluation_pending = false;
   last_evaluation_ = std::chrono::steady_clock::now();
@@ -184,12 +184,6 @@ void TrainingLoop::vote(const Stragglers::Work& work) {
   }
 }
 
-bool TrainingLoop::has_passed(const Duration& interval, const Clock& before) const {
-  const int64_t updates = parts_.schedule.updates;
-  return interval.amount > 0 && interval.unit != Duration::Unit::kMinutes &&
-         interval.times_passed(order_.clock(), updates) > interval.times_passed(before, updates);
-}
-
 // Never before this run's first update, or a job that is requeued might get nowhere for ever.
 bool TrainingLoop::time_is_short() const {
   constexpr double kMargin = 10;
@@ -208,7 +202,7 @@ Ending TrainingLoop::save_and_stop() {
     return ending;
   }
   ending.cause += " after " + count_of(state_.update, "update");
-  ending.remedy = "the same command resumes";
+  ending.remedy = kResumes;
   std::optional<Ending> failure =
       state_.update > 0 ? parts_.checkpoints.save_and_wait(state_to_save(), best_loss_) : std::nullopt;
   parts_.engine.step().settle();
@@ -242,39 +236,6 @@ void TrainingLoop::publish_status() {
   status.eval_loss = state_.eval_loss;
   parts_.ranks.watchdog().vitals().set_updates_done(state_.update);
   parts_.ranks.watchdog().publish(parts_.job.output, status.details());
-}
-
-void TrainingLoop::report(const UpdateResult& result, std::span<const Sample> batch, double learning_rate,
-                          double seconds, const Clock& before) {
-  const int64_t tokens = tokens_in(batch);
-  const int64_t left = parts_.schedule.updates - state_.update;
-  monitors_.add({1, static_cast<double>(batch.size()), static_cast<double>(tokens), seconds});
-  if (parts_.folder != nullptr) {
-    parts_.folder->record_update(state_.update, result, learning_rate, tokens, order_.clock().epochs, seconds,
-                                 monitors_.fields(left) + gpu_monitor_.fields(result, batch, seconds));
-  }
-  log::write_to_file_only(log::Level::kInfo,
-                          fmt::format("update {}: loss {:.4f}, gradient norm {:.4g}, {:.3f} s", state_.update,
-                                      result.score.loss(), result.gradient_norm, seconds));
-  parts_.observer.update({.update = state_.update,
-                          .updates = parts_.schedule.updates,
-                          .loss = result.score.loss(),
-                          .learning_rate = learning_rate,
-                          .tokens_per_second = monitors_.tokens_per_second(),
-                          .seconds_left = monitors_.seconds_for(left),
-                          .is_due_in_print = is_due_in_print(before),
-                          .samples = std::ssize(batch),
-                          .tokens = tokens,
-                          .longest_sample = std::ranges::max(batch, {}, &Sample::length).length(),
-                          .seconds = seconds});
-}
-
-bool TrainingLoop::is_due_in_print(const Clock& before) {
-  const Duration& interval = parts_.job.metrics.print_every;
-  if (interval.unit != Duration::Unit::kMinutes) return has_passed(interval, before);
-  if (seconds_since(last_print_) < 60 * interval.amount) return false;
-  last_print_ = std::chrono::steady_clock::now();
-  return true;
 }
 
 }  // namespace trireme

@@ -6,10 +6,10 @@
 #include "train/checkpointing.h"
 #include "train/council.h"
 #include "train/engine.h"
-#include "train/gpu_monitor.h"
-#include "train/monitors.h"
+#include "train/materials.h"
 #include "train/observer.h"
 #include "train/run_folder.h"
+#include "train/update_recorder.h"
 
 namespace trireme {
 
@@ -46,28 +46,22 @@ class TrainingLoop {
   void count_outcome(const UpdateResult& result);
   void evaluate();
   void vote(const Stragglers::Work& work = {});
-  bool has_passed(const Duration& interval, const Clock& before) const;
   bool time_is_short() const;
   Ending save_and_stop();
   RunState state_to_save() const;
   [[noreturn]] void fail(const char* cause_id, const std::string& problem, const std::string& remedy) const;
-  void report(const UpdateResult& result, std::span<const Sample> batch, double learning_rate, double seconds,
-              const Clock& before);
-  bool is_due_in_print(const Clock& before);
   void publish_status();
 
   Parts parts_;
   RunState state_;
   BatchOrder order_;
   Council council_;
-  Monitors monitors_;
-  GpuMonitor gpu_monitor_;
+  UpdateRecorder recorder_;
   bool save_is_due_ = false;
   std::optional<double> best_loss_;  // if the evaluation just made is the best so far
   std::optional<Ending> stop_;
   std::optional<Ending> failed_last_save_;
   Time last_evaluation_ = std::chrono::steady_clock::now();
-  Time last_print_ = last_evaluation_;
   Stragglers::Work work_;
   double slowest_update_ = 0;
 };

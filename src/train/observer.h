@@ -17,9 +17,7 @@ struct UpdateProgress {
   bool is_due_in_print = false;  // by metrics.print_every
 
   // Of this update alone, on all ranks.
-  int64_t samples = 0;
   int64_t tokens = 0;
-  int64_t longest_sample = 0;
   double seconds = 0;
 };
 

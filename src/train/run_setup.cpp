@@ -9,6 +9,7 @@
 #include "job/job_schedule.h"
 #include "text/chat_source.h"
 #include "train/job_identity.h"
+#include "train/plan_here.h"
 #include "train/run_status.h"
 
 namespace trireme {

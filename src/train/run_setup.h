@@ -6,6 +6,7 @@
 #include "optim/schedule.h"
 #include "train/earlier_run.h"
 #include "train/export.h"
+#include "train/materials.h"
 
 namespace trireme {
 

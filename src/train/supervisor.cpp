@@ -114,7 +114,7 @@ class Attempt {
                   was_killed ? cause::kCrashed : "",
                   fmt::format("{} ended with status {} after {}", name, exit->status,
                               count_of(updates_done(hub_.judge()), "update")),
-                  was_killed ? "it or a rank was killed; the same command resumes from the last checkpoint"
+                  was_killed ? fmt::format("it or a rank was killed; {}", kResumesFromCheckpoint)
                              : "read its message above, and check it with `trireme doctor --ranks 2`",
                   std::nullopt,
                   was_killed};

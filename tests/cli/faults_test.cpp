@@ -1,4 +1,4 @@
-// Real processes that are signalled, killed and frozen. watchdog_test.cpp has the parts alone.
+// Real processes that are signalled, killed and frozen. train/watchdog_test.cpp has the parts alone.
 
 #include <fcntl.h>
 #include <sys/stat.h>

@@ -95,7 +95,6 @@ TEST_F(Describe, TheSchemaAndTheManualHaveEveryKey) {
   const Json schema = run({"describe", "schema"}).json();
   const std::string manual = run({"describe", "man"}).out;
   for (const Key& key : job_keys()) {
-    if (!key.write) continue;
     Json entry = schema;
     for (size_t at = 0, dot = 0; dot != std::string::npos; at = dot + 1)
       entry = entry["properties"][key.name.substr(at, (dot = key.name.find('.', at)) - at)];

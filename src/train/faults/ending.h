@@ -24,6 +24,10 @@ inline constexpr const char* kSignal = "stopped-by-signal";
 inline constexpr const char* kTimeLimit = "slurm-time-limit";
 }  // namespace cause
 
+// Remedies. The second must start with the first, which the terminal rewords for a command that has --overwrite.
+inline constexpr const char* kResumes = "the same command resumes";
+inline constexpr const char* kResumesFromCheckpoint = "the same command resumes from the last checkpoint";
+
 // How a run ended.
 struct Ending {
   ExitStatus status = ExitStatus::kDone;

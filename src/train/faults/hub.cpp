@@ -17,8 +17,8 @@ void Hub::hear(const control::Server::Event& event) {
   }
   const std::optional<Report> report = decode_report(*event.line);
   if (!report) return;
-  if (const auto* folder = std::get_if<report::Folder>(&*report)) folder_ = *folder;
-  const auto* hello = std::get_if<report::Hello>(&*report);
+  if (const auto* folder = std::get_if<rank_report::Folder>(&*report)) folder_ = *folder;
+  const auto* hello = std::get_if<rank_report::Hello>(&*report);
   if (hello != nullptr && hello->rank >= 0 && hello->rank < std::ssize(judge_.witnesses()))
     rank_of_peer_[event.peer] = hello->rank;
   if (const auto known = rank_of_peer_.find(event.peer); known != rank_of_peer_.end())

@@ -40,7 +40,7 @@ class Hub {
   std::optional<int> own_rank_;
   bool outlives_its_rank_;
   std::map<int, int> rank_of_peer_;
-  std::optional<report::Folder> folder_;
+  std::optional<rank_report::Folder> folder_;
   AwakeClock clock_;
   double unheard_for_ = 0;
   double all_silent_for_ = 0;

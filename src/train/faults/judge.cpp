@@ -16,23 +16,23 @@ bool exceeds(double seconds, double limit) { return limit > 0 && seconds > limit
 void Judge::hear(int rank, const Report& report) {
   Witness& witness = witnesses_[rank];
   witness.heard_at = now_;
-  if (const auto* hello = std::get_if<report::Hello>(&report)) {
+  if (const auto* hello = std::get_if<rank_report::Hello>(&report)) {
     witness.hello = *hello;
     last_joined_at_ = witness.moved_at = now_;
-  } else if (const auto* beat = std::get_if<report::Heartbeat>(&report)) {
+  } else if (const auto* beat = std::get_if<rank_report::Heartbeat>(&report)) {
     hear_beat(rank, *beat);
-  } else if (const auto* fault = std::get_if<report::Fault>(&report)) {
+  } else if (const auto* fault = std::get_if<rank_report::Fault>(&report)) {
     find({kReported, rank, 0, fault->ending});
-  } else if (const auto* conclusion = std::get_if<report::Conclusion>(&report)) {
+  } else if (const auto* conclusion = std::get_if<rank_report::Conclusion>(&report)) {
     if (!conclusion_) conclusion_ = conclusion->ending;
-  } else if (const auto* crash = std::get_if<report::Crash>(&report); crash != nullptr && !witness.crash) {
+  } else if (const auto* crash = std::get_if<rank_report::Crash>(&report); crash != nullptr && !witness.crash) {
     witness.crash = crash->signal;
     witness.lost = true;  // though its socket stays open while it dumps core
     find({kLost, rank});
   }
 }
 
-void Judge::hear_beat(int rank, const report::Heartbeat& beat) {
+void Judge::hear_beat(int rank, const rank_report::Heartbeat& beat) {
   Witness& witness = witnesses_[rank];
   if (beat.pulse != witness.beat.pulse) witness.moved_at = now_;
   if (!beat.waiting_in.empty()) witness.waited_at = now_;

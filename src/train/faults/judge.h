@@ -11,8 +11,8 @@ namespace trireme {
 
 // What a Judge knows of one rank.
 struct Witness {
-  std::optional<report::Hello> hello;
-  report::Heartbeat beat;
+  std::optional<rank_report::Hello> hello;
+  rank_report::Heartbeat beat;
   std::optional<int> crash;
   bool lost = false;  // it has crashed, or its connection has closed
   bool closed = false;
@@ -51,7 +51,7 @@ class Judge {
   bool is_silent(int rank) const;
 
  private:
-  void hear_beat(int rank, const report::Heartbeat& beat);
+  void hear_beat(int rank, const rank_report::Heartbeat& beat);
   void compare_calls(int rank, const std::vector<CallNote>& calls);
   void look_for_absence();
   void look_for_deadlock();

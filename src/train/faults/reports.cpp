@@ -6,7 +6,7 @@
 namespace trireme {
 namespace {
 
-using namespace report;
+using namespace rank_report;
 
 std::string number_or_null(const std::optional<int64_t>& number) { return number ? std::to_string(*number) : "null"; }
 std::optional<int64_t> number_if_any(const Json& value) {

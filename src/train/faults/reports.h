@@ -13,7 +13,7 @@
 #include "train/faults/ending.h"
 
 namespace trireme {
-namespace report {
+namespace rank_report {
 
 struct Hello {
   int rank = 0;
@@ -58,10 +58,10 @@ struct Crash {
   int signal = 0;  // 0 if a library called exit()
 };
 
-}  // namespace report
+}  // namespace rank_report
 
-using Report =
-    std::variant<report::Hello, report::Heartbeat, report::Folder, report::Fault, report::Conclusion, report::Crash>;
+using Report = std::variant<rank_report::Hello, rank_report::Heartbeat, rank_report::Folder, rank_report::Fault,
+                            rank_report::Conclusion, rank_report::Crash>;
 
 std::string encode(const Report& report);
 // Nothing for a line that is not one.

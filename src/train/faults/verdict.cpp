@@ -12,8 +12,6 @@ namespace {
 
 using enum Finding::Kind;
 
-constexpr const char* kResume = "the same command resumes from the last checkpoint";
-
 std::string name_ranks(const std::vector<int>& ranks) {
   std::vector<std::string> numbers;
   numbers.reserve(ranks.size());
@@ -38,14 +36,16 @@ class Wording {
     }
     if (it_.crash) {
       return fault(cause::kCrashed, fmt::format("{} crashed with {} {}", who(), signal_name(*it_.crash), when()),
-                   fmt::format("{}; if it crashes again, run `trireme doctor` on that host, and report it", kResume));
+                   fmt::format("{}; if it crashes again, run `trireme doctor` on that host, and report it",
+                               kResumesFromCheckpoint));
     }
     const std::optional<int64_t> kills = new_oom_kills();
     return fault(
         cause::kKilled, fmt::format("{} was killed (SIGKILL) {}{}", who(), when(), memory(kills)),
         kills > 0
             ? "it ran out of memory: ask for more, or put fewer ranks on the host; `trireme plan` shows what it needs"
-            : fmt::format("find out what killed it (a user, the scheduler, or the kernel for memory); {}", kResume));
+            : fmt::format("find out what killed it (a user, the scheduler, or the kernel for memory); {}",
+                          kResumesFromCheckpoint));
   }
 
   Ending silent(double seconds) const {
@@ -53,14 +53,14 @@ class Wording {
     return fault(cause::kSilent,
                  fmt::format("{} {} {}, and has been silent for {}", who(),
                              stopped ? "froze (SIGSTOP)" : "froze or was cut off", when(), format_seconds(seconds)),
-                 fmt::format("check that host and its network; {}", kResume));
+                 fmt::format("check that host and its network; {}", kResumesFromCheckpoint));
   }
 
   Ending isolated(double seconds) const {
     return fault(
         cause::kSilent,
         fmt::format("{} was cut off {}: it has heard no other host for {}", who(), when(), format_seconds(seconds)),
-        fmt::format("check that host's network; {}", kResume));
+        fmt::format("check that host's network; {}", kResumesFromCheckpoint));
   }
 
   Ending absent(double seconds) const {
@@ -72,14 +72,15 @@ class Wording {
     return fault(cause::kStalled,
                  fmt::format("{} stalled {}: it is alive, but has made no progress for {}", who(), when(),
                              format_seconds(seconds)),
-                 fmt::format("check its disk, its output and its device, or raise train.stall_timeout; {}", kResume));
+                 fmt::format("check its disk, its output and its device, or raise train.stall_timeout; {}",
+                             kResumesFromCheckpoint));
   }
 
   Ending deadlock(double seconds) const {
     return fault(cause::kDeadlock,
                  fmt::format("every rank waits, and no data has moved for {}; the first to stop was {}, {}, in {}",
                              format_seconds(seconds), who(), when(), with_article(it_.beat.waiting_in)),
-                 fmt::format("check the network between the hosts with `trireme doctor`; {}", kResume));
+                 fmt::format("check the network between the hosts with `trireme doctor`; {}", kResumesFromCheckpoint));
   }
 
   Ending mismatch(const std::string& calls) const {
@@ -107,7 +108,7 @@ class Wording {
   std::string others() const {
     std::map<std::string, std::vector<int>> by_state;
     for (int rank = 0; rank < std::ssize(all_); ++rank) {
-      const report::Heartbeat& beat = all_[rank].beat;
+      const rank_report::Heartbeat& beat = all_[rank].beat;
       if (rank == rank_ || !all_[rank].hello) continue;
       std::string state = beat.activity.empty() ? "computing" : beat.activity;
       if (!beat.waiting_in.empty()) state = "waiting in " + with_article(beat.waiting_in);
@@ -196,14 +197,14 @@ Ending verdict_of(const Judge& judge, std::optional<int> own_rank) {
 std::optional<Ending> verdict_if_killed_now(const Judge& judge) {
   const auto asked = std::ranges::find_if(judge.witnesses(), [](const Witness& each) { return each.beat.signal != 0; });
   if (asked == judge.witnesses().end()) return std::nullopt;
-  return Ending{
-      ExitStatus::kFault,
-      cause::kSignal,
-      fmt::format("stopped by {} in update {}, and killed before it had saved", signal_name(asked->beat.signal),
-                  updates_done(judge) + 1),
-      fmt::format("allow more time after the signal; mpirun allows a second, so send it SIGUSR1 instead; {}", kResume),
-      static_cast<int>(asked - judge.witnesses().begin()),
-      true};
+  return Ending{ExitStatus::kFault,
+                cause::kSignal,
+                fmt::format("stopped by {} in update {}, and killed before it had saved",
+                            signal_name(asked->beat.signal), updates_done(judge) + 1),
+                fmt::format("allow more time after the signal; mpirun allows a second, so send it SIGUSR1 instead; {}",
+                            kResumesFromCheckpoint),
+                static_cast<int>(asked - judge.witnesses().begin()),
+                true};
 }
 
 int64_t updates_done(const Judge& judge) {

@@ -49,20 +49,20 @@ bool Vitals::has_used_the_processor() {
   return seconds - std::exchange(processor_seconds_, seconds) > 0.002;
 }
 
-report::Heartbeat Vitals::heartbeat() {
+rank_report::Heartbeat Vitals::heartbeat() {
   constexpr std::array kTexts = {
       "starting up",          "connecting the GPUs", "reading its inputs",  "loading the weights", "",
       "writing its progress", "evaluating",          "saving a checkpoint", "writing the model"};
   const std::scoped_lock lock(mutex_);
   const bool is_meeting = activity_ == Activity::kStarting || activity_ == Activity::kConnecting;
-  report::Heartbeat beat{.updates = updates_,
-                         .activity = kTexts[static_cast<size_t>(activity_)],
-                         .waiting_in = is_meeting ? "meeting of all ranks" : calls_.waiting_in(),
-                         .silence_limit = learned_limit(),
-                         .stall_limit = learned_limit(),
-                         .signal = signals::request_to_stop(),
-                         .resident_bytes = resident_bytes(),
-                         .oom_kills = oom_kills()};
+  rank_report::Heartbeat beat{.updates = updates_,
+                              .activity = kTexts[static_cast<size_t>(activity_)],
+                              .waiting_in = is_meeting ? "meeting of all ranks" : calls_.waiting_in(),
+                              .silence_limit = learned_limit(),
+                              .stall_limit = learned_limit(),
+                              .signal = signals::request_to_stop(),
+                              .resident_bytes = resident_bytes(),
+                              .oom_kills = oom_kills()};
 
   // In a step, a busy processor proves nothing, since waiting for a device spins. Elsewhere it is work.
   const bool in_a_step = activity_ == Activity::kUpdating || activity_ == Activity::kEvaluating;
@@ -85,8 +85,7 @@ Ending stopped_before_training(int signal) {
 }
 
 Ending interrupted_twice() {
-  return {ExitStatus::kFault, cause::kSignal, "stopped by a second SIGINT, without saving",
-          "the same command resumes from the last checkpoint"};
+  return {ExitStatus::kFault, cause::kSignal, "stopped by a second SIGINT, without saving", kResumesFromCheckpoint};
 }
 
 }  // namespace trireme

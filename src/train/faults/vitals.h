@@ -38,7 +38,7 @@ class Vitals {
   void learn_from_update(double seconds);
 
   double silence_limit() const;
-  report::Heartbeat heartbeat();
+  rank_report::Heartbeat heartbeat();
 
  private:
   double learned_limit() const;

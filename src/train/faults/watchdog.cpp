@@ -50,7 +50,7 @@ Watchdog::~Watchdog() {
 
 void Watchdog::add_hub(control::Link link) {
   const std::scoped_lock lock(mutex_);
-  link.send(encode(report::Hello{rank_, host_name(), ProcessId::of_self(), memory_limit(), oom_kills()}));
+  link.send(encode(rank_report::Hello{rank_, host_name(), ProcessId::of_self(), memory_limit(), oom_kills()}));
   link.send(encode(vitals_.heartbeat()));
   hubs_.push_back(std::move(link));
   unheard_for_ = 0;
@@ -97,7 +97,7 @@ void Watchdog::publish(const fs::path& output, std::string details, bool is_clai
 void Watchdog::conclude(const Ending& ending) {
   const std::scoped_lock lock(mutex_);
   conclusion_ = ending;
-  if (rank_ == 0) send(report::Conclusion{ending});
+  if (rank_ == 0) send(rank_report::Conclusion{ending});
 }
 
 void Watchdog::fail(const Ending& ending) {
@@ -111,7 +111,7 @@ void Watchdog::report_fault(const Ending& ending) {
   own_fault_ = ending;
   doomed_ = true;
   send_reports();
-  send(report::Fault{ending});
+  send(rank_report::Fault{ending});
 }
 
 void Watchdog::before_exit(std::function<void()> action) {
@@ -176,7 +176,7 @@ void Watchdog::send_reports() {
   if (!stops_now || !connected_ || own_fault_ || conclusion_) return;
   own_fault_ = loop_stops_ ? interrupted_twice() : stopped_before_training(signal);
   doomed_ = true;
-  send(report::Fault{*own_fault_});
+  send(rank_report::Fault{*own_fault_});
 }
 
 // For when no hub can give a verdict.
@@ -190,7 +190,6 @@ void Watchdog::keep_deadlines(double seconds) {
     const std::string who = fmt::format("rank {} on {} ", rank_, host_name());
     give_own_verdict(own_fault_.value_or(Ending{ExitStatus::kFault, cause::kSilent, who + cause, remedy, rank_, true}));
   };
-  constexpr const char* kResume = "the same command resumes from the last checkpoint";
   if (hubs_.empty()) {
     if (limit > 0 && unheard_for_ > limit + kSecondsForVerdict)
       lost("has not met the other ranks after " + format_seconds(unheard_for_),
@@ -199,17 +198,17 @@ void Watchdog::keep_deadlines(double seconds) {
   }
   if (std::ranges::none_of(hubs_, &control::Link::is_open))
     lost(supervised_ ? "lost its supervisor, which was killed" : "lost rank 0 and its deputy, which were killed",
-         kResume);
+         kResumesFromCheckpoint);
   // A supervisor that is suspended does the ranks no harm.
   if (!supervised_ && limit > 0 && unheard_for_ > limit + 5)
     lost(fmt::format("was cut off after update {}", vitals_.heartbeat().updates), "check that host's network");
   if (doomed_ && (doomed_for_ += seconds) > kSecondsForVerdict)
-    lost("was told of a fault, but not of its cause", kResume);
+    lost("was told of a fault, but not of its cause", kResumesFromCheckpoint);
 }
 
 void Watchdog::obey(const Order& order) {
   for (const ProcessId& process : order.frozen) process.signal(SIGCONT);
-  send(report::Conclusion{*order.verdict});  // so that the other hub does not take this exit for a fault
+  send(rank_report::Conclusion{*order.verdict});  // so that the other hub does not take this exit for a fault
   exit_with(order.verdict->status);
 }
 

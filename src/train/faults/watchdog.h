@@ -76,7 +76,7 @@ class Watchdog {
   std::vector<control::Link> hubs_;
   std::pair<control::Link, control::Link> doorbell_ = control::Link::pair();
   bool connected_ = false;
-  std::optional<report::Folder> folder_;
+  std::optional<rank_report::Folder> folder_;
   bool folder_is_sent_ = false;
   std::optional<Ending> own_fault_;
   std::optional<Ending> conclusion_;

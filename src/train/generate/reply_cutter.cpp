@@ -1,4 +1,4 @@
-#include "train/generate_reply.h"
+#include "train/generate/reply_cutter.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "train/generate.h"
+#include "train/generate/generator.h"
 
 #include <fmt/ranges.h>
 
@@ -8,12 +8,12 @@
 #include "base/json.h"
 #include "base/log.h"
 #include "base/wording.h"
-#include "data/encoder.h"
+#include "data/encoding/token_ids.h"
 #include "job/inputs.h"
 #include "text/utf8.h"
-#include "train/generate_files.h"
-#include "train/generate_model.h"
-#include "train/generate_reply.h"
+#include "train/generate/loaded_model.h"
+#include "train/generate/prompting.h"
+#include "train/generate/reply_cutter.h"
 
 namespace trireme {
 namespace {

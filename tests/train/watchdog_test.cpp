@@ -1,4 +1,4 @@
-// The parts behind checkpoints and faults, without processes.
+// The parts that notice faults and time limits, without processes. cli/faults_test.cpp has them in real ones.
 
 #include <arpa/inet.h>
 #include <gmock/gmock.h>
@@ -10,13 +10,10 @@
 
 #include "support/fixtures.h"
 #include "support/thread_ranks.h"
-#include "train/checkpoint/manifest.h"
-#include "train/checkpoint/shelf.h"
 #include "train/faults/hub.h"
 #include "train/faults/stragglers.h"
 #include "train/faults/verdict.h"
 #include "train/faults/vitals.h"
-#include "train/lease.h"
 #include "train/time_limit.h"
 
 namespace trireme::test {
@@ -29,7 +26,7 @@ class Trial : public ::testing::Test {
  protected:
   Trial() {
     for (int rank = 0; rank < 4; ++rank) {
-      hear(rank, report::Hello{
+      hear(rank, rank_report::Hello{
                      rank, "node" + std::to_string(rank % hosts_), {}, {int64_t{8} << 30, "the cgroup's limit"}, 5});
       beats_.push_back(
           {.updates = 12, .silence_limit = 10, .stall_limit = 10, .resident_bytes = int64_t{7} << 30, .oom_kills = 5});
@@ -57,7 +54,7 @@ class Trial : public ::testing::Test {
 
   int hosts_ = 3;
   Judge judge_{4};
-  std::vector<report::Heartbeat> beats_;
+  std::vector<rank_report::Heartbeat> beats_;
 };
 
 TEST_F(Trial, SlowWorkThatMovesIsNoStallHoweverLongOthersWait) {
@@ -98,7 +95,7 @@ TEST_F(Trial, RanksThatAllWaitAreADeadlock) {
 }
 
 TEST_F(Trial, ADeathOutranksAComplaintThatCameFirstAndItsHostCountsTheKill) {
-  hear(1, report::Fault{ending_of(RunError("MPI", "connection reset", ""), 1)});
+  hear(1, rank_report::Fault{ending_of(RunError("MPI", "connection reset", ""), 1)});
   judge_.lose(3);
   judge_.lose(2);
   beats_[0].oom_kills = 6;
@@ -109,7 +106,7 @@ TEST_F(Trial, ADeathOutranksAComplaintThatCameFirstAndItsHostCountsTheKill) {
 }
 
 TEST_F(Trial, ARankThatAbortsOverADeadPeerIsNotBlamed) {
-  hear(2, report::Crash{SIGABRT});
+  hear(2, rank_report::Crash{SIGABRT});
   judge_.lose(1);
   judge_.lose(2);
   judge_.lose(0);
@@ -117,14 +114,14 @@ TEST_F(Trial, ARankThatAbortsOverADeadPeerIsNotBlamed) {
 }
 
 TEST_F(Trial, RanksThatTheLauncherKillsAfterACrashAreNotBlamed) {
-  hear(2, report::Crash{SIGABRT});
+  hear(2, rank_report::Crash{SIGABRT});
   judge_.lose(2);
   judge_.lose(1);
   EXPECT_TRUE(mentions(cause(), {"rank 2 on node2 crashed with SIGABRT"}));
 }
 
 TEST_F(Trial, NothingAfterTheConclusionIsAFault) {
-  hear(0, report::Conclusion{});
+  hear(0, rank_report::Conclusion{});
   judge_.lose(0);
   pass(20, {}, {});
   EXPECT_EQ(cause(), "none");
@@ -179,8 +176,8 @@ TEST(Control, StrangersAndGarbageChangeNothing) {
   Hub hub(1, control::Server::Reach::kThisHost, std::nullopt);
   const control::Invitation& invitation = hub.server().invitation();
   EXPECT_EQ(invitation.addresses, std::vector<std::string>{"127.0.0.1"});
-  const std::string hello = encode(report::Hello{}) + "\n";
-  const std::string fault = encode(report::Fault{{ExitStatus::kFault, "", "a true fault", "none"}}) + "\n";
+  const std::string hello = encode(rank_report::Hello{}) + "\n";
+  const std::string fault = encode(rank_report::Fault{{ExitStatus::kFault, "", "a true fault", "none"}}) + "\n";
 
   std::vector<control::Link> strangers;
   for (int i = 0; i < 300; ++i) {
@@ -226,56 +223,6 @@ TEST(Stragglers, OnlyARankThatStaysSlowIsNamed) {
   EXPECT_TRUE(named(4, [](int update) { return Work{1, update % 4 == 0 ? 0.4 : 0.95, 100}; }).empty());
   EXPECT_TRUE(named(4, [](int) { return Work{1, 0.95, 240}; }).empty()) << "it was given more";
   EXPECT_TRUE(named(4, [](int) { return Work{1, 0.3, 5}; }).empty()) << "it was given less";
-}
-
-TEST(Lease, OneFromAnotherHostHoldsWhileItIsRenewedAndThenExpires) {
-  const TempFolder folder;
-  const Lease::Terms terms{10ms, 1h};
-  const fs::path theirs = folder.write(".lease-7", "4242/1/another-boot far-host");
-  std::atomic<bool> done = false;
-  std::thread renewing([&] {
-    while (!done) fs::last_write_time(theirs, fs::file_time_type::clock::now());
-  });
-  EXPECT_TRUE(refuses([&] { Lease(folder.path(), "output", {}, terms); }, {"still going", "process 4242 on far-host"}));
-  done = true;
-  renewing.join();
-
-  fs::last_write_time(theirs, fs::file_time_type::clock::now() - 1h + 50ms);
-  std::atomic<bool> lost = false;
-  {
-    const Lease lease(
-        folder.path(), "output", [&] { lost = true; }, terms);
-    EXPECT_TRUE(lease.is_held());
-    EXPECT_TRUE(refuses([&] { Lease(folder.path(), "output", {}, terms); }, {"still going"}));
-    folder.write(".lease-9", "a successor");
-    while (!lost) std::this_thread::yield();
-  }
-  EXPECT_TRUE(fs::exists(folder / ".lease-9"));
-}
-
-TEST(Manifest, ASoundChecksumDoesNotExcuseAFileOutsideOrASliceBeyondItsTensor) {
-  const auto refused = [](const std::function<void(Manifest&)>& change, std::string_view words) {
-    Manifest manifest{.parts = {{"rank-00000.safetensors", 64, {1}}},
-                      .tensors = {{"weights/w", {DType::kF32, {2, 4}, {{0, 8, 8, {0, 4, 4, 0}}}}}}};
-    EXPECT_EQ(parse_manifest(manifest.text(), "m").text(), manifest.text());
-    change(manifest);
-    return refuses([&] { parse_manifest(manifest.text(), "m"); }, {words});
-  };
-  for (const char* name : {"../x", "/etc/x", "a/../../x", ""})
-    EXPECT_TRUE(refused([&](Manifest& m) { m.parts[0].name = name; }, "leads out"));
-  EXPECT_TRUE(refused([](Manifest& m) { m.parts[0].bytes = 32; }, "beyond its file"));
-  EXPECT_TRUE(refused([](Manifest& m) { m.parts[0].checksums = {}; }, "do not cover"));
-  EXPECT_TRUE(refused([](Manifest& m) { m.tensors["weights/w"].slices[0].window.origin = 1; }, "beyond its tensor"));
-  EXPECT_TRUE(refused([](Manifest& m) { m.tensors["weights/w"].slices[0].count = 7; }, "7 of 8"));
-  EXPECT_TRUE(refused([](Manifest& m) { m.tensors["weights/w"].slices[0].part = 1; }, "out of range"));
-}
-
-TEST(Shelf, TheBestNeverDisplacesTheNewest) {
-  using Updates = std::vector<int64_t>;
-  EXPECT_EQ(checkpoints_to_keep({8, 9, 10, 11}, 2, std::nullopt), (Updates{10, 11}));
-  EXPECT_EQ(checkpoints_to_keep({8, 9, 10, 11}, 1, 8), (Updates{8, 11}));
-  EXPECT_EQ(checkpoints_to_keep({8, 9, 10, 11}, 2, 11), (Updates{10, 11}));
-  EXPECT_EQ(checkpoints_to_keep({8, 9}, 0, std::nullopt), (Updates{8, 9}));
 }
 
 TEST(TimeLimit, SqueuesFormsAreRead) {

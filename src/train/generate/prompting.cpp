@@ -1,4 +1,4 @@
-#include "train/generate_files.h"
+#include "train/generate/prompting.h"
 
 #include <algorithm>
 #include <array>

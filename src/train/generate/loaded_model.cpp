@@ -1,4 +1,4 @@
-#include "train/generate_model.h"
+#include "train/generate/loaded_model.h"
 
 #include <fmt/format.h>
 

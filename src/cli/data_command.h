@@ -7,6 +7,6 @@ namespace trireme {
 
 // `trireme data`: the first samples with their targets marked, then the counts and lengths of all. With --json, a line
 // for each sample, which can be read back as a row of ids.
-void show_data(const Arguments& arguments, Console& console);
+void run_data(const Arguments& arguments, Console& console);
 
 }  // namespace trireme

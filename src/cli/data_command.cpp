@@ -1,4 +1,4 @@
-#include "cli/data_view.h"
+#include "cli/data_command.h"
 
 #include <fmt/ranges.h>
 #include <unistd.h>
@@ -75,7 +75,7 @@ void print_samples_as_json(const SampleSet& samples, int64_t limit, std::span<co
 
 }  // namespace
 
-void show_data(const Arguments& arguments, Console& console) {
+void run_data(const Arguments& arguments, Console& console) {
   const Job job = load_job(arguments, arguments.ranks);
   require_keys(job, {"model.source", arguments.data.eval && job.data.held_out == 0 ? "data.eval" : "data.train"});
   Inputs inputs(job, console.observer().download);

@@ -1,0 +1,21 @@
+#include "cli/export_command.h"
+
+#include <fmt/format.h>
+
+#include "base/json.h"
+#include "base/log.h"
+#include "train/checkpoint/export_checkpoint.h"
+
+namespace trireme {
+
+void run_export(const Arguments& arguments, Console& console) {
+  const auto& options = arguments.exporting;
+  const Exported exported =
+      export_checkpoint({options.checkpoint, options.folder, arguments.overrides}, console.observer().download);
+  log::info("wrote {} from {}", options.folder, exported.checkpoint);
+  if (!arguments.json) return;
+  print(fmt::format("{{\"checkpoint\":{},\"update\":{},\"model\":{}}}\n", json_string(exported.checkpoint),
+                    exported.update, json_string(options.folder)));
+}
+
+}  // namespace trireme

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "cli/arguments.h"
+#include "cli/console.h"
+
+namespace trireme {
+
+void run_export(const Arguments& arguments, Console& console);
+
+}  // namespace trireme

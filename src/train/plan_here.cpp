@@ -1,0 +1,85 @@
+#include "train/plan_here.h"
+
+#include <algorithm>
+#include <sstream>
+
+#include "base/log.h"
+#include "base/wording.h"
+#include "plan/advice.h"
+#include "train/job_identity.h"
+
+namespace trireme {
+namespace {
+
+std::string describe(const Architecture& a) {
+  return fmt::format("{}, {} parameters ({} of width {}, {} token ids)", a.family,
+                     format_count(ParameterTable(a, 1).parameter_count()), count_of(a.blocks, "block"), a.width,
+                     format_count(a.vocabulary));
+}
+
+// Every rank must come to the same settings, so all plan for the weakest of them.
+DeviceInfo weakest_device(const Device& device, const Ranks& ranks) {
+  DeviceInfo weakest = device.info();
+  const auto own = fmt::format("{:d} {} {} {} {}", weakest.fast_bf16, weakest.threads, weakest.workspace_bytes,
+                               weakest.memory_bytes, weakest.free_bytes);
+  for (const std::string& text : ranks.world().exchange(own)) {
+    DeviceInfo other;
+    std::istringstream(text) >> other.fast_bf16 >> other.threads >> other.workspace_bytes >> other.memory_bytes >>
+        other.free_bytes;
+    weakest.fast_bf16 &= other.fast_bf16;
+    weakest.threads = std::min(weakest.threads, other.threads);
+    weakest.workspace_bytes = std::max(weakest.workspace_bytes, other.workspace_bytes);
+    weakest.memory_bytes = std::min(weakest.memory_bytes, other.memory_bytes);
+    weakest.free_bytes = std::min(weakest.free_bytes, other.free_bytes);
+  }
+  return weakest;
+}
+
+void log_plan(const Resolution& resolution, const Cluster& cluster, const RankDevice& on) {
+  const Footprint& footprint = resolution.footprint;
+  log::info("model: {}", describe(resolution.settings.architecture));
+  log::info("device: {}{}", on.device().info().description, cluster.ranks > 1 ? "; " + on.ranks_description() : "");
+  if (!on.why_no_gpu().empty()) log::info("no GPU is used: {}", on.why_no_gpu());
+  if (!cluster.on_cpus()) {
+    log::info("GPU memory: {} planned, of {} free", format_bytes(footprint.device_peak),
+              format_bytes(cluster.device.memory_bytes));
+  }
+  log::info("memory: {} planned, of {} ({})", format_bytes(footprint.node_peak), format_bytes(cluster.host_memory),
+            cluster.host_memory_source);
+}
+
+std::vector<Setting> facts_about(const Job& job, const Materials& materials) {
+  std::vector<Setting> facts = settings_of(job);
+  std::erase_if(facts, [](const Setting& setting) { return names_a_place(setting.key); });
+  for (const auto& [what, value] : materials.fingerprints()) facts.push_back({what, value});
+  return facts;
+}
+
+}  // namespace
+
+Resolution plan_here(const Job& job, const Materials& materials, const RankDevice& on, const Ranks& ranks,
+                     const std::optional<Job>& preferred) {
+  const Workload& workload = materials.workload;
+  if (ranks.size() > 1) ranks.agree(facts_about(job, materials));
+
+  const MemoryLimit memory = ranks.least_memory();
+  const Cluster cluster{profile_of(weakest_device(on.device(), ranks)), ranks.size(), ranks.most_on_a_host(),
+                        memory.bytes, memory.source};
+
+  Resolution resolution;
+  ranks.together([&] {
+    const bool takes_preferred = preferred && can_fit(*preferred, workload, cluster);
+    if (preferred && !takes_preferred)
+      log::warning("the earlier run's memory settings do not fit here, so they are chosen again");
+    resolution = resolve(takes_preferred ? *preferred : job, workload, cluster);
+  });
+  if (!resolution.footprint.fits()) {
+    ranks.on_leader([&] { throw does_not_fit(resolution.footprint, advise(job, workload, cluster), cluster); });
+  }
+
+  log_plan(resolution, cluster, on);
+  if (workload.trains) warn_of_idle_ranks(resolution.settings);
+  return resolution;
+}
+
+}  // namespace trireme

@@ -1,0 +1,1 @@
+trireme_test(train LIBRARIES test_doubles)
