@@ -21,10 +21,10 @@ std::string ReadReport::json() const {
   for (const Note& each : notes)
     listed.push_back(fmt::format(R"({{"file":{},"position":{},"text":{}}})", each.file, json_string(each.position),
                                  json_string(each.text)));
-  return fmt::format(
-      R"({{"rows":{},"skipped":{},"dropped":{},"left_out":{},"empty":{},"left_over":{},"unknown":{},"traits":{},"used_tokenizer":{},"found_alpaca":{},"notes":[{}],"more_notes":{}}})",
-      rows, skipped, dropped, left_out, empty, left_over, unknown, traits, used_tokenizer,
-      static_cast<int>(found_alpaca), fmt::join(listed, ","), more_notes);
+  return fmt::format(R"({{"rows":{},"skipped":{},"dropped":{},"left_out":{},"empty":{},"left_over":{},)"
+                     R"("unknown":{},"traits":{},"used_tokenizer":{},"found_alpaca":{},"notes":[{}],"more_notes":{}}})",
+                     rows, skipped, dropped, left_out, empty, left_over, unknown, traits, used_tokenizer,
+                     static_cast<int>(found_alpaca), fmt::join(listed, ","), more_notes);
 }
 
 ReadReport ReadReport::parse(std::string_view json) {

@@ -10,13 +10,13 @@
 #include "base/error.h"
 #include "base/pulse.h"
 #include "base/threads.h"
-#include "data/alpaca.h"
-#include "data/cutter.h"
+#include "data/encoding/cutter.h"
+#include "data/encoding/row_encoder.h"
 #include "data/files/json_text.h"
-#include "data/id_columns.h"
 #include "data/record_stream.h"
-#include "data/row_encoder.h"
-#include "data/row_parser.h"
+#include "data/rows/alpaca.h"
+#include "data/rows/id_columns.h"
+#include "data/rows/row_parser.h"
 
 namespace trireme {
 namespace {
@@ -215,12 +215,6 @@ ReadSamples read_into_memory(std::span<const DataFile> files, const ReadOptions&
   MemorySink sink;
   ReadReport report = read_into(sink, files, options, settings, {});
   return {SampleSet(sink.table()), std::move(report)};
-}
-
-SampleSet read_samples(std::span<const fs::path> files, const ReadOptions& options, const EncodingSettings& settings) {
-  std::vector<DataFile> named;
-  for (const fs::path& file : files) named.push_back({file.string(), file});
-  return read_into_memory(named, options, settings).samples;
 }
 
 }  // namespace trireme

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <functional>
 #include <span>
 
-#include "data/encoder.h"
+#include "data/encoding/encoding_settings.h"
 #include "data/files/data_file.h"
 #include "data/read_options.h"
 #include "data/read_report.h"
+#include "data/sample.h"
 
 namespace trireme {
 
@@ -34,6 +36,5 @@ struct ReadSamples {
 
 ReadSamples read_into_memory(std::span<const DataFile> files, const ReadOptions& options,
                              const EncodingSettings& settings);
-SampleSet read_samples(std::span<const fs::path> files, const ReadOptions& options, const EncodingSettings& settings);
 
 }  // namespace trireme

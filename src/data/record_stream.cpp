@@ -6,8 +6,9 @@
 #include <utility>
 
 #include "base/pulse.h"
-#include "data/column_names.h"
+#include "data/encoding/token_ids.h"
 #include "data/files/formats.h"
+#include "data/rows/column_names.h"
 
 namespace trireme {
 
@@ -96,8 +97,11 @@ void RecordStream::open() {
   };
   // A template goes around the whole text.
   CutTest cut;
-  if (options_.templates == Templates())
-    cut = [this](std::string_view text, size_t at) { return may_cut(settings_.tokenizer(), text, at); };
+  if (options_.templates == Templates()) {
+    cut = [this](std::string_view text, size_t at) {
+      return may_cut(settings_.tokenizer(), text, at, options_.tokenising);
+    };
+  }
   const auto note = [this](int64_t line, std::string text) {
     if (notes_.size() <= 4 * ReadReport::kMostNotes)
       notes_.push_back({static_cast<int64_t>(file_), fmt::format(":{}", line), std::move(text)});

@@ -5,10 +5,11 @@
 #include <span>
 #include <vector>
 
-#include "data/encoder.h"
+#include "data/encoding/document.h"
+#include "data/encoding/encoding_settings.h"
 #include "data/files/records.h"
 #include "data/read_report.h"
-#include "data/row_slice.h"
+#include "data/rows/row_slice.h"
 
 namespace trireme {
 

@@ -8,9 +8,9 @@
 #include <optional>
 
 #include "base/error.h"
-#include "data/column_names.h"
 #include "data/files/formats.h"
 #include "data/files/mds_index.h"
+#include "data/rows/column_names.h"
 
 namespace trireme {
 namespace {
@@ -61,7 +61,7 @@ std::vector<DataFile> files_in_folder(const fs::path& folder, std::string_view k
                                  folder.string()),
                      "name the files, or a glob such as 'folder/**/*.jsonl'; or set data.format");
   }
-  drop_notes_beside_data(files);
+  keep_only_data(files);
   std::ranges::sort(files, {}, &DataFile::path);
   return files;
 }
@@ -159,7 +159,7 @@ bool is_data_file(std::string_view name, FileFormat format) {
   return named != FileFormat::kAuto || format != FileFormat::kAuto;
 }
 
-void drop_notes_beside_data(std::vector<DataFile>& files) {
+void keep_only_data(std::vector<DataFile>& files) {
   if (std::vector<DataFile> shards = shards_among(files); !shards.empty()) files = std::move(shards);
   const auto is_text = [](const DataFile& file) { return format_by_name(file.name) == FileFormat::kText; };
   const auto has_rows = [&](const DataFile& file) {

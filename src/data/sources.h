@@ -18,8 +18,8 @@ std::vector<DataFile> find_data_files(const fs::path& source, std::string_view k
 // Whether a file in a folder is data, by its name: not hidden, not a README or such, and of a known format or `format`.
 bool is_data_file(std::string_view name, FileFormat format);
 
-// Of a folder's data files: plain text counts only where there is nothing else, and beside an MDS index only the
-// shards that it lists, in its order.
-void drop_notes_beside_data(std::vector<DataFile>& files);
+// Narrows down a folder's data files: plain text counts only where there is nothing else, and beside an MDS index only
+// the shards that it lists, in its order.
+void keep_only_data(std::vector<DataFile>& files);
 
 }  // namespace trireme

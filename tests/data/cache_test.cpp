@@ -10,7 +10,7 @@
 #include "data/cache/build_turn.h"
 #include "data/cache/cache_file.h"
 #include "data/cache/token_cache.h"
-#include "data/chat_format.h"
+#include "data/chat/chat_format.h"
 #include "reading.h"
 
 namespace trireme::test {

@@ -5,8 +5,8 @@
 
 #include "base/json.h"
 #include "base/log.h"
-#include "data/chat_format.h"
-#include "data/row.h"
+#include "data/chat/chat_format.h"
+#include "data/rows/row.h"
 #include "data/sample.h"
 #include "support/fixtures.h"
 

@@ -4,7 +4,8 @@
 
 #include "base/random.h"
 #include "base/threads.h"
-#include "data/chat_format.h"
+#include "data/chat/chat_format.h"
+#include "data/encoding/token_ids.h"
 #include "data/files/records.h"
 #include "data/sources.h"
 #include "reading.h"
@@ -171,6 +172,20 @@ TEST_F(Files, ALongTextInPiecesHasTheTokensOfTheWhole) {
   }
   options_.long_samples = LongSamples::kTruncate;
   EXPECT_EQ(read(text, "long.txt").truncated(), 1);
+}
+
+TEST_F(Files, ALongTextIsNotCutWithinTheSpellingOfASpecialToken) {
+  settings_.vocabulary = 100'000;
+  options_.tokenising = {.special_as_text = true, .bos = "", .eos = ""};
+  for (const char* name : {"byte_level", "split_regex", "nfc_spaces"}) {
+    tokenizer_ = Tokenizer::load(golden("tokenizers") / name);
+    // The first cut is tried at 32 KiB. Two spaces may be one token before a special token, and two before text.
+    const std::string text = std::string(32'766, 'e') + "  " + tokenizer_.token_text(tokenizer_.special_ids().front()) +
+                             std::string(1000, 'e');
+    Ids expected;
+    tokenizer_.encode_literally(text, expected);
+    EXPECT_TRUE(joined(all_ids(read(text, "long.txt"))) == expected) << name;
+  }
 }
 
 TEST_F(Files, Hdf5HoldsPaddedRaggedOrRunningIds) {

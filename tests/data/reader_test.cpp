@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "base/threads.h"
-#include "data/chat_format.h"
+#include "data/chat/chat_format.h"
 #include "reading.h"
 
 namespace trireme::test {
@@ -261,11 +261,10 @@ TEST_F(MaskedReader, EventCodesAreLookedUpWholeWithTheirChannels) {
 
 TEST_F(MaskedReader, Hdf5MayStackChannelsAndListItsTargets) {
   settings_.channels.push_back({"age", 100});
-  EXPECT_EQ(
-      read_path(golden("data/lives.h5")).hash(),
-      read(
-          R"({"input_ids": [1, 3, 9, 2], "labels": [-100, 8, -100, -100], "token_type_ids": [0, 1, 1, 0], "age": [0, 30, 31, 31]})")
-          .hash());
+  EXPECT_EQ(read_path(golden("data/lives.h5")).hash(),
+            read(R"({"input_ids": [1, 3, 9, 2], "labels": [-100, 8, -100, -100], )"
+                 R"("token_type_ids": [0, 1, 1, 0], "age": [0, 30, 31, 31]})")
+                .hash());
   settings_.channels.pop_back();
   EXPECT_TRUE(refuses([&] { read_path(golden("data/lives.h5")); }, {"lives.h5: row 1", "2 lists", "model.channels"}));
 }

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "data/chat_format.h"
-#include "data/row_slice.h"
+#include "data/chat/chat_format.h"
+#include "data/rows/row_slice.h"
 #include "reading.h"
 #include "text/jinja/template.h"
 

@@ -48,7 +48,7 @@ TEST_F(Mds, TheIndexChoosesAmongAFoldersFiles) {
   for (const char* name : {"shard.00001.mds.zstd", "index.json", "shard.00000.mds", "shard.00000.mds.zstd", "old.mds"})
     fetched.push_back({std::string("s3://bucket/a/") + name, shards("tokens") / name});
   const std::vector<DataFile> listed = {fetched[2], fetched[0]};
-  drop_notes_beside_data(fetched);
+  keep_only_data(fetched);
   EXPECT_EQ(fetched, listed);
 
   folder_.write("index.json", read_file(shards("tokens/index.json")));

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <span>
 
-#include "data/encoder.h"
+#include "data/encoding/encoding_settings.h"
 #include "data/files/data_file.h"
 #include "data/read_options.h"
 

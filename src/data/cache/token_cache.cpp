@@ -106,7 +106,7 @@ class Preparation {
     fs::create_directories(cache_.folder, ignored);  // if that fails, so does the lock
     bool told = false;
     BuildTurn turn(cache_.folder / fmt::format("{:016x}.lock", key_), [&] {
-      if (Time::now() - last_word_ > 2s && !std::exchange(told, true))
+      if (Time::now() - last_logged_ > 2s && !std::exchange(told, true))
         log::info("{}: waiting for the process that is tokenising it", cache_.set_name);
     });
     if (std::optional<PreparedSet> found = find(true)) return std::move(*found);
@@ -129,8 +129,8 @@ class Preparation {
   ReadReport write(CacheWriter& writer, BuildTurn* turn) {
     ReadReport report = read_into(writer, files_, options_, settings_, [&](double share) {
       if (turn != nullptr) turn->show_life();
-      if (Time::now() - last_word_ < 10s) return;
-      last_word_ = Time::now();
+      if (Time::now() - last_logged_ < 10s) return;
+      last_logged_ = Time::now();
       log::info("{}: tokenising, {:.0f}% done", cache_.set_name, 100 * share);
     });
     if (stamp_of(files_) != stamp_) {
@@ -163,7 +163,7 @@ class Preparation {
   const CacheSettings& cache_;
   uint64_t stamp_;
   uint64_t key_;
-  Time::time_point last_word_ = Time::now();
+  Time::time_point last_logged_ = Time::now();
 };
 
 }  // namespace

@@ -4,10 +4,10 @@
 #include <utility>
 
 #include "base/wording.h"
-#include "data/column_names.h"
 #include "data/files/csv_row.h"
 #include "data/files/json_text.h"
 #include "data/files/records.h"
+#include "data/rows/column_names.h"
 
 namespace trireme {
 namespace {

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "data/row.h"
+#include "data/rows/row.h"
 
 namespace trireme {
 

@@ -4,7 +4,7 @@
 #include <array>
 
 #include "base/error.h"
-#include "data/column_names.h"
+#include "data/rows/column_names.h"
 
 namespace trireme {
 namespace {

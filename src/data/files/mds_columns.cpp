@@ -8,9 +8,9 @@
 #include <charconv>
 
 #include "base/wording.h"
-#include "data/column_names.h"
 #include "data/files/json_text.h"
-#include "data/row.h"
+#include "data/rows/column_names.h"
+#include "data/rows/row.h"
 #include "text/utf8.h"
 
 namespace trireme {

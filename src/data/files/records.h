@@ -13,7 +13,7 @@
 #include "data/files/data_file.h"
 #include "data/files/text_input.h"
 #include "data/read_options.h"
-#include "data/row.h"
+#include "data/rows/row.h"
 
 namespace trireme {
 
@@ -58,7 +58,7 @@ std::unique_ptr<RecordSource> csv_records(TextInput input, char usual, const Hea
 // Whether the text starts with the header of such a table, of two columns or more.
 bool starts_with_header(std::string_view text, const HeaderTest& is_header);
 
-// With `may_cut`, a whole file comes in pieces.
+// Plain text. With `may_cut`, a file that is one document comes in pieces.
 std::unique_ptr<RecordSource> text_records(TextInput input, TextUnit unit, CutTest may_cut);
 
 // The array `ids_name`, or if that is empty the one that holds the ids; and those beside it that are `wanted`.

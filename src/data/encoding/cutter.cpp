@@ -1,0 +1,138 @@
+#include "data/encoding/cutter.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/wording.h"
+#include "data/rows/row.h"
+
+namespace trireme {
+
+void Cutter::add(Document document, const DocumentPart& piece, LongSamples policy) {
+  if (options_.drop_empty && document.has_empty_part) {
+    ++report_.empty;
+  } else if (options_.join_rows > 0) {
+    join(std::move(document), piece);
+  } else {
+    cut(std::move(document), piece, policy);
+  }
+}
+
+void Cutter::finish() {
+  if (options_.join_rows == 0) return;
+  report_.left_over += std::ssize(pending_.ids);
+  pending_ = {};
+  joined_ = 0;
+}
+
+void Cutter::cut(Document document, const DocumentPart& piece, LongSamples policy) {
+  const int64_t overlap = options_.window_overlap;
+  length_ = (piece.first ? 0 : length_) + std::ssize(document.ids);
+  if (piece.first) {
+    pending_ = std::move(document);
+    windowed_ = false;
+  } else {
+    append(document);
+  }
+
+  const int64_t frame = std::ssize(pending_.opening) + std::ssize(pending_.closing);
+  const int64_t room = max_length_ - frame;
+  const bool in_windows = policy == LongSamples::kWindows;
+  if (room <= (in_windows ? overlap : 0))
+    throw BadRow{fmt::format("data.max_length, {}, leaves no room for new text in a sample", max_length_), "raise it"};
+
+  int64_t first = 0;
+  for (; in_windows && std::ssize(pending_.ids) - first > room; first += room - overlap) {
+    emit(first, room, false);
+    windowed_ = true;
+  }
+  if (policy == LongSamples::kTruncateLeft) first = std::max<int64_t>(std::ssize(pending_.ids) - room, 0);
+  const int64_t kept = std::min(room, std::ssize(pending_.ids) - first);
+  if (!piece.last) return keep_only(first, kept);
+
+  const bool too_long = !in_windows && length_ > room;
+  if (too_long && policy == LongSamples::kRefuse) {
+    throw BadRow{
+        fmt::format("the sample has {}, but data.max_length is {}", count_of(length_ + frame, "token"), max_length_),
+        "raise it, or set data.long_samples to truncate, windows or drop"};
+  }
+  if (kept + frame == 0) throw BadRow{"the row has no tokens", "remove it"};
+  if (too_long && policy == LongSamples::kDrop) {
+    ++report_.dropped;
+  } else {
+    emit(first, kept, too_long);
+  }
+}
+
+void Cutter::join(Document document, const DocumentPart& piece) {
+  if (pending_.ids.empty()) {
+    pending_ = std::move(document);
+  } else if (document.prediction == pending_.prediction) {
+    append(document);
+  } else {
+    throw BadRow{"a row that is masked already cannot be joined to one that is not", "remove data.join_rows"};
+  }
+  int64_t first = 0;
+  for (; std::ssize(pending_.ids) - first >= max_length_; first += max_length_) emit(first, max_length_, false);
+  keep_only(first, std::ssize(pending_.ids) - first);
+  if (piece.last && ++joined_ == options_.join_rows) finish();
+}
+
+void Cutter::append(const Document& document) {
+  const auto extend = [](std::vector<int32_t>& to, const std::vector<int32_t>& more) {
+    to.insert(to.end(), more.begin(), more.end());
+  };
+  extend(pending_.ids, document.ids);
+  extend(pending_.labels, document.labels);
+  for (size_t c = 0; c < pending_.channels.size(); ++c) extend(pending_.channels[c], document.channels[c]);
+}
+
+void Cutter::keep_only(int64_t first, int64_t count) {
+  const auto keep = [&](std::vector<int32_t>& values) {
+    values.resize(first + count);
+    values.erase(values.begin(), values.begin() + first);
+  };
+  keep(pending_.ids);
+  keep(pending_.labels);
+  for (std::vector<int32_t>& channel : pending_.channels) keep(channel);
+}
+
+void Cutter::emit(int64_t first, int64_t count, bool truncated) {
+  const auto framed = [&](const std::vector<int32_t>& values, int32_t filler, std::vector<int32_t>& to) {
+    to.insert(to.end(), pending_.opening.size(), filler);
+    to.insert(to.end(), values.begin() + first, values.begin() + first + count);
+    to.insert(to.end(), pending_.closing.size(), filler);
+  };
+  for (auto* array : {&ids_, &labels_, &channels_}) array->clear();
+  framed(pending_.ids, 0, ids_);
+  std::ranges::copy(pending_.opening, ids_.begin());
+  std::ranges::copy(pending_.closing, ids_.end() - std::ssize(pending_.closing));
+
+  // The tokens that a window repeats were targets in the one before.
+  framed(pending_.labels, kNoTarget, labels_);
+  if (windowed_)
+    std::fill_n(labels_.begin() + std::ssize(pending_.opening), std::min(options_.window_overlap, count), kNoTarget);
+  const bool is_causal = pending_.prediction == Prediction::kNext;
+  if (is_causal && (windowed_ || first > 0 || options_.join_rows > 0)) labels_.front() = kNoTarget;
+
+  if (truncated && pending_.end_if_cut) {
+    ids_.back() = *pending_.end_if_cut;
+    labels_.back() = options_.cut_end == CutEnd::kEos && labels_.back() != kNoTarget ? ids_.back() : kNoTarget;
+  }
+  const auto is_target = [](int32_t label) { return label != kNoTarget; };
+  if (options_.drop_empty && std::none_of(labels_.begin() + (is_causal ? 1 : 0), labels_.end(), is_target)) {
+    ++report_.empty;
+    return;
+  }
+
+  // A channel that is not stored counts as zeros, which saves most rows of BERT half their room.
+  for (const std::vector<int32_t>& channel : pending_.channels) framed(channel, 0, channels_);
+  const auto is_zero = [](int32_t id) { return id == 0; };
+  while (!channels_.empty() && std::ranges::all_of(std::span(channels_).last(ids_.size()), is_zero))
+    channels_.resize(channels_.size() - ids_.size());
+
+  samples_.add({ids_, labels_, channels_, pending_.prediction, truncated});
+}
+
+}  // namespace trireme

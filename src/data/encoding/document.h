@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "data/sample.h"
+
+namespace trireme {
+
+// A row's tokens, or those of a piece of it, before they are cut to the length of a sample.
+struct Document {
+  std::vector<int32_t> ids;
+  std::vector<int32_t> labels;
+  std::vector<std::vector<int32_t>> channels;
+  Prediction prediction = Prediction::kNext;
+  // What each sample that is cut from it starts and ends with, as BERT's [CLS] and [SEP]. They are the tokenizer's.
+  std::span<const int32_t> opening;
+  std::span<const int32_t> closing;
+
+  int64_t unknown = 0;  // tokens that stand for what the vocabulary lacks
+  uint32_t traits = 0;  // of ChatTrait
+  bool used_tokenizer = false;
+  bool has_empty_part = false;        // a prompt, a response or the text has no tokens
+  std::optional<int32_t> end_if_cut;  // takes the place of the last token that is kept
+};
+
+// Which part of its document a row is.
+struct DocumentPart {
+  bool first = true;
+  bool last = true;
+  size_t context = 0;  // bytes at the start of its text that belong to the piece before
+};
+
+}  // namespace trireme

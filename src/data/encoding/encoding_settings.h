@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "data/rows/row.h"
+#include "text/tokenizer.h"
+
+namespace trireme {
+
+class ChatFormat;
+
+// What the model asks of its samples.
+struct EncodingSettings {
+  int64_t vocabulary = 0;  // rows of the model's embedding
+  int64_t max_length = 0;
+  // These two are called from any thread, and only for the rows that need them. The second gives null for none.
+  std::function<const Tokenizer&()> tokenizer;
+  std::function<const ChatFormat*()> chat_format;
+  std::optional<int32_t> model_eos;  // for a tokenizer that names none
+  bool masked_lm = false;
+  std::vector<int32_t> special_ids;  // never masked; in rising order
+  std::vector<ChannelSpec> channels;
+};
+
+}  // namespace trireme

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "data/chat/chat_row.h"
+
+namespace trireme {
+
+// Ids that go with each token and have an embedding of their own, such as an age.
+struct ChannelSpec {
+  std::string column;
+  int64_t size = 0;
+};
+
+// What a reader found in one row, whatever the file's format.
+struct Row {
+  enum class Kind { kPromptAndResponse, kText, kChat, kIds, kCodes, kTurns };
+  // A prompt and its response that are tokenised already.
+  struct Turn {
+    std::vector<int64_t> prompt;
+    std::vector<int64_t> response;
+  };
+
+  bool has_responses() const { return kind == Kind::kPromptAndResponse || kind == Kind::kChat || kind == Kind::kTurns; }
+
+  Kind kind = Kind::kText;
+  std::string_view found_by;     // the usual name by which its kind was detected, if it was
+  std::string_view passed_over;  // a column that could have made a sample of another kind
+  std::string prompt;
+  std::string text;  // or the response
+  ChatRow chat;
+  std::vector<std::string> codes;
+  std::vector<Turn> turns;
+  std::vector<int64_t> ids;
+  std::optional<std::vector<int64_t>> labels;
+  std::vector<bool> excluded;  // for each id, or empty: whether the row forbids it as a target
+  // For each of the model's channels: an id for each token, or one for all.
+  std::vector<std::vector<int64_t>> channels;
+};
+
+// What is wrong with a row. Whoever catches it knows the file and line, and makes it an InputError.
+struct BadRow {
+  std::string problem;
+  std::string remedy;
+};
+
+inline BadRow not_utf8() {
+  return {"the text is not valid UTF-8",
+          "save the file as UTF-8, or set data.encoding to what it is, such as windows-1252"};
+}
+
+}  // namespace trireme
