@@ -15,6 +15,7 @@
 #include "base/wording.h"
 #include "comm/launcher.h"
 #include "comm/single.h"
+#include "diagnose/doctor/collective_checks.h"
 #include "diagnose/doctor/gpu_checks.h"
 #include "diagnose/doctor/host_checks.h"
 #include "diagnose/doctor/self_test_check.h"

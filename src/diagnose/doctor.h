@@ -7,7 +7,7 @@
 #include "base/files.h"
 #include "comm/collectives.h"
 #include "diagnose/doctor/check.h"
-#include "diagnose/doctor/collective_checks.h"
+#include "diagnose/doctor/links.h"
 
 namespace trireme {
 

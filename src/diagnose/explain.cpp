@@ -82,8 +82,10 @@ const Signature* signature_in(const std::string& sentence) {
 Explanation complete(RunRecord record, const Explanation& from_logs) {
   Explanation& own = record.explanation;
   const Signature* signature = signature_in(own.summary);
-  // A run gives one id to every SIGKILL, and its sentence says whether the cgroup counted a kill for memory.
-  if (own.cause.empty() || (own.cause == "host-oom-kill" && signature != nullptr))
+  // A run gives one id to every SIGKILL, and one to every error of the network. Its sentence may say more.
+  const bool names_a_cause = signature != nullptr && signature->role <= Role::kCauseEvenAsWarning;
+  if (own.cause.empty() || (own.cause == "host-oom-kill" && signature != nullptr) ||
+      (own.cause == "peer-lost" && names_a_cause))
     own.cause = signature != nullptr ? signature->cause : kUnknown;
   own.is_probable = signature != nullptr && signature->role == Role::kSign;
   if (own.fix.empty() && own.cause != kNoFailure) own.fix = cause_named(own.cause).fix;

@@ -203,6 +203,20 @@ TEST_F(Explain, TakesARunsOwnVerdict) {
   EXPECT_EQ(label_of(of_paths({"run"})), "launcher-teardown -");
 }
 
+TEST_F(Explain, LooksForTheReasonInARunsGpuOrNcclError) {
+  const auto cause_of = [&](const char* id, const char* sentence) {
+    write_status(fmt::format(R"("exit_status":4,"cause_id":"{}","cause":"{}")", id, sentence));
+    return of_paths({"run"}).cause;
+  };
+  EXPECT_EQ(cause_of("peer-lost", "NCCL: a transfer failed: unhandled system error"), "peer-lost");
+  EXPECT_EQ(cause_of("peer-lost",
+                     "NCCL: ncclCommInitRank failed: unhandled system error; NCCL last said: Error while creating "
+                     "shared memory segment /dev/shm/nccl-a"),
+            "shm-too-small");
+  EXPECT_EQ(cause_of("", "GPU 0: cuBLASLt failed while starting: CUBLAS_STATUS_ALLOC_FAILED"), "device-oom");
+  EXPECT_EQ(cause_of("", "the host ran out of memory"), "device-oom");
+}
+
 TEST_F(Explain, AsksTheLauncherWhatARunCouldNotKnow) {
   folder_.write("slurm-5.out", "slurmstepd: error: Detected 1 oom_kill event in StepId=5.0\n");
   write_status(R"("exit_status":null,"cause":null,"rank":null)");

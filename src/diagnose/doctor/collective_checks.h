@@ -1,8 +1,5 @@
 #pragma once
 
-#include <span>
-#include <string>
-
 #include "comm/collectives.h"
 #include "device/device.h"
 #include "diagnose/doctor/check.h"
@@ -12,20 +9,5 @@ namespace trireme {
 // Runs every collective in every dtype that it takes, small and large, and compares each element with what it must
 // be. All ranks call it, and each gets its own result. The group's memory is that of `gpu`, or else the host's.
 Check check_collectives(Collectives& world, Device* gpu = nullptr);
-
-// The speed of messages between the first ranks of two hosts.
-struct Link {
-  int from;
-  int to;
-  double bytes_per_second;  // one way at a time
-  double seconds;           // that a small message takes
-};
-
-// Every pair of hosts, with each host in one pair at a time; or with one host, its first two ranks. `hosts` is by
-// rank. All ranks call it, and all get all links.
-std::vector<Link> measure_links(Collectives& world, std::span<const std::string> hosts, Device* gpu = nullptr);
-
-// Sums the links up, and warns of those that are far slower than most.
-Check check_links(std::span<const Link> links, std::span<const std::string> hosts);
 
 }  // namespace trireme

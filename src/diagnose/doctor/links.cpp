@@ -1,3 +1,5 @@
+#include "diagnose/doctor/links.h"
+
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -8,7 +10,6 @@
 
 #include "base/clock.h"
 #include "base/wording.h"
-#include "diagnose/doctor/collective_checks.h"
 #include "diagnose/doctor/group_memory.h"
 
 namespace trireme {

@@ -25,14 +25,12 @@ constexpr Cause kCauses[] = {
      "in a save, write shards and do not gather the model"},
     {"shm-too-small", kMayBeOneRank, "shared memory (/dev/shm) is too small; the disk is not at fault",
      "check `df -h /dev/shm` in the container, where the default is 64 MB, and enlarge it with `--shm-size` or a "
-     "volume "
-     "in memory; NCCL_SHM_DISABLE=1 spares NCCL's share"},
+     "volume in memory; NCCL_SHM_DISABLE=1 spares NCCL's share"},
     {"stale-shared-memory", kMayBeOneRank, "the streaming data loader found shared memory that a killed run had left",
      "end what remains of the old run, then call `streaming.base.util.clean_stale_shared_memory()` once on each node"},
     {"memlock-limit", kMayBeOneRank, "InfiniBand may not lock enough memory; this is a limit, not a lack of RAM",
      "set `ulimit -l unlimited` (for Docker, `--ulimit memlock=-1`), and print the limit from inside the job to be "
-     "sure "
-     "that it arrives"},
+     "sure that it arrives"},
     {"disk-full", kMayBeOneRank, "the disk or the quota is full",
      "check `df -h` and the quota of the folder being written, then free space or keep fewer checkpoints; do not trust "
      "a checkpoint that was being written"},

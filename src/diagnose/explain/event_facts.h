@@ -1,6 +1,6 @@
 #pragma once
 
-// What the few events that were kept say in their text: ranks, statuses and times.
+// What the few events that were kept say in their text: ranks and statuses.
 
 #include <optional>
 #include <string_view>
@@ -28,10 +28,5 @@ class Message {
   size_t own_size_;
   size_t at_;
 };
-
-// How many seconds after the first text's time stamp is the second's, if both have one. They must be days apart at
-// most.
-std::optional<int> seconds_between(std::string_view first, std::string_view second);
-bool has_time_stamp(std::string_view text);
 
 }  // namespace trireme::diagnose

@@ -54,6 +54,10 @@ struct Event {
   bool is_follow_on = false;
 
   bool is_soft() const { return is_warning || is_handled; }
+  bool is_sign() const { return role == Role::kSign || role == Role::kSignIfTensorParallel; }
+  bool is_known() const { return role <= Role::kCauseEvenAsWarning || is_sign(); }
+  bool needs_all_alive() const { return role == Role::kStartUpCause || role == Role::kLinkCause; }
+  bool is_raised() const { return role == Role::kException || role == Role::kCrash; }
   bool is_unknown_error() const { return role >= Role::kSymptom && role <= Role::kLoggedError; }
 };
 

@@ -1,35 +1,21 @@
+#include "diagnose/explain/first_error.h"
+
 #include <csignal>
-#include <tuple>
+#include <functional>
 
 #include "diagnose/explain/causes.h"
-#include "diagnose/explain/event_facts.h"
-#include "diagnose/explain/verdict.h"
+#include "diagnose/explain/event_selection.h"
 
 namespace trireme::diagnose {
 namespace {
 
-// No buffer holds a line back for longer, so within one stream a larger gap is another time zone.
-constexpr int kLongestDelay = 25 * 60;
 constexpr size_t kMostEvidence = 4;
-
-bool is_sign(const Event& event) { return event.role == Role::kSign || event.role == Role::kSignIfTensorParallel; }
-bool is_known(const Event& event) { return event.role <= Role::kCauseEvenAsWarning || is_sign(event); }
-bool needs_all_alive(const Event& event) { return event.role == Role::kStartUpCause || event.role == Role::kLinkCause; }
-bool is_raised(const Event& event) { return event.role == Role::kException || event.role == Role::kCrash; }
 
 // An abort is mostly a watchdog's way to leave.
 bool is_candidate(const Event& event) {
   if (event.is_follow_on || event.is_soft()) return false;
-  return event.role <= Role::kSignIfTensorParallel || is_raised(event) || event.role == Role::kSymptom ||
+  return event.role <= Role::kSignIfTensorParallel || event.is_raised() || event.role == Role::kSymptom ||
          (event.is_death && event.exit_code != -SIGABRT);
-}
-
-// Between logs with no times to compare, the message that says more is taken as the earlier.
-int weakness_of(const Event& event) {
-  if (is_known(event)) return 0;
-  if (is_raised(event)) return 1;
-  if (event.is_death || event.role == Role::kStopFromOutside) return 2;
-  return needs_all_alive(event) ? 3 : (event.role == Role::kSymptom ? 4 : 5);
 }
 
 // The start of an unknown error's message, less the numbers that differ from rank to rank.
@@ -72,7 +58,7 @@ const Event& proof_of(const Event& event, const Events& events) {
     if (const Event* slurm = earliest(events, [](const Event& other) { return other.cause == "slurm-oom-kill"; }))
       return *slurm;
   }
-  if (!is_sign(event)) return event;
+  if (!event.is_sign()) return event;
   const Event* proof = earliest(events, [&](const Event& other) {
     return other.cause == event.cause && other.role == Role::kCause && !other.is_warning;
   });
@@ -87,24 +73,9 @@ std::string note_on(const Event& event) {
 
 }  // namespace
 
-bool comes_before(const Event& first, const Event& second) {
-  const bool is_same_stream = first.stream == second.stream;
-  const int seconds = seconds_between(first.quote.text, second.quote.text).value_or(0);
-  if (std::abs(seconds) > 1 && (!is_same_stream || std::abs(seconds) < kLongestDelay)) return seconds > 0;
-  if (is_same_stream) return first.position < second.position;
-  return std::tuple(weakness_of(first), first.stream) < std::tuple(weakness_of(second), second.stream);
-}
-
-std::set<int> ranks_of(const Events& events) {
-  std::set<int> ranks;
-  for (const Event* event : events) ranks.insert(event->who.rank);
-  ranks.erase(kNobody);
-  return ranks;
-}
-
 Verdict blame(const Event& event, const Events& events) {
   Verdict verdict{.cause = event.cause,
-                  .is_probable = event.cause != kUnknown && (is_sign(event) || event.is_death || event.is_soft()),
+                  .is_probable = event.cause != kUnknown && (event.is_sign() || event.is_death || event.is_soft()),
                   .note = note_on(event),
                   .evidence = {&event}};
   Events same = alike(event, events);
@@ -142,11 +113,11 @@ std::optional<Verdict> find_first_error(const Events& events) {
   if (has([](const Event& event) { return !event.own_fix.empty(); }))
     drop([](const Event& event) { return event.own_fix.empty() && (event.is_death || event.is_unknown_error()); });
   // These follow from so much that a named cause wins wherever it stands in the log.
-  if (has(is_known)) {
-    drop([](const Event& event) { return event.role == Role::kSymptom || event.is_death || needs_all_alive(event); });
+  if (has(std::mem_fn(&Event::is_known))) {
+    drop([](const Event& event) { return event.role == Role::kSymptom || event.is_death || event.needs_all_alive(); });
   }
-  if (has([](const Event& event) { return event.is_death || (is_raised(event) && event.who.rank != kNobody); }))
-    drop(needs_all_alive);
+  if (has([](const Event& event) { return event.is_death || (event.is_raised() && event.who.rank != kNobody); }))
+    drop(std::mem_fn(&Event::needs_all_alive));
   if (has(is_killed)) drop(with_role(Role::kSymptom));
   // An exception that had ended a process would have given an exit status of its own.
   if (has([&](const Event& event) { return is_killed(event) && event.exit_code; }) &&

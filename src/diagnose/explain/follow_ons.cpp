@@ -4,7 +4,7 @@
 #include <set>
 #include <utility>
 
-#include "diagnose/explain/event_facts.h"
+#include "diagnose/explain/time_stamps.h"
 
 namespace trireme::diagnose {
 namespace {
@@ -68,8 +68,7 @@ struct Aftermath {
 
   void note(const Event& event) {
     if (event.is_handled) return;
-    const bool is_victim =
-        is_survivors_report(event) || event.role == Role::kStartUpCause || event.role == Role::kLinkCause;
+    const bool is_victim = is_survivors_report(event) || event.needs_all_alive();
     if (is_victim && event.who.rank != kNobody) victims.insert(event.who.rank);
     has_nameless_victim |= event.role == Role::kPeerLost && event.who.rank == kNobody;
     is_ending |= event.role >= Role::kExit && event.role <= Role::kTeardown;

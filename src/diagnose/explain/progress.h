@@ -2,7 +2,6 @@
 
 #include <string>
 
-#include "diagnose/explain/findings.h"
 #include "diagnose/explain/marked_line.h"
 
 namespace trireme::diagnose {
@@ -11,7 +10,6 @@ namespace trireme::diagnose {
 class ProgressReader {
  public:
   struct Reading {
-    bool is_progress = false;
     bool advances = false;
     bool has_finite_loss = false;
   };
@@ -24,11 +22,5 @@ class ProgressReader {
   int last_epoch_ = 0;
   std::string last_loss_;
 };
-
-// Adds what `line` says of the job's size and kind.
-void read_job_shape(const MarkedLine& line, JobShape& job);
-
-// The pid in NCCL's "host:pid:tid [device]".
-std::optional<int> nccl_pid(std::string_view text);
 
 }  // namespace trireme::diagnose

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "diagnose/explain/job_shape.h"
+
 namespace trireme::diagnose {
 namespace {
 

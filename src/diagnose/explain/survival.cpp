@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "diagnose/explain/event_facts.h"
+#include "diagnose/explain/time_stamps.h"
 
 namespace trireme::diagnose {
 namespace {

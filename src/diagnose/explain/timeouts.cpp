@@ -1,10 +1,12 @@
+#include "diagnose/explain/timeouts.h"
+
 #include <fmt/format.h>
 
 #include <map>
 
 #include "base/wording.h"
 #include "diagnose/explain/event_facts.h"
-#include "diagnose/explain/verdict.h"
+#include "diagnose/explain/event_selection.h"
 
 namespace trireme::diagnose {
 namespace {

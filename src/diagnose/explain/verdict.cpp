@@ -6,7 +6,11 @@
 
 #include "diagnose/explain/causes.h"
 #include "diagnose/explain/event_facts.h"
+#include "diagnose/explain/event_selection.h"
+#include "diagnose/explain/first_error.h"
 #include "diagnose/explain/survival.h"
+#include "diagnose/explain/time_stamps.h"
+#include "diagnose/explain/timeouts.h"
 
 namespace trireme::diagnose {
 namespace {
