@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <exception>
 #include <random>
 #include <thread>
@@ -45,9 +44,7 @@ size_t receive_header(char* data, size_t /*one*/, size_t size, void* context) {
     curl_easy_getinfo(exchange.handle, CURLINFO_RESPONSE_CODE, &status);
     exchange.response = {.status = static_cast<int>(status)};
   } else if (const size_t colon = line.find(':'); colon != std::string_view::npos) {
-    std::string name(line.substr(0, colon));
-    for (char& c : name) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-    exchange.response.headers[name] = stripped(line.substr(colon + 1));
+    exchange.response.headers[lower_case(line.substr(0, colon))] = stripped(line.substr(colon + 1));
   }
   return size;
 }
@@ -93,8 +90,9 @@ void apply_environment(CURL* handle, std::string_view url) {
       break;
     }
   }
-  if (const auto folder = environment_variable("SSL_CERT_DIR"))
+  if (const auto folder = environment_variable("SSL_CERT_DIR")) {
     curl_easy_setopt(handle, CURLOPT_CAPATH, folder->c_str());
+  }
   const auto proxy = environment_variable("HTTP_PROXY");
   if (proxy && url.starts_with("http:") && !environment_variable("http_proxy")) {
     curl_easy_setopt(handle, CURLOPT_PROXY, proxy->c_str());

@@ -11,6 +11,7 @@
 #include "store/s3/folder.h"
 #include "store/storage.h"
 #include "store/weight_layout.h"
+#include "store/words.h"
 
 namespace trireme {
 namespace {

@@ -9,7 +9,7 @@
 #include "store/glob.h"
 #include "store/hub/snapshot.h"
 #include "store/s3/address.h"
-#include "store/s3/mirror.h"
+#include "store/s3/cache.h"
 #include "store/storage.h"
 
 namespace trireme {
@@ -54,14 +54,14 @@ Listing select_files(const Tree& tree, const std::string& path, const std::strin
 std::vector<RemoteFile> fetch_from_s3(const std::string& source, const FileFilter& wanted,
                                       const OnDownload& on_download) {
   const S3Url url = S3Url::parse(source);
-  S3Mirror mirror(url.bucket, S3Settings::from_environment(), on_download);
-  const Tree tree{std::bind_front(&S3Mirror::find, &mirror), std::bind_front(&S3Mirror::list, &mirror)};
+  S3Cache cache(url.bucket, S3Settings::from_environment(), on_download);
+  const Tree tree{std::bind_front(&S3Cache::find, &cache), std::bind_front(&S3Cache::list, &cache)};
   std::vector<RemoteFile> files;
   for (const ListedFile& object : select_files(tree, url.key, source, wanted)) {
-    files.push_back({mirror.location(object.name), mirror.fetch(object)});
+    files.push_back({cache.location(object.name), cache.fetch(object)});
   }
   if (files.empty()) {
-    mirror.throw_any_denial();
+    cache.throw_any_denial();
     throw InputError(source, "no file in the bucket matches", "check the name with `aws s3 ls`");
   }
   return files;

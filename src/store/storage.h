@@ -30,7 +30,7 @@ struct StoredFile {
 // What the medium fails to do, after any retries, is a RunError; a place that can never work is an InputError.
 class Storage {
  public:
-  // The most memory that an Upload holds, for files of up to 100 GiB.
+  // The most memory that an Upload holds, for files of up to 10,000 times that.
   static constexpr int64_t kUploadBytes = int64_t{16} << 20;
 
   virtual ~Storage() = default;

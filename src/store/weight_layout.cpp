@@ -2,10 +2,10 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <set>
 
 #include "base/json.h"
+#include "store/words.h"
 
 namespace trireme {
 
@@ -28,13 +28,6 @@ std::vector<std::string> ShardIndex::shards() const {
   std::set<std::string> names;
   for (const auto& [tensor, shard] : shard_of_tensor) names.insert(shard);
   return {names.begin(), names.end()};
-}
-
-bool stays_inside_folder(std::string_view name) {
-  if (std::ranges::any_of(name, [](unsigned char c) { return c < ' '; })) return false;
-  const std::string parts = fmt::format("/{}/", name);
-  const auto has = [&](std::string_view part) { return parts.find(part) != std::string::npos; };
-  return !has("//") && !has("/./") && !has("/../");
 }
 
 InputError no_weights_error(std::string_view source, bool has_pickle_weights) {

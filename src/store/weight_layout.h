@@ -27,9 +27,6 @@ struct ShardIndex {
   std::map<std::string, std::string> shard_of_tensor;
 };
 
-// True if joining `name` to a folder gives a path below that folder: it is relative and has no "", "." or ".." part.
-bool stays_inside_folder(std::string_view name);
-
 // For a folder or Hub repository that holds no safetensors.
 InputError no_weights_error(std::string_view source, bool has_pickle_weights);
 

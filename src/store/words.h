@@ -1,14 +1,16 @@
 #pragma once
 
-// Short texts from servers and settings.
+// Reading and checking the short texts that come from servers, settings and indexes.
 
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <string_view>
 
 namespace trireme {
 
 std::string_view stripped(std::string_view text);
+std::string lower_case(std::string_view text);
 
 // Nothing unless it is a whole number, 0 or more.
 std::optional<int64_t> parse_count(std::string_view text);
@@ -21,5 +23,8 @@ bool is_word(std::string_view text, std::string_view punctuation);
 
 // No space, control character or byte past ASCII, so it is safe in a header.
 bool is_visible_ascii(std::string_view text);
+
+// True if joining `name` to a folder gives a path below that folder: it is relative and has no "", "." or ".." part.
+bool stays_inside_folder(std::string_view name);
 
 }  // namespace trireme

@@ -182,8 +182,9 @@ TEST_F(HubCaching, MendsADeletedBlobAndADamagedRef) {
 TEST_F(HubCaching, ConcurrentFetchesDownloadOnce) {
   tamper_with_storage([](Reply&) { std::this_thread::sleep_for(Milliseconds(100)); });
   std::vector<std::future<fs::path>> fetches(4);
-  for (auto& fetch : fetches)
+  for (auto& fetch : fetches) {
     fetch = std::async(std::launch::async, [] { return source().require("model.safetensors"); });
+  }
   for (auto& fetch : fetches) EXPECT_EQ(read_file(fetch.get()), kWeights);
   EXPECT_EQ(storage.take_requests().size(), 1);
 }

@@ -251,8 +251,9 @@ class HubDatasets : public HubTest {
     std::vector<std::string> entries = {
         fmt::format(R"({{"type": "directory", "oid": "1", "size": 0, "path": "{}d.jsonl"}})", folder)};
     for (const auto& [name, contents] : files) {
-      if (!name.starts_with(folder) || (recursive != "true" && name.find('/', folder.size()) != std::string::npos))
+      if (!name.starts_with(folder) || (recursive != "true" && name.find('/', folder.size()) != std::string::npos)) {
         continue;
+      }
       entries.push_back(
           fmt::format(R"({{"type": "file", "oid": "2", "size": {}, "path": "{}"}})", contents.size(), name));
     }

@@ -225,8 +225,9 @@ TEST_F(S3Mock, CredentialsStayOutOfMessagesAndAwayFromOtherHosts) {
     messages += refusal.what() + refusal.remedy();
   }
   EXPECT_TRUE(mentions(messages, {"InternalError", "InvalidAccessKeyId", "s3://bucket/run/a"}));
-  for (const char* secret : {S3Environment::kKeyId, S3Environment::kSecret, "session-token"})
+  for (const char* secret : {S3Environment::kKeyId, S3Environment::kSecret, "session-token"}) {
     EXPECT_THAT(messages, Not(HasSubstr(secret)));
+  }
 
   MockServer other([](const Request&) { return kStored; });
   answer({{.status = 307, .headers = {{"Location", other.url() + "/bucket/run/a"}}}});

@@ -148,14 +148,16 @@ void check_paging() {
 }
 
 void check_remote_files(Storage& storage) {
-  for (const char* name : {"data/a.jsonl", "data/b c.jsonl", "data/more/d.jsonl", "data/notes.md", "database"})
+  for (const char* name : {"data/a.jsonl", "data/b c.jsonl", "data/more/d.jsonl", "data/notes.md", "database"}) {
     storage.write(name, name);
+  }
   storage.write("empty.jsonl", "");
   const auto fetch = [&](std::string_view name) {
     std::vector<std::string> found;
     const FileFilter is_data = [](std::string_view file) { return file.ends_with(".jsonl"); };
-    for (const RemoteFile& file : fetch_remote_files(storage.location(name), is_data, {}))
+    for (const RemoteFile& file : fetch_remote_files(storage.location(name), is_data, {})) {
       found.push_back(read_file(file.path));
+    }
     return found;
   };
   EXPECT_THAT(fetch("data"), ElementsAre("data/a.jsonl", "data/b c.jsonl", "data/more/d.jsonl"));

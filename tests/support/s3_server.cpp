@@ -63,9 +63,9 @@ pid_t spawn(std::vector<std::string> command, const fs::path& folder) {
 // Creates the buckets if need be, and tries the volumes of each.
 bool is_serving(int port) {
   for (const char* bucket : {"bucket", "public"}) {
-    S3Client client(
-        {.keys = {S3Environment::kKeyId, S3Environment::kSecret}, .endpoint = fmt::format("http://127.0.0.1:{}", port)},
-        bucket);
+    S3Client client({.credentials = {S3Environment::kKeyId, S3Environment::kSecret},
+                     .endpoint = fmt::format("http://127.0.0.1:{}", port)},
+                    bucket);
     const auto send = [&](HttpRequest::Method method, const char* key, std::string_view body = {}) {
       S3Request request{.method = method, .key = key, .body = body, .effort = S3Effort::kOnce};
       return client.send(request).succeeded();

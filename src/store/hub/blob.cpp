@@ -1,7 +1,6 @@
 #include "store/hub/blob.h"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 #include <openssl/evp.h>
 
 #include <memory>
@@ -9,7 +8,8 @@
 #include <vector>
 
 #include "base/error.h"
-#include "store/hub/name.h"
+#include "store/digest.h"
+#include "store/words.h"
 
 namespace trireme {
 namespace {
@@ -25,9 +25,9 @@ std::string hex_digest(const EVP_MD* algorithm, std::string_view prefix, File& f
   while (const int64_t count = file.read_some(piece.data(), std::ssize(piece))) {
     check(EVP_DigestUpdate(context.get(), piece.data(), count));
   }
-  std::vector<unsigned char> digest(EVP_MD_get_size(algorithm));
-  check(EVP_DigestFinal_ex(context.get(), digest.data(), nullptr));
-  return fmt::format("{:02x}", fmt::join(digest, ""));
+  std::string digest(EVP_MD_get_size(algorithm), '\0');
+  check(EVP_DigestFinal_ex(context.get(), reinterpret_cast<unsigned char*>(digest.data()), nullptr));
+  return to_hex(digest);
 }
 
 }  // namespace

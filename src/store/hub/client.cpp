@@ -10,7 +10,7 @@
 #include "base/json.h"
 #include "store/hub/refusal.h"
 #include "store/url.h"
-#include "store/weight_layout.h"
+#include "store/words.h"
 
 namespace trireme {
 namespace {
@@ -102,7 +102,7 @@ Listing HubClient::list(std::string_view commit, std::string_view folder, Depth 
         ask(Method::kGet, fmt::format("{}?{}", url, query), kFileList, Effort::kRetries, never_enough);
     if (page.status == 404) {
       if (asked.size() == 1 && page.header("x-error-code") == "EntryNotFound") break;
-      throw InputError(name_.shown(), fmt::format("{} does not list the files", origin_of(settings_.endpoint).value()),
+      throw InputError(name_.shown(), fmt::format("{} does not list the files", settings_.origin()),
                        "check the name and HF_ENDPOINT; through a mirror that has no lists, name each file");
     }
     const Json entries = Json::parse(page.body, fmt::format("{}: {}", name_.shown(), kFileList), kCheckEndpoint);
@@ -129,7 +129,7 @@ HttpResponse HubClient::get(std::string_view commit, std::string_view file, int6
   HttpResponse response = follow_redirects(request, never_enough);
   // From the storage behind the Hub these mean that a signed link has expired, and the next attempt gets a new one.
   const bool denied = response.status == 401 || response.status == 403;
-  if (denied && origin_of(request.url) == origin_of(settings_.endpoint)) {
+  if (denied && origin_of(request.url) == settings_.origin()) {
     throw explain_refusal(response, name_, settings_);
   }
   return response;
@@ -146,7 +146,7 @@ HttpResponse HubClient::follow_redirects(HttpRequest& request, const IsEnough& i
   for (int redirects = 0; redirects <= kMostRedirects; ++redirects) {
     HttpRequest hop = request;
     hop.headers.emplace_back("Accept-Encoding: identity");  // sizes and ranges count the file's own bytes
-    if (!settings_.token.empty() && origin_of(hop.url) == origin_of(settings_.endpoint)) {
+    if (!settings_.token.empty() && origin_of(hop.url) == settings_.origin()) {
       hop.headers.push_back("Authorization: Bearer " + settings_.token);
     }
     HttpResponse next = http_.send(hop);
@@ -189,7 +189,7 @@ HttpResponse HubClient::ask(Method method, const std::string& url, std::string_v
 }
 
 void HubClient::give_up(std::string_view file, const HttpResponse& last) const {
-  const std::string hub = origin_of(settings_.endpoint).value();
+  const std::string hub = settings_.origin();
   if (!has_answered_) {
     throw InputError(
         name_.shown(), fmt::format("cannot reach {} for {}: {}", hub, file, last.summary()),
@@ -204,8 +204,7 @@ void HubClient::give_up(std::string_view file, const HttpResponse& last) const {
 
 void HubClient::reject_answer(std::string_view file, std::string_view header) const {
   throw InputError(name_.shown(),
-                   fmt::format("the answer from {} about {} has no valid {} header",
-                               origin_of(settings_.endpoint).value(), file, header),
+                   fmt::format("the answer from {} about {} has no valid {} header", settings_.origin(), file, header),
                    kCheckEndpoint);
 }
 

@@ -56,17 +56,17 @@ class Transfer {
       if (answer.status != 206) {
         start_again();  // a server may ignore the range and send everything
       } else if (!answer.header("content-range").starts_with(fmt::format("bytes {}-", done_))) {
-        return object("the server sent another range than was asked for");
+        return reject("the server sent another range than was asked for");
       }
     }
-    if (std::ssize(piece) > blob_.size - done_) return object("the server sent more bytes than the file has");
+    if (std::ssize(piece) > blob_.size - done_) return reject("the server sent more bytes than the file has");
     out_.write(piece);
     done_ += std::ssize(piece);
     reporter_.report(done_);
     return true;
   }
 
-  bool object(std::string_view objection) {
+  bool reject(std::string_view objection) {
     objection_ = objection;
     start_again();
     return false;

@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "base/wording.h"
 #include "store/url.h"
-#include "store/weight_layout.h"
+#include "store/words.h"
 
 namespace trireme {
 namespace {

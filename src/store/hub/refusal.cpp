@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include "base/wording.h"
-#include "store/url.h"
 
 namespace trireme {
 namespace {
@@ -21,7 +20,7 @@ std::string quoted_reason(const HttpResponse& response, const std::string& token
 
 HubRefusal explain_refusal(const HttpResponse& response, const HubName& name, const HubSettings& settings) {
   const std::string code = response.header("x-error-code");
-  const std::string hub = origin_of(settings.endpoint).value();
+  const std::string hub = settings.origin();
   const std::string page = fmt::format("{}/{}", hub, name.path());
   const bool has_token = !settings.token.empty();
   const std::string access = has_token ? fmt::format("the token in {} has no access to it", settings.token_source)

@@ -72,4 +72,6 @@ HubSettings HubSettings::from_environment() {
   return settings;
 }
 
+std::string HubSettings::origin() const { return origin_of(endpoint).value(); }
+
 }  // namespace trireme

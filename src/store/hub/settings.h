@@ -11,6 +11,9 @@ struct HubSettings {
   // Reads the variables and the token file that huggingface_hub reads. A malformed one is an InputError.
   static HubSettings from_environment();
 
+  // Of the endpoint: where the token may go, and how messages name the Hub. There is none offline.
+  std::string origin() const;
+
   std::string endpoint;  // with no final slash
   fs::path cache;
   bool use_symlinks = true;

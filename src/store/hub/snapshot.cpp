@@ -9,7 +9,7 @@
 #include "base/log.h"
 #include "store/hub/download.h"
 #include "store/hub/refusal.h"
-#include "store/weight_layout.h"
+#include "store/words.h"
 
 namespace trireme {
 namespace {

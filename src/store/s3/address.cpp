@@ -6,7 +6,6 @@
 #include "base/wording.h"
 #include "store/s3/settings.h"
 #include "store/url.h"
-#include "store/weight_layout.h"
 #include "store/words.h"
 
 namespace trireme {

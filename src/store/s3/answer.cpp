@@ -46,17 +46,18 @@ std::optional<std::string> remedy_for_bad_set_up(const S3Answer& answer, std::st
         "an instance's or container's role is not used",
         source);
   }
-  if (code.empty() && status / 100 == 4 && !answer.is_transient())
+  if (code.empty() && status / 100 == 4 && !answer.is_transient()) {
     return "check that AWS_ENDPOINT_URL names an S3 server";
+  }
   return std::nullopt;
 }
 
 std::string remedy_for_fault(const S3Answer& answer) {
-  if (answer.has_expired_keys()) {
+  if (answer.has_expired_credentials()) {
     return fmt::format("renew the credentials from {}; those in a file may be replaced while the job runs",
                        answer.credentials.source);
   }
-  if (answer.lacks_key()) return "check the name, and that nothing else removes files there";
+  if (answer.lacks_object()) return "check the name, and that nothing else removes files there";
   if (answer.code == "NoSuchUpload") return "check that no other job, and no lifecycle rule, aborts uploads there";
   if (answer.http.status == 412) return "the object was replaced while it was being read; run again";
   if (!answer.http.failure.empty()) {
@@ -98,7 +99,7 @@ bool S3Answer::is_transient() const {
                    {"RequestTimeout", "OperationAborted", "IncompleteBody", "BadDigest", "XAmzContentSHA256Mismatch"});
 }
 
-bool S3Answer::has_expired_keys() const { return is_one_of(code, {"ExpiredToken", "TokenRefreshRequired"}); }
+bool S3Answer::has_expired_credentials() const { return is_one_of(code, {"ExpiredToken", "TokenRefreshRequired"}); }
 
 std::string S3Answer::summary() const {
   if (code.empty()) return http.summary();

@@ -15,8 +15,8 @@ struct S3Answer {
 
   bool succeeded() const { return http.succeeded() && code.empty(); }
   bool is_transient() const;
-  bool has_expired_keys() const;
-  bool lacks_key() const { return http.status == 404 && code == "NoSuchKey"; }
+  bool has_expired_credentials() const;
+  bool lacks_object() const { return http.status == 404 && code == "NoSuchKey"; }
   std::string summary() const;  // "the server answered 503 SlowDown ("Please reduce your request rate.")"
 
   // Throws InputError if the request can never work as things are set up, and otherwise RunError. `problem` is

@@ -35,7 +35,7 @@ Operation operation_of(const S3Request& request) {
 S3Client::S3Client(S3Settings settings, std::string bucket)
     : settings_(std::move(settings)),
       bucket_(std::move(bucket)),
-      credentials_(settings_.keys, settings_.profile),
+      credentials_(settings_.credentials, settings_.profile),
       region_(settings_.region) {}
 
 std::string S3Client::location(std::string_view key) const { return fmt::format("s3://{}/{}", bucket_, key); }
@@ -63,7 +63,7 @@ S3Answer S3Client::send(S3Request& request) {
     const bool renewed = answer.http.status / 100 == 4 && credentials_.current() != answer.credentials;
     if ((moved || renewed) && ++corrections <= kMostCorrections) continue;
 
-    const bool may_pass = answer.is_transient() || (answer.has_expired_keys() && credentials_.can_change());
+    const bool may_pass = answer.is_transient() || (answer.has_expired_credentials() && credentials_.can_change());
     if (!may_pass || is_brief() || backoff.is_spent()) return answer;
     log::warning("{}: cannot {}: {}; trying again", place_of(request), operation_of(request).verb, answer.summary());
     backoff.wait_after(answer.http);

@@ -6,22 +6,22 @@
 namespace trireme {
 
 S3Folder::S3Folder(const S3Url& url, OnDownload on_download)
-    : mirror_(url.bucket, S3Settings::from_environment(), std::move(on_download)), prefix_(url.as_folder()) {}
+    : cache_(url.bucket, S3Settings::from_environment(), std::move(on_download)), prefix_(url.as_folder()) {}
 
 void S3Folder::fetch(std::string_view file) {
   const ListedFile* object = find(file);
   expect(object != nullptr, "only a file that is listed is fetched");
-  mirror_.fetch_as(*object, folder() / file);
+  cache_.fetch_as(*object, folder() / file);
 }
 
 const fs::path& S3Folder::folder() {
   if (folder_) return *folder_;
-  objects_ = mirror_.list(prefix_, Depth::kAnyDepth);
+  objects_ = cache_.list(prefix_, Depth::kAnyDepth);
   if (objects_.empty()) {
-    throw InputError(mirror_.location(prefix_), "the bucket has nothing under this prefix",
+    throw InputError(cache_.location(prefix_), "the bucket has nothing under this prefix",
                      "name the folder that holds the model's files, as `aws s3 ls` shows it");
   }
-  return folder_.emplace(mirror_.folder_for(objects_));
+  return folder_.emplace(cache_.folder_for(objects_));
 }
 
 const ListedFile* S3Folder::find(std::string_view file) {

@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "store/s3/address.h"
-#include "store/s3/mirror.h"
+#include "store/s3/cache.h"
 
 namespace trireme {
 
@@ -24,7 +24,7 @@ class S3Folder {
  private:
   const ListedFile* find(std::string_view file);
 
-  S3Mirror mirror_;
+  S3Cache cache_;
   std::string prefix_;
   Listing objects_;
   std::optional<fs::path> folder_;  // set with `objects_`

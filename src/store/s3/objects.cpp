@@ -129,7 +129,7 @@ Listing list_objects(S3Client& client, const std::string& prefix, Depth depth, S
 std::optional<ObjectFacts> describe_object(S3Client& client, const std::string& key, S3Effort effort) {
   S3Request request{.method = Method::kGet, .key = key, .headers = {{"range", "bytes=0-0"}}, .effort = effort};
   S3Answer answer = client.send(request);
-  if (answer.lacks_key()) return std::nullopt;
+  if (answer.lacks_object()) return std::nullopt;
   if (answer.http.status == 416) return ObjectFacts{.file = {.name = key}};  // it is empty
   if (!answer.succeeded()) client.fail(request, answer);
 

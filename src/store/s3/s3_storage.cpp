@@ -9,7 +9,7 @@
 #include "store/s3/address.h"
 #include "store/s3/objects.h"
 #include "store/s3/upload.h"
-#include "store/weight_layout.h"
+#include "store/words.h"
 
 namespace trireme {
 namespace {
@@ -79,7 +79,7 @@ class S3Storage final : public Storage {
     if (key.empty()) return;  // that request would remove the bucket
     S3Request request{.method = HttpRequest::Method::kDelete, .key = key};
     const S3Answer answer = client_->send(request);
-    if (!answer.succeeded() && !answer.lacks_key()) client_->fail(request, answer);
+    if (!answer.succeeded() && !answer.lacks_object()) client_->fail(request, answer);
   }
 
   std::shared_ptr<S3Client> client_;

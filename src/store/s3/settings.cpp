@@ -52,7 +52,7 @@ std::string read_endpoint(const AwsProfile& profile) {
 }  // namespace
 
 S3Settings S3Settings::from_environment() {
-  S3Settings settings{.keys = Credentials::from_environment(), .profile = AwsProfileSource::from_environment()};
+  S3Settings settings{.credentials = Credentials::from_environment(), .profile = AwsProfileSource::from_environment()};
   const AwsProfile profile = AwsProfile::read(settings.profile);
   settings.endpoint = read_endpoint(profile);
   if (const auto style = find_setting({}, profile, {"s3.addressing_style"}); style && style->value != "auto") {

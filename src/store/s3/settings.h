@@ -15,7 +15,7 @@ struct S3Settings {
   // Reads the variables and files that AWS's own tools read. A malformed one is an InputError.
   static S3Settings from_environment();
 
-  Credentials keys;  // if anonymous, the profile's are used
+  Credentials credentials;  // if anonymous, the profile's are used
   AwsProfileSource profile;
   std::string endpoint;                // with no final slash; empty for AWS
   std::optional<bool> bucket_in_host;  // by default, on AWS only

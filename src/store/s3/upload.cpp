@@ -11,6 +11,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/tensor.h"
 #include "store/s3/objects.h"
 
 namespace trireme {
@@ -181,9 +182,7 @@ std::unique_ptr<Upload> start_upload(std::shared_ptr<S3Client> client, std::stri
   return std::make_unique<S3Upload>(std::move(client), std::move(key), bytes);
 }
 
-int64_t part_size(int64_t file_bytes, int64_t wanted) {
-  return std::max(wanted, (file_bytes + kMostParts - 1) / kMostParts);
-}
+int64_t part_size(int64_t file_bytes, int64_t wanted) { return std::max(wanted, divide_up(file_bytes, kMostParts)); }
 
 void abort_uploads(S3Client& client, const std::string& prefix) {
   try {

@@ -12,7 +12,7 @@
 #include "base/json.h"
 #include "base/tensor.h"
 #include "base/wording.h"
-#include "store/weight_layout.h"
+#include "store/words.h"
 
 namespace trireme {
 namespace {

@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "fuzz/targets.h"
-#include "store/weight_layout.h"
+#include "store/words.h"
 
 namespace trireme::fuzz {
 namespace {
@@ -30,8 +30,9 @@ std::string file_of(const Input& input) {
 
 void manifest(const Input& input) {
   const Manifest parsed = parse_manifest(file_of(input), "manifest.json");
-  for (const Manifest::Part& part : parsed.parts)
+  for (const Manifest::Part& part : parsed.parts) {
     expect(stays_inside_folder(part.name), "a file lies in its checkpoint");
+  }
   for (const auto& [name, tensor] : parsed.tensors) {
     for (const Manifest::Slice& slice : tensor.slices) check_slice(parsed, tensor, slice);
   }

@@ -21,9 +21,9 @@ namespace trireme {
 //                            folders/HASH/NAME     a relative link to one, for readers that take a folder
 //
 // If the server is out of reach or refuses, a look-up that was made before gets its last answer, with a warning.
-class S3Mirror {
+class S3Cache {
  public:
-  S3Mirror(const std::string& bucket, S3Settings settings, OnDownload on_download);
+  S3Cache(const std::string& bucket, S3Settings settings, OnDownload on_download);
 
   std::string location(std::string_view key) const { return client_.location(key); }
 

@@ -1,4 +1,4 @@
-#include "store/s3/mirror.h"
+#include "store/s3/cache.h"
 
 #include <fmt/format.h>
 
@@ -9,7 +9,7 @@
 #include "store/digest.h"
 #include "store/downloading.h"
 #include "store/s3/objects.h"
-#include "store/weight_layout.h"
+#include "store/words.h"
 
 namespace trireme {
 namespace {
@@ -35,12 +35,12 @@ void check(const std::error_code& error, const fs::path& path) {
 
 }  // namespace
 
-S3Mirror::S3Mirror(const std::string& bucket, S3Settings settings, OnDownload on_download)
+S3Cache::S3Cache(const std::string& bucket, S3Settings settings, OnDownload on_download)
     : client_(std::move(settings), bucket),
       folder_(cache_folder() / "s3" / bucket),
       on_download_(std::move(on_download)) {}
 
-Listing S3Mirror::list(const std::string& prefix, Depth depth) {
+Listing S3Cache::list(const std::string& prefix, Depth depth) {
   return look_up((depth == Depth::kAnyDepth ? "tree " : "level ") + prefix, [&](S3Effort effort) {
     Listing objects = list_objects(client_, prefix, depth, effort);
     std::erase_if(objects, [](const ListedFile& object) { return object.name.ends_with('/'); });
@@ -48,7 +48,7 @@ Listing S3Mirror::list(const std::string& prefix, Depth depth) {
   });
 }
 
-std::optional<ListedFile> S3Mirror::find(const std::string& key) {
+std::optional<ListedFile> S3Cache::find(const std::string& key) {
   const std::string question = "object " + key;
   const Listing found = look_up(question, [&](S3Effort effort) -> Listing {
     try {
@@ -62,11 +62,11 @@ std::optional<ListedFile> S3Mirror::find(const std::string& key) {
   return found.empty() ? std::nullopt : std::optional(found.front());
 }
 
-void S3Mirror::throw_any_denial() const {
+void S3Cache::throw_any_denial() const {
   if (denial_) throw InputError(*denial_);
 }
 
-fs::path S3Mirror::fetch(const ListedFile& object) {
+fs::path S3Cache::fetch(const ListedFile& object) {
   const std::string name = object.name.substr(object.name.rfind('/') + 1);
   if (!stays_inside_folder(name)) {
     throw InputError(location(object.name), "no file can have this name", "rename the object, or leave it out");
@@ -87,7 +87,7 @@ fs::path S3Mirror::fetch(const ListedFile& object) {
   return path;
 }
 
-fs::path S3Mirror::folder_for(const Listing& objects) const {
+fs::path S3Cache::folder_for(const Listing& objects) const {
   std::string identities;
   for (const ListedFile& object : objects) identities += identity_of(object);
   fs::path folder = folder_ / "folders" / hash_of(identities);
@@ -95,7 +95,7 @@ fs::path S3Mirror::folder_for(const Listing& objects) const {
   return folder;
 }
 
-void S3Mirror::fetch_as(const ListedFile& object, const fs::path& link) {
+void S3Cache::fetch_as(const ListedFile& object, const fs::path& link) {
   const fs::path file = fetch(object);
   if (size_of(link) == object.bytes) return;
   make_folder(link.parent_path());
@@ -104,7 +104,7 @@ void S3Mirror::fetch_as(const ListedFile& object, const fs::path& link) {
   if (error != std::errc::file_exists) check(error, link);  // another process was quicker
 }
 
-Listing S3Mirror::look_up(std::string_view question, const std::function<Listing(S3Effort)>& ask) {
+Listing S3Cache::look_up(std::string_view question, const std::function<Listing(S3Effort)>& ask) {
   const fs::path path = saved_answer(question);
   const std::optional<Listing> saved = load_listing(path);
   if (saved && cache_stands_in_) return *saved;
@@ -128,16 +128,16 @@ Listing S3Mirror::look_up(std::string_view question, const std::function<Listing
   return *saved;
 }
 
-fs::path S3Mirror::saved_answer(std::string_view question) const {
+fs::path S3Cache::saved_answer(std::string_view question) const {
   return folder_ / "listings" / (hash_of(question) + ".json");
 }
 
 // Two servers may each have a bucket of this name.
-std::string S3Mirror::hash_of(std::string_view text) const {
+std::string S3Cache::hash_of(std::string_view text) const {
   return sha256_hex(fmt::format("{}\n{}", client_.settings().endpoint, text)).substr(0, 32);
 }
 
-void S3Mirror::download(const ListedFile& object, const fs::path& partial) {
+void S3Cache::download(const ListedFile& object, const fs::path& partial) {
   const std::string name = fs::path(object.name).filename();
   File out(partial, size_of(partial) > object.bytes ? File::Mode::kReplace : File::Mode::kAppend);
   int64_t done = out.size();
