@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Writes src/text/unicode_tables.h: the characters on which `tokenizers` and our libraries can disagree.
+"""Writes src/text/steps/unicode_tables.h: the characters on which `tokenizers` and our libraries can disagree.
 
 `tokenizers` classifies by Unicode 16 (for BERT, 8) and normalises by Unicode 9. PCRE2 and utf8proc follow whichever
 version the distribution ships. This script asks `tokenizers` about every code point and lists those where the answer
@@ -18,7 +18,7 @@ import unicodedata2  # type: ignore[import-not-found, import-untyped, unused-ign
 from tokenizers import Regex, normalizers, pre_tokenizers
 
 OLDEST_VERSION = "14.0.0"  # of Debian 12's PCRE2
-OUTPUT = Path(__file__).resolve().parent.parent / "src/text/unicode_tables.h"
+OUTPUT = Path(__file__).resolve().parent.parent / "src/text/steps/unicode_tables.h"
 CHARACTERS = [chr(code) for code in range(0x110000) if not 0xD800 <= code < 0xE000]
 
 HEADER = """#pragma once

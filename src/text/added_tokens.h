@@ -9,9 +9,9 @@
 #include <unordered_map>
 #include <vector>
 
-#include "text/normalizer.h"
 #include "text/special_tokens.h"
-#include "text/trie.h"
+#include "text/steps/normalizer.h"
+#include "text/words/trie.h"
 
 namespace trireme::tokenization {
 

@@ -1,10 +1,5 @@
 #include "text/chat_source.h"
 
-#include <fmt/format.h>
-
-#include <algorithm>
-#include <ctime>
-
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/json.h"
@@ -12,9 +7,6 @@
 
 namespace trireme {
 namespace {
-
-// Raised when the same conversation comes to give other ids or labels, so that data prepared before is not reused.
-constexpr uint64_t kSamplesVersion = 1;
 
 std::optional<ChatSource> from_config(std::string_view text, const std::string& place) {
   const Json entry = Json::parse(text, place, "correct the file")["chat_template"];
@@ -37,26 +29,6 @@ std::optional<ChatSource> from_config(std::string_view text, const std::string& 
 
 }  // namespace
 
-ChatDate local_date() {
-  const std::time_t now = std::time(nullptr);
-  std::tm time{};
-  ::localtime_r(&now, &time);
-  return std::chrono::year(time.tm_year + 1900) / (time.tm_mon + 1) / time.tm_mday;
-}
-
-std::string format_date(ChatDate date) {
-  return fmt::format("{:04}-{:02}-{:02}", static_cast<int>(date.year()), static_cast<unsigned>(date.month()),
-                     static_cast<unsigned>(date.day()));
-}
-
-std::optional<ChatDate> parse_date(std::string_view text) {
-  const auto fits = [](char given, char form) { return form == '-' ? given == '-' : given >= '0' && given <= '9'; };
-  if (!std::ranges::equal(text, std::string_view("YYYY-MM-DD"), fits)) return std::nullopt;
-  const auto number = [&](size_t at, size_t size) { return std::stoi(std::string(text.substr(at, size))); };
-  const ChatDate date = std::chrono::year(number(0, 4)) / number(5, 2) / number(8, 2);
-  return date.ok() ? std::optional(date) : std::nullopt;
-}
-
 bool is_jinja(std::string_view text) {
   return text.find("{{") != std::string_view::npos || text.find("{%") != std::string_view::npos;
 }
@@ -69,8 +41,9 @@ std::optional<ChatSource> ChatSource::find(const TokenizerSource& tokenizer) {
   if (const std::optional<Variant> own_file = in_file("chat_template.jinja")) return ChatSource{*own_file};
   for (const std::string_view name : {"tokenizer_config.json", "chat_template.json"}) {
     const std::optional<Variant> config = in_file(name);
-    if (std::optional<ChatSource> found = config ? from_config(config->text, config->place) : std::nullopt)
+    if (std::optional<ChatSource> found = config ? from_config(config->text, config->place) : std::nullopt) {
       return found;
+    }
   }
   return std::nullopt;
 }
@@ -113,7 +86,7 @@ bool ChatSource::reads_date() const {
 }
 
 uint64_t ChatSource::fingerprint(ChatDate date) const {
-  uint64_t hash = kSamplesVersion;
+  uint64_t hash = 0;
   const auto mix = [&](std::string_view text) { hash = hash_of(std::as_bytes(std::span(text)), hash); };
   mix(usual.text);
   if (for_tools) mix(for_tools->text);

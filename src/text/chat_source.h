@@ -1,21 +1,14 @@
 #pragma once
 
-#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
 
+#include "text/chat_date.h"
 #include "text/tokenizer_source.h"
 
 namespace trireme {
-
-// The day that a template takes for today. Its clock stands at midnight, so that a day's renderings are all alike.
-using ChatDate = std::chrono::year_month_day;
-
-ChatDate local_date();
-std::string format_date(ChatDate date);                     // "2024-07-26"
-std::optional<ChatDate> parse_date(std::string_view text);  // of that form
 
 // Whether the text has a tag or an expression in it.
 bool is_jinja(std::string_view text);

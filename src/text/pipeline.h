@@ -6,13 +6,14 @@
 #include <vector>
 
 #include "text/added_tokens.h"
-#include "text/normalizer.h"
-#include "text/pre_tokenizer.h"
-#include "text/word_model.h"
+#include "text/steps/normalizer.h"
+#include "text/steps/pre_tokenizer.h"
+#include "text/words/word_model.h"
 
 namespace trireme::tokenization {
 
 // From text to ids: added tokens, the normaliser, added tokens again, the pre-tokenizer, and the model.
+// It is built from a Definition (forms/), and its parts are in steps/ and words/.
 class Pipeline {
  public:
   // For one thread and one pipeline.

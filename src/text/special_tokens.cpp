@@ -47,7 +47,7 @@ std::vector<std::pair<std::string, Json>> roles_in(const Configs& configs) {
 }
 
 const std::string& in_utf8(const std::string& token) {
-  if (utf8::valid_length(token) == token.size()) return token;
+  if (utf8::is_valid(token)) return token;
   throw InputError(json_string(shorten(token)), "the added token is not valid UTF-8", "write it in UTF-8");
 }
 
@@ -139,8 +139,9 @@ void SpecialTokens::add_from_configs(const Configs& configs) {
   for (const auto& [role, entry] : roles_in(configs)) special.insert(content_of(entry).string_or(""));
   for (const Json& entry : unnamed_tokens(configs)) special.insert(content_of(entry).string());
   std::multimap<int32_t, std::string> by_id;
-  for (const std::string& key : configs.added_tokens.keys())
+  for (const std::string& key : configs.added_tokens.keys()) {
     by_id.emplace(read_token_id(configs.added_tokens[key]), key);
+  }
   for (const auto& [id, content] : by_id) {
     put_if_new({.content = content, .normalized = !special.contains(content), .special = special.contains(content)});
   }

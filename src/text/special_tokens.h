@@ -12,7 +12,7 @@
 #include "text/configs.h"
 #include "text/definition.h"
 #include "text/tokenizer.h"
-#include "text/vocabulary.h"
+#include "text/words/vocabulary.h"
 
 namespace trireme::tokenization {
 

@@ -5,9 +5,9 @@
 #include <mutex>
 
 #include "base/error.h"
-#include "text/decoder.h"
 #include "text/pipeline.h"
 #include "text/special_tokens.h"
+#include "text/steps/decoder.h"
 #include "text/utf8.h"
 
 namespace trireme {

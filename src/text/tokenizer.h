@@ -57,7 +57,6 @@ class Tokenizer {
   std::optional<int32_t> eos() const { return named_token("eos_token"); }
   std::optional<int32_t> unknown() const { return named_token("unk_token"); }
   std::optional<int32_t> pad() const { return named_token("pad_token"); }
-  std::optional<int32_t> cls() const { return named_token("cls_token"); }
   std::optional<int32_t> sep() const { return named_token("sep_token"); }
   std::optional<int32_t> mask() const { return named_token("mask_token"); }
 

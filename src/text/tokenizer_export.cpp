@@ -128,8 +128,10 @@ bool class_gives_the_same_ids(const Definition& definition, const Configs& confi
   json actual = definition.settings.raw();
   actual["model"]["type"] = definition.model_type;
   const Json model = definition.settings["model"];
-  if (!matches(actual, wanted) || model["ignore_merges"].boolean_or(false) || model["byte_fallback"].boolean_or(false))
+  if (!matches(actual, wanted) || model["ignore_merges"].boolean_or(false) ||
+      model["byte_fallback"].boolean_or(false)) {
     return false;
+  }
 
   if (!is_encoder) return family != Family::kNeoX || (tokens.prefix().empty() && tokens.suffix().empty());
   const auto is_just = [&](const std::vector<int32_t>& ids, const char* role) {
@@ -167,8 +169,9 @@ std::string tokenizer_config(const Definition& definition, const Configs& config
   if (config.contains("add_bos_token")) config["add_bos_token"] = !tokens.prefix().empty();
   if (config.contains("add_eos_token")) config["add_eos_token"] = !tokens.suffix().empty();
   config["added_tokens_decoder"] = json::object();
-  for (const AddedToken& token : tokens.added())
+  for (const AddedToken& token : tokens.added()) {
     config["added_tokens_decoder"][std::to_string(token.id)] = json_of(token);
+  }
   return config.dump(2) + "\n";
 }
 
@@ -184,8 +187,10 @@ bool states_every_role(const Configs& configs, const SpecialTokens& tokens) {
 
 void warn_of_other_readings(const Definition& definition) {
   if (definition.library != Library::kSentencePiece) return;
-  if (definition.model_type != "Unigram" && !has_step(definition.settings["normalizer"], "normalizers", "Precompiled"))
+  if (definition.model_type != "Unigram" &&
+      !has_step(definition.settings["normalizer"], "normalizers", "Precompiled")) {
     return;
+  }
   log::warning(
       "{}: with the exported tokenizer, Transformers will differ from SentencePiece on some combining marks, "
       "and where two ways to cut a word tie",

@@ -13,9 +13,6 @@
 namespace trireme {
 namespace {
 
-// Raised when the same files come to give other ids, so that data prepared before is not reused.
-constexpr uint64_t kIdsVersion = 1;
-
 constexpr std::array<std::string_view, 5> kVocabularyFiles = {"tokenizer.json", "tokenizer.model", "vocab.json",
                                                               "merges.txt", "vocab.txt"};
 
@@ -35,8 +32,9 @@ bool is_folder(const fs::path& path) {
 
 // Windows' tools write a byte-order mark, and some write UTF-16 after it.
 std::string as_utf8(std::string bytes, const fs::path& path) {
-  if (!bytes.starts_with("\xff\xfe") && !bytes.starts_with("\xfe\xff"))
+  if (!bytes.starts_with("\xff\xfe") && !bytes.starts_with("\xfe\xff")) {
     return std::string(without_byte_order_mark(bytes, path));
+  }
   std::string text(2 * bytes.size(), '\0');
   char* from = bytes.data();
   char* to = text.data();
@@ -64,7 +62,7 @@ std::string standard_name_of(const fs::path& file, std::string_view contents) {
                                                                                             : "vocab.json";
   }
   const bool is_sentencepiece = contents.starts_with('\n') && contents.find('\0') != std::string_view::npos;
-  const bool is_tiktoken = contents.starts_with("IQ== 0");
+  const bool is_tiktoken = contents.starts_with("IQ== 0");  // "!" has the first rank
   return is_sentencepiece || is_tiktoken || extension == ".model" || extension == ".tiktoken" ? "tokenizer.model"
                                                                                               : "vocab.txt";
 }
@@ -117,7 +115,7 @@ std::string TokenizerSource::place_of(std::string_view name) const {
 }
 
 uint64_t TokenizerSource::fingerprint() const {
-  uint64_t hash = kIdsVersion;
+  uint64_t hash = 0;
   const auto mix = [&](std::string_view text) { hash = hash_of(std::as_bytes(std::span(text)), hash); };
   mix(model_type);
   for (const Entry& file : files) {

@@ -38,6 +38,7 @@ void append(char32_t code, std::string& text);
 
 // How many bytes at the start of `bytes` are whole, well-formed characters.
 size_t valid_length(std::string_view bytes);
+inline bool is_valid(std::string_view bytes) { return valid_length(bytes) == bytes.size(); }
 
 // Whether `bytes` is a character that lacks only its end.
 bool is_unfinished(std::string_view bytes);

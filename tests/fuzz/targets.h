@@ -3,11 +3,8 @@
 // Each gives an input to one of our parsers, and checks what comes out. Only an InputError is a proper refusal.
 
 #include "fuzz/input.h"
-#include "text/utf8.h"
 
 namespace trireme::fuzz {
-
-inline bool is_utf8(std::string_view text) { return utf8::valid_length(text) == text.size(); }
 
 // "header" and "data", or the whole "file".
 void safetensors(const Input& input);
@@ -15,7 +12,7 @@ void safetensors(const Input& input);
 void tokenizer(const Input& input);
 // A "template" and its "variables".
 void jinja(const Input& input);
-// Parts named "csv", "json" and "text", in any encoding or compression that is detected.
+// Parts named "csv", "json", "mds" and "text", in any encoding or compression that is detected.
 void rows(const Input& input);
 // A "manifest" without its checksum, or the whole "file".
 void manifest(const Input& input);

@@ -25,13 +25,6 @@ std::string file_of(std::string_view form, std::string_view name) { return *sour
 
 Tokenizer load_files(std::vector<TokenizerSource::Entry> files) { return Tokenizer::load({.files = std::move(files)}); }
 
-Ids with_ends(const Tokenizer& tokenizer, std::string_view text) {
-  Ids ids(tokenizer.prefix().begin(), tokenizer.prefix().end());
-  tokenizer.encode(text, ids);
-  ids.insert(ids.end(), tokenizer.suffix().begin(), tokenizer.suffix().end());
-  return ids;
-}
-
 std::map<std::string, int32_t> ids_by_role(const Tokenizer& tokenizer) {
   std::map<std::string, int32_t> roles;
   for (const NamedToken& token : tokenizer.named_tokens()) roles[token.role] = token.id;

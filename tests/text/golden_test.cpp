@@ -2,9 +2,9 @@
 
 #include "base/json.h"
 #include "goldens.h"
-#include "text/byte_alphabet.h"
-#include "text/normalizer.h"
-#include "text/pre_tokenizer.h"
+#include "text/steps/byte_alphabet.h"
+#include "text/steps/normalizer.h"
+#include "text/steps/pre_tokenizer.h"
 #include "text/utf8.h"
 
 namespace trireme::test {
@@ -67,9 +67,7 @@ TEST(Golden, EverySettingOfAForm) {
     SCOPED_TRACE(variant["changes"].dump());
     const Tokenizer tokenizer = load_text(changed_form(variant["form"].get<std::string>(), variant["changes"]));
     for (size_t i = 0; i < texts.size(); ++i) {
-      Ids ids(tokenizer.prefix().begin(), tokenizer.prefix().end());
-      tokenizer.encode(texts[i], ids);
-      ids.insert(ids.end(), tokenizer.suffix().begin(), tokenizer.suffix().end());
+      const Ids ids = with_ends(tokenizer, texts[i]);
       EXPECT_EQ(digest(ids), variant["ids"][i].get<uint32_t>()) << texts[i] << ::testing::PrintToString(ids);
       EXPECT_EQ(digest(tokenizer.decode(ids)), variant["decoded"][i].get<uint32_t>()) << tokenizer.decode(ids);
     }

@@ -41,6 +41,13 @@ inline Ids encoded(const Tokenizer& tokenizer, std::string_view text) {
   return ids;
 }
 
+inline Ids with_ends(const Tokenizer& tokenizer, std::string_view text) {
+  Ids ids(tokenizer.prefix().begin(), tokenizer.prefix().end());
+  tokenizer.encode(text, ids);
+  ids.insert(ids.end(), tokenizer.suffix().begin(), tokenizer.suffix().end());
+  return ids;
+}
+
 // Stands for ids or bytes that would take too much room to commit.
 template <class Values>
 uint32_t digest(const Values& values) {

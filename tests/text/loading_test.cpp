@@ -1,6 +1,6 @@
 #include "base/log.h"
 #include "goldens.h"
-#include "text/pattern.h"
+#include "text/steps/pattern.h"
 
 namespace trireme::test {
 namespace {

@@ -3,9 +3,9 @@
 #include <future>
 
 #include "goldens.h"
-#include "text/merge_queue.h"
-#include "text/pattern.h"
+#include "text/steps/pattern.h"
 #include "text/utf8.h"
+#include "text/words/merge_queue.h"
 
 namespace trireme::test {
 namespace {
@@ -87,7 +87,7 @@ TEST(Tokenizer, AnyIdsStreamAsWholeCharacters) {
       StreamDecoder stream(tokenizer);
       for (const int32_t id : *rc::gen::container<Ids>(rc::gen::resize(100, rc::gen::inRange(-2, 520)))) {
         const std::string piece = stream.push(id);
-        RC_ASSERT(utf8::valid_length(piece) == piece.size());
+        RC_ASSERT(utf8::is_valid(piece));
       }
     }));
   }

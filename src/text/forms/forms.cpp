@@ -53,7 +53,7 @@ void set_components(const nlohmann::json& components, Definition& definition) {
   definition.model_type = definition.settings["model"]["type"].string();
 }
 
-std::optional<Definition::Merge> merge_on(std::string_view line) {
+std::optional<Definition::Merge> parse_merge(std::string_view line) {
   if (std::ranges::count(line, ' ') != 1) return std::nullopt;
   return {{line.substr(0, line.find(' ')), line.substr(line.find(' ') + 1)}};
 }

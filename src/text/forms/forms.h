@@ -32,7 +32,7 @@ Definition converted_from(const std::string& place);
 void set_components(const nlohmann::json& components, Definition& definition);
 
 // From "left right".
-std::optional<Definition::Merge> merge_on(std::string_view line);
+std::optional<Definition::Merge> parse_merge(std::string_view line);
 
 // The lines of a text file, without their ends, and without the empty lines that end the file.
 std::vector<std::string_view> lines_of(std::string_view contents, const std::string& place);

@@ -8,10 +8,10 @@
 #include "base/error.h"
 #include "base/wording.h"
 #include "text/base64.h"
-#include "text/character_map.h"
 #include "text/forms/components.h"
 #include "text/forms/forms.h"
 #include "text/forms/sentencepiece_proto.h"
+#include "text/steps/character_map.h"
 
 namespace trireme::tokenization {
 namespace {
@@ -75,8 +75,9 @@ void describe_bpe(const Proto& proto, std::string_view unknown, json& components
   const std::string place = definition.settings.place();
   components["model"] = {{"type", "BPE"}, {"unk_token", unknown}, {"fuse_unk", true}};
   if (proto.model_type == Proto::ModelType::kBpe) {
-    if (!pieces_of_type(proto, PieceType::kUnused).empty())
+    if (!pieces_of_type(proto, PieceType::kUnused).empty()) {
       refuse_setting(place, "BPE with unused pieces is not supported");
+    }
     definition.merges = merges_into(pieces_of_type(proto, PieceType::kNormal), place);
   }
   // These are found before any merge, and take part in none.
@@ -91,8 +92,10 @@ void describe_unigram(const Proto& proto, int32_t unknown, json& components, Def
   for (const Proto::Piece& piece : proto.pieces) {
     double score = std::numeric_limits<double>::quiet_NaN();
     if (piece.type == PieceType::kNormal) score = piece.score;
-    if (piece.type == PieceType::kUserDefined)
+    // SentencePiece scores a user-defined symbol by its length, above any ordinary piece.
+    if (piece.type == PieceType::kUserDefined) {
       score = static_cast<float>(0.1 * static_cast<double>(piece.text.size() - 1));
+    }
     definition.scores.push_back(score);
   }
 }

@@ -83,11 +83,12 @@ Proto::Piece read_piece(Message message, size_t index) {
   while (message.has_more()) {
     const Field field = message.next();
     if (field.tag == 1) piece.text = field.bytes;
-    if (field.tag == 2 && field.bytes.size() == sizeof(float))
+    if (field.tag == 2 && field.bytes.size() == sizeof(float)) {
       std::memcpy(&piece.score, field.bytes.data(), sizeof(float));
+    }
     if (field.tag == 3) piece.type = read_enum(field, Proto::PieceType::kByte, message);
   }
-  if (piece.text.empty() || utf8::valid_length(piece.text) < piece.text.size() || !std::isfinite(piece.score) ||
+  if (piece.text.empty() || !utf8::is_valid(piece.text) || !std::isfinite(piece.score) ||
       index >= static_cast<size_t>(kIdLimit)) {
     message.fail(fmt::format("piece {} is broken", index));
   }

@@ -10,9 +10,9 @@
 #include "base/log.h"
 #include "base/wording.h"
 #include "text/base64.h"
-#include "text/byte_alphabet.h"
 #include "text/forms/components.h"
 #include "text/forms/forms.h"
+#include "text/steps/byte_alphabet.h"
 
 namespace trireme::tokenization {
 namespace {
@@ -27,11 +27,11 @@ struct RankedBytes {
 };
 
 std::optional<RankedBytes> read_line(std::string_view line) {
-  const std::optional<Definition::Merge> fields = merge_on(line);
-  if (!fields) return std::nullopt;
-  RankedBytes token{from_base64(fields->left).value_or("")};
-  const char* end = fields->right.data() + fields->right.size();
-  const std::from_chars_result number = std::from_chars(fields->right.data(), end, token.rank);
+  const size_t space = line.find(' ');
+  if (space == std::string_view::npos) return std::nullopt;
+  RankedBytes token{from_base64(line.substr(0, space)).value_or("")};
+  const char* end = line.data() + line.size();
+  const std::from_chars_result number = std::from_chars(line.data() + space + 1, end, token.rank);
   if (token.bytes.empty() || number.ec != std::errc() || number.ptr != end) return std::nullopt;
   if (token.rank < 0 || token.rank >= kIdLimit) return std::nullopt;
   return token;
@@ -114,11 +114,11 @@ Definition read_tiktoken(const TokenizerSource& source, const Configs& configs) 
 
   nlohmann::json components = llama3_components();
   components["added_tokens"] = special_tokens(ranks, configs);
+  const std::string bos = special_token_name(0);
+  const std::string eos = special_token_name(1);
   for (const nlohmann::json& token : components["added_tokens"]) {
-    if (token["content"] == special_token_name(0))
-      definition.default_roles.push_back({"bos_token", special_token_name(0)});
-    if (token["content"] == special_token_name(1))
-      definition.default_roles.push_back({"eos_token", special_token_name(1)});
+    if (token["content"] == bos) definition.default_roles.push_back({"bos_token", bos});
+    if (token["content"] == eos) definition.default_roles.push_back({"eos_token", eos});
   }
   set_components(components, definition);
   add_bos_and_eos(configs, /*adds_bos_by_default=*/true, definition);

@@ -93,7 +93,7 @@ void read_scored_tokens(simdjson::simdjson_result<dom::element> value, Definitio
 // Older files write a merge as "left right", newer ones as ["left", "right"].
 std::optional<Definition::Merge> read_merge(dom::element entry) {
   std::string_view line;
-  if (entry.get(line) == SUCCESS) return merge_on(line);
+  if (entry.get(line) == SUCCESS) return parse_merge(line);
   dom::array pair;
   Definition::Merge merge;
   if (entry.get(pair) != SUCCESS || pair.size() != 2) return std::nullopt;

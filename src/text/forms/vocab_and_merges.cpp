@@ -24,7 +24,7 @@ void read_merges(const TokenizerSource& source, Definition& definition) {
   for (size_t i = 0; i < lines.size(); ++i) {
     const std::string_view line = trimmed(lines[i]);
     if (line.empty() || line.starts_with("#version")) continue;
-    const std::optional<Definition::Merge> merge = merge_on(line);
+    const std::optional<Definition::Merge> merge = parse_merge(line);
     if (!merge) {
       throw InputError(fmt::format("{}:{}", place, i + 1), "expected two tokens, found " + json_string(shorten(line)),
                        kBrokenTokenizerRemedy);
@@ -39,8 +39,9 @@ void read_merges(const TokenizerSource& source, Definition& definition) {
 
 Family family_of(const Definition& definition, const Configs& configs) {
   const Family named = configs.family;
-  if (named == Family::kGpt2 || named == Family::kRoberta || named == Family::kNeoX || named == Family::kQwen2)
+  if (named == Family::kGpt2 || named == Family::kRoberta || named == Family::kNeoX || named == Family::kQwen2) {
     return named;
+  }
   if (configs.stated != Family::kUnknown && configs.stated != Family::kGeneric) {
     const Json name = configs.config["tokenizer_class"];
     name.fail(name.shown() + " is not supported with vocab.json and merges.txt", kNameTheClass);

@@ -11,7 +11,7 @@
 #include "base/wording.h"
 #include "text/forms/components.h"
 #include "text/forms/forms.h"
-#include "text/unicode.h"
+#include "text/steps/unicode.h"
 #include "text/utf8.h"
 
 namespace trireme::tokenization {

@@ -63,8 +63,9 @@ Value Interpreter::evaluate_access(const Expression& expression, Scope& scope) {
   for (size_t i = 0; i < expression.operands.size(); ++i) operands[i] = evaluate(*expression.operands[i], scope);
   line_ = expression.line;
   const Value& object = operands[0];
-  if (expression.type == Expression::Type::kSlice)
+  if (expression.type == Expression::Type::kSlice) {
     return get_slice(box_, object, operands[1], operands[2], operands[3]);
+  }
   const bool is_item = expression.type == Expression::Type::kItem;
   const Value& key = is_item ? operands[1] : expression.value;
   if (object.kind() == Kind::kLoop && key.is_text()) return loop_attribute(object, key);

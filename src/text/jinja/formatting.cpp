@@ -205,8 +205,9 @@ Value format_with_braces(Sandbox& box, const Value& pattern, std::span<const Val
     const std::string_view path = inside.substr(0, inside.find_first_of("!:"));
     inside.remove_prefix(path.size());
     Value value = look_up(box, path, positional, named, next);
-    if (take_one_of(inside, "!") != 0)
+    if (take_one_of(inside, "!") != 0) {
       value = take_one_of(inside, "rs") == 'r' ? to_repr(box, value) : to_text(box, value);
+    }
     take_one_of(inside, ":");
     append_field(out, inside.empty() ? to_text(box, value) : value, read_brace_field(inside));
   }

@@ -195,8 +195,9 @@ class Lexer {
       while (is_one_of(rest_, at, digits) || (is_one_of(rest_, at, "_") && is_one_of(rest_, at + 1, digits))) ++at;
       return at;
     };
-    if (rest_[0] == '0' && is_one_of(rest_, 1, "xXoObB"))
+    if (rest_[0] == '0' && is_one_of(rest_, 1, "xXoObB")) {
       return take(Type::kInteger, end_of("0123456789abcdefABCDEF", 2));
+    }
     const size_t whole = end_of(kDigits, 0);
     if (*(rest_.data() - 1) == '.') return take(Type::kInteger, whole);  // as in `pairs.0.1`
     size_t end = whole;

@@ -65,8 +65,9 @@ Value sort(const Call& call) {
                                                   : make_list(box, std::span(arguments).last(1));
   return values_of(box, sorted_by(box, items_of(call), arguments[0].truth(), [&](const Value& item) {
                      ListBuilder keys(box);
-                     for (const Value& name : attributes.items())
+                     for (const Value& name : attributes.items()) {
                        keys.push(folded(box, pick(box, item, name), arguments[1]));
+                     }
                      return keys.list();
                    }));
 }
@@ -121,8 +122,9 @@ Value extreme(const Call& call) {
 Value sum(const Call& call) {
   const auto [attribute, start] = call.bind({"attribute", "start"});
   Value total = start.is_given() ? start : Value::integer(0);
-  for (const Value& item : items_of(call))
+  for (const Value& item : items_of(call)) {
     total = apply(call.box, Operator::kAdd, total, pick(call.box, item, attribute));
+  }
   return total;
 }
 

@@ -108,8 +108,10 @@ double compute_real(Operator op, double a, double b) {
 Value compute(Operator op, const Value& left, const Value& right) {
   const bool divides = op == Operator::kDivide || op == Operator::kFloorDivide || op == Operator::kModulo;
   if (divides && !right.truth()) fail("division by zero");
-  if (!left.is_whole() || !right.is_whole() || op == Operator::kDivide || (op == Operator::kPower && right.whole() < 0))
+  if (!left.is_whole() || !right.is_whole() || op == Operator::kDivide ||
+      (op == Operator::kPower && right.whole() < 0)) {
     return Value::real(compute_real(op, left.number(), right.number()));
+  }
   int64_t result = 0;
   if (!compute_whole(op, left.whole(), right.whole(), result)) fail_as_unsupported("an integer of more than 64 bits");
   return Value::integer(result);

@@ -56,7 +56,7 @@ std::string_view without_spaces(std::string_view text, Side side) { return witho
 
 int64_t count_characters(Sandbox& box, std::string_view text) {
   box.spend_on_bytes(text.size());
-  return std::ranges::count_if(text, [](char byte) { return (byte & 0xc0) != 0x80; });
+  return static_cast<int64_t>(utf8::character_count(text));
 }
 
 std::optional<size_t> offset_of_character(Sandbox& box, std::string_view text, int64_t index) {

@@ -44,7 +44,7 @@ endfunction()
 sources(files store/safetensors)
 fuzzer(safetensors ${files})
 
-sources(files text/* text/forms/*)
+sources(files text/* text/forms/* text/steps/* text/words/*)
 list(FILTER files EXCLUDE REGEX "/(chat[^/]*|utf8.cpp)$")
 fuzzer(tokenizer ${files})
 
@@ -54,5 +54,5 @@ fuzzer(jinja ${files})
 sources(files data/files/byte_stream data/files/text_* data/files/csv_* data/files/json_*)
 fuzzer(rows ${files})
 
-sources(files train/checkpoint/manifest store/weight_layout)
+sources(files train/checkpoint/manifest store/words)
 fuzzer(manifest ${files})

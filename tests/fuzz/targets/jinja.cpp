@@ -1,6 +1,7 @@
 #include "base/error.h"
 #include "fuzz/targets.h"
 #include "text/jinja/template.h"
+#include "text/utf8.h"
 
 namespace trireme::fuzz {
 
@@ -10,7 +11,7 @@ void jinja(const Input& input) {
   const trireme::jinja::Template parsed(input["template"], "template");
   const std::string text = parsed.render(input.find("variables").value_or("{}"), kLimits);
   expect(std::ssize(text) <= kLimits.text, "the output keeps to its limit");
-  expect(is_utf8(text), "the output is UTF-8");
+  expect(utf8::is_valid(text), "the output is UTF-8");
 }
 
 }  // namespace trireme::fuzz

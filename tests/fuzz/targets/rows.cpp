@@ -6,6 +6,7 @@
 #include "base/json.h"
 #include "data/files/records.h"
 #include "fuzz/targets.h"
+#include "text/utf8.h"
 
 namespace trireme::fuzz {
 namespace {
@@ -48,7 +49,7 @@ std::vector<std::pair<int64_t, std::string>> read(const Input::Part& file, size_
   while (records.size() < kMostRecords) {
     const std::optional<Record> record = source->next();
     if (!record) break;
-    if (file.name == "csv" && !record->fault && is_utf8(record->text)) {
+    if (file.name == "csv" && !record->fault && utf8::is_valid(record->text)) {
       try {
         Json::parse(record->text, "", "");
       } catch (const InputError&) {

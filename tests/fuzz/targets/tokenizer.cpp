@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "fuzz/targets.h"
+#include "text/utf8.h"
 
 namespace trireme::fuzz {
 namespace {
@@ -21,10 +22,11 @@ void check_encoding(const Tokenizer& tokenizer, const std::string& text) {
   std::vector<TextSpan> spans;
   tokenizer.encode(text, again, spans);
   expect(again == ids && spans.size() == ids.size(), "asking for spans changes no id");
-  for (const TextSpan& span : spans)
+  for (const TextSpan& span : spans) {
     expect(span.begin <= span.end && span.end <= text.size(), "a span lies in the text");
+  }
   expect(std::ranges::is_sorted(spans, {}, &TextSpan::begin), "spans never go backwards");
-  expect(is_utf8(tokenizer.decode(ids)), "decoding gives UTF-8");
+  expect(utf8::is_valid(tokenizer.decode(ids)), "decoding gives UTF-8");
 }
 
 // A model may put out any id.
@@ -33,7 +35,7 @@ void check_decoding(const Tokenizer& tokenizer, const std::string& text) {
   int64_t id = 0;
   for (const unsigned char byte : text) {
     id = (id * 31 + byte) % (int64_t{tokenizer.size()} + 1);
-    expect(is_utf8(decoder.push(static_cast<int32_t>(id))), "a stream is decoded in whole characters");
+    expect(utf8::is_valid(decoder.push(static_cast<int32_t>(id))), "a stream is decoded in whole characters");
   }
   decoder.finish();
 }

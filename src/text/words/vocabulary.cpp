@@ -1,4 +1,4 @@
-#include "text/vocabulary.h"
+#include "text/words/vocabulary.h"
 
 #include <fmt/format.h>
 

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "base/json.h"
-#include "text/vocabulary.h"
+#include "text/words/vocabulary.h"
 
 namespace trireme::tokenization {
 

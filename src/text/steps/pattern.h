@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/json.h"
-#include "text/rewriter.h"
+#include "text/steps/rewriter.h"
 
 namespace trireme::tokenization {
 

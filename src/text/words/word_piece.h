@@ -4,9 +4,9 @@
 #include <string_view>
 #include <vector>
 
-#include "text/fallbacks.h"
-#include "text/trie.h"
-#include "text/vocabulary.h"
+#include "text/words/fallbacks.h"
+#include "text/words/trie.h"
+#include "text/words/vocabulary.h"
 
 namespace trireme::tokenization {
 
@@ -21,18 +21,6 @@ class WordPiece {
   Trie starts_;
   Trie continuations_;  // without their "##"
   int64_t most_characters_;
-  UnknownToken unknown_;
-};
-
-// A word is one token, or else unknown.
-class WordLevel {
- public:
-  WordLevel(const Json& model, const Vocabulary& vocabulary);
-
-  void encode(std::string_view word, std::vector<int32_t>& ids) const;
-
- private:
-  const Vocabulary* vocabulary_;
   UnknownToken unknown_;
 };
 

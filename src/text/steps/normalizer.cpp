@@ -1,4 +1,4 @@
-#include "text/normalizer.h"
+#include "text/steps/normalizer.h"
 
 #include <fmt/format.h>
 
@@ -6,9 +6,9 @@
 #include <memory>
 
 #include "text/base64.h"
-#include "text/character_map.h"
-#include "text/pattern.h"
-#include "text/unicode.h"
+#include "text/steps/character_map.h"
+#include "text/steps/pattern.h"
+#include "text/steps/unicode.h"
 #include "text/utf8.h"
 
 namespace trireme::tokenization {
@@ -43,7 +43,7 @@ Step remove_characters(bool (*is_removed)(char32_t)) {
   return map_characters(is_removed, [](char32_t, std::string&) {});
 }
 
-Step lower_case() { return map_characters(unicode::has_lower_case, unicode::append_lower_case); }
+Step lower_case() { return map_characters(unicode::changes_in_lower_case, unicode::append_lower_case); }
 
 Step normal_form(NormalForm form) {
   return [form](Rewriter& text) { unicode::normalize(form, text); };

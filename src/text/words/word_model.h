@@ -7,11 +7,12 @@
 #include <variant>
 #include <vector>
 
-#include "text/bpe.h"
-#include "text/id_cache.h"
 #include "text/text_span.h"
-#include "text/unigram.h"
-#include "text/word_piece.h"
+#include "text/words/bpe.h"
+#include "text/words/id_cache.h"
+#include "text/words/unigram.h"
+#include "text/words/word_level.h"
+#include "text/words/word_piece.h"
 
 namespace trireme::tokenization {
 

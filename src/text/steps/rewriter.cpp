@@ -1,4 +1,4 @@
-#include "text/rewriter.h"
+#include "text/steps/rewriter.h"
 
 #include <algorithm>
 

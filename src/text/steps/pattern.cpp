@@ -1,4 +1,4 @@
-#include "text/pattern.h"
+#include "text/steps/pattern.h"
 
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <fmt/format.h>
@@ -11,8 +11,8 @@
 #include <optional>
 
 #include "base/error.h"
-#include "text/regex_dialect.h"
-#include "text/unicode.h"
+#include "text/steps/regex_dialect.h"
+#include "text/steps/unicode.h"
 #include "text/utf8.h"
 
 namespace trireme::tokenization {

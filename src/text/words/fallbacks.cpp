@@ -1,4 +1,4 @@
-#include "text/fallbacks.h"
+#include "text/words/fallbacks.h"
 
 #include <fmt/format.h>
 

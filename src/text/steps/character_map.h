@@ -5,8 +5,8 @@
 #include <string_view>
 #include <vector>
 
-#include "text/rewriter.h"
 #include "text/settings.h"
+#include "text/steps/rewriter.h"
 
 namespace trireme::tokenization {
 

@@ -1,4 +1,4 @@
-#include "text/unigram.h"
+#include "text/words/unigram.h"
 
 #include <algorithm>
 #include <cmath>

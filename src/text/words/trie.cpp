@@ -1,4 +1,4 @@
-#include "text/trie.h"
+#include "text/words/trie.h"
 
 #include <bit>
 #include <utility>

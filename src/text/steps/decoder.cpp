@@ -1,13 +1,13 @@
-#include "text/decoder.h"
+#include "text/steps/decoder.h"
 
 #include <charconv>
 #include <optional>
 #include <utility>
 
-#include "text/byte_alphabet.h"
-#include "text/metaspace.h"
-#include "text/pattern.h"
 #include "text/settings.h"
+#include "text/steps/byte_alphabet.h"
+#include "text/steps/metaspace.h"
+#include "text/steps/pattern.h"
 #include "text/utf8.h"
 
 namespace trireme::tokenization {
@@ -59,7 +59,7 @@ class ByteFallbackStep : public DecodeStep {
   }
 
   void finish(Tokens& emitted) override {
-    if (utf8::valid_length(bytes_) < bytes_.size()) {
+    if (!utf8::is_valid(bytes_)) {
       emitted.insert(emitted.end(), bytes_.size(), std::string(utf8::kReplacement));
     } else if (!bytes_.empty()) {
       emitted.push_back(bytes_);

@@ -1,4 +1,4 @@
-#include "text/unicode.h"
+#include "text/steps/unicode.h"
 
 #include <utf8proc.h>
 
@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "base/error.h"
-#include "text/unicode_tables.h"
+#include "text/steps/unicode_tables.h"
 #include "text/utf8.h"
 
 namespace trireme::unicode {
@@ -176,7 +176,7 @@ bool is_invisible(char32_t code) { return remembered<is_in<unicode_tables::kInvi
 bool is_nonspacing_mark(char32_t code) { return remembered<is_in<unicode_tables::kNonspacingMarks>>(code); }
 bool is_mark(char32_t code) { return remembered<is_in<unicode_tables::kMarks>>(code); }
 bool is_ideograph(char32_t code) { return remembered<is_in<unicode_tables::kIdeographs>>(code); }
-bool has_lower_case(char32_t code) { return remembered<is_capital>(code); }
+bool changes_in_lower_case(char32_t code) { return remembered<is_capital>(code); }
 
 void append_lower_case(char32_t code, std::string& text) {
   utf8::append(lower_case_of(code), text);

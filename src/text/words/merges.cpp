@@ -1,4 +1,4 @@
-#include "text/merges.h"
+#include "text/words/merges.h"
 
 #include <fmt/format.h>
 

@@ -95,8 +95,9 @@ class IdCache {
     const Slot& slot = slots_[key.slot];
     if (slot.word_size != word.size() || slot.head[0] != key.head[0] || slot.head[1] != key.head[1]) return false;
     if (word.size() > kHeadSize &&
-        std::memcmp(&slot.values[slot.id_count], &word[kHeadSize], word.size() - kHeadSize) != 0)
+        std::memcmp(&slot.values[slot.id_count], &word[kHeadSize], word.size() - kHeadSize) != 0) {
       return false;
+    }
     for (size_t i = 0; i < slot.id_count; ++i) ids.push_back(slot.values[i]);
     return true;
   }

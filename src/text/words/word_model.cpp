@@ -1,8 +1,8 @@
-#include "text/word_model.h"
+#include "text/words/word_model.h"
 
 #include <algorithm>
 
-#include "text/byte_alphabet.h"
+#include "text/steps/byte_alphabet.h"
 #include "text/utf8.h"
 
 namespace trireme::tokenization {

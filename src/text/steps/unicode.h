@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "text/rewriter.h"
+#include "text/steps/rewriter.h"
 
 namespace trireme::unicode {
 
@@ -20,8 +20,8 @@ bool is_nonspacing_mark(char32_t code);
 bool is_mark(char32_t code);
 bool is_ideograph(char32_t code);
 
-// Whatever stands around it, so a final sigma is not told apart.
-bool has_lower_case(char32_t code);
+bool changes_in_lower_case(char32_t code);
+// It goes by the character alone, so a final sigma is not told apart.
 void append_lower_case(char32_t code, std::string& text);
 
 // From byte `at`, and back no further than `limit`.

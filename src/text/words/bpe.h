@@ -5,10 +5,10 @@
 #include <vector>
 
 #include "base/json.h"
-#include "text/fallbacks.h"
-#include "text/id_cache.h"
-#include "text/merges.h"
-#include "text/vocabulary.h"
+#include "text/words/fallbacks.h"
+#include "text/words/id_cache.h"
+#include "text/words/merges.h"
+#include "text/words/vocabulary.h"
 
 namespace trireme::tokenization {
 

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "base/json.h"
-#include "text/rewriter.h"
 #include "text/settings.h"
+#include "text/steps/rewriter.h"
 
 namespace trireme::tokenization {
 

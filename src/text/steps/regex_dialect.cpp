@@ -1,4 +1,4 @@
-#include "text/regex_dialect.h"
+#include "text/steps/regex_dialect.h"
 
 #include <fmt/format.h>
 

@@ -1,4 +1,4 @@
-#include "text/bpe.h"
+#include "text/words/bpe.h"
 
 #include <utility>
 
@@ -62,8 +62,9 @@ void Bpe::find_runs(std::string_view word, std::vector<TextSpan>& runs) const {
       first = bytes_.id_of(word[at]);
       last = bytes_.id_of(word[at + character.size - 1]);
     }
-    if (before != kNone && first != kNone && !merges_.may_join(before, first))
+    if (before != kNone && first != kNone && !merges_.may_join(before, first)) {
       runs.push_back({std::exchange(begin, at), at});
+    }
     before = last;
     at += character.size;
   }

@@ -1,4 +1,4 @@
-#include "text/word_piece.h"
+#include "text/words/word_piece.h"
 
 #include <string>
 #include <utility>
@@ -29,14 +29,6 @@ void WordPiece::encode(std::string_view word, std::vector<int32_t>& ids) const {
     ids.push_back(piece.value);
     word.remove_prefix(piece.size);
   }
-}
-
-WordLevel::WordLevel(const Json& model, const Vocabulary& vocabulary)
-    : vocabulary_(&vocabulary), unknown_(model["unk_token"], vocabulary) {}
-
-void WordLevel::encode(std::string_view word, std::vector<int32_t>& ids) const {
-  const std::optional<int32_t> id = vocabulary_->find(word);
-  ids.push_back(id ? *id : unknown_.id());
 }
 
 }  // namespace trireme::tokenization

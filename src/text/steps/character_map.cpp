@@ -1,10 +1,10 @@
-#include "text/character_map.h"
+#include "text/steps/character_map.h"
 
 #include <cstring>
 #include <utility>
 
 #include "base/error.h"
-#include "text/unicode.h"
+#include "text/steps/unicode.h"
 #include "text/utf8.h"
 
 namespace trireme::tokenization {
@@ -13,6 +13,9 @@ namespace {
 // Far above any real rule. They keep time and memory in line with the text.
 constexpr size_t kLongestKey = 128;
 constexpr size_t kLongestReplacement = 256;
+
+// `tokenizers` looks a grapheme up whole only if it has at most so many bytes.
+constexpr size_t kLongestWholeGrapheme = 5;
 
 // The fields of a unit.
 uint32_t label_of(uint32_t unit) { return unit & 0x800000ffU; }
@@ -32,7 +35,7 @@ CharacterMap::CharacterMap(std::string_view blob, Library library, std::string p
   units_.resize(trie_size / sizeof(uint32_t));
   std::memcpy(units_.data(), blob.data(), trie_size);
   replacements_ = blob.substr(trie_size);
-  if (utf8::valid_length(replacements_) < replacements_.size()) fail();
+  if (!utf8::is_valid(replacements_)) fail();
 }
 
 void CharacterMap::apply(Rewriter& text) const {
@@ -58,7 +61,7 @@ void CharacterMap::apply_to_grapheme(TextSpan grapheme, Rewriter& text) const {
     if (rule.size > 0) text.replace(span, rule.replacement);
     return rule.size > 0;
   };
-  if (grapheme.end - grapheme.begin < 6 && replace(grapheme)) return;
+  if (grapheme.end - grapheme.begin <= kLongestWholeGrapheme && replace(grapheme)) return;
   for (size_t at = grapheme.begin; at < grapheme.end;) {
     const size_t end = at + utf8::character_at(text.input(), at).size;
     replace({std::exchange(at, end), end});

@@ -4,9 +4,9 @@
 #include <string_view>
 #include <vector>
 
-#include "text/fallbacks.h"
-#include "text/trie.h"
-#include "text/vocabulary.h"
+#include "text/words/fallbacks.h"
+#include "text/words/trie.h"
+#include "text/words/vocabulary.h"
 
 namespace trireme::tokenization {
 

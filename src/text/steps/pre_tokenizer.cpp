@@ -1,15 +1,15 @@
-#include "text/pre_tokenizer.h"
+#include "text/steps/pre_tokenizer.h"
 
 #include <array>
 #include <span>
 #include <string>
 #include <utility>
 
-#include "text/byte_alphabet.h"
-#include "text/metaspace.h"
-#include "text/pattern.h"
 #include "text/settings.h"
-#include "text/unicode.h"
+#include "text/steps/byte_alphabet.h"
+#include "text/steps/metaspace.h"
+#include "text/steps/pattern.h"
+#include "text/steps/unicode.h"
 #include "text/utf8.h"
 
 namespace trireme::tokenization {
@@ -174,8 +174,9 @@ void add_metaspace_steps(const Json& json, Steps& steps) {
     refuse_setting(json["prepend_scheme"], "\"first\" is not supported after another pre-tokenizer");
   }
   steps.emplace_back([metaspace](Workspace& workspace) { mark_spaces(metaspace, workspace); });
-  if (metaspace.splits)
+  if (metaspace.splits) {
     steps.push_back(split_at(finder_of(Pattern::literal(metaspace.marker)), Behavior::kMergedWithNext));
+  }
 }
 
 PreTokenizer::Step read_step(const Json& json, std::string_view type) {

@@ -6,8 +6,8 @@
 #include <span>
 #include <vector>
 
-#include "text/merge_queue.h"
-#include "text/vocabulary.h"
+#include "text/words/merge_queue.h"
+#include "text/words/vocabulary.h"
 
 namespace trireme::tokenization {
 
