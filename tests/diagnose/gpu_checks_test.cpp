@@ -13,8 +13,8 @@ constexpr int64_t kGiB = int64_t{1} << 30;
 
 GpuSurvey two_good_gpus() {
   const GpuHealth health{true, 0, 0, false, false, false};
-  return {.gpus = {{{0, "NVIDIA H100 80GB HBM3", "GPU-a", "0000:3b:00.0", 90, 132, 80 * kGiB}, health},
-                   {{1, "NVIDIA H100 80GB HBM3", "GPU-b", "0000:5d:00.0", 90, 132, 80 * kGiB}, health}},
+  return {.gpus = {{{0, "NVIDIA H100 80GB HBM3", "GPU-a", "0000:3b:00.0", 90, 80 * kGiB}, health},
+                   {{1, "NVIDIA H100 80GB HBM3", "GPU-b", "0000:5d:00.0", 90, 80 * kGiB}, health}},
           .versions = {.driver = 12020, .runtime = 12020, .cublas = 120205, .cudnn = 91900},
           .nccl = 22105,
           .driver_release = "535.104.05"};

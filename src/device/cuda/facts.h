@@ -23,7 +23,6 @@ struct GpuFacts {
   std::string uuid;        // "GPU-5b3c...", as nvidia-smi and NVML spell it
   std::string pci_bus_id;  // "0000:3b:00.0", as sysfs spells it
   int architecture = 0;    // 90 is sm_90
-  int multiprocessors = 0;
   int64_t memory_bytes = 0;
 };
 

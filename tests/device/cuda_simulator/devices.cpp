@@ -111,7 +111,6 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* prop, int device) {
   prop->pciBusID = 0x3b + gpu;
   prop->major = architecture / 10;
   prop->minor = architecture % 10;
-  prop->multiProcessorCount = 1;
   prop->totalGlobalMem = memory_bytes();
   return cudaSuccess;
 }

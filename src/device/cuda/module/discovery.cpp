@@ -75,7 +75,6 @@ GpuFacts facts_of(int index) {
           .uuid = uuid_text(gpu.uuid),
           .pci_bus_id = fmt::format("{:04x}:{:02x}:{:02x}.0", gpu.pciDomainID, gpu.pciBusID, gpu.pciDeviceID),
           .architecture = gpu.major * 10 + gpu.minor,
-          .multiprocessors = gpu.multiProcessorCount,
           .memory_bytes = static_cast<int64_t>(gpu.totalGlobalMem)};
 }
 

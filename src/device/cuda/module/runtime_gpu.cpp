@@ -1,33 +1,24 @@
 #include "device/cuda/module/runtime_gpu.h"
 
 #include <cuda_runtime_api.h>
-#include <cxxabi.h>
 #include <fmt/format.h>
 
-#include <cstdlib>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <type_traits>
-#include <typeinfo>
 #include <vector>
 
 #include "device/cuda/module/cublas.h"
 #include "device/cuda/module/cudnn.h"
 #include "device/cuda/module/status.h"
+#include "device/op_name.h"
 
 namespace trireme::cuda {
 namespace {
 
 cudaStream_t as_stream(Gpu::Stream stream) { return static_cast<cudaStream_t>(stream); }
 cudaEvent_t as_event(Gpu::Event event) { return static_cast<cudaEvent_t>(event); }
-
-// "Norm", for op::Norm.
-std::string short_name(const std::type_info& type) {
-  const std::unique_ptr<char, decltype(&std::free)> demangled(
-      abi::__cxa_demangle(type.name(), nullptr, nullptr, nullptr), std::free);
-  const std::string name = demangled ? demangled.get() : type.name();
-  return name.substr(name.rfind(':') + 1);
-}
 
 class RuntimeGpu final : public Gpu {
  public:
@@ -131,10 +122,12 @@ class RuntimeGpu final : public Gpu {
   }
 
   void launch(const Op& op, const kernels::Queue& queue) override {
-    std::visit([&](const auto& typed) { start(typed, queue); }, op);
+    std::visit([&](const auto& typed) { start(typed, name_of(op), queue); }, op);
   }
-  void launch(const kernels::SpreadBias& op, const kernels::Queue& queue) override { start(op, queue); }
-  void launch(const kernels::RaggedLayout& op, const kernels::Queue& queue) override { start(op, queue); }
+  void launch(const kernels::SpreadBias& op, const kernels::Queue& queue) override { start(op, "SpreadBias", queue); }
+  void launch(const kernels::RaggedLayout& op, const kernels::Queue& queue) override {
+    start(op, "RaggedLayout", queue);
+  }
 
   std::unique_ptr<ProductPlan> plan_product(const ProductShape& shape, uintptr_t bias, int most_candidates) override {
     return cublas_->plan(shape, bias, most_candidates);
@@ -157,13 +150,13 @@ class RuntimeGpu final : public Gpu {
   }
 
   template <class Typed>
-  void start(const Typed& op, const kernels::Queue& queue) const {
+  void start(const Typed& op, std::string_view name, const kernels::Queue& queue) const {
     if constexpr (std::is_same_v<Typed, op::Matmul>) {
       expect(false, "products go to cuBLASLt");
     } else {
       kernels::launch(op, queue);
       const cudaError_t status = cudaGetLastError();
-      if (status != cudaSuccess) throw_failure(status, place_, "starting the op " + short_name(typeid(Typed)));
+      if (status != cudaSuccess) throw_failure(status, place_, fmt::format("starting the op {}", name));
     }
   }
 
