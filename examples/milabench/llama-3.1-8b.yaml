@@ -1,3 +1,4 @@
+# The job of benchmarks.yaml, whose benchfile.py gives it an output.
 # The model is gated: accept its terms on huggingface.co, and set HF_TOKEN.
 model:
   source: meta-llama/Llama-3.1-8B
