@@ -135,6 +135,15 @@ TEST_F(Foundry, OnlyWeightsAreLoadedAndNeverFromAPickle) {
   expect_keys(pickle + Words{"model.source=./converted"}, {{"train.from", "null"}, {"model.init", "pretrained"}});
 }
 
+TEST_F(Foundry, ALoadPathInTheSaveFolderResumes) {
+  const Words job = Words{"train"} + words_of(runs_["pairs"]) + Words{"save_folder=saved", "scheduler.t_max=20ba"};
+  const Words loading = {"load_path=saved/update-00000008"};
+  EXPECT_TRUE(run(job + loading).exited(2, {"update-00000008 is not here", "load_path=null"}));
+  ASSERT_TRUE(run(job + Words{"max_duration=8ba"}).exited(0));
+  ASSERT_TRUE(run(job + loading).exited(0, {"resumes from the newest"}));
+  expect_same_training(runs_["pairs"], "saved/finetune");
+}
+
 TEST_F(Foundry, AHookOrAHubDataSetNeedsAFileOnlyToTrain) {
   for (const char* source : {"train_loader.dataset.preprocessing_fn=mine:tidy",
                              "train_loader.dataset={hf_name: owner/rows, hf_kwargs: null}"}) {

@@ -38,6 +38,13 @@ bool is_from_composer(const std::string& place) {
          fs::exists(fs::path(place) / ".metadata", ignored);
 }
 
+// Whether it is save_folder itself, or a checkpoint in it.
+bool is_in_save_folder(Translation& job, const std::string& place) {
+  const fs::path folder = fs::path(place_of(job, job["save_folder"])) / "";
+  const fs::path path = fs::path(place) / "";
+  return job["save_folder"] && (path == folder || path.parent_path().parent_path() / "" == folder);
+}
+
 // Inside the folder that the job names for its results, if that is on a disk.
 std::string output_for(Translation& job, const std::string& folder) {
   const std::string name = run_name(job);
@@ -90,8 +97,15 @@ void translate_loading(Translation& job) {
     return;
   }
   const bool is_replaced = job.override_of("model.source") || job.override_of("train.from");
-  if (!weights_only.flag() && (is_replaced || !is_from_composer(place))) {
-    path.refuse("only weights can be loaded from another run, and load_weights_only is not set",
+  const bool wants_whole_state = !weights_only.flag();
+  if (wants_whole_state && !is_replaced && !is_from_composer(place) && is_in_save_folder(job, place)) {
+    std::error_code ignored;
+    if (is_on_disk(place) && !fs::exists(place, ignored))
+      job.cannot_run(path, place + " is not here", "give load_path=null to start without it", "train.from");
+    return job.differs("load_path is in save_folder, so the run resumes from the newest checkpoint there, if any");
+  }
+  if (wants_whole_state && (is_replaced || !is_from_composer(place))) {
+    path.refuse("only weights can be loaded from outside save_folder, and load_weights_only is not set",
                 "give load_weights_only=true; or to resume a run of Trireme's, name its folder as save_folder");
   } else if (job.override_of("model.source")) {
     job.set("model.init", "pretrained", path, "model.source stands in for it");
@@ -99,7 +113,7 @@ void translate_loading(Translation& job) {
   } else if (is_from_composer(place)) {
     job.cannot_run(path, fmt::format("{} is a checkpoint of Composer's, which only Python can read", path.shown()),
                    "convert it with Foundry's convert_composer_to_hf.py, and give model.source=FOLDER "
-                   "load_weights_only=true; or give load_path=null to do without it",
+                   "load_weights_only=true; or give load_path=null, and a run of Trireme's in save_folder resumes",
                    "train.from");
   }
   // Also if it cannot be read, so that the printed job does not start from other weights.

@@ -74,7 +74,9 @@ constexpr std::array kRules = std::to_array<KeyRule>({
     {kTranslated, "callbacks.hf_checkpointer.{save_folder,save_interval,precision}",
      "`export.dtype`; `checkpoint.*`, if there is no `save_folder`"},
     {kTranslated, "load_path load_weights_only load_ignore_keys",
-     "`train.from`, for all the weights of a checkpoint of Trireme's. One of Composer's needs `model.source=FOLDER`"},
+     "`train.from`, for the weights of a checkpoint of Trireme's; its whole state loads only from `save_folder`. One "
+     "of "
+     "Composer's needs `model.source=FOLDER`"},
     {kTranslated,
      "log_to_console console_log_interval callbacks.{lr_monitor,memory_monitor,runtime_estimator} "
      "callbacks.speed_monitor.window_size",

@@ -106,6 +106,7 @@ void translate_lora(Translation& t, const Entry& model) {
                    {"dropout", model["lora_dropout"].number(is_of_release_0_2(t) ? 0.05 : 0)},
                    {"targets", Yaml::list(targets)}}),
         modules, "with the builder's other LoRA arguments");
+  t.differs("the adapters' first values and their dropout are drawn from train.seed, not by PyTorch");
   const Entry only_adapter = t["save_adapter_weights_only"];
   t.set("export.lora", only_adapter.flag() ? "adapter" : "merged", only_adapter);
   if (!only_adapter.flag()) t.differs("the model is written merged; export.lora=adapter writes the adapter instead");

@@ -72,7 +72,7 @@ void translate_mesh(Translation& t) {
 void translate_outputs(Translation& t) {
   const Entry folder = t["output_dir"].or_else(t["checkpointer.output_dir"]);
   if (folder) t.set("output", absolute_path(folder.text()), folder);
-  t.differs("the final model is written to model/ in the output folder");
+  t.differs("the final model goes to model/ in the output folder; run again, the job resumes unless given --overwrite");
   if (const Node* logger = t["metric_logger._component_"].node())
     t.asks_for_loggers(std::array{shorten(parts_of(logger->text).back())});
 

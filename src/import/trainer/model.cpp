@@ -110,6 +110,7 @@ bool translate_lora(Translation& t, Script script) {
                    {"rslora", rslora.flag()},
                    {"targets", lora_targets(targets, defaults.targets_all)}}),
         rank);
+  t.differs("the adapters' first values and their dropout are drawn from train.seed, not by PyTorch");
   std::vector<std::string> absent;
   for (const Entry& entry : {rank, alpha, dropout, targets}) {
     if (!entry) absent.push_back(entry.key());
