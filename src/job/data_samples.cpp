@@ -204,7 +204,7 @@ std::vector<DataFile> JobSamples::files_of(std::span<const fs::path> sources, co
       };
       for (const RemoteFile& file : fetch_remote_files(source.string(), wanted, on_download_))
         files.push_back({file.url, file.path});
-      if (is_folder) drop_notes_beside_data(files);
+      if (is_folder) keep_only_data(files);
     } else {
       files = find_data_files(source, place, format);
     }
