@@ -1,1 +1,1 @@
-trireme_test(import LIBRARIES test_program)
+trireme_test(import LIBRARIES test_program test_s3)

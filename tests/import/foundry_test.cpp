@@ -2,6 +2,7 @@
 
 #include "import/importing.h"
 #include "job/job_file.h"
+#include "support/s3_server.h"
 
 namespace trireme::test {
 namespace {
@@ -142,6 +143,20 @@ TEST_F(Foundry, ALoadPathInTheSaveFolderResumes) {
   ASSERT_TRUE(run(job + Words{"max_duration=8ba"}).exited(0));
   ASSERT_TRUE(run(job + loading).exited(0, {"resumes from the newest"}));
   expect_same_training(runs_["pairs"], "saved/finetune");
+}
+
+TEST_F(Foundry, SavesToS3AndResumesAndLoadsFromThere) {
+  if (S3Server::is_skipped()) GTEST_SKIP() << S3Server::kNotInstalled;
+  const S3Server server;
+  const Words job = Words{"train"} + words_of(runs_["pairs"]) + Words{"scheduler.t_max=20ba"};
+  const Words saving = {"run_name=oar", "save_folder=s3://bucket/{run_name}", "autoresume=true"};
+  ASSERT_TRUE(run(job + saving + Words{"max_duration=8ba"}).exited(0));
+  ASSERT_TRUE(run(job + saving).exited(0, {"s3://bucket/oar/update-00000008"}));
+  expect_same_training(runs_["pairs"], "runs/oar");
+
+  ASSERT_TRUE(run(job + Words{"load_path=s3://bucket/oar", "load_weights_only=true", "max_duration=1ba"}).exited(0));
+  EXPECT_EQ(events("eval", "runs/finetune").front()["loss"].number(),
+            events("eval", "runs/oar").back()["loss"].number());
 }
 
 TEST_F(Foundry, AHookOrAHubDataSetNeedsAFileOnlyToTrain) {
