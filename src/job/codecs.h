@@ -47,15 +47,16 @@ Codec<T> choice(std::vector<std::pair<std::string, T>> options) {
           {names, {kOnlyWords}}};
 }
 
+// A run settles each `auto` at its start. What stays open, and follows the files, is spelled `detect`.
 template <class T>
-Codec<Auto<T>> or_auto(Codec<T> inner) {
-  return {"auto, or " + inner.expected,
+Codec<Auto<T>> or_auto(Codec<T> inner, const std::string& word = "auto") {
+  return {word + ", or " + inner.expected,
           [=](const Value& value) -> std::optional<Auto<T>> {
-            if (value.text == "auto") return std::make_optional(Auto<T>());
+            if (value.text == word || value.text == "auto") return std::make_optional(Auto<T>());
             const auto read = inner.read(value);
             return read ? std::make_optional(read) : std::nullopt;
           },
-          [=](const Auto<T>& held) { return held ? inner.write(*held) : "auto"; }, inner.type.with("auto")};
+          [=](const Auto<T>& held) { return held ? inner.write(*held) : word; }, inner.type.with(word)};
 }
 
 // `word` stands for T's default value: empty, or zero.

@@ -21,7 +21,7 @@ class PublishedJobs : public Importing {
   std::string llama() const { return (samples_ / "models/Llama-3.1-8B-Instruct").string(); }
 
   void expect_plan(const fs::path& job, const Words& more) const {
-    const Outcome outcome = run(Words{"plan", job, "--ranks=16", "--device=h100", "--json"} + more);
+    const Outcome outcome = run(Words{"plan", job, "--ranks=32", "--device=h100", "--json"} + more);
     ASSERT_TRUE(outcome.exited(0));
     EXPECT_GT(outcome.json()["parameters"].integer(), 100'000'000);
   }

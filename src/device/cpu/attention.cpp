@@ -59,6 +59,11 @@ void for_each_task(const op::Attention& op, int64_t tile_size, const Body& body)
   });
 }
 
+// Where the softmax writes what it makes of `from`. In fp32 that is in place, so that the tiles stay in the cache.
+Tensor in_place_or_new(const Tensor& from, DType dtype, Workspace& workspace) {
+  return dtype == from.dtype ? from : workspace.take(dtype, from.rows, from.cols);
+}
+
 // One tile of queries against all the keys that it sees.
 void attend(const Tiling& tiling, const Task& task, Multiplier& multiplier, Workspace workspace) {
   const op::Attention& op = tiling.op;
@@ -83,8 +88,8 @@ void attend(const Tiling& tiling, const Task& task, Multiplier& multiplier, Work
     Workspace rest = workspace;
     const Tensor k = rest.take(dtype, cols, op.head_size);
     const Tensor v = rest.take(dtype, cols, op.head_size);
-    const Tensor weights = rest.take(dtype, rows, cols);
     const ScoreTile tile{op, rest.take(DType::kF32, rows, cols), queries, keys, task.first};
+    const Tensor weights = in_place_or_new(tile.products, dtype, rest);
 
     stack_heads(k, op.k, keys);
     stack_heads(v, op.v, keys);
@@ -157,10 +162,10 @@ void attend_backward(const op::AttentionBackward& op, const Tiling& tiling, cons
     const Tensor q = rest.take(dtype, rows, size);
     const Tensor d_q = rest.take(DType::kF32, rows, size);
     const ScoreTile tile{forward, rest.take(DType::kF32, rows, cols), queries, keys, task.first};
-    const SoftmaxGradient softmax{.weights = rest.take(dtype, rows, cols),
-                                  .d_products = rest.take(dtype, rows, cols),
-                                  .d_weights = rest.take(DType::kF32, rows, cols),
-
+    const Tensor d_weights = rest.take(DType::kF32, rows, cols);
+    const SoftmaxGradient softmax{.weights = in_place_or_new(tile.products, dtype, rest),
+                                  .d_products = in_place_or_new(d_weights, dtype, rest),
+                                  .d_weights = d_weights,
                                   .d_out = rest.take(dtype, rows, size)};
 
     stack_heads(q, forward.q, queries);

@@ -44,12 +44,12 @@ struct RunningSoftmax {
 };
 
 // Takes in one tile: writes its unnormalised `weights`, and rescales the running values to the new maximum.
-// For the `first` tile they are not read.
+// For the `first` tile they are not read. `weights` may be the products.
 void advance_softmax(const RunningSoftmax& running, const Tensor& weights, const ScoreTile& tile, bool first);
 
 struct SoftmaxGradient {
-  Tensor weights;     // [rows, keys], written
-  Tensor d_products;  // [rows, keys], written
+  Tensor weights;     // [rows, keys], written; may be the products
+  Tensor d_products;  // [rows, keys], written; may be d_weights
   Tensor d_weights;   // [rows, keys] fp32
   Tensor d_out;       // [rows, D], stacked
 };

@@ -75,8 +75,7 @@ constexpr std::array kRules = std::to_array<KeyRule>({
      "`export.dtype`; `checkpoint.*`, if there is no `save_folder`"},
     {kTranslated, "load_path load_weights_only load_ignore_keys",
      "`train.from`, for the weights of a checkpoint of Trireme's; its whole state loads only from `save_folder`. One "
-     "of "
-     "Composer's needs `model.source=FOLDER`"},
+     "of Composer's needs `model.source=FOLDER`"},
     {kTranslated,
      "log_to_console console_log_interval callbacks.{lr_monitor,memory_monitor,runtime_estimator} "
      "callbacks.speed_monitor.window_size",

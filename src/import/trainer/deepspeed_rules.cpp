@@ -68,7 +68,7 @@ constexpr auto kRules = std::to_array<KeyRule>({
      "Master weights are fp32, and gradients are summed in fp32"},
     {kNoEffect,
      "deepspeed.{steps_per_print,wall_clock_breakdown,memory_breakdown,dump_state,log_level,timers,flops_profiler} "
-     "deepspeed.{comms_logger,tensorboard,wandb,csv_monitor,comet}",
+     "deepspeed.{comms_logger,comms_config,monitor_config,tensorboard,wandb,csv_monitor,comet,_comment}",
      "Logs and metrics go to the output folder"},
     {kNoEffect,
      "deepspeed.{checkpoint,nebula} deepspeed.zero_optimization.stage3_gather_{16bit,fp16}_weights_on_model_save "

@@ -50,7 +50,8 @@ HubRefusal explain_refusal(const HttpResponse& response, const HubName& name, co
   return {name.shown(),
           fmt::format("{} refuses the request with status {}{}", hub, response.status,
                       quoted_reason(response, settings.token)),
-          fmt::format("check the name, and that you can open {}; if it needs an account, {}", page, kLogIn)};
+          fmt::format("check the name, and that you can open {}; if it needs an account, {}; or name a local copy",
+                      page, kLogIn)};
 }
 
 HubRefusal unknown_repository(const HubName& name, std::string_view problem) {

@@ -1,6 +1,7 @@
 # The CUDA kernels' own source, compiled as C++ behind shim.h, so it needs no toolkit. The sanitizers are always on.
 file(GLOB kernels CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/device/cuda/kernels/*.cu)
 add_executable(cuda_kernels_test ${kernels} fibres.cpp kernels_test.cpp warp.cpp)
+target_include_directories(cuda_kernels_test PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(cuda_kernels_test PRIVATE trireme_device GTest::gtest_main)
 target_link_options(cuda_kernels_test PRIVATE -fsanitize=address,alignment)
 set_target_properties(cuda_kernels_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
