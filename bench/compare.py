@@ -25,7 +25,17 @@ LORA_TARGETS = {
 ON_GSM8K = ("gsm8k", *LORA_TARGETS)
 WORKS = ("full", *ON_GSM8K, "long", "avx2", "bert", "fsdp", "ranks", "1b")
 AVX2 = {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2", "MKL_ENABLE_INSTRUCTIONS": "AVX2"}
-LLAMA_1B = {"model_type": "llama", "vocab_size": 128256, "hidden_size": 2048, "intermediate_size": 8192, "num_hidden_layers": 16, "num_attention_heads": 32, "num_key_value_heads": 8, "max_position_embeddings": 8192, "tie_word_embeddings": True}
+LLAMA_1B = {
+    "model_type": "llama",
+    "vocab_size": 128256,
+    "hidden_size": 2048,
+    "intermediate_size": 8192,
+    "num_hidden_layers": 16,
+    "num_attention_heads": 32,
+    "num_key_value_heads": 8,
+    "max_position_embeddings": 8192,
+    "tie_word_embeddings": True,
+}
 Contender = tuple[str, Callable[[], Run]]
 
 
@@ -118,7 +128,12 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--updates", type=int, default=5, help="timed, per run")
     has_bf16 = "no bf16 units" not in output_of([PROGRAM, "--version"])
-    parser.add_argument("--precision", choices=("bf16", "fp32"), default="bf16" if has_bf16 else "fp32", help="default: bf16 where the processor has it")
+    parser.add_argument(
+        "--precision",
+        choices=("bf16", "fp32"),
+        default="bf16" if has_bf16 else "fp32",
+        help="default: bf16 where the processor has it",
+    )
     arguments = parser.parse_args()
 
     for work in arguments.work or WORKS:

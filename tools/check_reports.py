@@ -60,8 +60,15 @@ def write_long_run(folder: Path) -> None:
     with (folder / "metrics.jsonl").open("w") as lines:
         for step in range(1, 100_001):
             loss = 2 + 9 / step**0.3 + draw.gauss(0, 0.08) + (3 if step == 61_803 else 0)
-            fields = {"loss": loss, "lr": 3e-4 * min(step / 2000, 1 - step / 1e5), "grad_norm": draw.lognormvariate(0, 0.2)}
-            print(json.dumps({"event": "step", "step": step, **fields, "tokens": 4096, "seconds": draw.gauss(2, 0.05)}), file=lines)
+            fields = {
+                "loss": loss,
+                "lr": 3e-4 * min(step / 2000, 1 - step / 1e5),
+                "grad_norm": draw.lognormvariate(0, 0.2),
+            }
+            print(
+                json.dumps({"event": "step", "step": step, **fields, "tokens": 4096, "seconds": draw.gauss(2, 0.05)}),
+                file=lines,
+            )
             if step % 5000 == 0:
                 print(json.dumps({"event": "eval", "step": step, "loss": loss, "set": HOSTILE}), file=lines)
 
@@ -75,7 +82,9 @@ def check_page(shots: Path, name: str, runs: list[Path]) -> None:
     assert len(re.findall(r"<canvas [^>]*width=", shown)) == 5, "every chart was drawn"
     assert "<img" not in shown and "<title>injected" not in shown, "text stayed text"
     for theme, scheme in (("dark", 0), ("light", 1)):
-        output_of([*browser, f"--blink-settings=preferredColorScheme={scheme}", f"--screenshot={shots / name}-{theme}.png"])
+        output_of(
+            [*browser, f"--blink-settings=preferredColorScheme={scheme}", f"--screenshot={shots / name}-{theme}.png"]
+        )
 
 
 def main() -> None:
