@@ -179,7 +179,8 @@ def run(name: str, overrides: list[str]) -> dict[str, Any]:
     recipe._metric_logger.log_dict = lambda values, step: logs.append(values)
     recipe.save_checkpoint = lambda epoch: None
     recipe.train()
-    logged = {key: [round(float(log[key]), 7) for log in logs] for key in ("loss", "grad_norm") if key in logs[0]}
+    keys: list[str] = ["loss", "grad_norm"]
+    logged = {key: [round(float(log[key]), 7) for log in logs] for key in keys if key in logs[0]}
     return {"overrides": overrides, "lr": rates, **logged}
 
 
