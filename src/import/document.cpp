@@ -25,7 +25,7 @@ class TreeBuilder {
  public:
   TreeBuilder(std::string origin, bool has_lines) : origin_(std::move(origin)), has_lines_(has_lines) {}
 
-  Node build(const YAML::Node& yaml, int line, int depth) {  // NOLINT(misc-no-recursion)
+  Node build(const YAML::Node& yaml, int line, int depth) {
     Node node{.origin = has_lines_ ? fmt::format("{}:{}", origin_, line + 1) : origin_};
     bytes_ += static_cast<int64_t>(sizeof node + (yaml.IsScalar() ? yaml.Scalar().size() : 0));
     if (depth > kDeepest || bytes_ > kMostBytes) {
@@ -50,7 +50,7 @@ class TreeBuilder {
   }
 
  private:
-  void fill_map(Node& map, const YAML::Node& yaml, int depth) {  // NOLINT(misc-no-recursion)
+  void fill_map(Node& map, const YAML::Node& yaml, int depth) {
     std::vector<Node> merged;
     for (const auto& entry : yaml) {
       Node child = build(entry.second, entry.first.Mark().line, depth + 1);
@@ -102,7 +102,7 @@ Node& Node::put(Node child) {
   return old != nullptr ? *old = std::move(child) : children.emplace_back(std::move(child));
 }
 
-std::string Node::json() const {  // NOLINT(misc-no-recursion)
+std::string Node::json() const {
   if (kind == Kind::kNull) return "null";
   if (kind == Kind::kScalar) {
     if (quoted) return json_string(text);

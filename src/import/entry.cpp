@@ -17,10 +17,9 @@
 namespace trireme::import {
 
 Entry::Entry(Ledger& ledger, const Node* node, std::vector<std::string> path, std::string origin)
-    : ledger_(&ledger),
-      node_(node),
-      path_(std::move(path)),
-      origin_(node != nullptr ? node->origin : std::move(origin)) {}
+    : ledger_(&ledger), node_(node), path_(std::move(path)), origin_(std::move(origin)) {
+  if (node != nullptr) origin_ = node->origin;
+}
 
 Entry Entry::operator[](std::string_view path) const {
   Entry entry = *this;

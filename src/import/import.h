@@ -20,7 +20,7 @@ struct Imported {
 };
 
 // Nothing if the file is no other tool's. Throws one InputError with all problems; with `must_run`, obstacles too.
-std::optional<Imported> import_job(const Launch& launch, bool must_run);
+std::optional<Imported> import_job(const Launch& given, bool must_run);
 
 // A job file with comments, which reads back as the same job.
 std::string write_imported(const Imported& imported);

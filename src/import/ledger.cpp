@@ -53,7 +53,7 @@ void Ledger::close(const Node& root) {
   if (was_whole) problems_.insert(problems_.end(), unread_.begin(), unread_.end());
 }
 
-bool Ledger::is_settled(const Node& node) const {  // NOLINT(misc-no-recursion)
+bool Ledger::is_settled(const Node& node) const {
   if (settled_.contains(&node) || node.kind == Node::Kind::kNull) return true;
   for (const Node& child : node.children) {
     if (!is_settled(child)) return false;
@@ -61,7 +61,7 @@ bool Ledger::is_settled(const Node& node) const {  // NOLINT(misc-no-recursion)
   return node.kind != Node::Kind::kScalar;
 }
 
-void Ledger::judge_children(const Node& node, Path& path) {  // NOLINT(misc-no-recursion)
+void Ledger::judge_children(const Node& node, Path& path) {
   for (size_t i = 0; i < node.children.size(); ++i) {
     path.push_back(node.kind == Node::Kind::kMap ? node.children[i].name : std::to_string(i));
     judge(node.children[i], path);
@@ -69,7 +69,7 @@ void Ledger::judge_children(const Node& node, Path& path) {  // NOLINT(misc-no-r
   }
 }
 
-void Ledger::judge(const Node& node, Path& path) {  // NOLINT(misc-no-recursion)
+void Ledger::judge(const Node& node, Path& path) {
   if (settled_.contains(&node) || node.kind == Node::Kind::kNull) return;
   const KeyRule* rule = rules_.rule_for(path);
   const bool has_inner_rules = !rules_.names_under(path).empty();

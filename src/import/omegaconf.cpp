@@ -26,7 +26,7 @@ Path path_of(std::string_view text) {
   return parts_of(dotted);
 }
 
-void merge(Node& into, Node value) {  // NOLINT(misc-no-recursion)
+void merge(Node& into, Node value) {
   if (into.kind != Kind::kMap || value.kind != Kind::kMap) {
     value.name = into.name;
     into = std::move(value);
@@ -42,7 +42,7 @@ class Interpolator {
  public:
   Interpolator(Node& root, std::vector<Problem>& problems) : root_(root), problems_(problems) {}
 
-  void resolve(Node& node, Path path) {  // NOLINT(misc-no-recursion)
+  void resolve(Node& node, Path path) {
     if (path.size() > kDeepest) throw too_large(node);
     for (size_t i = 0; i < node.children.size(); ++i) {
       path.push_back(node.kind == Kind::kMap ? node.children[i].name : std::to_string(i));
@@ -78,7 +78,7 @@ class Interpolator {
   }
 
   // What was put in is not read again, or an escaped ${ would be.
-  void finish(const Node& node, size_t depth) {  // NOLINT(misc-no-recursion)
+  void finish(const Node& node, size_t depth) {
     done_.insert(&node);
     bytes_ += static_cast<int64_t>(sizeof node + node.name.size() + node.text.size());
     if (bytes_ > kMostBytes || depth > kDeepest) throw too_large(node);
@@ -86,7 +86,7 @@ class Interpolator {
   }
 
   // A reference that stands alone keeps its value's type. Inner references are replaced first.
-  Node expand(const std::string& text, const Path& from) {  // NOLINT(misc-no-recursion)
+  Node expand(const std::string& text, const Path& from) {
     std::vector<std::string> levels(1);
     for (size_t at = 0; at < text.size(); ++at) {
       if (text.compare(at, 3, "\\${") == 0) {
@@ -120,7 +120,7 @@ class Interpolator {
     throw Unresolved{fmt::format("the environment variable {} is not set", shorten(name)), "set it"};
   }
 
-  Node look_up(std::string reference, const Path& from) {  // NOLINT(misc-no-recursion)
+  Node look_up(std::string reference, const Path& from) {
     std::erase(reference, ' ');
     if (reference.find(':') != std::string::npos) return from_resolver(reference);
     const size_t dots = std::min(reference.find_first_not_of('.'), reference.size());
