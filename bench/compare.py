@@ -102,7 +102,7 @@ def share_of_limit(job: Job) -> None:
 
 
 def measure(work: str, folder: Path, arguments: argparse.Namespace) -> None:
-    precision = "fp32" if work == "avx2" else arguments.precision
+    precision = {"avx2": "fp32", "1b": "bf16"}.get(work, arguments.precision)
     title, job = job_for(work, folder, arguments.gsm8k, WARM_UP + arguments.updates, precision)
     title += f" ({precision})"
 

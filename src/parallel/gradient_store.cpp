@@ -25,12 +25,24 @@ GradientStore::GradientStore(const RankMemory& memory, const Placement& placemen
     if (offloads) sum.on_host = device_.make_event();
   }
   if (!uses_bays_ || placement.trained_units().empty()) return;
-  for (Bay& bay : bays_) {
-    const int64_t size = placement.largest(/*table=*/&bay == &bays_.back(), /*trains=*/true);
-    if (size > 0) bay = {memory.device.take(Use::kCommunication, DType::kF32, 1, size), device_.make_event()};
-  }
+  take_bays(memory.device);
   if (offloads) staging_.emplace(memory.device, device_, dtype, placement.staging_size());
 }
+
+// Where no transfer reads the bays, the table's lies over the other two. It starts behind the ending's gradient, which
+// is the only one that is open beside a table's.
+void GradientStore::take_bays(Arena& arena) {
+  constexpr int64_t kAligned = 64;
+  const int64_t block = round_up(placement_.largest(/*table=*/false, /*trains=*/true), kAligned);
+  const int64_t table = placement_.largest(/*table=*/true, /*trains=*/true);
+  const int64_t ending = ending_unit() >= 0 ? round_up(placement_.padded_size(ending_unit()), kAligned) : 0;
+  const int64_t table_start = keeps_whole_ ? ending : 2 * block;
+  const Tensor all = arena.take(Use::kCommunication, DType::kF32, 1, std::max(2 * block, table_start + table));
+  bays_ = {Bay{all.col_range(0, block), device_.make_event()}, Bay{all.col_range(block, block), device_.make_event()},
+           Bay{all.col_range(table_start, table), device_.make_event()}};
+}
+
+int GradientStore::ending_unit() const { return placement_.table().layer(placement_.table().ending()).trained_unit; }
 
 void GradientStore::begin(int64_t microbatches, const RandomStream& dither) {
   microbatches_ = microbatches;
@@ -45,11 +57,14 @@ Tensor GradientStore::open(int unit) {
   if (!uses_bays_) return sum.whole;
 
   const bool table = placement_.table()[unit].is_table;
-  if (!table) turn_ = 1 - turn_;
+  if (!table) turn_ = keeps_whole_ && unit == ending_unit() ? 0 : 1 - turn_;
   const Bay& bay = bays_[table ? 2 : turn_];
   if (leaving_.bay.buffer.address == bay.buffer.address) settle();
   sum.open_bay = {bay.buffer.col_range(0, placement_.padded_size(unit)), bay.emptied};
-  device_.wait(bay.emptied);
+  for (const Bay& other : bays_) {
+    const bool overlaps = keeps_whole_ && table != (&other == &bays_.back());
+    if (&other == &bay || overlaps) device_.wait(other.emptied);
+  }
   device_.run(op::Zero{sum.open_bay.buffer});
   return sum.open_bay.buffer;
 }

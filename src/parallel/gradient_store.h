@@ -56,6 +56,8 @@ class GradientStore {
   };
 
   bool complete(int unit) const { return units_[unit].handed_over == microbatches_ * placement_.uses(unit); }
+  int ending_unit() const;  // -1 if it is frozen
+  void take_bays(Arena& arena);
   void settle();
   void add(int unit, int64_t first, const Tensor& sum, const Tensor& bay);
   void add_on_host(int unit, const Tensor& bay);
