@@ -159,13 +159,15 @@ struct Multiplier::Primitives {
   }
 };
 
+bool is_widened(const op::Matmul& op) { return op.a.dtype == DType::kBF16 && !onednn_multiplies_bf16(); }
+
 Multiplier::Multiplier() : primitives_(std::make_unique<Primitives>()) {}
 Multiplier::Multiplier(Multiplier&&) noexcept = default;
 Multiplier::~Multiplier() = default;
 
 // NOLINTNEXTLINE(misc-no-recursion): each call halves a dimension.
 void Multiplier::run(const op::Matmul& op, Workspace workspace) {
-  if (op.a.dtype == DType::kBF16 && !onednn_multiplies_bf16()) return run_widened(op, workspace);
+  if (is_widened(op)) return run_widened(op, workspace);
   const Primitive& primitive = primitives_->get(op);
   if (primitive.scratch_bytes() <= workspace.bytes())
     return primitive.execute(primitives_->stream, op, workspace.data());
@@ -214,7 +216,7 @@ void Multiplier::run_packed(const op::Matmul& op, const Packing& packing, Worksp
 
 // The slow way, which always works: small blocks, copied as fp32. That is exact, so the arithmetic is unchanged.
 void Multiplier::run_widened(const op::Matmul& op, Workspace workspace) {
-  constexpr int64_t kSide = 256;
+  constexpr int64_t kSide = 240;  // rows a power of two apart would share a few sets of the cache
   const auto widen = [](const Tensor& t, Workspace& from) {
     const Tensor wide = from.take(DType::kF32, t.rows, t.cols);
     cpu::run(op::Copy{wide, t});

@@ -31,6 +31,9 @@ class Multiplier {
   std::unique_ptr<Primitives> primitives_;
 };
 
+// Whether its bf16 operands are copied as fp32 first, since oneDNN has no such product on this machine.
+bool is_widened(const op::Matmul& op);
+
 // False also where ONEDNN_MAX_CPU_ISA rules it out.
 bool may_use_avx512();
 // The units that multiply bf16 faster than fp32 here ("AMX", "AVX-512 BF16"), or nullptr.

@@ -53,6 +53,17 @@ void run_by_weight_rows(const op::Matmul& op, const Multiplier::Packing& packing
   });
 }
 
+// A widened product goes in blocks that are too small for a team.
+void run_by_shares_of_weight(const op::Matmul& op, std::span<Multiplier> per_thread, Workspace workspace) {
+  on_each_thread([&](int thread, int threads) {
+    const auto [first, last] = share_of(op.out.rows, 16, thread, threads);
+    op::Matmul part = op;
+    part.a = op.a.col_range(first, last - first);
+    part.out = op.out.row_range(first, last - first);
+    per_thread[thread].run(part, workspace.part(thread, threads));
+  });
+}
+
 }  // namespace
 
 void run(const op::Matmul& op, Multiplier& team, std::span<Multiplier> per_thread, Workspace workspace) {
@@ -62,8 +73,10 @@ void run(const op::Matmul& op, Multiplier& team, std::span<Multiplier> per_threa
     return run_by_tokens(op, per_thread, workspace);
 
   const bool is_weight_gradient = op.transpose_a && op.accumulate && op.out.dense();
-  if (is_weight_gradient && op.out.rows >= 2 * kGradientRows * threads && op.depth() <= kMostGradientDepth) {
-    if (const auto* packing = team.pack(op, workspace)) return run_by_weight_rows(op, *packing, per_thread, workspace);
+  if (is_weight_gradient && op.out.rows >= 2 * kGradientRows * threads) {
+    if (is_widened(op)) return run_by_shares_of_weight(op, per_thread, workspace);
+    const auto* packing = op.depth() <= kMostGradientDepth ? team.pack(op, workspace) : nullptr;
+    if (packing != nullptr) return run_by_weight_rows(op, *packing, per_thread, workspace);
   }
   team.run(op, workspace);
 }
