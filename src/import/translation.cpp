@@ -88,7 +88,7 @@ void Translation::asks_for_loggers(std::span<const std::string> names) {
   if (names.empty()) return;
   differs(fmt::format(
       "no logger runs, though the job names {}: the metrics are in the output folder, in metrics.jsonl, report.html "
-      "and tensorboard/, which `wandb sync` reads too",
+      "and tensorboard/, from which docs/reports.md shows the way to W&B",
       list_of(names)));
 }
 
