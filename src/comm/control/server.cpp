@@ -122,7 +122,7 @@ void Server::listen(Reach reach, uint16_t port) {
 
 Link Server::connect_directly() {
   auto [ours, theirs] = Link::pair();
-  admit(std::move(ours));
+  direct_ = admit(std::move(ours)).descriptor();
   return std::move(theirs);
 }
 
@@ -208,7 +208,10 @@ std::vector<Server::Event> Server::poll(int milliseconds) {
 }
 
 void Server::send_to_all(std::string_view line) {
-  for (auto& [descriptor, link] : members_) link.send(line);
+  for (auto& [descriptor, link] : members_) {
+    if (descriptor != direct_) link.send(line);
+  }
+  if (const auto own = members_.find(direct_); own != members_.end()) own->second.send(line);
 }
 
 }  // namespace trireme::control

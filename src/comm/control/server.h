@@ -43,6 +43,7 @@ class Server {
 
   // What has happened, waiting at most this long for anything. Peers that have gone come last, in the order of going.
   std::vector<Event> poll(int milliseconds);
+  // The direct link comes last, since its reader may end this process at once.
   void send_to_all(std::string_view line);
 
  private:
@@ -56,6 +57,7 @@ class Server {
   std::map<int, Link> strangers_;  // by descriptor
   std::vector<int> arrivals_;      // of strangers, the oldest first
   std::map<int, Link> members_;
+  int direct_ = -1;
   int hang_ups_;  // an epoll set, which unlike poll remembers what happened first
 };
 
