@@ -63,8 +63,12 @@ std::vector<MemorySettings> fastest_first(std::span<const int64_t> sizes, bool o
 // Those that the job leaves open.
 std::vector<MemorySettings> candidates(const Job& job, const Workload& workload, const Cluster& cluster) {
   const int64_t data_ranks = std::max<int64_t>(1, cluster.ranks / (job.parallel.tensor * job.parallel.pipeline));
+  // Activations are then most of the memory, and a CPU spends so long on attention that it hardly notices the repeats.
+  constexpr int64_t kLongSample = 2048;
+  const bool spares_memory = workload.trains && cluster.on_cpus() && workload.batch.longest_sample > kLongSample;
   std::vector<MemorySettings> all;
   for (MemorySettings next : fastest_first(microbatch_sizes(job, workload, cluster, data_ranks), cluster.on_cpus())) {
+    if (spares_memory && next.recompute == Recompute::kNone) continue;
     next.zero = job.parallel.zero.value_or(data_ranks > 1 ? next.zero : 0);
     next.recompute = job.parallel.recompute.value_or(next.recompute);
     if (std::ranges::find(all, next) == all.end()) all.push_back(next);

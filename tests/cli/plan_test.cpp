@@ -88,6 +88,16 @@ TEST_F(Plan, OnGpusSelectiveRecomputationComesBeforeASmallerMicrobatch) {
   EXPECT_EQ(tight["train.microbatch_tokens"].integer(), 16384);
 }
 
+TEST_F(Plan, OnCpusLongSamplesGetSelectiveRecomputationUnlessTheJobSaysOtherwise) {
+  const auto recompute = [&](const Words& more) {
+    const Words roomy = {"plan", "job.yaml", "--device=cpu", "--host-memory=8TiB", "--json"};
+    return run(roomy + more).json()["settings"]["parallel.recompute"].string();
+  };
+  EXPECT_EQ(recompute({"data.max_length=2048"}), "none");
+  EXPECT_EQ(recompute({"data.max_length=4096"}), "selective");
+  EXPECT_EQ(recompute({"data.max_length=4096", "parallel.recompute=none"}), "none");
+}
+
 TEST_F(Plan, SearchRanksLayoutsThatFit) {
   const Json json = plan({"--ranks=32", "--search"}).json();
   const std::vector<Json> layouts = json["layouts"].items();
