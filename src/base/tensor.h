@@ -27,7 +27,6 @@ struct Tensor {
   int64_t bytes() const { return size() * size_of(dtype); }
   bool dense() const { return stride == cols || rows <= 1; }
   bool has_shape(int64_t row_count, int64_t col_count) const { return rows == row_count && cols == col_count; }
-  bool has_shape_of(const Tensor& other) const { return has_shape(other.rows, other.cols); }
 
   Tensor row_range(int64_t first, int64_t count) const;
   Tensor col_range(int64_t first, int64_t count) const;
