@@ -23,12 +23,13 @@ void bring_into_cache(const Tensor& dense) {
   static_cast<void>(seen);
 }
 
-// A thread keeps the tokens that it has in the vector kernels too, so activations stay in its own cache.
-void run_by_tokens(const op::Matmul& op, std::span<Multiplier> per_thread, Workspace workspace) {
+// Each thread makes its share of the result's rows. Where those are tokens, it has the same ones in the vector kernels,
+// so activations stay in its own cache.
+void run_by_shares(const op::Matmul& op, std::span<Multiplier> per_thread, Workspace workspace) {
   on_each_thread([&](int thread, int threads) {
     const auto [first, last] = share_of(op.out.rows, 16, thread, threads);
     op::Matmul part = op;
-    part.a = op.a.row_range(first, last - first);
+    part.a = op.transpose_a ? op.a.col_range(first, last - first) : op.a.row_range(first, last - first);
     part.out = op.out.row_range(first, last - first);
     per_thread[thread].run(part, workspace.part(thread, threads));
   });
@@ -53,28 +54,17 @@ void run_by_weight_rows(const op::Matmul& op, const Multiplier::Packing& packing
   });
 }
 
-// A widened product goes in blocks that are too small for a team.
-void run_by_shares_of_weight(const op::Matmul& op, std::span<Multiplier> per_thread, Workspace workspace) {
-  on_each_thread([&](int thread, int threads) {
-    const auto [first, last] = share_of(op.out.rows, 16, thread, threads);
-    op::Matmul part = op;
-    part.a = op.a.col_range(first, last - first);
-    part.out = op.out.row_range(first, last - first);
-    per_thread[thread].run(part, workspace.part(thread, threads));
-  });
-}
-
 }  // namespace
 
 void run(const op::Matmul& op, Multiplier& team, std::span<Multiplier> per_thread, Workspace workspace) {
   if (run_if_thin(op, per_thread, workspace)) return;
   const int64_t threads = thread_count();
   if (!op.transpose_a && op.out.rows >= kLeastTokensPerThread * threads)
-    return run_by_tokens(op, per_thread, workspace);
+    return run_by_shares(op, per_thread, workspace);
 
   const bool is_weight_gradient = op.transpose_a && op.accumulate && op.out.dense();
   if (is_weight_gradient && op.out.rows >= 2 * kGradientRows * threads) {
-    if (is_widened(op)) return run_by_shares_of_weight(op, per_thread, workspace);
+    if (is_widened(op)) return run_by_shares(op, per_thread, workspace);  // its blocks are too small for a team
     const auto* packing = op.depth() <= kMostGradientDepth ? team.pack(op, workspace) : nullptr;
     if (packing != nullptr) return run_by_weight_rows(op, *packing, per_thread, workspace);
   }
