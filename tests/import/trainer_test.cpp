@@ -168,14 +168,14 @@ TEST_F(Trainer, ImportsAJsonAloneAsFarAsItGoes) {
 }
 
 TEST_F(Trainer, NamesBothSidesOfAContradiction) {
+  constexpr const char* kBatches =
+      "job.yaml:3: deepspeed.train_micro_batch_size_per_gpu: '4' contradicts --per_device_train_batch_size '2'";
   EXPECT_TRUE(refused(kFixed,
                       flags("--per_device_train_batch_size 2 --max_grad_norm 1 --bf16 false --learning_rate 1e-4 "
                             "--adam_beta2 0.99 --warmup_steps 10 --fsdp full_shard --zero_1"),
-                      {"job.yaml:3: deepspeed.train_micro_batch_size_per_gpu: '4' contradicts",
-                       "'4' contradicts --per_device_train_batch_size '2'", "'0.5' contradicts --max_grad_norm '1'",
-                       "'true' contradicts --bf16 'false'", "'3e-5' contradicts --learning_rate '1e-4'",
-                       "'0.95' contradicts --adam_beta2 '0.99'", "'50' contradicts --warmup_steps '10'",
-                       "--fsdp: 'full_shard' contradicts", "--zero_1"}));
+                      {kBatches, "'0.5' contradicts --max_grad_norm '1'", "'true' contradicts --bf16 'false'",
+                       "'3e-5' contradicts --learning_rate '1e-4'", "'0.95' contradicts --adam_beta2 '0.99'",
+                       "'50' contradicts --warmup_steps '10'", "--fsdp: 'full_shard' contradicts", "--zero_1"}));
   const Words twice = flags("--gradient_accumulation_steps 2");
   EXPECT_TRUE(refused(kFixed, twice, {"job.yaml:2", "'32' is not 16", "2 data-parallel ranks"}, 2));
   expect_values(kFixed, twice, {{"train.batch", "32"}}, 4);
