@@ -1,6 +1,6 @@
 """Holds what Trireme writes for other programs against those programs: Chromium, TensorBoard and jsonschema.
 
-scripts/with-oracle tools/check_reports.py FOLDER leaves screenshots in FOLDER. It needs `chromium` on PATH.
+scripts/with-oracle tools/check_reports.py FOLDER leaves screenshots in FOLDER.
 """
 
 import json
