@@ -7,6 +7,7 @@
 #include "base/json.h"
 #include "base/wording.h"
 #include "job/job_file.h"
+#include "train/checkpoint/former_defaults.h"
 
 namespace trireme {
 namespace {
@@ -41,6 +42,22 @@ std::map<std::string, std::string> completed(const JobRecord& record) {
   return values;
 }
 
+void keep_former_defaults(Job& job, const JobRecord& earlier) {
+  for (const FormerDefault& former : kFormerDefaults) {
+    const auto recorded = earlier.settings.find(std::string(former.key));
+    if (earlier.started_in_version <= former.until && !job.origins.contains(former.key) &&
+        recorded != earlier.settings.end() && recorded->second == former.value)
+      apply_override(job, recorded->first + "=" + recorded->second);
+  }
+}
+
+// An importer now spells out what a data key's former default gave it. The hash of the samples settles such a case.
+bool is_judged_by_samples(std::string_view key, const JobRecord& earlier) {
+  return key.starts_with("data.") && std::ranges::any_of(kFormerDefaults, [&](const FormerDefault& former) {
+           return former.key == key && earlier.started_in_version <= former.until;
+         });
+}
+
 }  // namespace
 
 std::string as_hex(uint64_t hash) { return fmt::format("{:016x}", hash); }
@@ -51,6 +68,7 @@ bool names_a_place(std::string_view key) {
 }
 
 void keep_earlier_choices(Job& job, const JobRecord& earlier) {
+  keep_former_defaults(job, earlier);
   std::map<std::string, std::string> before = completed(earlier);
   for (const auto& [key, value] : by_key(job)) {
     if (value == "auto" && (!may_differ(key) || key.starts_with("export.")))
@@ -78,7 +96,8 @@ void require_same_job(const Job& job, const std::map<std::string, std::string>& 
   std::map<std::string, std::string> before = completed(earlier);
   std::vector<std::string> differences;
   for (const auto& [key, value] : by_key(job)) {
-    if (may_differ(key) || value == before[key] || before[key] == "auto") continue;
+    if (may_differ(key) || value == before[key] || before[key] == "auto" || is_judged_by_samples(key, earlier))
+      continue;
     differences.push_back(fmt::format("{} was {}, and is now {}", key, shorten(before[key], 200), shorten(value, 200)));
   }
   for (const auto& [what, value] : fingerprints) {

@@ -25,6 +25,7 @@ std::string as_hex(uint64_t hash);
 bool names_a_place(std::string_view key);
 
 // Gives the job's `auto`s that decide the result, as precision does, the values that they took in the earlier run.
+// Keys that the job leaves unset keep the defaults under which that run began.
 void keep_earlier_choices(Job& job, const JobRecord& earlier);
 // The job with the earlier run's memory settings too, if it has the same layout; else nothing.
 std::optional<Job> with_earlier_memory_settings(Job job, int ranks, const JobRecord& earlier);

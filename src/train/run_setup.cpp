@@ -101,6 +101,8 @@ void RunSetup::read_and_check(const Job& asked, bool overwrite, const OnDownload
   record.adapter_base = model_files->adapter_base;
   record.ranks = ranks_.size();
   for (const Setting& setting : settings_of(resolved)) record.settings[setting.key] = setting.value;
+  // The samples' hash holds a later run to the same length, and another evaluation set may need more.
+  if (!job.data.max_length) record.settings["data.max_length"] = "auto";
   log::info("auto: {}", describe_autos(asked, resolved));
 
   finished_status = ranks_.from_leader([&] { return check_what_is_left().value_or(""); });
@@ -108,7 +110,10 @@ void RunSetup::read_and_check(const Job& asked, bool overwrite, const OnDownload
 
 // Those that must be the same on all ranks, and in a later run, though they depend on when they are made.
 void RunSetup::settle_choices() {
-  if (const JobRecord* before = earlier->record()) ranks_.together([&] { keep_earlier_choices(job, *before); });
+  if (const JobRecord* before = earlier->record()) {
+    ranks_.together([&] { keep_earlier_choices(job, *before); });
+    record.started_in_version = before->started_in_version;
+  }
   const std::string today =
       ranks_.from_leader([] { return std::to_string(std::chrono::sys_days(local_date()).time_since_epoch().count()); });
   if (!job.data.chat_date) job.data.chat_date = std::chrono::sys_days(std::chrono::days(std::stoi(today)));

@@ -13,6 +13,7 @@
 #include "base/tensor.h"
 #include "base/wording.h"
 #include "store/words.h"
+#include "train/checkpoint/former_defaults.h"
 
 namespace trireme {
 namespace {
@@ -44,17 +45,29 @@ std::optional<double> loss_in(const Json& value) {
 }
 
 Object to_object(const JobRecord& job) {
-  return {{"settings", job.settings},
+  return {{"format_version", JobRecord::kFormatVersion},
+          {"started_in_version", job.started_in_version},
+          {"settings", job.settings},
           {"fingerprints", job.fingerprints},
           {"ranks", job.ranks},
           {"adapter_base", job.adapter_base}};
 }
 
 JobRecord job_in(const Json& json) {
+  const int64_t version = json["format_version"].integer_or(1);  // the first format did not state it
+  if (version > JobRecord::kFormatVersion) {
+    json["format_version"].fail(
+        fmt::format("it has format version {}, and this Trireme reads up to {}", version, JobRecord::kFormatVersion),
+        "use the later Trireme that wrote it");
+  }
   JobRecord job{.ranks = static_cast<int>(count_in(json["ranks"], 1, 1 << 24)),
-                .adapter_base = json["adapter_base"].string_or("")};
+                .adapter_base = json["adapter_base"].string_or(""),
+                .started_in_version = static_cast<int>(json["started_in_version"].integer_or(version))};
   for (const std::string& key : json["settings"].keys()) job.settings[key] = json["settings"][key].string();
   for (const std::string& key : json["fingerprints"].keys()) job.fingerprints[key] = json["fingerprints"][key].string();
+  for (const FormerDefault& former : kFormerDefaults) {
+    if (version <= former.until) job.settings.try_emplace(std::string(former.key), former.value);
+  }
   return job;
 }
 

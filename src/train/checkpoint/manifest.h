@@ -23,13 +23,17 @@ struct Damage : InputError {
 // What tells one job from another.
 struct JobRecord {
   static constexpr const char* kName = "record.json";  // in a run's folder
+  // It goes up when a default changes; see former_defaults.h.
+  static constexpr int kFormatVersion = 2;
 
   std::map<std::string, std::string> settings;      // every key, resolved, as YAML
   std::map<std::string, std::string> fingerprints;  // of what its files hold
   int ranks = 1;
-  std::string adapter_base;  // the model that its adapter is for, if it exports one
+  std::string adapter_base;                 // the model that its adapter is for, if it exports one
+  int started_in_version = kFormatVersion;  // the format of the run's first record, whose defaults it keeps
 
   std::string json() const;
+  // An earlier format is migrated to the present one.
   static JobRecord parse(std::string_view text, const std::string& place);
 };
 

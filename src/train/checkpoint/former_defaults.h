@@ -1,0 +1,20 @@
+#pragma once
+
+#include <array>
+#include <string_view>
+
+namespace trireme {
+
+// A default that has changed. A run that began under the former one keeps it when it resumes, unless the job sets the
+// key. CHANGELOG.md lists the same changes for users.
+struct FormerDefault {
+  std::string_view key;
+  std::string_view value;  // as a record spells it; for a newer key, the value that selects the former behaviour
+  int until;               // the last JobRecord::kFormatVersion under which it held
+};
+
+inline constexpr auto kFormerDefaults = std::to_array<FormerDefault>({
+    {"data.pair_tokens", "apart", 1},
+});
+
+}  // namespace trireme
