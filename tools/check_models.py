@@ -39,7 +39,8 @@ def agree(title: str, ours: float, theirs: float) -> bool:
 def check(model: str, data: Path, folder: Path) -> bool:
     print(model, flush=True)
     # Both sides score the same ids, masked once.
-    source = Job(folder, model, data, SAMPLES, 1, "fp32", {"data.max_length": LONGEST_SAMPLE})
+    short = {"data.max_length": LONGEST_SAMPLE, "data.long_samples": "truncate"}
+    source = Job(folder, model, data, SAMPLES, 1, "fp32", short)
     rows = folder / "rows.jsonl"
     rows.write_text("\n".join(source.samples.read_text().splitlines()[:SAMPLES]))
     samples = peer.read_samples(rows)

@@ -58,6 +58,19 @@ def write_parquet() -> None:
     pq.write_table(pa.table({"input_ids": pa.array([*IDS, None], pa.list_(pa.int32()))}), FOLDER / "ids.parquet")
 
 
+def write_arrow() -> None:
+    table = pa.Table.from_pylist(PAIRS)
+    with pa.ipc.new_stream(FOLDER / "pairs.arrow", table.schema) as stream:
+        stream.write_table(table, max_chunksize=4)
+    compressed = pa.ipc.IpcWriteOptions(compression="lz4")
+    with pa.ipc.new_file(FOLDER / "pairs.feather", table.schema, options=compressed) as file:
+        file.write_table(table, max_chunksize=4)
+    # As `datasets` stores messages whose fields vary.
+    texts = pa.array([[json.dumps(message) for message in row["messages"]] for row in CHATS])
+    as_json = pa.ListArray.from_arrays(texts.offsets, texts.values.cast(pa.json_()))
+    pq.write_table(pa.table({"messages": as_json}), FOLDER / "json_chats.parquet")
+
+
 def write_hdf5() -> None:
     with h5py.File(FOLDER / "ids.h5", "w") as file:
         file.create_dataset("input_ids", data=[[*ids, 2, 2][:4] for ids in IDS], chunks=(2, 2), compression="gzip")
@@ -79,4 +92,5 @@ if __name__ == "__main__":
     FOLDER.mkdir(exist_ok=True)
     write_text_formats()
     write_parquet()
+    write_arrow()
     write_hdf5()

@@ -13,7 +13,7 @@ namespace {
 
 std::string as_json(const SetSummary& set) {
   return fmt::format(R"({{"key":{},"samples":{},"tokens":{},"skipped_rows":{},"file":{},"reused":{}}})",
-                     json_string(set.key), set.samples, set.tokens, set.skipped_rows,
+                     json_string(set.key), set.samples, set.tokens, set.report.skipped,
                      json_string(set.cache_file.string()), set.reused);
 }
 

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -17,17 +19,23 @@ struct ReadReport {
     std::string text;
   };
   static constexpr size_t kMostNotes = 8;
+  static constexpr size_t kMostUnread = 64;
 
   int64_t rows = 0;
-  int64_t skipped = 0;    // as bad
-  int64_t dropped = 0;    // as too long
-  int64_t left_out = 0;   // by the job's template
-  int64_t empty = 0;      // rows and samples that were dropped for having nothing to learn
-  int64_t left_over = 0;  // tokens of joined rows that filled no block
-  int64_t unknown = 0;    // tokens
-  uint32_t traits = 0;    // of ChatTrait
+  int64_t skipped = 0;      // as bad
+  int64_t dropped = 0;      // as too long
+  int64_t left_out = 0;     // by the job's template
+  int64_t undesirable = 0;  // rows that are labelled false
+  int64_t empty = 0;        // rows and samples that were dropped for having nothing to learn
+  int64_t left_over = 0;    // tokens of joined rows that filled no block
+  int64_t unknown = 0;      // tokens
+  uint32_t traits = 0;      // of ChatTrait
   bool used_tokenizer = false;
-  AlpacaStyle found_alpaca = AlpacaStyle::kAuto;  // what kAuto became, if the set has Alpaca rows
+  bool has_documents = false;                     // rows that hold no answer
+  int64_t longest_row = 0;                        // in tokens, among the others, before any was cut or dropped
+  std::set<std::string> unread;                   // the names of fields
+  std::map<std::string, int64_t> template_drops;  // the rows of which the chat template left out each kind of thing
+  AlpacaStyle found_alpaca = AlpacaStyle::kAuto;  // what kAuto became, if the set has raw Alpaca rows
   std::vector<Note> notes;                        // the first of what was left out, or looks like a slip
   int64_t more_notes = 0;
 

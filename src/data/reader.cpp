@@ -35,7 +35,7 @@ class RowPipeline {
         settings_(settings),
         stream_(files, options, settings),
         encoder_(options, settings),
-        cutter_(options, settings.max_length, samples_, report_),
+        cutter_(options, settings, samples_, report_),
         parsers_(thread_count()) {}
 
   ReadReport run(const std::function<void(double)>& on_progress) {
@@ -58,8 +58,7 @@ class RowPipeline {
 
  private:
   void encode(RowBlock& block, size_t task, int thread) {
-    if (!parsers_[thread])
-      parsers_[thread] = std::make_unique<RowParser>(options_, settings_.channels, settings_.masked_lm);
+    if (!parsers_[thread]) parsers_[thread] = std::make_unique<RowParser>(options_, settings_);
     for (size_t i = task == 0 ? 0 : block.task_ends[task - 1]; i < block.task_ends[task]; ++i) {
       Record& record = block.rows[i].record;
       try {
@@ -78,10 +77,13 @@ class RowPipeline {
   }
 
   void encode(const Row& row, RowInFlight& result) const {
+    result.undesirable = row.is_undesirable;
+    if (row.is_undesirable) return;
     result.document = encoder_.encode(row, piece_of(result.record));
     result.found_by = row.found_by;
     result.passed_over = row.passed_over;
-    result.empty_response = row.kind == Row::Kind::kPromptAndResponse && row.text.empty() && !options_.drop_empty;
+    result.empty_response = row.has_empty_response && !options_.drop_empty;
+    result.alpaca = row.alpaca;
   }
 
   // Plain text is a row with the one column "text".
@@ -100,12 +102,13 @@ class RowPipeline {
     for (ReadReport::Note& note : block.notes) report_.note(std::move(note));
     for (RowInFlight& row : block.rows) {
       try {
-        if (!row.record.fault && !row.left_out) cut(row);
+        if (!row.record.fault && !row.left_out && !row.undesirable) cut(row);
       } catch (BadRow& bad) {
         row.record.fault = std::move(bad);
       }
       if (row.record.fault) reject(row, *row.record.fault);
       report_.left_out += row.left_out ? 1 : 0;
+      report_.undesirable += row.undesirable ? 1 : 0;
       report_.rows += row.record.last ? 1 : 0;
     }
     if (block.failure) std::rethrow_exception(block.failure);
@@ -141,9 +144,12 @@ class RowPipeline {
     report_.unknown += row.document.unknown;
     report_.traits |= row.document.traits;
     report_.used_tokenizer |= row.document.used_tokenizer;
-    const LongSamples usual = row.record.running ? LongSamples::kWindows : LongSamples::kTruncate;
-    cutter_.add(std::move(row.document), piece_of(row.record),
-                options_.long_samples == LongSamples::kAuto ? usual : options_.long_samples);
+    if (options_.alpaca == AlpacaStyle::kAuto && row.alpaca != AlpacaStyle::kAuto) report_.found_alpaca = row.alpaca;
+    for (const std::string& what : row.document.template_drops) ++report_.template_drops[what];
+    for (const std::string& name : row.document.unread) {
+      if (report_.unread.size() < ReadReport::kMostUnread) report_.unread.insert(name);
+    }
+    cutter_.add(std::move(row.document), piece_of(row.record), row.record.running);
   }
 
   // A piece is no row, and its document cannot do without it.
@@ -193,19 +199,31 @@ class MemorySink : public SampleSink {
   std::shared_ptr<SampleBuffer> all_ = std::make_shared<SampleBuffer>();
 };
 
+// Settles the options that follow from others.
+ReadOptions with_implied(ReadOptions options) {
+  if (options.long_samples == LongSamples::kAuto && (!options.since(2) || options.cut_end != CutEnd::kNone))
+    options.long_samples = LongSamples::kTruncateRows;
+  if (options.since(2)) return options;
+  options.ignored.extras = true;
+  if (options.pair_format == PairFormat::kAuto) options.pair_format = PairFormat::kRaw;
+  if (options.tokenising.pair_tokens == PairTokens::kContinued) options.tokenising.pair_tokens = PairTokens::kApart;
+  return options;
+}
+
 }  // namespace
 
 ReadReport read_into(SampleSink& sink, std::span<const DataFile> files, const ReadOptions& options,
                      const EncodingSettings& settings, const std::function<void(double)>& on_progress) {
+  ReadOptions settled = with_implied(options);
   try {
-    return RowPipeline(sink, files, options, settings).run(on_progress);
+    return RowPipeline(sink, files, settled, settings).run(on_progress);
   } catch (const AlpacaFound&) {
-    ReadOptions styled = options;
-    styled.alpaca =
-        settings.chat_format && settings.chat_format() != nullptr ? AlpacaStyle::kChat : AlpacaStyle::kStanford;
+    // Since version 2, rows that are to be chats never come here.
+    const bool as_chat = !options.since(2) && settings.chat_format && settings.chat_format() != nullptr;
+    settled.alpaca = as_chat ? AlpacaStyle::kChat : AlpacaStyle::kStanford;
     sink.restart();
-    ReadReport report = RowPipeline(sink, files, styled, settings).run(on_progress);
-    report.found_alpaca = styled.alpaca;
+    ReadReport report = RowPipeline(sink, files, settled, settings).run(on_progress);
+    report.found_alpaca = settled.alpaca;
     return report;
   }
 }

@@ -93,7 +93,8 @@ void RecordStream::open() {
   number_ = 0;
   const auto goes_with_ids = [this](std::string_view name) {
     const auto is_named = [&](const ChannelSpec& channel) { return column_key(channel.column) == column_key(name); };
-    return describes_ids(name) || std::ranges::any_of(settings_.channels, is_named);
+    return describes_ids(name) || (marks_borders(name) && !options_.ignored.extras && !options_.ignored.has(name)) ||
+           std::ranges::any_of(settings_.channels, is_named);
   };
   // A template goes around the whole text.
   CutTest cut;

@@ -23,6 +23,8 @@ struct RowInFlight {
   std::string_view passed_over;
   bool empty_response = false;
   bool left_out = false;  // by the job's template
+  bool undesirable = false;
+  AlpacaStyle alpaca = AlpacaStyle::kAuto;
 
   std::string position() const;  // to follow the file's name
 };

@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "data/files/formats.h"
 #include "data/files/mds_index.h"
+#include "data/files/saved_dataset.h"
 #include "data/rows/column_names.h"
 
 namespace trireme {
@@ -43,26 +44,44 @@ std::vector<DataFile> shards_among(std::span<const DataFile> files) {
   return all;
 }
 
-std::vector<DataFile> files_in_folder(const fs::path& folder, std::string_view key, FileFormat format) {
-  if (const fs::path index = folder / "index.json"; is_mds_index({index, index})) return shards_on_disk(index);
-  std::vector<DataFile> files;
+void leave_out(std::vector<DataFile>& files, const FileChoice& choice) {
+  if (choice.leaves_out) std::erase_if(files, choice.leaves_out);
+}
+
+// The splits of a DatasetDict are the only subfolders that are entered.
+// NOLINTNEXTLINE(misc-no-recursion): one level deep.
+void list_data_files(const fs::path& folder, std::string_view key, FileFormat format, bool may_have_splits,
+                     std::vector<DataFile>& files) {
   std::error_code error;
+  std::error_code ignored;
+  const bool has_splits = may_have_splits && fs::exists(folder / "dataset_dict.json", ignored);
   for (fs::directory_iterator entry(folder, error), end; !error && entry != end; entry.increment(error)) {
     const fs::path& path = entry->path();
-    std::error_code ignored;
+    if (has_splits && fs::exists(path / "state.json", ignored)) list_data_files(path, key, format, false, files);
     if (!entry->is_directory(ignored) && is_data_file(path.filename().string(), format)) files.push_back({path, path});
   }
   if (error) {
     throw InputError(key, fmt::format("cannot list {}: {}", folder.string(), error.message()), "check its permissions");
   }
-  if (files.empty()) {
-    throw InputError(key,
-                     fmt::format("the folder {} holds no .jsonl, .json, .csv, .tsv, .txt, .parquet, .h5 or .mds file",
-                                 folder.string()),
-                     "name the files, or a glob such as 'folder/**/*.jsonl'; or set data.format");
+}
+
+std::vector<DataFile> files_in_folder(const fs::path& folder, std::string_view key, const FileChoice& choice) {
+  std::vector<DataFile> files;
+  if (const fs::path index = folder / "index.json"; is_mds_index({index, index})) {
+    files = shards_on_disk(index);
+    leave_out(files, choice);
+    return files;
   }
-  keep_only_data(files);
+  list_data_files(folder, key, choice.format, /*may_have_splits=*/true, files);
+  if (files.empty()) {
+    throw InputError(
+        key,
+        fmt::format("the folder {} holds no .jsonl, .json, .csv, .tsv, .txt, .parquet, .arrow, .h5 or .mds file",
+                    folder.string()),
+        "name the files, or a glob such as 'folder/**/*.jsonl'; or set data.format");
+  }
   std::ranges::sort(files, {}, &DataFile::path);
+  keep_only_data(files, choice);
   return files;
 }
 
@@ -111,9 +130,9 @@ std::vector<DataFile> matches_at_any_depth(const std::vector<DataFile>& folders,
 
 }  // namespace
 
-std::vector<DataFile> find_data_files(const fs::path& source, std::string_view key, FileFormat format) {
+std::vector<DataFile> find_data_files(const fs::path& source, std::string_view key, const FileChoice& choice) {
   std::error_code ignored;
-  if (fs::is_directory(source, ignored)) return files_in_folder(source, key, format);
+  if (fs::is_directory(source, ignored)) return files_in_folder(source, key, choice);
   if (is_mds_index({source, source})) return shards_on_disk(source);
 
   const std::string text = source.string();
@@ -136,12 +155,13 @@ std::vector<DataFile> find_data_files(const fs::path& source, std::string_view k
     if (!file.name.ends_with('/')) {
       all.push_back(file);
     } else if (any_depth == std::string::npos) {
-      const std::vector<DataFile> inner = files_in_folder(file.path, key, format);
+      const std::vector<DataFile> inner = files_in_folder(file.path, key, {choice.format, choice.evaluates});
       all.insert(all.end(), inner.begin(), inner.end());
     }
   }
   if (all.empty())
     throw InputError(key, "only folders match " + text, "end the glob in a file's name, as in '**/*.jsonl'");
+  if (!fs::exists(source, ignored)) leave_out(all, choice);
   return all;
 }
 
@@ -151,6 +171,7 @@ bool is_data_file(std::string_view name, FileFormat format) {
   for (const std::string_view start : {"dataset_info", "dataset_dict.json", "_success", "_metadata", "~$"}) {
     if (key.starts_with(start)) return false;
   }
+  if (key.starts_with("cache_") && key.ends_with(".arrow")) return false;  // `datasets` leaves these beside its own
   const bool may_be_prose = format_by_name(key) == FileFormat::kText || format_by_name(key) == FileFormat::kAuto;
   for (const std::string_view start : {"readme", "license", "licence"}) {
     if (may_be_prose && key.starts_with(start)) return false;
@@ -159,8 +180,14 @@ bool is_data_file(std::string_view name, FileFormat format) {
   return named != FileFormat::kAuto || format != FileFormat::kAuto;
 }
 
-void keep_only_data(std::vector<DataFile>& files) {
-  if (std::vector<DataFile> shards = shards_among(files); !shards.empty()) files = std::move(shards);
+void keep_only_data(std::vector<DataFile>& files, const FileChoice& choice) {
+  using Splits = std::vector<std::string_view>;
+  const Splits splits =
+      choice.evaluates ? Splits{"validation", "valid", "val", "dev", "eval", "test"} : Splits{"train"};
+  std::vector<DataFile> listed = shards_among(files);
+  if (listed.empty()) listed = saved_dataset_files(files, splits);
+  if (!listed.empty()) files = std::move(listed);
+  leave_out(files, choice);
   const auto is_text = [](const DataFile& file) { return format_by_name(file.name) == FileFormat::kText; };
   const auto has_rows = [&](const DataFile& file) {
     return !is_text(file) && format_by_name(file.name) != FileFormat::kAuto;

@@ -81,7 +81,7 @@ void keep_one_format(Names& names, FileFormat wanted) {
   const auto count = [&](FileFormat format) { return std::ranges::count(names, format, format_by_name); };
   if (count(wanted) == 0) {
     using enum FileFormat;
-    constexpr std::array kByPreference = {kParquet, kJson, kCsv, kTsv, kText};
+    constexpr std::array kByPreference = {kParquet, kArrow, kJson, kCsv, kTsv, kText};
     wanted = *std::ranges::max_element(kByPreference, {}, count);
   }
   std::erase_if(names, [&](const std::string& name) { return format_by_name(name) != wanted; });

@@ -9,6 +9,7 @@
 #include "job/data_set_keys.h"
 #include "job/keys.h"
 #include "text/chat_source.h"
+#include "text/named_templates.h"
 
 namespace trireme {
 namespace {
@@ -67,10 +68,14 @@ Codec<std::vector<int32_t>> ids() {
           [](const Ids& held) { return fmt::format("[{}]", fmt::join(held, ", ")); }};
 }
 
+// A file of the same name hides a named template. Paths are absolute, so the two stay apart from here on.
 Codec<fs::path> jinja_or_path() {
   Codec<fs::path> codec = path();
-  codec.expected = "a path, or a Jinja template in quotes";
+  codec.expected = "a name such as chatml, a path, or a Jinja template in quotes";
   codec.read = [read = codec.read](const Value& value) {
+    std::error_code ignored;
+    if (named_chat_template(value.text) && !fs::exists(value.folder / value.text, ignored))
+      return std::optional<fs::path>(value.text);
     return is_jinja(value.text) ? std::optional<fs::path>(jinja_text().read(value)) : read(value);
   };
   return codec;
@@ -94,6 +99,16 @@ Codec<std::vector<std::string>> tokens() {
       }};
 }
 
+Codec<Ignored> ignored_fields() {
+  return {"extras, or a list of columns and keys of messages",
+          [](const Value& value) -> std::optional<Ignored> {
+            if (value.text == "extras") return Ignored{.extras = true};
+            if (value.shape == Value::Shape::kList) return Ignored{value.items};
+            return value.text.empty() ? std::nullopt : std::optional(Ignored{{value.text}});
+          },
+          [](const Ignored& held) { return held.extras ? "extras" : tokens().write(held.fields); }};
+}
+
 std::vector<Key> file_keys() {
   using enum FileFormat;
   return {
@@ -113,6 +128,7 @@ std::vector<Key> file_keys() {
                               {"tsv", kTsv},
                               {"text", kText},
                               {"parquet", kParquet},
+                              {"arrow", kArrow},
                               {"hdf5", kHdf5},
                               {"mds", kMds}})),
       key("data.encoding", FIELD(data.encoding), or_null(encoding())),
@@ -124,6 +140,7 @@ std::vector<Key> file_keys() {
       key("data.id_type", FIELD(data.id_type), integer_type()),
       key("data.skip_bad_rows", FIELD(data.skip_bad_rows), boolean()),
       key("data.cache", FIELD(data.cache), or_null(path())),
+      key("data.version", FIELD(data.version), integer(1, ReadOptions::kLatestVersion)),
   };
 }
 
@@ -139,6 +156,12 @@ std::vector<Key> row_keys() {
       key("data.template.response", FIELD(data.templates.response), or_null(row_template())),
       key("data.template.text", FIELD(data.templates.text), or_null(row_template())),
       key("data.template.row", FIELD(data.templates.row), or_null(jinja_text())),
+      key("data.ignore", FIELD(data.ignored), or_null(ignored_fields())),
+      key("data.pair_format", FIELD(data.pair_format),
+          choice<PairFormat>({{"detect", PairFormat::kAuto},
+                              {"auto", PairFormat::kAuto},
+                              {"chat", PairFormat::kChat},
+                              {"raw", PairFormat::kRaw}})),
       key("data.alpaca", FIELD(data.alpaca),
           choice<AlpacaStyle>(
               {{"detect", kAuto}, {"auto", kAuto}, {"chat", kChat}, {"stanford", kStanford}, {"plain", kPlain}})),
@@ -152,7 +175,9 @@ std::vector<Key> row_keys() {
 std::vector<Key> token_keys() {
   return {
       key("data.pair_tokens", FIELD(data.tokenising.pair_tokens),
-          choice<PairTokens>({{"apart", PairTokens::kApart}, {"together", PairTokens::kTogether}})),
+          choice<PairTokens>({{"continued", PairTokens::kContinued},
+                              {"apart", PairTokens::kApart},
+                              {"together", PairTokens::kTogether}})),
       key("data.chat_turns", FIELD(data.tokenising.chat_turns),
           choice<ChatTurns>({{"traced", ChatTurns::kTraced}, {"pairs", ChatTurns::kPairs}})),
       key("data.special_tokens", FIELD(data.tokenising.always_adds_special),
@@ -178,6 +203,7 @@ std::vector<Key> sample_keys() {
                                {"auto", kAuto},
                                {"truncate", kTruncate},
                                {"truncate_left", kTruncateLeft},
+                               {"truncate_rows", kTruncateRows},
                                {"windows", kWindows},
                                {"drop", kDrop},
                                {"refuse", kRefuse}})),
@@ -215,7 +241,7 @@ void check_data_keys(const Job& job) {
     if (contradicts) throw InputError(job.place_of(key), problem, "remove one of the two");
   };
   const bool cuts = data.long_samples == LongSamples::kAuto || data.long_samples == LongSamples::kTruncate ||
-                    data.long_samples == LongSamples::kTruncateLeft;
+                    data.long_samples == LongSamples::kTruncateLeft || data.long_samples == LongSamples::kTruncateRows;
   refuse_if(data.cut_end != CutEnd::kNone && data.tokenising.eos == "", "data.cut_end",
             "it needs an EOS, but data.eos is none");
   refuse_if(data.cut_end != CutEnd::kNone && (!cuts || data.join_rows > 0), "data.cut_end",

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/wording.h"
+#include "data/chat/chat_row.h"
 #include "data/order.h"
 
 namespace trireme {
@@ -24,8 +25,10 @@ double percent(int64_t part, int64_t whole) {
                                       fmt::format("{} too long", report.dropped)};
   if (report.empty > 0) reasons.push_back(fmt::format("{} had an empty part or no target", report.empty));
   if (report.left_out > 0) reasons.push_back(fmt::format("data.template.row left out {}", report.left_out));
+  if (report.undesirable > 0) reasons.push_back(fmt::format("{} were labelled false", report.undesirable));
   throw InputError(place, fmt::format("no row of {} is left: {}", name, list_of(reasons)),
                    report.skipped > 0               ? "set data.skip_bad_rows to false to see why"
+                   : report.undesirable > 0         ? "set data.ignore=[label] if that column means something else"
                    : report.left_out == report.rows ? "let the template write a JSON object"
                                                     : "raise data.max_length");
 }
@@ -64,15 +67,21 @@ void log_report(std::string_view key, std::span<const DataFile> files, const Rea
   if (report.dropped > 0)
     log::warning("{}: dropped {} longer than data.max_length, {}", key, count_of(report.dropped, "row"), max_length);
   if (report.left_out > 0) log::info("{}: data.template.row left out {}", key, count_of(report.left_out, "row"));
+  if (report.undesirable > 0)
+    log::warning("{}: left out {} labelled false; data.ignore=[label] would learn them too", key,
+                 count_of(report.undesirable, "row"));
+  for (const auto& [what, rows] : report.template_drops)
+    log::warning("{}: the chat template leaves out {}, in {}", key, printable(what), count_of(rows, "row"));
   if (report.empty > 0)
     log::warning("{}: dropped {} with an empty part, or with no target in the first {} tokens", key,
                  count_of(report.empty, "row"), max_length);
   if (report.left_over > 0) log::info("{}: left out {} that filled no block", key, count_of(report.left_over, "token"));
 
-  if (report.found_alpaca != AlpacaStyle::kAuto) {
+  if ((report.traits & kHasChatPairs) != 0)
+    log::info("{}: pairs go through the chat template; data.pair_format=raw leaves it out", key);
+  if (report.found_alpaca == AlpacaStyle::kChat || report.found_alpaca == AlpacaStyle::kStanford) {
     log::info("{}: Alpaca rows, {}; data.alpaca chooses otherwise", key,
-              report.found_alpaca == AlpacaStyle::kChat ? "as turns in the chat template"
-                                                        : "in Stanford's prompt, as the model has no chat template");
+              report.found_alpaca == AlpacaStyle::kChat ? "as turns in the chat template" : "in Stanford's prompt");
   }
   if (report.unknown > 0) {
     const double share = percent(report.unknown, read.samples.tokens());
@@ -83,6 +92,14 @@ void log_report(std::string_view key, std::span<const DataFile> files, const Rea
   if (2 * read.samples.truncated() > read.samples.size())
     log::warning("{}: most samples are cut off at data.max_length, {}; data.long_samples=windows keeps the rest", key,
                  max_length);
+}
+
+void log_unread(std::string_view key, const ReadReport& report, std::set<std::string>& named) {
+  std::vector<std::string> names;
+  for (const std::string& name : report.unread) {
+    if (named.insert(name).second) names.push_back(fmt::format("'{}'", printable(name)));
+  }
+  if (!names.empty()) log::info("{}: nothing is learnt from {}", key, list_of(names, "or", names.size()));
 }
 
 void log_counts(std::string_view key, const SampleSet& samples) {
@@ -104,6 +121,20 @@ void log_mixture(std::span<const std::string> keys, const SampleSet& samples) {
               percent(quota.samples, samples.size()), percent(quota.samples, quota.share.count) / 100,
               count_of(quota.share.count, "sample"));
   }
+}
+
+void require_few_long_rows(std::string_view place, const ReadReport& report, int64_t max_length, int64_t allowed) {
+  constexpr int64_t kMostPercent = 5;
+  const int64_t rows = report.rows - report.skipped - report.left_out - report.undesirable;
+  if (100 * report.dropped <= kMostPercent * rows) return;
+  const std::string raise = report.longest_row <= allowed ? fmt::format("set data.max_length to {}", report.longest_row)
+                            : max_length < allowed ? fmt::format("raise data.max_length, up to the model's {}", allowed)
+                                                   : "use a model with more positions";
+  throw InputError(place,
+                   fmt::format("{} of {} ({:.1f}%) are longer than data.max_length, {}; the longest has {}",
+                               format_count(report.dropped), count_of(rows, "row"), percent(report.dropped, rows),
+                               max_length, count_of(report.longest_row, "token")),
+                   raise + "; or set data.long_samples to drop, or to truncate, which cuts their answers");
 }
 
 void require_targets(std::string_view place, std::span<const DataFile> files, const ReadSamples& read,

@@ -9,10 +9,9 @@
 #include "base/log.h"
 #include "base/wording.h"
 #include "data/masking.h"
-#include "data/sources.h"
+#include "job/data_files.h"
 #include "job/data_messages.h"
 #include "store/cache_folder.h"
-#include "store/remote_files.h"
 
 namespace trireme {
 namespace {
@@ -69,15 +68,9 @@ int64_t held_out_count(const Job& job, const std::string& key, int64_t samples) 
 }  // namespace
 
 JobSamples::JobSamples(const Job& job, Inputs& inputs, OnDownload on_download)
-    : job_(job), inputs_(inputs), on_download_(std::move(on_download)), alpaca_(job.data.alpaca) {
+    : job_(job), inputs_(inputs), on_download_(std::move(on_download)), lengths_(job, inputs.architecture()) {
   check_masking_keys(job, inputs.architecture());
   check_causal_keys(job, inputs.architecture());
-  if (job.data.window_overlap > inputs.max_length() / 2) {
-    throw InputError(
-        job.place_of("data.window_overlap"),
-        fmt::format("{} is more than half of data.max_length, {}", job.data.window_overlap, inputs.max_length()),
-        "lower it");
-  }
 }
 
 SampleSet JobSamples::train() {
@@ -139,88 +132,124 @@ std::vector<JobSamples::Part>& JobSamples::train_parts() {
 std::vector<JobSamples::Part> JobSamples::read_parts(const std::string& key, std::span<const fs::path> sources,
                                                      std::vector<DataSet> sets) {
   if (sets.empty() && !sources.empty()) sets.push_back({.sources = sources.size()});
+  const bool evaluates = key == "data.eval";
   std::vector<Part> parts;
   for (const DataSet& set : sets) {
     const std::string suffix = set.name.empty() ? "" : "." + set.name;
     Part& part = parts.emplace_back(Part{set, key + suffix, job_.place_of(key) + suffix});
-    ReadOptions options = static_cast<const ReadOptions&>(job_.data);
+    part.files = files_of_set(job_, sources.first(set.sources), evaluates, part.place, on_download_);
+    sources = sources.subspan(set.sources);
+
+    ReadOptions& options = part.options = job_.data;
     if (set.columns != Columns() || set.templates != Templates())
       std::tie(options.columns, options.templates) = std::tie(set.columns, set.templates);
-    const bool evaluates = key == "data.eval";
-    if (evaluates) options.alpaca = alpaca_;
     options.rows = !set.rows.empty() ? set.rows : (evaluates ? job_.data.eval_rows : job_.data.train_rows);
-
-    const PreparedSet prepared = read(part, files_of(sources.first(set.sources), part.place), options);
-    sources = sources.subspan(set.sources);
-    const int64_t most = evaluates ? job_.data.eval_samples : job_.data.train_samples;
-    part.samples = most > 0 ? prepared.samples.first(most) : prepared.samples;
-    used_tokenizer_ |= prepared.report.used_tokenizer;
-    summaries_.push_back({part.key, part.samples.size(), part.samples.tokens(), prepared.report.skipped, prepared.file,
-                          prepared.reused});
-    if (evaluates) continue;
-    train_traits_ |= prepared.report.traits;
-    if (prepared.report.found_alpaca != AlpacaStyle::kAuto) alpaca_ = prepared.report.found_alpaca;
+    if (!options.since(2) && evaluates && alpaca_ != AlpacaStyle::kAuto) options.alpaca = alpaca_;
+    prepare(part);
   }
+  share_one_prompt(parts, evaluates);
+  for (Part& part : parts) accept(part, evaluates);
   return parts;
 }
 
-PreparedSet JobSamples::read(const Part& part, std::span<const DataFile> files, const ReadOptions& options) {
+// Raw Alpaca rows get Stanford's prompt if any training row needs it. The training sets decide, so that another
+// evaluation set does not change what is learnt.
+void JobSamples::share_one_prompt(std::vector<Part>& parts, bool evaluates) {
+  using enum AlpacaStyle;
+  const auto found = [](const Part& part) { return part.prepared.report.found_alpaca; };
+  if (!job_.data.since(2)) {
+    for (const Part& part : parts) alpaca_ = found(part) == kAuto || found(part) == kPlain ? alpaca_ : found(part);
+    return;
+  }
+  if (std::ranges::count(parts, kAuto, found) == std::ssize(parts)) return;
+  if (evaluates && has_training_files(job_)) train_parts();
+  if (alpaca_ == kAuto) alpaca_ = std::ranges::count(parts, kStanford, found) > 0 ? kStanford : kPlain;
+  for (Part& part : parts) {
+    if (found(part) == kAuto || found(part) == alpaca_) continue;
+    if (!std::ranges::all_of(part.files, [](const DataFile& file) { return fs::is_regular_file(file.path); })) {
+      throw InputError(part.place, "its Alpaca rows need the prompt of the job's other sets, and a pipe is read once",
+                       "set data.alpaca to stanford or plain");
+    }
+    part.options.alpaca = alpaca_;
+    prepare(part);
+  }
+}
+
+void JobSamples::accept(Part& part, bool evaluates) {
+  const PreparedSet& prepared = part.prepared;
+  const ReadReport& report = prepared.report;
+  const int64_t limit = lengths_.limit_of(report);
+  if (part.options.long_samples == LongSamples::kAuto)
+    require_few_long_rows(part.place, report, limit, inputs_.architecture().max_positions);
+  log_report(part.key, part.files, prepared, limit);
+  log_unread(part.key, report, unread_);
+  if (report.rows == 0 && !part.options.rows.empty()) {
+    throw InputError(part.place,
+                     fmt::format("the slice {} holds no row of {}", part.options.rows, part.files.front().name),
+                     "widen it, or give more rows");
+  }
+  require_targets(part.place, part.files, prepared, limit);
+
+  const int64_t most = evaluates ? job_.data.eval_samples : job_.data.train_samples;
+  part.samples = most > 0 ? prepared.samples.first(most) : prepared.samples;
+  lengths_.add(prepared);
+  used_tokenizer_ |= report.used_tokenizer;
+  if (!evaluates) train_traits_ |= report.traits;
+  summaries_.push_back({part.key, part.samples.size(), part.samples.tokens(), part.samples.truncated(), report,
+                        prepared.file, prepared.reused});
+}
+
+// A model that stops where its template ends a turn has been tuned on that template. A base model often has one too.
+bool JobSamples::expects_chats() {
+  if (gives_chat_template()) return true;
+  try {
+    const ChatFormat* format = inputs_.chat_format();
+    if (format == nullptr) return false;
+    const std::vector<int32_t> ends = format->end_ids();
+    const std::vector<int32_t> stops = inputs_.stop_ids();
+    return std::ranges::find_first_of(ends, stops) != ends.end();
+  } catch (const MissingTokenizer&) {
+    throw;
+  } catch (const InputError& error) {
+    throw InputError("", error.what(), error.remedy() + "; or set data.pair_format=raw to do without the template");
+  }
+}
+
+bool JobSamples::gives_chat_template() {
+  const DataSection& data = job_.data;
+  return !data.chat_template.empty() || (!data.chat_fallback.empty() && !ChatSource::find(inputs_.tokenizer_source()));
+}
+
+void JobSamples::prepare(Part& part) {
   const Architecture& architecture = inputs_.architecture();
   const std::vector<int32_t>& eos_ids = inputs_.config().eos_ids;
   EncodingSettings settings{.vocabulary = architecture.vocabulary,
-                            .max_length = inputs_.max_length(),
+                            .max_length = lengths_.row_limit(),
+                            .document_length = lengths_.document_limit(),
                             .tokenizer = [this]() -> const Tokenizer& { return inputs_.tokenizer(); },
                             .chat_format = [this] { return inputs_.chat_format(); },
+                            .expects_chats = [this] { return expects_chats(); },
                             .model_eos = eos_ids.empty() ? std::nullopt : std::optional(eos_ids.front()),
                             .masked_lm = architecture.masked_lm,
                             .special_ids = special_ids()};
   for (const IdChannel& channel : architecture.channels) settings.channels.push_back({channel.name, channel.size});
 
-  PreparedSet prepared = prepare_set(files, options, settings,
-                                     {.folder = job_.data.cache.empty() ? cache_folder() / "data" : job_.data.cache,
-                                      .set_name = part.key,
-                                      .tokenizer_fingerprint = inputs_.tokenizer_source().fingerprint(),
-                                      .chat_fingerprint = chat_fingerprint(),
-                                      .required = cache_required_});
-  log_report(part.key, files, prepared, inputs_.max_length());
-  if (prepared.report.rows == 0 && !options.rows.empty()) {
-    throw InputError(part.place, fmt::format("the slice {} holds no row of {}", options.rows, files.front().name),
-                     "widen it, or give more rows");
-  }
-  require_targets(part.place, files, prepared, inputs_.max_length());
-  return prepared;
+  part.prepared = prepare_set(part.files, part.options, settings,
+                              {.folder = job_.data.cache.empty() ? cache_folder() / "data" : job_.data.cache,
+                               .set_name = part.key,
+                               .tokenizer_fingerprint = inputs_.tokenizer_source().fingerprint(),
+                               .chat_fingerprint = chat_fingerprint(),
+                               .required = cache_required_});
 }
 
-std::vector<DataFile> JobSamples::files_of(std::span<const fs::path> sources, const std::string& place) const {
-  const FileFormat format = job_.data.format;
-  std::vector<DataFile> all;
-  for (const fs::path& source : sources) {
-    std::vector<DataFile> files;
-    if (is_remote(source.string())) {
-      bool is_folder = false;
-      const auto wanted = [&](std::string_view name) {
-        is_folder = true;
-        return is_data_file(name, format);
-      };
-      for (const RemoteFile& file : fetch_remote_files(source.string(), wanted, on_download_))
-        files.push_back({file.url, file.path});
-      if (is_folder) keep_only_data(files);
-    } else {
-      files = find_data_files(source, place, format);
-    }
-    log_files(source.string(), files);
-    all.insert(all.end(), files.begin(), files.end());
-  }
-  return all;
-}
-
-// A model's broken template must not stop a job that has no chats. One that has them meets the fault when it is read.
+// A model's broken template must not stop a job of documents. Any other meets the fault when it is read.
 uint64_t JobSamples::chat_fingerprint() {
   try {
     const std::optional<ChatSource>& source = inputs_.chat_source();
     if (!source) return 0;
     const std::vector<int32_t> stops = inputs_.stop_ids();
-    return hash_of(std::as_bytes(std::span(stops)), source->fingerprint(inputs_.chat_date()));
+    return hash_of(std::as_bytes(std::span(stops)),
+                   source->fingerprint(inputs_.chat_date()) + (gives_chat_template() ? 1 : 0));
   } catch (const InputError&) {
     if (!job_.data.chat_template.empty() || !job_.data.chat_fallback.empty()) throw;
     return 1;

@@ -1,12 +1,14 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "data/cache/token_cache.h"
 #include "job/inputs.h"
+#include "job/sample_lengths.h"
 
 namespace trireme {
 
@@ -19,6 +21,7 @@ class JobSamples {
   SampleSet train();
   std::vector<NamedSamples> eval();
 
+  const SampleLengths& lengths() const { return lengths_; }
   uint32_t train_traits() const { return train_traits_; }
   bool used_tokenizer() const { return used_tokenizer_; }
   const std::vector<SetSummary>& summaries() const { return summaries_; }
@@ -29,14 +32,21 @@ class JobSamples {
     DataSet set;
     std::string key;    // "data.train.web"
     std::string place;  // for errors
+    std::vector<DataFile> files;
+    ReadOptions options;
+    PreparedSet prepared;
     SampleSet samples;
     SampleSet held_out;
   };
 
   std::vector<Part>& train_parts();
   std::vector<Part> read_parts(const std::string& key, std::span<const fs::path> sources, std::vector<DataSet> sets);
-  PreparedSet read(const Part& part, std::span<const DataFile> files, const ReadOptions& options);
-  std::vector<DataFile> files_of(std::span<const fs::path> sources, const std::string& place) const;
+  void prepare(Part& part);
+  void share_one_prompt(std::vector<Part>& parts, bool evaluates);
+  void accept(Part& part, bool evaluates);
+  // Whether pairs go through the chat template, if the job leaves that open. It may be called from any thread.
+  bool expects_chats();
+  bool gives_chat_template();
   uint64_t chat_fingerprint();
   std::vector<int32_t> special_ids();
   void set_masking(SampleSet& samples, uint64_t seed);
@@ -46,7 +56,9 @@ class JobSamples {
   OnDownload on_download_;
   bool cache_required_ = false;
   std::vector<Part> train_parts_;
-  AlpacaStyle alpaca_;  // once training rows have settled the style, evaluation rows follow them
+  SampleLengths lengths_;
+  AlpacaStyle alpaca_ = AlpacaStyle::kAuto;  // the prompt of all raw Alpaca rows, once some have settled it
+  std::set<std::string> unread_;             // the fields that have been named
   uint32_t train_traits_ = 0;
   bool used_tokenizer_ = false;
   std::vector<SetSummary> summaries_;

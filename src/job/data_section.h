@@ -32,7 +32,7 @@ struct DataSection : ReadOptions {
   std::string eval_rows;
   int64_t train_samples = 0;  // the most of each set; 0 for all
   int64_t eval_samples = 0;
-  fs::path chat_template;  // these two may also hold the Jinja itself
+  fs::path chat_template;  // these two may also hold a name such as chatml, or the Jinja itself
   fs::path chat_fallback;
   std::string chat_prelude;
   Auto<std::chrono::year_month_day> chat_date;

@@ -3,29 +3,15 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 
 #include "base/json.h"
 #include "base/log.h"
 #include "job/data_samples.h"
-#include "job/keys.h"
 #include "job/model_description.h"
 
 namespace trireme {
 namespace {
-
-constexpr int64_t kUsualLength = 2048;
-
-int64_t resolve_max_length(const Job& job, const Architecture& architecture) {
-  const int64_t allowed = architecture.max_positions;
-  if (job.data.max_length > allowed) {
-    throw InputError(
-        job.place_of("data.max_length"),
-        fmt::format("{} is more than the {} positions that the model allows", *job.data.max_length, allowed),
-        fmt::format("set it to {} or less", allowed));
-  }
-  if (job.data.max_length == 0) return std::min(allowed, kMostTokens);
-  return job.data.max_length.value_or(std::min(kUsualLength, allowed));
-}
 
 // A Hub name or a URL never is.
 bool is_absent_path(const fs::path& name) {
@@ -57,6 +43,20 @@ std::optional<ModelSource> source_of_tokenizer(const Job& job, const OnDownload&
 
 }  // namespace
 
+std::string SetSummary::json() const {
+  const nlohmann::ordered_json left_out = {{"bad_rows", report.skipped},
+                                           {"long_rows", report.dropped},
+                                           {"rows_labelled_false", report.undesirable},
+                                           {"rows_by_template", report.left_out},
+                                           {"empty_rows", report.empty},
+                                           {"unjoined_tokens", report.left_over},
+                                           {"by_chat_template", report.template_drops},
+                                           {"fields", report.unread}};
+  const nlohmann::ordered_json all = {{"key", key},       {"rows", report.rows},    {"samples", samples},
+                                      {"tokens", tokens}, {"truncated", truncated}, {"left_out", left_out}};
+  return all.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+}
+
 Inputs::Inputs(const Job& job, const OnDownload& on_download, Use use)
     : job_(job),
       use_(use),
@@ -67,7 +67,6 @@ Inputs::Inputs(const Job& job, const OnDownload& on_download, Use use)
       config_(describe_model(
           job, source_config_, [this]() -> const Tokenizer& { return tokenizer(); },
           model_ ? model_->base_name() : job.model.source)),
-      max_length_(resolve_max_length(job, config_.architecture)),
       samples_(std::make_unique<JobSamples>(job, *this, on_download)) {}
 
 Inputs::~Inputs() = default;
@@ -76,9 +75,10 @@ std::optional<fs::path> Inputs::generation_config_file() {
   return model_ ? model_->find("generation_config.json") : std::nullopt;
 }
 
-int64_t Inputs::assumed_length() const {
-  return job_.data.max_length == 0 ? std::min(kUsualLength, max_length_) : max_length_;
-}
+int64_t Inputs::max_length() const { return samples_->lengths().resolved(); }
+bool Inputs::has_one_length() const { return samples_->lengths().is_one_number(); }
+int64_t Inputs::longest_whole_row() const { return samples_->lengths().longest_whole_row(); }
+int64_t Inputs::assumed_length() const { return samples_->lengths().assumed(); }
 
 std::unique_ptr<WeightSource> Inputs::weights() {
   if (!job_.model.pretrained) return random_weights(architecture(), job_.train.seed, config_.dtype);
@@ -132,7 +132,15 @@ const std::optional<ChatSource>& Inputs::chat_source() {
   const std::scoped_lock lock(mutex_);
   if (looked_for_chat_) return chat_source_;
   const DataSection& data = job_.data;
+  if (data.chat_template.empty() && tokenizer_source().find("chat_template.jinja") != nullptr) {
+    // It is read from beside that file, to which a remote one must be brought.
+    if (own_tokenizer_source_) own_tokenizer_source_->find(ChatSource::kToolTemplateFile);
+    if (job_.model.tokenizer.empty()) model_->find(ChatSource::kToolTemplateFile);
+  }
   chat_source_ = ChatSource::choose(data.chat_template, tokenizer_source(), data.chat_fallback, data.chat_prelude);
+  if (!data.since(2) && chat_source_ && chat_source_->for_tools &&
+      chat_source_->for_tools->place.ends_with(ChatSource::kToolTemplateFile))
+    chat_source_->for_tools.reset();
   looked_for_chat_ = true;
   return chat_source_;
 }

@@ -8,6 +8,7 @@
 
 #include "base/json.h"
 #include "data/chat/chat_format.h"
+#include "data/read_report.h"
 #include "data/sample.h"
 #include "job/job.h"
 #include "job/model_origin.h"
@@ -33,9 +34,13 @@ struct SetSummary {
   std::string key;  // "data.train", "data.eval.gsm8k"
   int64_t samples = 0;
   int64_t tokens = 0;
-  int64_t skipped_rows = 0;
+  int64_t truncated = 0;
+  ReadReport report;
   fs::path cache_file;
   bool reused = false;
+
+  // As status.json lists it, with all that was left out.
+  std::string json() const;
 };
 
 class JobSamples;
@@ -57,9 +62,10 @@ class Inputs {
   fs::path config_file() const { return model_ ? model_->config_file() : "config.json"; }
   std::optional<fs::path> generation_config_file();
 
-  // data.max_length; for `model`, as much as the model allows; for `auto`, no more than that or 2048.
-  int64_t max_length() const { return max_length_; }
-  // What a plan without data takes each sample to have. That is max_length, but `model` counts as `auto`.
+  // These four are explained in SampleLengths. The first three go by the sets that have been read.
+  int64_t max_length() const;
+  bool has_one_length() const;
+  int64_t longest_whole_row() const;
   int64_t assumed_length() const;
 
   std::unique_ptr<WeightSource> weights();
@@ -108,7 +114,6 @@ class Inputs {
   std::optional<ChatFormat> chat_format_;
   ChatDate chat_date_;
   ModelConfig config_;  // may need the tokenizer
-  int64_t max_length_;
   std::unique_ptr<JobSamples> samples_;
 };
 

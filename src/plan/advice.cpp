@@ -55,7 +55,7 @@ std::vector<Lever> levers_for(const Job& job, const Workload& workload, const Cl
     offer(true, "ranks", cluster.ranks << doublings, 12 + 8 * doublings);
   for (int halvings = 1; halvings <= 4; ++halvings) {
     const int64_t length = workload.batch.longest_sample >> halvings;
-    offer(length >= 256, "data.max_length", length, 24 + 8 * halvings);
+    offer(length >= std::max<int64_t>(256, workload.longest_whole_row), "data.max_length", length, 24 + 8 * halvings);
   }
   std::ranges::stable_sort(levers, {}, &Lever::cost);
   return levers;

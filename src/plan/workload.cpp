@@ -14,7 +14,7 @@ namespace {
 // Remote files never are: a plan should not start a download of any size.
 bool is_here(const std::vector<fs::path>& sources, FileFormat format) {
   try {
-    for (const fs::path& source : sources) find_data_files(source, "", format);
+    for (const fs::path& source : sources) find_data_files(source, "", {format});
     return true;
   } catch (const InputError&) {
     return false;
@@ -96,6 +96,7 @@ PlanningData::PlanningData(const Job& job, Inputs& inputs)
   }
 
   workload = training_workload(job, inputs.architecture(), inputs.max_length(), samples, eval);
+  workload.longest_whole_row = inputs.longest_whole_row();
   BatchOrder order(samples, job.order());
   do {
     const std::span<const Sample> next = order.next();

@@ -16,7 +16,8 @@ struct Workload {
   bool trains = true;
   BatchLimits batch;
   int64_t most_batch_tokens = 0;
-  int64_t data_bytes = 0;  // that every rank allocates for the samples
+  int64_t data_bytes = 0;         // that every rank allocates for the samples
+  int64_t longest_whole_row = 0;  // no advice lowers max_length below it, which would lose rows
 };
 
 // `eval` may be empty.

@@ -72,7 +72,7 @@ Html page_of(Runs runs) {
   const std::string title = list_of(names, "and", 4);
   const Html body = element("h1", title) + summary_section(runs) +
                     element(R"(section id="charts")", element("noscript", "The charts need JavaScript.")) +
-                    differences_section(runs) +
+                    data_section(runs) + differences_section(runs) +
                     element(R"(div class="pair")", memory_section(runs) + time_section(runs)) + events_section(runs) +
                     jobs_section(runs);
   return Html::trusted(kHead) + element("title", title + " · Trireme") + element("style", Html::trusted(kStyle)) +

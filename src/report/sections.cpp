@@ -68,6 +68,28 @@ Html describe(const Json& event) {
                      event["ratio"].number_or(0));
 }
 
+// A line for each kind of thing that one of status.json's data sets lost.
+Html left_out_of(const Json& set) {
+  Html lines;
+  const auto add = [&](const Json& count, std::string_view noun, std::string_view why) {
+    if (count.integer_or(0) > 0) lines += element("div", fmt::format("{} {}", count_of(count.integer(), noun), why));
+  };
+  const Json left_out = set["left_out"];
+  add(left_out["long_rows"], "row", "longer than data.max_length");
+  add(set["truncated"], "sample", "truncated at data.max_length");
+  add(left_out["bad_rows"], "row", "that could not be read");
+  add(left_out["rows_labelled_false"], "row", "labelled false");
+  add(left_out["rows_by_template"], "row", "for which data.template.row wrote nothing");
+  add(left_out["empty_rows"], "row", "with nothing to learn");
+  add(left_out["unjoined_tokens"], "token", "that filled no block");
+  for (const std::string& what : left_out["by_chat_template"].keys())
+    add(left_out["by_chat_template"][what], "row", "in which the chat template left out " + what);
+  std::vector<std::string> fields;
+  for (const Json& field : left_out["fields"].items()) fields.push_back(field.string());
+  if (!fields.empty()) lines += element("div", "unread fields: " + list_of(fields));
+  return lines.empty() ? "nothing" : lines;
+}
+
 std::string time_of(const Json& event) {
   const auto time = static_cast<std::time_t>(std::min(event["time"].number(), 1e11));
   std::tm t{};
@@ -97,6 +119,17 @@ Html summary_section(Runs runs) {
     }
   }
   return element("section", table(rows) + notes);
+}
+
+Html data_section(Runs runs) {
+  Rows rows = {{"Run", "Set", "Rows", "Samples", "Tokens", "Left out"}};
+  for (const RunHistory& run : runs) {
+    for (const Json& set : run.status["data"] ? run.status["data"].items() : std::vector<Json>()) {
+      rows.push_back({label_of(runs, run), element("code", set["key"].string()), format_count(set["rows"].integer()),
+                      format_count(set["samples"].integer()), format_count(set["tokens"].integer()), left_out_of(set)});
+    }
+  }
+  return section("Data", rows);
 }
 
 Html differences_section(Runs runs) {

@@ -4,6 +4,8 @@
 #include "base/hash.h"
 #include "base/json.h"
 #include "base/log.h"
+#include "base/wording.h"
+#include "text/named_templates.h"
 
 namespace trireme {
 namespace {
@@ -27,6 +29,12 @@ std::optional<ChatSource> from_config(std::string_view text, const std::string& 
   return std::nullopt;
 }
 
+std::optional<ChatSource::Variant> from_file(const fs::path& path) {
+  if (std::error_code ignored; !fs::exists(path, ignored)) return std::nullopt;
+  const std::string contents = read_file(path);
+  return ChatSource::Variant{std::string(without_byte_order_mark(contents, path)), path.string()};
+}
+
 }  // namespace
 
 bool is_jinja(std::string_view text) {
@@ -38,7 +46,8 @@ std::optional<ChatSource> ChatSource::find(const TokenizerSource& tokenizer) {
     const std::string* const text = tokenizer.find(name);
     return text != nullptr ? std::optional(Variant{*text, tokenizer.place_of(name)}) : std::nullopt;
   };
-  if (const std::optional<Variant> own_file = in_file("chat_template.jinja")) return ChatSource{*own_file};
+  if (const std::optional<Variant> own_file = in_file("chat_template.jinja"))
+    return ChatSource{*own_file, from_file(tokenizer.path / kToolTemplateFile)};
   for (const std::string_view name : {"tokenizer_config.json", "chat_template.json"}) {
     const std::optional<Variant> config = in_file(name);
     if (std::optional<ChatSource> found = config ? from_config(config->text, config->place) : std::nullopt) {
@@ -49,8 +58,13 @@ std::optional<ChatSource> ChatSource::find(const TokenizerSource& tokenizer) {
 }
 
 ChatSource ChatSource::read(const fs::path& path) {
+  std::error_code ignored;
+  if (!path.has_extension() && !fs::exists(path, ignored)) {
+    throw InputError(path.string(), "there is no such file or folder, and no chat template has that name",
+                     "name a Jinja file, a model's folder, or one of " + list_of(chat_template_names(), "and"));
+  }
   std::optional<ChatSource> found;
-  if (std::error_code ignored; fs::is_directory(path, ignored)) {
+  if (fs::is_directory(path, ignored)) {
     found = find(TokenizerSource::read(path));
   } else if (const std::string contents = read_file(path); path.extension() == ".json") {
     found = from_config(contents, path.string());
@@ -65,6 +79,8 @@ ChatSource ChatSource::read(const fs::path& path) {
 std::optional<ChatSource> ChatSource::choose(const fs::path& own, const TokenizerSource& tokenizer,
                                              const fs::path& fallback, const std::string& prelude) {
   const auto given = [](const fs::path& value, const char* key) {
+    if (const std::optional<std::string> named = named_chat_template(value.native()))
+      return ChatSource{{*named, value.native()}};
     return is_jinja(value.native()) ? ChatSource{{value.native(), key}} : read(value);
   };
   std::optional<ChatSource> chosen = own.empty() ? find(tokenizer) : given(own, "data.chat_template");

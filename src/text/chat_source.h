@@ -15,6 +15,9 @@ bool is_jinja(std::string_view text);
 
 // A chat template, read but not yet parsed.
 struct ChatSource {
+  // Where Transformers saves the template for tools, beside a chat_template.jinja.
+  static constexpr const char* kToolTemplateFile = "additional_chat_templates/tool_use.jinja";
+
   struct Variant {
     std::string text;
     std::string place;  // for messages
@@ -26,7 +29,7 @@ struct ChatSource {
   // A Jinja file, a JSON file with the key `chat_template`, or a model's folder.
   static ChatSource read(const fs::path& path);
   // The first that there is of `own`, the tokenizer's and `fallback`, with `prelude` before it. Each of the two is
-  // empty, a path to `read`, or the Jinja itself.
+  // empty, a name such as "chatml", a path to `read`, or the Jinja itself.
   static std::optional<ChatSource> choose(const fs::path& own, const TokenizerSource& tokenizer,
                                           const fs::path& fallback, const std::string& prelude);
 

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <cctype>
+
 namespace trireme {
 
 using jinja::Value;
@@ -41,6 +43,15 @@ Value ChatTemplate::render(jinja::Sandbox& box, const ChatRequest& request) cons
 
 bool ChatTemplate::quotes(std::string_view word) const {
   return mentions(fmt::format("'{}'", word)) || mentions(fmt::format("\"{}\"", word));
+}
+
+bool ChatTemplate::reads(std::string_view key) const {
+  const std::string attribute = fmt::format(".{}", key);
+  for (size_t at = source_.text.find(attribute); at != std::string::npos; at = source_.text.find(attribute, at + 1)) {
+    const char next = source_.text[at + attribute.size()];
+    if (std::isalnum(static_cast<unsigned char>(next)) == 0 && next != '_') return true;
+  }
+  return quotes(key);
 }
 
 }  // namespace trireme

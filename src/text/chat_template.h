@@ -45,6 +45,8 @@ class ChatTemplate {
   const Topics& topics() const { return topics_; }
   // Whether the template has `word` as a string.
   bool quotes(std::string_view word) const;
+  // Whether the template names `key` as it would to look it up in a message.
+  bool reads(std::string_view key) const;
   bool has_generation_blocks() const { return template_.has_generation_blocks(); }
 
  private:

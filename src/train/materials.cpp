@@ -15,7 +15,9 @@ Materials::Materials(const Job& job, bool trains, const OnDownload& on_download)
       train(trains ? inputs.train_samples() : SampleSet()),
       eval(inputs.eval_sets()),
       workload(trains ? training_workload(job, inputs.architecture(), inputs.max_length(), train, eval)
-                      : evaluation_workload(inputs.architecture(), inputs.max_length(), eval)) {}
+                      : evaluation_workload(inputs.architecture(), inputs.max_length(), eval)) {
+  workload.longest_whole_row = inputs.longest_whole_row();
+}
 
 std::map<std::string, std::string> Materials::fingerprints() const {
   const auto about = [](const SampleSet& set) {

@@ -97,6 +97,7 @@ void RunSetup::read_and_check(const Job& asked, bool overwrite, const OnDownload
   Job& resolved = resolution.job;
   if (!resolved.export_dtype) resolved.export_dtype = start->dtype();
   resolved.model.export_adapter = !model_files->adapter_base.empty();
+  if (!materials->inputs.has_one_length()) resolved.data.max_length.reset();
   resolved.train.stall_timeout = job.train.stall_timeout.value_or(Vitals::kFirstTimeout);
   record.adapter_base = model_files->adapter_base;
   record.ranks = ranks_.size();

@@ -25,6 +25,7 @@ struct RunStatus {
   std::string best_checkpoint;
   int64_t failed_saves = 0;
   double startup_seconds = 0;
+  std::vector<std::string> data_sets;    // a JSON object per set
   std::vector<std::string> rank_memory;  // a JSON object per rank
 
   // All fields but the ending and the last update, which a hub knows better.

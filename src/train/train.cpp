@@ -29,6 +29,7 @@ class Run {
   TrainResult execute() {
     status_.updates = setup_.schedule.updates;
     status_.last_update = setup_.saved_updates();
+    for (const SetSummary& set : setup_.materials->inputs.summaries()) status_.data_sets.push_back(set.json());
     ranks_.on_leader([&] {
       setup_.folder()->claim(setup_.shelf);
       write_status(job_.output, status_);

@@ -79,7 +79,7 @@ TEST_F(ChatJob, AModelThatLearntToAnswerAtOnceIsPromptedSo) {
 
 TEST_F(ChatJob, AModelTrainedOnPlainPromptsIgnoresTheTemplateThatItInherited) {
   write_template("{{ eos_token }}", "tiny/chat_template.jinja");
-  folder_.write("rows.jsonl", R"({"prompt": "Who?", "response": " We"})");
+  folder_.write("rows.jsonl", R"({"prompt": "Who?", "completion": " We"})");
   ASSERT_TRUE(run({"train", "job.yaml", "data.chat_template=null", "train.duration=40ba"}).exited(0));
   EXPECT_EQ(generate({"--prompt", "Who?"}).out, " We\n");
   EXPECT_EQ(generate({"--chat", "--raw"}, "Who?\nWho?\n").out, " We\n We\n");

@@ -8,7 +8,7 @@ class TextJob : public Program {
  protected:
   TextJob() {
     write_config(R"("vocab_size": 500, "pad_token_id": 2, "eos_token_id": 2, "max_position_embeddings": 64)");
-    folder_.write("rows.jsonl", R"({"prompt": "Who rows?", "response": "The crew, né 海."})"
+    folder_.write("rows.jsonl", R"({"prompt": "Who rows?", "response": " The crew, né 海."})"
                                 "\n"
                                 R"({"text": "Sails\u001b[2J"})");
     folder_.write("job.yaml", "model: {source: tiny, init: random, tokenizer: '" +

@@ -13,6 +13,7 @@ class LongRun : public Program {
                                                "model.init=random",
                                                "data.shuffle=true",
                                                "data.max_length=48",
+                                               "data.long_samples=truncate",
                                                "schedule.name=constant",
                                                "optimizer.eps=1e-5",
                                                "eval.every=1000000ba",

@@ -47,7 +47,8 @@ TEST_F(Train, TheSameJobGivesTheSameBitsAndSoDoesItsResolvedFile) {
 }
 
 TEST_F(Train, TheOutputFolderTellsHowTheRunWent) {
-  const Outcome outcome = run(golden_job("train") + Words{"--json", "eval.every=4ba", "data.max_length=100"});
+  const Outcome outcome =
+      run(golden_job("train") + Words{"--json", "eval.every=4ba", "data.max_length=100", "data.long_samples=truncate"});
   EXPECT_TRUE(outcome.exited(0, {"2 truncated", "train.microbatch_tokens=", "update 10/10", "tokens/s"}));
   EXPECT_EQ(outcome.out, read_file(folder_ / "out/status.json"));
   EXPECT_EQ(status()["exit_status"].integer(), 0);

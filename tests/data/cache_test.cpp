@@ -88,7 +88,7 @@ TEST_F(Cache, VersionOneIsStillReadAndIdsKeepTheirWidth) {
   EXPECT_EQ(stored.samples.hash(), 13649582987470494286U);
 
   rows_ = golden("data/cache_v1.jsonl");
-  options_.skip_bad_rows = true;
+  options_ = {.version = 1, .skip_bad_rows = true};
   settings_ = {.vocabulary = 128'256,
                .max_length = 8,
                .masked_lm = true,

@@ -84,7 +84,9 @@ TEST_F(Chat, P10TheIdsAreThoseOfTransformersWithOneBos) {
   for (const Json& one : Json::read(golden("chat/expected_ids.json"), "unused")["cases"].items()) {
     const Tokenizer& tokenizer = one["tokenizer"].string() == "byte_fallback" ? other : tokenizer_;
     const ChatSource source = golden_template(one["template"].string());
-    const ChatSample sample = ChatFormat(source, tokenizer, {}, kDay).encode(golden_row(one["conversation"].string()));
+    // Some of these templates drop the reasoning, which Transformers allows.
+    const ChatSample sample = ChatFormat(source, tokenizer, {}, kDay)
+                                  .encode(golden_row(one["conversation"].string()), {.ignored = {.extras = true}});
     EXPECT_EQ(sample.ids, one["ids"].raw().get<std::vector<int32_t>>()) << one.shown();
     ASSERT_EQ(tokenizer.prefix().size(), 1);
     EXPECT_EQ(std::ranges::count(sample.ids, *tokenizer.bos()),
@@ -167,8 +169,8 @@ TEST_F(Chat, ToolCallsAreTargetsAndTheirResultsAreNot) {
   EXPECT_EQ(warnings_, "");
 
   // A template that knows no tools still gets the call, as text.
-  EXPECT_TRUE(targets("reasoning", sharegpt).front().starts_with(R"({"name": "wind", )"));
-  EXPECT_TRUE(mentions(warnings_, {"leaves out the rows' tools"}));
+  EXPECT_TRUE(targets("reasoning", {sharegpt.messages}).front().starts_with(R"({"name": "wind", )"));
+  EXPECT_TRUE(mentions(refusal(golden_template("reasoning"), sharegpt), {"definition of the tool 'wind'"}));
 }
 
 TEST_F(Chat, ANameThatIsRepeatedAboveAResultIsNoTarget) {
@@ -176,7 +178,7 @@ TEST_F(Chat, ANameThatIsRepeatedAboveAResultIsNoTarget) {
       "{{ m.role }}{{ ' of ' ~ loop.previtem.tool_calls[0].function.name if m.role == 'tool' }}\n{{ m.content }}"
       "{% for c in m.tool_calls %}{{ c.function.name }}(){% endfor %}{{ '<stop>' if m.tool_calls else eos_token }}",
       "assistant\n");
-  EXPECT_EQ(targets(source, golden_row("calls")), (Texts{"wind()<stop>", "Twelve knots" + end_}));
+  EXPECT_EQ(targets(source, {golden_row("calls").messages}), (Texts{"wind()<stop>", "Twelve knots" + end_}));
 }
 
 TEST_F(Chat, RowsWithToolsTakeTheTemplateForTools) {
@@ -225,14 +227,9 @@ TEST_F(Chat, ABadRowNamesItsMessage) {
                        {"t.jinja:3", "Not user"}));
 }
 
-TEST_F(Chat, WhatTheTemplateDropsOrQuotesTwiceIsWarnedOfOnce) {
+TEST_F(Chat, WhatTheTemplateDropsIsListed) {
   const ChatFormat chat = format(each("{{ m.content ~ eos_token if m.role != 'system' }}"));
-  chat.encode(golden_row("three_turns"));
-  chat.encode(golden_row("three_turns"));
-  EXPECT_EQ(warnings_, "t.jinja: the template leaves out the text of system messages\n");
-  targets("roles", {.messages = R"([{"role": "user", "content": "a"},
-      {"role": "assistant", "tool_calls": [{"function": {"name": "f", "arguments": "{\"a\": 1}"}}]}])"});
-  EXPECT_TRUE(mentions(warnings_, {"quotes a second time"}));
+  EXPECT_EQ(chat.encode(golden_row("three_turns")).template_drops, Texts{"the text of system messages"});
 }
 
 TEST_F(Chat, TheEndTokenIsTheTemplatesOwn) {

@@ -235,6 +235,55 @@ TEST_F(Files, ParquetGivesTheSamplesOfTheSameRowsInJson) {
 #endif
 }
 
+TEST_F(Files, ArrowFilesAndItsJsonTypeGiveTheSamplesOfTheSameRowsInJson) {
+#ifdef PARQUET_MODULE
+  const ScopedVariable module("TRIREME_PARQUET_MODULE", PARQUET_MODULE);
+  for (const char* name : {"pairs.arrow", "pairs.feather"}) {
+    EXPECT_EQ(golden_hash(name), golden_hash("pairs.jsonl")) << name;
+    const std::string bytes = read_file(golden("data") / name);
+    EXPECT_EQ(read(bytes, "no_extension").hash(), golden_hash("pairs.jsonl")) << name;
+    EXPECT_TRUE(refused(bytes.substr(0, bytes.size() - 40), "cut.arrow", {"cut.arrow", "as Arrow"})) << name;
+  }
+  // The offset of the second text, which must not be followed out of the file.
+  std::string damaged = read_file(golden("data/pairs.arrow"));
+  damaged[damaged.find(std::string("\0\0\0\0\x12\0\0\0", 8)) + 7] = '\x7f';
+  EXPECT_TRUE(refused(damaged, "damaged.arrow", {"damaged.arrow", "as Arrow"}));
+
+  const ChatFormat format({.usual = {kChatTemplate, "a template"}}, tokenizer_, {}, {});
+  settings_.chat_format = [&] { return &format; };
+  EXPECT_EQ(golden_hash("json_chats.parquet"), golden_hash("chats.jsonl"));
+#else
+  ASSERT_FALSE(environment_variable("TRIREME_REQUIRE_ALL")) << "the build found no Apache Arrow";
+  GTEST_SKIP() << "the build found no Apache Arrow";
+#endif
+}
+
+TEST(Sources, ASavedDataSetGivesTheFilesThatItsStateLists) {
+  const TempFolder folder;
+  using Paths = std::vector<fs::path>;
+  const auto save = [&](const fs::path& split) {
+    folder.write(split / "state.json", R"({"_data_files": [{"filename": "b.arrow"}, {"filename": "a.arrow"}]})");
+    for (const char* other : {"dataset_info.json", "cache-1f.arrow", "unlisted.arrow"}) folder.write(split / other, "");
+    return Paths{folder.write(split / "b.arrow", ""), folder.write(split / "a.arrow", "")};
+  };
+  const auto find = [&](const char* source, bool evaluates) {
+    Paths found;
+    for (const DataFile& file : find_data_files(folder / source, "data.train", {.evaluates = evaluates}))
+      found.push_back(file.path);
+    return found;
+  };
+  folder.write("set/dataset_dict.json", R"({"splits": ["train", "test"]})");
+  const Paths train = save("set/train");
+  const Paths test = save("set/test");
+  EXPECT_EQ(find("set/test/", false), test);
+  EXPECT_EQ(find("set", false), train);
+  EXPECT_EQ(find("set", true), test);
+  save("set/validation");
+  EXPECT_TRUE(refuses([&] { find("set", true); }, {"test, train and validation", "name the folder of one"}));
+  fs::remove(train[0]);
+  EXPECT_TRUE(refuses([&] { find("set", false); }, {"state.json", "b.arrow", "missing"}));
+}
+
 TEST(Sources, FoldersAndGlobsAreSorted) {
   const TempFolder folder;
   using Paths = std::vector<fs::path>;

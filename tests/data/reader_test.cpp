@@ -11,10 +11,10 @@ class Reader : public Reading {};
 
 TEST_F(Reader, TheResponseAndItsEosAreTheTargets) {
   const Ids prompt = ids_of("the sea");
-  const Ids response = ids_of("an oar");
+  const Ids response = ids_of("an oar");  // with the space that this tokenizer puts at a text's start
   for (const char* row :
-       {R"({"prompt": "the sea", "response": "an oar"})", R"({"question": "the sea", "answer": "an oar", "id": 3})",
-        R"({"instruction": "the sea", "input": "", "output": "an oar"})"}) {
+       {R"({"prompt": "the sea", "response": " an oar"})", R"({"question": "the sea", "answer": " an oar", "id": 3})",
+        R"({"instruction": "the sea", "input": "", "output": " an oar"})"}) {
     const SampleSet samples = read(row);
     EXPECT_EQ(as_vector(samples[0].ids), joined({{kBos}, prompt, response, {kEos}}));
     EXPECT_EQ(as_trained(samples[0]).labels, joined({Ids(1 + prompt.size(), kNoTarget), response, {kEos}}));
@@ -56,6 +56,7 @@ TEST_F(Reader, OtherToolsTargetMasksAreApplied) {
 
 TEST_F(Reader, TruncationIsCounted) {
   settings_.max_length = 3;
+  options_.long_samples = LongSamples::kTruncate;
   const SampleSet samples = read(R"({"input_ids": [1, 2, 3]}
 {"input_ids": [1, 2, 3, 4], "labels": [-100, -100, -100, 4]})");
   EXPECT_EQ(samples.truncated(), 1);
@@ -176,10 +177,11 @@ TEST_F(Reader, OneAlpacaRowDecidesHowTheWholeSetIsPrompted) {
   EXPECT_TRUE(mentions(tokenizer_.decode(stanford[0].ids), {"the request.\n\n### Instruction:\nrow\n\n### Response:"}));
   EXPECT_TRUE(mentions(tokenizer_.decode(stanford[1].ids),
                        {"paired with an input", "row\n\n### Input:\nthe sea\n\n### Response:"}));
-  EXPECT_EQ(stanford[1].targets, ids_of("yes").size() + 1);
+  EXPECT_EQ(tokenizer_.decode(stanford[1].ids.last(stanford[1].targets)), "yes</s>");
 
   const ChatFormat format({.usual = {kChatTemplate, "a template"}}, tokenizer_, {}, {});
   settings_.chat_format = [&] { return &format; };
+  settings_.expects_chats = [] { return true; };
   const uint64_t chat =
       read(R"({"messages": [{"role": "system", "content": "be brief"}, {"role": "user", "content": "a"}, )"
            R"({"role": "assistant", "content": "b"}, {"role": "user", "content": "row\n\nthe sea"}, )"
@@ -189,7 +191,7 @@ TEST_F(Reader, OneAlpacaRowDecidesHowTheWholeSetIsPrompted) {
   EXPECT_TRUE(report_.depends_on_chat());
 
   options_.alpaca = AlpacaStyle::kPlain;
-  EXPECT_EQ(read(with).hash(), read(R"({"prompt": "row\n\nthe sea", "response": "yes"})").hash());
+  EXPECT_EQ(read(with).hash(), read(R"({"prompt": "row\n\nthe sea", "completion": "yes"})").hash());
 }
 
 TEST_F(Reader, LongSamplesAreCutIntoWindowsDroppedOrRefused) {
@@ -225,8 +227,9 @@ class MaskedReader : public Reading {
 TEST_F(MaskedReader, EveryWindowHasItsClsAndSepAndNeitherIsACandidate) {
   settings_.max_length = 4;
   const std::string row = R"({"text": "[CLS] birth school birth [SEP]"})";
+  options_.long_samples = LongSamples::kTruncate;
   EXPECT_EQ(all_ids(read(row)), (std::vector<Ids>{{1, 5, 6, 2}}));
-  options_.long_samples = LongSamples::kWindows;
+  options_.long_samples = LongSamples::kAuto;
   const SampleSet samples = read(row);
   EXPECT_EQ(all_ids(samples), (std::vector<Ids>{{1, 5, 6, 2}, {1, 5, 2}}));
   EXPECT_TRUE(samples.draws_masks());

@@ -182,6 +182,7 @@ TEST_F(Shaping, ACutSampleMayKeepItsEndOrEndWithEos) {
 TEST_F(Shaping, RowsWithNothingToLearnMayBeDropped) {
   settings_.max_length = 4;
   options_.drop_empty = true;
+  options_.long_samples = LongSamples::kTruncate;
   const SampleSet samples = read(R"({"prompt": "a", "response": ""}
 {"prompt": "the sea and the oar and the crew", "response": "a"}
 {"prompt": "", "response": "a"}

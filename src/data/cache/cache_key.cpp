@@ -18,7 +18,7 @@ namespace trireme {
 namespace {
 
 // Goes up with every change, here or in the text layer, that gives other samples for the same files.
-constexpr int kReadingVersion = 3;
+constexpr int kReadingVersion = 4;
 
 constexpr int64_t kWorthRemembering = 64 << 20;
 
@@ -108,17 +108,21 @@ uint64_t cache_key(uint64_t contents, std::span<const DataFile> files, const Rea
   for (const DataFile& file : files) key = hash_text(std::to_string(number(format_by_name(file.name))), key);
 
   // Unpacked, so that a new member does not compile until it is in the key.
-  const auto& [format, encoding, text_unit, id_type, columns, templates, alpaca, long_samples, overlap, skip_bad_rows,
-               rows, tokenising, targets, drop_empty, cut_end, join_rows] = options;
+  const auto& [version, format, encoding, text_unit, id_type, columns, templates, ignored, pair_format, alpaca,
+               long_samples, overlap, skip_bad_rows, rows, tokenising, targets, drop_empty, cut_end, join_rows] =
+      options;
   const auto& [prompt, response, text, messages, ids] = columns;
   const auto& [prompt_template, response_template, text_template, row_template] = templates;
   const auto& [pair_tokens, chat_turns, always_adds_special, special_as_text, bos, eos] = tokenising;
+  const auto& [ignored_fields, ignores_extras] = ignored;
   const auto& [prompts_from, last_response_only, never] = targets;
   for (const std::string& each :
        {encoding, id_type, prompt, response, text, messages, ids, prompt_template, response_template, text_template,
         row_template, rows, bos.value_or("auto"), eos.value_or("auto")})
     key = hash_text(each, key + 1);
   for (const std::string& each : never) key = hash_text(each, key + 1);
+  key = hash_text(fmt::format("{} {} {}", version, ignores_extras, number(pair_format)), key);
+  for (const std::string& each : ignored_fields) key = hash_text(each, key + 1);
   key = hash_text(fmt::format("{} {} {} {} {} {} {} {} {}", number(format), number(text_unit), number(alpaca),
                               number(long_samples), overlap, skip_bad_rows, drop_empty, number(cut_end), join_rows),
                   key);
@@ -126,11 +130,11 @@ uint64_t cache_key(uint64_t contents, std::span<const DataFile> files, const Rea
                               special_as_text, prompts_from, last_response_only),
                   key);
 
-  [[maybe_unused]] const auto& [vocabulary, max_length, tokenizer, chat_format, model_eos, masked_lm, special_ids,
-                                channels] = settings;
+  [[maybe_unused]] const auto& [vocabulary, max_length, document_length, tokenizer, chat_format, expects_chats,
+                                model_eos, masked_lm, special_ids, channels] = settings;
   for (const ChannelSpec& channel : channels) key = hash_text(fmt::format("{} {}", channel.size, channel.column), key);
-  return hash_text(fmt::format("{} {} {} {} {}", vocabulary, max_length, model_eos.value_or(-1), masked_lm,
-                               fmt::join(special_ids, ",")),
+  return hash_text(fmt::format("{} {} {} {} {} {}", vocabulary, max_length, document_length, model_eos.value_or(-1),
+                               masked_lm, fmt::join(special_ids, ",")),
                    key);
 }
 

@@ -11,6 +11,7 @@
 #include "base/wording.h"
 #include "data/chat/pairs.h"
 #include "data/chat/target_spans.h"
+#include "data/chat/template_drops.h"
 #include "data/chat/text_in_parts.h"
 #include "data/rows/row.h"
 #include "data/sample.h"
@@ -22,10 +23,13 @@ namespace {
 struct FramedTemplate {
   FramedTemplate(const ChatSource::Variant& source, const Tokenizer& tokenizer, std::span<const int32_t> stop_ids,
                  ChatDate date)
-      : chat_template(source, tokenizer.named_tokens(), date), frame(chat_template, tokenizer, stop_ids) {}
+      : chat_template(source, tokenizer.named_tokens(), date),
+        frame(chat_template, tokenizer, stop_ids),
+        call_form(CallForm::of(chat_template)) {}
 
   ChatTemplate chat_template;
   TurnFrame frame;
+  CallForm call_form;
 };
 
 // A token that reaches back into the header is a target unless all that it has of the turn is whitespace.
@@ -109,21 +113,26 @@ ChatFormat::ChatFormat(const ChatSource& source, const Tokenizer& tokenizer, std
 ChatFormat::ChatFormat(ChatFormat&&) noexcept = default;
 ChatFormat::~ChatFormat() = default;
 
-ChatSample ChatFormat::encode(const ChatRow& row, const Tokenising& options) const {
+ChatSample ChatFormat::encode(const ChatRow& row, const ReadOptions& options) const {
   return as_row([&] {
     jinja::Sandbox box;
-    const jinja::Value tools = read_tools(box, row);
+    const jinja::Value tools = read_tools(box, row, options);
     const FramedTemplate& chosen = parts_->choose(tools);
-    const Conversation conversation = read_conversation(box, row, tools, chosen.chat_template);
+    const CallForm form = options.since(2) ? chosen.call_form : CallForm();
+    const Conversation conversation = read_conversation(box, row, tools, chosen.chat_template, form, options);
     if (std::ranges::none_of(conversation.turns, &Turn::is_assistant)) {
       throw BadRow{"the conversation has no assistant's turn to learn from", "add the answer, or remove the row"};
     }
     const ChatTemplate& chat_template = chosen.chat_template;
     const auto warn = [&](std::string_view topic, const std::string& message) { parts_->warn_once(topic, message); };
-    const bool in_pairs = options.chat_turns == ChatTurns::kPairs;
-    const TargetSpans targets = in_pairs ? find_responses(box, conversation, chat_template)
-                                         : find_target_spans(box, conversation, chat_template, chosen.frame, warn);
-    ChatSample sample{.traits = targets.traits};
+    const bool in_pairs = options.tokenising.chat_turns == ChatTurns::kPairs;
+    const TargetSpans targets =
+        in_pairs ? find_responses(box, conversation, chat_template)
+                 : find_target_spans(box, conversation, chat_template, chosen.frame, options.since(2), warn);
+    ChatSample sample{.traits = targets.traits,
+                      .unread = conversation.unread,
+                      .template_drops = find_template_drops(box, conversation, chat_template, targets.written,
+                                                            options.ignored.extras)};
     TextInParts text(targets.text, parts_->tokenizer);
     text.cut_at_marks(box, chat_template, conversation.request);
     for (size_t i = 0; in_pairs && i < targets.spans.size(); ++i) {
@@ -133,7 +142,7 @@ ChatSample ChatFormat::encode(const ChatRow& row, const Tokenising& options) con
       sample.has_empty_turn |=
           response.begin == response.end || response.begin == (i > 0 ? targets.spans[i - 1].end : 0);
     }
-    if (options.special_as_text) text.keep_messages_literal(box, chat_template, conversation.request);
+    if (options.tokenising.special_as_text) text.keep_messages_literal(box, chat_template, conversation.request);
     std::vector<TextSpan> tokens;
     text.encode(sample.ids, tokens);
     if (sample.ids.empty()) throw BadRow{"the conversation has no text", "remove the row"};
@@ -147,7 +156,7 @@ std::vector<int32_t> ChatFormat::encode_prompt(const ChatRow& row) const {
     jinja::Sandbox box;
     const jinja::Value tools = read_tools(box, row);
     const FramedTemplate& chosen = parts_->choose(tools);
-    ChatRequest request = read_conversation(box, row, tools, chosen.chat_template).request;
+    ChatRequest request = read_conversation(box, row, tools, chosen.chat_template, chosen.call_form).request;
     request.add_generation_prompt = true;
     const std::string prompt =
         std::string(chosen.chat_template.render(box, request).text()) + chosen.frame.missing_prompt;

@@ -14,10 +14,12 @@
 namespace trireme {
 
 struct ChatSample {
-  std::vector<int32_t> ids;     // as Transformers' apply_chat_template gives them: nothing is added
-  std::vector<int32_t> labels;  // kNoTarget outside the assistant's turns and their end tokens
-  uint32_t traits = 0;          // of ChatTrait
-  bool has_empty_turn = false;  // among pairs, a prompt or a response with no text
+  std::vector<int32_t> ids;                 // as Transformers' apply_chat_template gives them: nothing is added
+  std::vector<int32_t> labels;              // kNoTarget outside the assistant's turns and their end tokens
+  uint32_t traits = 0;                      // of ChatTrait
+  bool has_empty_turn = false;              // among pairs, a prompt or a response with no text
+  std::vector<std::string> unread;          // keys of its messages
+  std::vector<std::string> template_drops;  // see find_template_drops
 };
 
 // A chat template with its tokenizer. Const methods may be called from several threads at once.
@@ -30,7 +32,7 @@ class ChatFormat {
   ~ChatFormat();
 
   // Throws BadRow.
-  ChatSample encode(const ChatRow& row, const Tokenising& options = {}) const;
+  ChatSample encode(const ChatRow& row, const ReadOptions& options = {}) const;
   // The ids after which the assistant answers. Throws BadRow.
   std::vector<int32_t> encode_prompt(const ChatRow& row) const;
 

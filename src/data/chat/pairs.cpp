@@ -13,7 +13,8 @@ TargetSpans find_responses(jinja::Sandbox& box, const Conversation& conversation
     throw BadRow{fmt::format("the conversation ends with {}, to which there is no response", turns.back().name()),
                  "remove that message, or set data.chat_turns to traced"};
   }
-  const std::string_view whole = chat_template.render(box, conversation.request).text();
+  const Rendering rendering(chat_template.render(box, conversation.request));
+  const std::string_view whole = rendering.text;
   size_t done = 0;
   const auto length_of = [&](size_t count, bool prompts, const Turn& turn) {
     ChatRequest request = conversation.request;
@@ -31,7 +32,7 @@ TargetSpans find_responses(jinja::Sandbox& box, const Conversation& conversation
         "set data.chat_turns to traced, or use another template"};
   };
 
-  TargetSpans found{whole};
+  TargetSpans found{whole, rendering.stretches};
   for (size_t i = 0; i < turns.size(); ++i) {
     if (!turns[i].is_target) continue;
     const size_t begin = length_of(i, /*prompts=*/true, turns[i]);

@@ -24,19 +24,21 @@ size_t common_length(std::string_view a, std::string_view b) { return std::range
 class SpanFinder {
  public:
   SpanFinder(jinja::Sandbox& box, const Conversation& conversation, const ChatTemplate& chat_template,
-             const TurnFrame& frame, const OnChatWarning& warn)
+             const TurnFrame& frame, bool allows_late_content, const OnChatWarning& warn)
       : box_(box),
         request_(conversation.request),
         turns_(conversation.turns),
         template_(chat_template),
         frame_(frame),
+        allows_late_content_(allows_late_content),
         warn_(warn),
         whole_(chat_template.render(box, request_)),
         found_{whole_.text} {}
 
   TargetSpans find() {
     drop_repeated_names();
-    check_that_nothing_is_lost();
+    if (allows_late_content_) drop_late_empty_content(whole_);
+    check_that_no_target_is_lost();
     if (template_.has_generation_blocks()) take_generation_blocks();
     if (found_.spans.empty()) trace_turns();
     for (const TurnSpan& span : found_.spans) {
@@ -46,6 +48,7 @@ class SpanFinder {
     if (const jinja::Value* const thinks = thinking_variable(); thinks != nullptr && !thinks->truth()) {
       found_.traits |= kSkipsThinking;
     }
+    found_.written = std::move(whole_.stretches);
     return std::move(found_);
   }
 
@@ -63,44 +66,42 @@ class SpanFinder {
     std::vector<size_t> names(turns_.size());
     std::erase_if(whole_.stretches, [&](const Stretch& stretch) {
       const size_t message = message_of(stretch);
-      return part_of(stretch) == MessagePart::kCallName && ++names[message] > turns_[message].calls;
+      return part_of(stretch) == MessagePart::kCallName && ++names[message] > turns_[message].calls.size();
     });
   }
 
-  void check_that_nothing_is_lost() {
-    struct Written {
-      bool anything = false;
-      bool content = false;
-      bool arguments = false;
-      size_t names = 0;
-    };
-    std::vector<Written> written(turns_.size());
+  // Some templates write a turn's calls, then their results, and only then the turn's own text, which is mostly empty.
+  void drop_late_empty_content(Rendering& rendering) const {
+    std::vector<bool> has_begun(turns_.size());
+    std::vector<Stretch> kept;
+    for (const Stretch& stretch : rendering.stretches) {
+      const size_t message = message_of(stretch);
+      const bool is_late = has_begun[message] && message_of(kept.back()) != message && turns_[message].is_target;
+      if (!is_late || stretch.begin < stretch.end) kept.push_back(stretch);
+      has_begun[message] = true;
+    }
+    rendering.stretches = std::move(kept);
+  }
+
+  void check_that_no_target_is_lost() {
+    std::vector<bool> is_written(turns_.size());
+    std::vector<size_t> names(turns_.size());
     for (const Stretch& stretch : whole_.stretches) {
-      Written& seen = written[message_of(stretch)];
-      const MessagePart part = part_of(stretch);
-      if (part == MessagePart::kCallArguments && !seen.arguments && stretch.begin > 0 &&
-          whole_.text.substr(stretch.begin - 1).starts_with("\"{\\\"")) {
-        warn_("arguments",
-              "a tool call's arguments are a string, which the template quotes a second time; write them as an object");
-      }
-      if (part == MessagePart::kReasoning && stretch.begin < stretch.end) found_.traits |= kHasReasoning;
-      seen = {true, seen.content || part == MessagePart::kContent,
-              seen.arguments || part == MessagePart::kCallArguments,
-              seen.names + (part == MessagePart::kCallName ? 1 : 0)};
+      is_written[message_of(stretch)] = true;
+      if (part_of(stretch) == MessagePart::kCallName) ++names[message_of(stretch)];
+      if (part_of(stretch) == MessagePart::kReasoning && stretch.begin < stretch.end) found_.traits |= kHasReasoning;
     }
     for (size_t i = 0; i < turns_.size(); ++i) {
       const Turn& turn = turns_[i];
-      if (turn.is_target && written[i].names < turn.calls) {
-        fail(i, "leaves out a tool call of {}", "use a template that writes every tool call");
+      if (turn.is_target && names[i] < turn.calls.size()) {
+        fail(i, "leaves out a tool call of {}",
+             fmt::format("set data.chat_template to one that writes every tool call, or data.ignore=[{}]",
+                         turn.calls_key));
       }
-      if (turn.is_target && !written[i].anything) {
+      if (turn.is_target && !is_written[i]) {
         fail(i, "writes nothing of {}, so its targets cannot be found", "remove the message, or use another template");
       }
-      if (turn.has_words && !written[i].content) {
-        warn_(turn.role, fmt::format("the template leaves out the text of {} messages", turn.role));
-      }
     }
-    if (request_.tools.truth() && !template_.topics().tools) warn_("tools", "the template leaves out the rows' tools");
   }
 
   void take_generation_blocks() {
@@ -129,16 +130,23 @@ class SpanFinder {
   void trace_turns() {
     const std::vector<Stretch>& stretches = whole_.stretches;
     std::vector<bool> is_done(turns_.size());
+    std::vector<bool> has_content(turns_.size());
+    const auto is_content = [](const Stretch& stretch) { return part_of(stretch) == MessagePart::kContent; };
     for (size_t first = 0, next = 0; first < stretches.size(); first = next) {
       const size_t message = message_of(stretches[first]);
       while (next < stretches.size() && message_of(stretches[next]) == message) ++next;
       if (!turns_[message].is_target) continue;
-      if (is_done[message]) fail(message, "writes {} in two places, so its targets cannot be told", kMarkRemedy);
+      const std::span run = std::span(stretches).subspan(first, next - first);
+      const bool is_late_content =
+          is_done[message] && allows_late_content_ && !has_content[message] && std::ranges::all_of(run, is_content);
+      if (is_done[message] && !is_late_content)
+        fail(message, "writes {} in two places, so its targets cannot be told", kMarkRemedy);
       is_done[message] = true;
+      has_content[message] = std::ranges::any_of(run, is_content);
 
       TurnSpan span{.floor = first > 0 ? stretches[first - 1].end : 0,
                     .ceiling = next < stretches.size() ? stretches[next].begin : whole_.text.size()};
-      span.begin = span.floor + header_length(message, first);
+      span.begin = is_late_content ? run.front().begin : span.floor + header_length(message, first);
       span.end = stretches[next - 1].end + closing_length(message, next);
       found_.spans.push_back(span);
     }
@@ -155,7 +163,8 @@ class SpanFinder {
     jinja::Sandbox box;
     std::optional<std::string> found;
     try {
-      const Rendering part(template_.render(box, request));
+      Rendering part(template_.render(box, request));
+      if (allows_late_content_) drop_late_empty_content(part);
       size_t index = part.stretches.size();
       if (anchor && index > 0 && message_of(part.stretches[index - 1]) == *anchor) found = part.gap_before(index);
       if (!anchor) found = part.text;
@@ -214,7 +223,7 @@ class SpanFinder {
   size_t closing_length(size_t message, size_t next) {
     const std::string_view gap = whole_.gap_before(next);
     if (const std::optional<TextSpan> end = frame_.find_end(gap)) return end->end;
-    if (turns_[message].calls == 0) {
+    if (turns_[message].calls.empty()) {
       warn_("end",
             "the template writes no end token after an assistant's turn, so the model cannot learn to stop there; add "
             "{{ eos_token }}");
@@ -231,6 +240,7 @@ class SpanFinder {
   const std::vector<Turn>& turns_;
   const ChatTemplate& template_;
   const TurnFrame& frame_;
+  bool allows_late_content_;
   const OnChatWarning& warn_;
   Rendering whole_;
   TargetSpans found_;
@@ -241,8 +251,8 @@ class SpanFinder {
 }  // namespace
 
 TargetSpans find_target_spans(jinja::Sandbox& box, const Conversation& conversation, const ChatTemplate& chat_template,
-                              const TurnFrame& frame, const OnChatWarning& warn) {
-  return SpanFinder(box, conversation, chat_template, frame, warn).find();
+                              const TurnFrame& frame, bool allows_late_content, const OnChatWarning& warn) {
+  return SpanFinder(box, conversation, chat_template, frame, allows_late_content, warn).find();
 }
 
 }  // namespace trireme

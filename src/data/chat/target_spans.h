@@ -19,7 +19,8 @@ struct TurnSpan {
 };
 
 struct TargetSpans {
-  std::string_view text;  // the rendering
+  std::string_view text;                // the rendering
+  std::vector<jinja::Stretch> written;  // the messages' text in it
   std::vector<TurnSpan> spans;
   uint32_t traits = kHasChats;
 };
@@ -29,9 +30,9 @@ using OnChatWarning = std::function<void(std::string_view topic, const std::stri
 
 // Renders the conversation, and finds the target turns by the origins of the output's bytes, never by searching for a
 // message's text. A turn runs from the end of its generation prompt through its end token; if the template has
-// {% generation %} blocks, those are the turns. Throws BadRow where a turn cannot be told exactly, and InputError where
-// the template fails.
+// {% generation %} blocks, those are the turns. With `allows_late_content`, a turn's text may follow the results of its
+// calls. Throws BadRow where a turn cannot be told exactly, and InputError where the template fails.
 TargetSpans find_target_spans(jinja::Sandbox& box, const Conversation& conversation, const ChatTemplate& chat_template,
-                              const TurnFrame& frame, const OnChatWarning& warn);
+                              const TurnFrame& frame, bool allows_late_content, const OnChatWarning& warn);
 
 }  // namespace trireme

@@ -3,20 +3,61 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "base/wording.h"
 #include "data/rows/row.h"
 
 namespace trireme {
+namespace {
 
-void Cutter::add(Document document, const DocumentPart& piece, LongSamples policy) {
+// The tokens [begin, end) of a packed row, as a row of their own.
+Document part_of(const Document& packed, size_t begin, size_t end) {
+  const auto part = [&](const std::vector<int32_t>& values) {
+    return std::vector(values.data() + begin, values.data() + end);
+  };
+  Document document{.ids = part(packed.ids),
+                    .labels = part(packed.labels),
+                    .prediction = packed.prediction,
+                    .has_answers = packed.has_answers,
+                    .end_if_cut = packed.end_if_cut};
+  for (const std::vector<int32_t>& channel : packed.channels) document.channels.push_back(part(channel));
+  if (document.prediction == Prediction::kNext) document.labels.front() = kNoTarget;
+  return document;
+}
+
+bool is_target(int32_t label) { return label != kNoTarget; }
+
+}  // namespace
+
+void Cutter::add(Document document, const DocumentPart& piece, bool running) {
+  if (running) document.has_answers = false;
+  const LongSamples policy = policy_for(document, running);
   if (options_.drop_empty && document.has_empty_part) {
     ++report_.empty;
   } else if (options_.join_rows > 0) {
     join(std::move(document), piece);
-  } else {
+  } else if (document.borders.empty()) {
     cut(std::move(document), piece, policy);
+  } else if (!piece.first || !piece.last) {
+    throw BadRow{"the borders of samples cannot be read from a flat array",
+                 "store it as [rows, length], or name the array of borders in data.ignore"};
+  } else {
+    // Each sample goes its own way, and is packed again. One with no target is the row's padding.
+    size_t begin = 0;
+    document.borders.push_back(document.ids.size());
+    for (const size_t end : document.borders) {
+      Document sample = part_of(document, std::exchange(begin, end), end);
+      if (std::ranges::any_of(sample.labels, is_target)) cut(std::move(sample), {}, policy);
+    }
   }
+}
+
+LongSamples Cutter::policy_for(const Document& document, bool running) const {
+  using enum LongSamples;
+  if (options_.long_samples == kAuto) return document.has_answers ? kDrop : kWindows;
+  if (options_.long_samples == kTruncateRows) return running ? kWindows : kTruncate;
+  return options_.long_samples;
 }
 
 void Cutter::finish() {
@@ -37,10 +78,11 @@ void Cutter::cut(Document document, const DocumentPart& piece, LongSamples polic
   }
 
   const int64_t frame = std::ssize(pending_.opening) + std::ssize(pending_.closing);
-  const int64_t room = max_length_ - frame;
+  const int64_t max_length = settings_.limit_for(!pending_.has_answers);
+  const int64_t room = max_length - frame;
   const bool in_windows = policy == LongSamples::kWindows;
   if (room <= (in_windows ? overlap : 0))
-    throw BadRow{fmt::format("data.max_length, {}, leaves no room for new text in a sample", max_length_), "raise it"};
+    throw BadRow{fmt::format("data.max_length, {}, leaves no room for new text in a sample", max_length), "raise it"};
 
   int64_t first = 0;
   for (; in_windows && std::ssize(pending_.ids) - first > room; first += room - overlap) {
@@ -51,10 +93,12 @@ void Cutter::cut(Document document, const DocumentPart& piece, LongSamples polic
   const int64_t kept = std::min(room, std::ssize(pending_.ids) - first);
   if (!piece.last) return keep_only(first, kept);
 
+  report_.has_documents |= !pending_.has_answers;
+  if (pending_.has_answers) report_.longest_row = std::max(report_.longest_row, length_ + frame);
   const bool too_long = !in_windows && length_ > room;
   if (too_long && policy == LongSamples::kRefuse) {
     throw BadRow{
-        fmt::format("the sample has {}, but data.max_length is {}", count_of(length_ + frame, "token"), max_length_),
+        fmt::format("the sample has {}, but data.max_length is {}", count_of(length_ + frame, "token"), max_length),
         "raise it, or set data.long_samples to truncate, windows or drop"};
   }
   if (kept + frame == 0) throw BadRow{"the row has no tokens", "remove it"};
@@ -74,7 +118,9 @@ void Cutter::join(Document document, const DocumentPart& piece) {
     throw BadRow{"a row that is masked already cannot be joined to one that is not", "remove data.join_rows"};
   }
   int64_t first = 0;
-  for (; std::ssize(pending_.ids) - first >= max_length_; first += max_length_) emit(first, max_length_, false);
+  report_.has_documents = true;
+  const int64_t block = settings_.limit_for(/*is_document=*/true);
+  for (; std::ssize(pending_.ids) - first >= block; first += block) emit(first, block, false);
   keep_only(first, std::ssize(pending_.ids) - first);
   if (piece.last && ++joined_ == options_.join_rows) finish();
 }
@@ -120,7 +166,6 @@ void Cutter::emit(int64_t first, int64_t count, bool truncated) {
     ids_.back() = *pending_.end_if_cut;
     labels_.back() = options_.cut_end == CutEnd::kEos && labels_.back() != kNoTarget ? ids_.back() : kNoTarget;
   }
-  const auto is_target = [](int32_t label) { return label != kNoTarget; };
   if (options_.drop_empty && std::none_of(labels_.begin() + (is_causal ? 1 : 0), labels_.end(), is_target)) {
     ++report_.empty;
     return;

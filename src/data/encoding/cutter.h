@@ -3,26 +3,28 @@
 #include <cstdint>
 
 #include "data/encoding/document.h"
+#include "data/encoding/encoding_settings.h"
 #include "data/read_options.h"
 #include "data/read_report.h"
 #include "data/sample_buffer.h"
 
 namespace trireme {
 
-// Makes documents into samples of at most `max_length` tokens. It holds little more than one sample, however long
-// the document.
+// Makes documents into samples that are no longer than the settings allow. It holds little more than one sample,
+// however long the document.
 class Cutter {
  public:
   // All must outlive it. What is left out is counted in `report`.
-  Cutter(const ReadOptions& options, int64_t max_length, SampleBuffer& samples, ReadReport& report)
-      : options_(options), max_length_(max_length), samples_(samples), report_(report) {}
+  Cutter(const ReadOptions& options, const EncodingSettings& settings, SampleBuffer& samples, ReadReport& report)
+      : options_(options), settings_(settings), samples_(samples), report_(report) {}
 
-  // Takes a document, or its pieces in order. `policy` is not kAuto. Throws BadRow.
-  void add(Document document, const DocumentPart& piece, LongSamples policy);
+  // Takes a document, or its pieces in order. It is `running` if its file has no rows. Throws BadRow.
+  void add(Document document, const DocumentPart& piece, bool running);
   // After the last document.
   void finish();
 
  private:
+  LongSamples policy_for(const Document& document, bool running) const;
   void cut(Document document, const DocumentPart& piece, LongSamples policy);
   void join(Document document, const DocumentPart& piece);
   void append(const Document& document);
@@ -30,7 +32,7 @@ class Cutter {
   void keep_only(int64_t first, int64_t count);
 
   const ReadOptions& options_;
-  int64_t max_length_;
+  const EncodingSettings& settings_;
   SampleBuffer& samples_;
   ReadReport& report_;
 

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "data/sample.h"
@@ -18,9 +19,13 @@ struct Document {
   // What each sample that is cut from it starts and ends with, as BERT's [CLS] and [SEP]. They are the tokenizer's.
   std::span<const int32_t> opening;
   std::span<const int32_t> closing;
+  bool has_answers = false;     // its targets need what comes before them, so it is not cut unless the job says so
+  std::vector<size_t> borders;  // where each further sample starts, in a row that was packed beforehand
 
-  int64_t unknown = 0;  // tokens that stand for what the vocabulary lacks
-  uint32_t traits = 0;  // of ChatTrait
+  std::vector<std::string> unread;          // fields of the row that were not used
+  std::vector<std::string> template_drops;  // what the chat template left out of it
+  int64_t unknown = 0;                      // tokens that stand for what the vocabulary lacks
+  uint32_t traits = 0;                      // of ChatTrait
   bool used_tokenizer = false;
   bool has_empty_part = false;        // a prompt, a response or the text has no tokens
   std::optional<int32_t> end_if_cut;  // takes the place of the last token that is kept

@@ -16,13 +16,19 @@ class ChatFormat;
 struct EncodingSettings {
   int64_t vocabulary = 0;  // rows of the model's embedding
   int64_t max_length = 0;
-  // These two are called from any thread, and only for the rows that need them. The second gives null for none.
+  int64_t document_length = 0;  // a lower limit for rows that hold no answer; 0 for none
+  // These three are called from any thread, and only for the rows that need them. The second gives null for none.
   std::function<const Tokenizer&()> tokenizer;
   std::function<const ChatFormat*()> chat_format;
-  std::optional<int32_t> model_eos;  // for a tokenizer that names none
+  std::function<bool()> expects_chats;  // whether pairs go through the chat template, if the job leaves that open
+  std::optional<int32_t> model_eos;     // for a tokenizer that names none
   bool masked_lm = false;
   std::vector<int32_t> special_ids;  // never masked; in rising order
   std::vector<ChannelSpec> channels;
+
+  int64_t limit_for(bool is_document) const {
+    return is_document && document_length > 0 ? document_length : max_length;
+  }
 };
 
 }  // namespace trireme

@@ -13,6 +13,31 @@ std::vector<int32_t> Framing::ids_of(std::string_view text) const {
   return ids_of_text(settings_.tokenizer(), text, options_);
 }
 
+std::vector<int32_t> Framing::ids_of_continuation(std::string_view text) const {
+  std::call_once(probed_, [this] {
+    const std::optional<std::vector<int32_t>> within = ids_after_a_lead("a");
+    marks_starts_ = within && within != ids_of("a");
+  });
+  std::optional<std::vector<int32_t>> ids = marks_starts_ ? ids_after_a_lead(text) : std::nullopt;
+  return ids ? std::move(*ids) : ids_of(text);
+}
+
+// Tokenizers have no call for the middle of a text. So it is tokenised after a character that no token joins it to,
+// which is then taken off.
+std::optional<std::vector<int32_t>> Framing::ids_after_a_lead(std::string_view text) const {
+  for (const std::string lead : {"\n", "0", "."}) {
+    try {
+      const std::vector<int32_t> start = ids_of(lead);
+      const std::vector<int32_t> ids = ids_of(lead + std::string(text));
+      const bool is_known = !start.empty() && start.back() != settings_.tokenizer().unknown();
+      if (is_known && starts_with(ids, start)) return std::vector(ids.begin() + std::ssize(start), ids.end());
+    } catch (const BadRow&) {
+      // The vocabulary may lack the lead. A fault in the text itself shows when that is tokenised alone.
+    }
+  }
+  return std::nullopt;
+}
+
 // Text that was rendered from a chat template already starts with BOS.
 std::span<const int32_t> Framing::opening(std::span<const int32_t> ids) const {
   const std::span<const int32_t> start = options_.bos ? bos_ : settings_.tokenizer().prefix();

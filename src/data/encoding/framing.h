@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <mutex>
 #include <optional>
 #include <span>
 #include <string_view>
@@ -19,6 +20,8 @@ class Framing {
   Framing(const Tokenising& options, const EncodingSettings& settings);
 
   std::vector<int32_t> ids_of(std::string_view text) const;
+  // Of a text that follows another, and so must not get the space that SentencePiece puts at a text's start.
+  std::vector<int32_t> ids_of_continuation(std::string_view text) const;
 
   // What goes before a sample that starts with `ids`.
   std::span<const int32_t> opening(std::span<const int32_t> ids) const;
@@ -30,10 +33,14 @@ class Framing {
   std::optional<int32_t> eos() const;
 
  private:
+  std::optional<std::vector<int32_t>> ids_after_a_lead(std::string_view text) const;
+
   const Tokenising& options_;
   const EncodingSettings& settings_;
   std::vector<int32_t> bos_;  // these two are set only if the job names them
   std::optional<int32_t> eos_;
+  mutable std::once_flag probed_;
+  mutable bool marks_starts_ = false;  // the tokenizer gives a word other ids at a text's start
 };
 
 }  // namespace trireme

@@ -65,6 +65,9 @@ Document RowEncoder::encode(const Row& row, const DocumentPart& piece) const {
                       : row.kind == kTurns             ? from_turns(row)
                       : row.kind == kChat              ? from_chat(row)
                                                        : from_words(row, piece);
+  document.has_answers |= row.has_responses();
+  document.traits |= row.traits;
+  document.unread.insert(document.unread.end(), row.unread.begin(), row.unread.end());
   if (row.has_responses()) targets_.choose_turns(document);
   targets_.exclude_tokens(document);
   // Nothing comes before a causal sample's first token. Labels that a row brings stay as they are.
@@ -94,6 +97,13 @@ Document RowEncoder::from_ids(const Row& row) const {
   }
   for (size_t i = 0; i < row.excluded.size(); ++i) {
     if (row.excluded[i]) document.labels[i] = kNoTarget;
+  }
+  for (size_t i = 1; i < document.ids.size(); ++i) {
+    if (!row.segments.empty() && row.segments[i] != row.segments[i - 1]) {
+      document.borders.push_back(i);
+    } else if (!settings_.masked_lm && document.labels[i] == kNoTarget) {
+      document.has_answers = true;  // a token that is given, and not learnt, is part of a prompt
+    }
   }
   return document;
 }
@@ -131,6 +141,8 @@ Document RowEncoder::from_pair(const Row& row) const {
   if (options_.tokenising.pair_tokens == PairTokens::kTogether) {
     document.ids = framing_.ids_of(row.prompt + row.text);
     insert(document, 0, opening);
+  } else if (options_.tokenising.pair_tokens == PairTokens::kContinued && !row.prompt.empty()) {
+    append(document, framing_.ids_of_continuation(row.text));
   } else {
     append(document, framing_.ids_of(row.text));
   }
@@ -160,14 +172,17 @@ Document RowEncoder::from_turns(const Row& row) const {
 Document RowEncoder::from_chat(const Row& row) const {
   const ChatFormat* format = settings_.chat_format ? settings_.chat_format() : nullptr;
   if (format == nullptr) {
-    throw BadRow{"the row is a conversation, and the model has no chat template",
-                 "set data.chat_template to a Jinja file, or to the folder of a model that has one"};
+    throw BadRow{
+        "the row is a conversation, and the model has no chat template",
+        "set data.chat_template to a name such as chatml, a Jinja file, or the folder of a model that has one"};
   }
-  ChatSample sample = format->encode(row.chat, options_.tokenising);
+  ChatSample sample = format->encode(row.chat, options_);
   Document document{.ids = std::move(sample.ids),
                     .labels = std::move(sample.labels),
+                    .unread = std::move(sample.unread),
+                    .template_drops = std::move(sample.template_drops),
                     .traits = sample.traits | kHasChats,
-                    .has_empty_part = sample.has_empty_turn};
+                    .has_empty_part = sample.has_empty_turn || row.has_empty_prompt || row.has_empty_response};
   take_channels(row, document);
   if (options_.tokenising.chat_turns == ChatTurns::kPairs) end_response(document, 0);
   return document;

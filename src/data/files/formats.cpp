@@ -12,27 +12,17 @@ namespace {
 using namespace std::string_view_literals;
 using enum FileFormat;
 
-constexpr std::array<std::pair<std::string_view, FileFormat>, 16> kExtensions = {{
-    {".jsonl", kJson},
-    {".ndjson", kJson},
-    {".json", kJson},
-    {".jsonlines", kJson},
-    {".csv", kCsv},
-    {".tsv", kTsv},
-    {".tab", kTsv},
-    {".txt", kText},
-    {".text", kText},
-    {".md", kText},
-    {".h5", kHdf5},
-    {".hdf5", kHdf5},
-    {".hdf", kHdf5},
-    {".parquet", kParquet},
-    {".pq", kParquet},
-    {".mds", kMds},
+constexpr std::array<std::pair<std::string_view, FileFormat>, 19> kExtensions = {{
+    {".jsonl", kJson},  {".ndjson", kJson},  {".json", kJson},     {".jsonlines", kJson},  {".csv", kCsv},
+    {".tsv", kTsv},     {".tab", kTsv},      {".txt", kText},      {".text", kText},       {".md", kText},
+    {".h5", kHdf5},     {".hdf5", kHdf5},    {".hdf", kHdf5},      {".parquet", kParquet}, {".pq", kParquet},
+    {".arrow", kArrow}, {".arrows", kArrow}, {".feather", kArrow}, {".mds", kMds},
 }};
 
 constexpr std::string_view kHdf5Magic = "\x89HDF\r\n\x1a\n";
 constexpr std::string_view kParquetMagic = "PAR1\x15";
+constexpr std::string_view kArrowFileMagic = "ARROW1\0\0"sv;
+constexpr std::string_view kArrowStreamMagic = "\xff\xff\xff\xff";
 
 // What people have in place of a data file, by the bytes at an offset.
 struct Unreadable {
@@ -41,7 +31,7 @@ struct Unreadable {
   const char* what;
   const char* remedy;
 };
-constexpr std::array<Unreadable, 12> kUnreadable = {{
+constexpr std::array<Unreadable, 13> kUnreadable = {{
     {0, "PK\x03\x04", "a zip archive or an Excel workbook", "unpack it, or save the sheet as CSV"},
     {0, "\xd0\xcf\x11\xe0", "an Office document", "save it as CSV or as text"},
     {0, "%PDF-", "a PDF", "extract its text"},
@@ -49,11 +39,12 @@ constexpr std::array<Unreadable, 12> kUnreadable = {{
     {257, "ustar  \0"sv, "a tar archive", "unpack it"},
     {4, "1AY&SY", "compressed with bzip2", "decompress it, or use gzip or zstd"},
     {0, "\xfd\x37zXZ", "compressed with xz", "decompress it, or use gzip or zstd"},
-    {0, "\xff\xff\xff\xff", "an Arrow stream, as `datasets` saves it", "write it with to_parquet or to_json"},
     {0, "\x93NUMPY", "a NumPy array", "write it to HDF5, as input_ids"},
     {0, "version https://git-lfs.", "a Git LFS pointer, not the data", "run `git lfs pull`"},
     {0, kHdf5Magic, "HDF5 under gzip or zstd", "decompress it"},
     {0, kParquetMagic, "Parquet under gzip or zstd", "decompress it"},
+    {0, kArrowFileMagic, "Arrow under gzip or zstd", "decompress it"},
+    {0, kArrowStreamMagic, "Arrow under gzip or zstd", "decompress it"},
 }};
 
 class FileBytes : public ByteStream {
@@ -82,7 +73,7 @@ void refuse_unreadable(ByteStream& bytes) {
 
 bool starts_as_json(std::string_view text) {
   text = without_blanks(text);
-  if (text.starts_with('[')) text = without_blanks(text.substr(1));
+  for (int level = 0; level < 2 && text.starts_with('['); ++level) text = without_blanks(text.substr(1));
   return text.starts_with('{') && without_blanks(text.substr(1)).starts_with('"');
 }
 
@@ -121,20 +112,23 @@ std::unique_ptr<RecordSource> open_records(const DataFile& file, const RecordSet
   FileFormat format = options.format;
   if (bytes->peek(kHdf5Magic.size()) == kHdf5Magic) format = kHdf5;
   if (bytes->peek(kParquetMagic.size()) == kParquetMagic) format = kParquet;
-  if (format != kHdf5 && format != kParquet) {
+  for (const std::string_view magic : {kArrowFileMagic, kArrowStreamMagic}) {
+    if (bytes->peek(magic.size()) == magic) format = kArrow;
+  }
+  if (format != kHdf5 && format != kParquet && format != kArrow) {
     bytes = decompressed(std::move(bytes));
     refuse_unreadable(*bytes);
   }
 
   const FileFormat likely = format == kAuto ? format_by_name(file.name) : format;
   if (likely == kHdf5) return hdf5_records(file, options.columns.ids, settings.goes_with_ids);
-  if (likely == kParquet) return parquet_records(file);
+  if (likely == kParquet || likely == kArrow) return arrow_records(file, likely, /*parses_json=*/options.since(2));
   if (likely == kMds) return mds_records(std::move(bytes), options, settings.goes_with_ids);
 
   TextInput input(as_utf8(std::move(bytes), options.encoding));
   const HeaderTest is_header = [&](std::span<const std::string> cells) { return names_a_sample(cells, options); };
   if (format == kAuto) format = format_of_text(file, input, is_header, settings.note);
-  if (format == kJson) return json_records(std::move(input));
+  if (format == kJson) return json_records(std::move(input), options.since(2) ? is_header : HeaderTest());
   if (format == kText) return text_records(std::move(input), options.text_unit, settings.may_cut);
   return csv_records(std::move(input), format == kTsv ? '\t' : ',', is_header, settings.note);
 }

@@ -1,7 +1,11 @@
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <vector>
+
 #include "base/wording.h"
 #include "data/files/records.h"
+#include "data/rows/json_numbers.h"
 
 namespace trireme {
 namespace {
@@ -30,11 +34,11 @@ class JsonLines : public RecordSource {
 // Finds where each value ends by its brackets and quotes, so that an array of any size is never in memory at once.
 class JsonValues : public RecordSource {
  public:
-  explicit JsonValues(TextInput input) : input_(std::move(input)) {}
+  JsonValues(TextInput input, bool arrays_are_rows) : input_(std::move(input)), arrays_are_rows_(arrays_are_rows) {}
 
   std::optional<Record> next() override {
     while (input_.skip(" \t\n,")) {
-      if (input_.rest().front() != (in_array_ ? ']' : '[')) return take(input_, value_size());
+      if (arrays_are_rows_ || input_.rest().front() != (in_array_ ? ']' : '[')) return take(input_, value_size());
       in_array_ = !in_array_;
       input_.consume(1);
     }
@@ -69,6 +73,7 @@ class JsonValues : public RecordSource {
   }
 
   TextInput input_;
+  bool arrays_are_rows_;
   bool in_array_ = false;
 };
 
@@ -81,10 +86,29 @@ bool spans_lines(TextInput& input) {
   return input.rest().front() == '{' && (last == '{' || last == '[' || last == ',');
 }
 
+bool starts_with_a_conversation(TextInput& input, const HeaderTest& is_sample) {
+  constexpr size_t kEnoughToTell = 1 << 20;
+  if (!is_sample || !input.skip(kBlanks) || input.rest().front() != '[') return false;
+  while (input.rest().size() < kEnoughToTell && input.more()) continue;
+  const std::string_view items = without_blanks(input.rest().substr(1));
+  if (!items.starts_with('{')) return false;
+  std::vector<std::string> keys;
+  for (const JsonMember& member : members_of(items)) keys.emplace_back(member.key);
+  const auto has = [&](std::string_view key) { return std::ranges::count(keys, key) > 0; };
+  return (has("role") || (has("from") && has("value"))) && !is_sample(keys);
+}
+
+bool first_line_ends_an_array(TextInput& input) {
+  const size_t end = input.line_end();
+  return without_blanks(input.rest().substr(0, end)).ends_with(']');
+}
+
 }  // namespace
 
-std::unique_ptr<RecordSource> json_records(TextInput input) {
-  if (spans_lines(input)) return std::make_unique<JsonValues>(std::move(input));
+std::unique_ptr<RecordSource> json_records(TextInput input, const HeaderTest& is_sample) {
+  const bool arrays_are_rows = starts_with_a_conversation(input, is_sample);
+  if (arrays_are_rows ? !first_line_ends_an_array(input) : spans_lines(input))
+    return std::make_unique<JsonValues>(std::move(input), arrays_are_rows);
   return std::make_unique<JsonLines>(std::move(input));
 }
 

@@ -50,8 +50,9 @@ using HeaderTest = std::function<bool(std::span<const std::string> cells)>;
 // Whether the tokens of `text` start with those of its first `at` bytes.
 using CutTest = std::function<bool(std::string_view text, size_t at)>;
 
-// JSON Lines, an array of rows, or indented rows one after another.
-std::unique_ptr<RecordSource> json_records(TextInput input);
+// JSON Lines, an array of rows, or indented rows one after another. With `is_sample`, an array of messages is itself a
+// row, unless that test takes the keys of a message for the columns of a sample.
+std::unique_ptr<RecordSource> json_records(TextInput input, const HeaderTest& is_sample = {});
 
 // A table whose cells are parted by commas, semicolons, tabs or bars. `usual` is taken if the header has one column.
 std::unique_ptr<RecordSource> csv_records(TextInput input, char usual, const HeaderTest& is_header, OnNote note);
@@ -65,7 +66,8 @@ std::unique_ptr<RecordSource> text_records(TextInput input, TextUnit unit, CutTe
 std::unique_ptr<RecordSource> hdf5_records(const DataFile& file, const std::string& ids_name,
                                            const std::function<bool(std::string_view name)>& wanted);
 
-std::unique_ptr<RecordSource> parquet_records(const DataFile& file);
+// `format` is kParquet or kArrow. Unless it `parses_json`, a value of Arrow's JSON type is given as a string.
+std::unique_ptr<RecordSource> arrow_records(const DataFile& file, FileFormat format, bool parses_json);
 
 // One shard. See MdsColumns for what becomes of its columns.
 std::unique_ptr<RecordSource> mds_records(std::unique_ptr<ByteStream> bytes, const ReadOptions& options,

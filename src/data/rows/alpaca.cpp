@@ -57,20 +57,24 @@ Row read_alpaca(Cells& cells, std::string_view response, AlpacaStyle style) {
   const std::string history = history_in(cells);
   if (style == AlpacaStyle::kAuto && !(input.empty() && system.empty() && history.empty())) throw AlpacaFound();
 
+  const std::string answer = cells.text(response);
   if (style == AlpacaStyle::kChat) {
     return {.kind = Row::Kind::kChat,
-            .chat = {
-                .messages = "[" + history + question_and_answer(joined(instruction, input), cells.text(response)) + "]",
-                .tools = cells.json("tools"),
-                .system = system}};
+            .chat = {.messages = "[" + history + question_and_answer(joined(instruction, input), answer) + "]",
+                     .tools = cells.json("tools"),
+                     .system = system}};
   }
   if (!history.empty())
     throw BadRow{"the row has a history, which only a chat template can show",
-                 "set data.chat_template, and data.alpaca to chat"};
+                 "set data.alpaca to chat, and data.chat_template if the model has none"};
   std::string prompt = joined(instruction, input);
   if (style == AlpacaStyle::kStanford)
     prompt = input.empty() ? fmt::format(kWithoutInput, instruction) : fmt::format(kWithInput, instruction, input);
-  return {.kind = Row::Kind::kPromptAndResponse, .prompt = joined(system, prompt), .text = cells.text(response)};
+  return {.kind = Row::Kind::kPromptAndResponse,
+          .has_empty_response = answer.empty(),
+          .alpaca = style == AlpacaStyle::kAuto ? AlpacaStyle::kPlain : style,
+          .prompt = joined(system, prompt),
+          .text = answer};
 }
 
 }  // namespace trireme

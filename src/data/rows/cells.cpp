@@ -89,6 +89,17 @@ std::string text_of(std::string_view column, const dom::element& value) {
   return simdjson::minify(value);
 }
 
+bool is_filled(const dom::element& value) {
+  std::string_view text;
+  dom::array list;
+  if (value.get(text) == SUCCESS) return !text.empty();
+  return !value.is_null() && (value.get(list) != SUCCESS || list.size() > 0);
+}
+
+bool is_conversation(const dom::element& value) {
+  return value.is_array() && (value.at(0)["role"].is_string() || value.at(0)["from"].is_string());
+}
+
 }  // namespace
 
 struct Cells::Parsed {
@@ -96,6 +107,8 @@ struct Cells::Parsed {
     std::string_view name;
     std::string key;
     dom::element value;
+    std::optional<size_t> member;  // its place in the row's object, if the row is one
+    mutable bool is_read = false;
   };
 
   const Cell* find(std::string_view column) const {
@@ -121,6 +134,12 @@ struct Cells::Parsed {
     if (const Cell* cell = find(column)) return *cell;
     throw BadRow{fmt::format("there is no column '{}'; the row has {}", column, names()),
                  "correct the row, or data.columns"};
+  }
+
+  const Cell& read(std::string_view column) const {
+    const Cell& cell = require(column);
+    cell.is_read = true;
+    return cell;
   }
 
   std::string names() const {
@@ -159,35 +178,52 @@ void Cells::parse(std::string_view json) {
   simdjson::error_code error = p.parser.parse(json.data(), json.size()).get(row);
   if (error != SUCCESS) error = p.parser.parse(with_standard_numbers(json)).get(row);
   if (error == SUCCESS && row.is_string()) return p.cells.push_back({"text", "text", row});
+  if (error == SUCCESS && is_conversation(row)) return p.cells.push_back({"messages", "messages", row});
   dom::object object;
   if (error != SUCCESS || row.get(object) != SUCCESS) throw explain(error, json);
-  for (const auto field : object) p.cells.push_back({field.key, column_key(field.key), field.value});
+  for (const auto field : object) p.cells.push_back({field.key, column_key(field.key), field.value, p.cells.size()});
+}
+
+void Cells::remove(std::span<const std::string> columns) {
+  for (const std::string& column : columns)
+    std::erase_if(parsed_->cells, [key = column_key(column)](const Parsed::Cell& cell) { return cell.key == key; });
+}
+
+std::vector<std::string> Cells::unread() const {
+  std::vector<std::string> names;
+  for (const Parsed::Cell& cell : parsed_->cells) {
+    if (!cell.is_read && is_filled(cell.value)) names.push_back(shorten(cell.name));
+  }
+  return names;
 }
 
 bool Cells::has(std::string_view column) const { return parsed_->find(column) != nullptr; }
 
 bool Cells::filled(std::string_view column) const {
   const Parsed::Cell* cell = parsed_->find(column);
-  if (cell == nullptr || cell->value.is_null()) return false;
-  std::string_view text;
-  dom::array list;
-  if (cell->value.get(text) == SUCCESS) return !text.empty();
-  return cell->value.get(list) != SUCCESS || list.size() > 0;
+  return cell != nullptr && is_filled(cell->value);
 }
 
 bool Cells::is_list(std::string_view column) const { return has(column) && parsed_->require(column).value.is_array(); }
 bool Cells::is_list_of_lists(std::string_view column) const {
   return is_list(column) && parsed_->require(column).value.at(0).is_array();
 }
+size_t Cells::list_size(std::string_view column) const {
+  return is_list(column) ? parsed_->require(column).value.get_array().value_unsafe().size() : 0;
+}
+std::string Cells::peek(std::string_view column) const {
+  const dom::element value = parsed_->require(column).value;
+  return value.is_string() ? text_of(column, value) : simdjson::minify(value);
+}
 std::string Cells::names() const { return parsed_->names(); }
 
 std::string Cells::text(std::string_view column) {
-  const Parsed::Cell& cell = parsed_->require(column);
+  const Parsed::Cell& cell = parsed_->read(column);
   return text_of(column, cell.value.is_number() ? parsed_->spelled(cell) : cell.value);
 }
 
 std::vector<std::string> Cells::texts(std::string_view column) {
-  dom::element value = parsed_->spelled(parsed_->require(column));
+  dom::element value = parsed_->spelled(parsed_->read(column));
   std::string_view text;
   if (value.get(text) == SUCCESS) {
     // Pandas saves a list as Python prints it. "[CLS] a b [SEP]" is no list, but words.
@@ -210,11 +246,11 @@ std::vector<std::string> Cells::texts(std::string_view column) {
 }
 
 std::vector<int64_t> Cells::integers(std::string_view column) const {
-  return integers_of(column, parsed_->require(column).value);
+  return integers_of(column, parsed_->read(column).value);
 }
 
 std::vector<std::vector<int64_t>> Cells::lists_of_integers(std::string_view column) const {
-  const dom::element value = parsed_->require(column).value;
+  const dom::element value = parsed_->read(column).value;
   dom::array lists;
   if (value.get(lists) != SUCCESS) fail_type(column, value, "a list of lists");
   std::vector<std::vector<int64_t>> numbers;
@@ -223,7 +259,19 @@ std::vector<std::vector<int64_t>> Cells::lists_of_integers(std::string_view colu
 }
 
 std::string Cells::json(std::string_view column) const {
-  return filled(column) ? simdjson::minify(parsed_->require(column).value) : "";
+  return filled(column) ? simdjson::minify(parsed_->read(column).value) : "";
+}
+
+std::string Cells::json_as_written(std::string_view column) const {
+  if (!filled(column)) return "";
+  const std::optional<size_t> member = parsed_->read(column).member;
+  const std::string written = with_finite_numbers(member ? members_of(parsed_->json).at(*member).value : parsed_->json);
+  std::string minified(written.size() + simdjson::SIMDJSON_PADDING, '\0');
+  size_t size = 0;
+  const simdjson::error_code error = simdjson::minify(written.data(), written.size(), minified.data(), size);
+  if (error != SUCCESS) throw explain(error, written);
+  minified.resize(size);
+  return minified;
 }
 
 }  // namespace trireme

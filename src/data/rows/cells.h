@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -15,14 +16,22 @@ class Cells {
   Cells();
   ~Cells();
 
-  // `json` must outlive the calls that follow. A bare string is a row with the one column "text".
+  // `json` must outlive the calls that follow. A bare string is a row with the one column "text", and a bare list of
+  // messages one with "messages".
   void parse(std::string_view json);
+  // From here on, the row does not have these.
+  void remove(std::span<const std::string> columns);
+  // The filled columns whose values nothing below has asked for.
+  std::vector<std::string> unread() const;
 
   bool has(std::string_view column) const;
   // It is there, and is not null, "" or [].
   bool filled(std::string_view column) const;
   bool is_list(std::string_view column) const;
   bool is_list_of_lists(std::string_view column) const;
+  size_t list_size(std::string_view column) const;  // 0 for what is no list
+  // A text itself, or else the value as JSON. The column still counts as unread.
+  std::string peek(std::string_view column) const;
   std::string names() const;  // "'a' and 'b'"
 
   // A number, or true or false, is taken as it is written.
@@ -35,6 +44,8 @@ class Cells {
   std::vector<std::vector<int64_t>> lists_of_integers(std::string_view column) const;
   // Empty unless it is filled.
   std::string json(std::string_view column) const;
+  // The same, with every number as it was written.
+  std::string json_as_written(std::string_view column) const;
 
  private:
   struct Parsed;

@@ -44,15 +44,19 @@ bool describes_ids(std::string_view name) {
          std::ranges::any_of(kTargetLists, [&](const auto& pair) { return key == pair.first || key == pair.second; });
 }
 
+bool marks_borders(std::string_view name) { return std::ranges::count(kBorderColumns, column_key(name)) > 0; }
+
+bool spells_out(std::string_view jinja, std::string_view name) {
+  return has_word(jinja, name) || has_word(jinja, column_key(name));
+}
+
 bool names_columns(const ReadOptions& options) {
   return options.columns != Columns() || options.templates != Templates{.row = options.templates.row};
 }
 
 bool names_a_sample(std::span<const std::string> names, const ReadOptions& options) {
-  // Jinja spells out the columns that it reads.
   if (const std::string& jinja = options.templates.row; !jinja.empty())
-    return std::ranges::any_of(
-        names, [&](const std::string& name) { return has_word(jinja, name) || has_word(jinja, column_key(name)); });
+    return std::ranges::any_of(names, [&](const std::string& name) { return spells_out(jinja, name); });
 
   std::vector<std::string> keys(names.size());
   std::ranges::transform(names, keys.begin(), column_key);

@@ -37,12 +37,22 @@ inline constexpr std::array<std::string_view, 3> kTargetMasks = {"completion_mas
 // A masked row's targets as two lists, of positions and of ids.
 inline constexpr std::array<std::pair<std::string_view, std::string_view>, 2> kTargetLists = {
     {{"masked_lm_positions", "masked_lm_ids"}, {"target_pos", "target_tokens"}}};
+// Beside the input_ids of a row that was packed beforehand: each tells where its samples start.
+inline constexpr std::string_view kPositionsColumn = "position_ids";
+inline constexpr std::string_view kDocumentsColumn = "document_ids";
+inline constexpr std::string_view kLengthsColumn = "seq_lengths";
+inline constexpr std::string_view kOffsetsColumn = "cu_seqlens";
+inline constexpr std::array kBorderColumns = {kPositionsColumn, kDocumentsColumn, kLengthsColumn, kOffsetsColumn};
 // BERT's segment, which a row may leave out, and its other name.
 inline constexpr std::string_view kSegmentColumn = "token_type_ids";
 inline constexpr std::string_view kOtherSegmentColumn = "segment_ids";
 
 // Whether the column says something about the ids of its row, whatever the model.
 bool describes_ids(std::string_view name);
+bool marks_borders(std::string_view name);
+
+// Whether the Jinja spells out the column's name, as it must to read it.
+bool spells_out(std::string_view jinja, std::string_view name);
 
 // Whether the job chooses the columns, so that none are detected.
 bool names_columns(const ReadOptions& options);

@@ -66,6 +66,30 @@ void exclude_zeros(const std::vector<int64_t>& mask, Row& row) {
   }
 }
 
+// For each id, a number that changes where a sample starts.
+std::vector<int64_t> read_segments(const Cells& cells, std::string_view column, const Row& row) {
+  if (column == kDocumentsColumn) return per_token(cells, column, row);
+  std::vector<int64_t> segments;
+  if (column == kPositionsColumn) {
+    const std::vector<int64_t> positions = per_token(cells, column, row);
+    for (size_t i = 0; i < positions.size(); ++i)
+      segments.push_back(i == 0 ? 0 : segments.back() + (positions[i] <= positions[i - 1] ? 1 : 0));
+    return segments;
+  }
+  int64_t number = 0;
+  for (const int64_t value : cells.integers(column)) {
+    const int64_t before = column == kLengthsColumn ? std::ssize(segments) : 0;
+    if (value < std::ssize(segments) - before || value > std::ssize(row.ids) - before) {
+      throw BadRow{fmt::format("{}[{}] is {}, which does not fit the row's {}", column, number, value,
+                               count_of(std::ssize(row.ids), "token")),
+                   fmt::format("correct it, or set data.ignore=[{}] to take the row as one sample", column)};
+    }
+    segments.resize(before + value, number++);
+  }
+  segments.resize(row.ids.size(), number);
+  return segments;
+}
+
 // Padding goes by position, never by its id, which may be that of EOS. Packed samples have none.
 void drop_padding(const std::vector<int64_t>& mask, std::string_view column, Row& row) {
   const auto first = std::ranges::find(mask, 1);
@@ -81,6 +105,7 @@ void drop_padding(const std::vector<int64_t>& mask, std::string_view column, Row
   };
   keep(row.ids);
   keep(row.excluded);
+  keep(row.segments);
   if (row.labels) keep(*row.labels);
   for (std::vector<int64_t>& channel : row.channels) keep(channel);
 }
@@ -118,7 +143,7 @@ Row read_turns(Cells& cells) {
   return row;
 }
 
-Row read_ids(const Cells& cells, std::string_view column, std::span<const ChannelSpec> channels) {
+Row read_ids(const Cells& cells, std::string_view column, std::span<const ChannelSpec> channels, bool with_borders) {
   Row row{.kind = Row::Kind::kIds};
   if (cells.is_list_of_lists(column)) {
     read_stacked(cells, column, channels, row);
@@ -133,6 +158,11 @@ Row read_ids(const Cells& cells, std::string_view column, std::span<const Channe
   if (cells.filled("labels") || cells.is_list("labels")) row.labels = per_token(cells, "labels", row);
   for (const std::string_view mask : kTargetMasks) {
     if (cells.filled(mask)) exclude_zeros(per_token(cells, mask, row), row);
+  }
+  for (const std::string_view borders : kBorderColumns) {
+    const bool is_channel = std::ranges::count(channels, borders, &ChannelSpec::column) > 0;
+    if (with_borders && row.segments.empty() && !is_channel && cells.filled(borders))
+      row.segments = read_segments(cells, borders, row);
   }
   const auto* const padding =
       std::ranges::find_if(kPaddingMasks, [&](std::string_view mask) { return cells.filled(mask); });

@@ -14,7 +14,9 @@ size_t token_end(std::string_view json, size_t at) {
   return std::min(at + 1, json.size());
 }
 
-std::string rewritten(std::string_view json, bool all) {
+enum class Quoted { kNone, kLongIntegers, kAll };
+
+std::string rewritten(std::string_view json, Quoted quoted) {
   std::string result;
   result.reserve(json.size());
   for (size_t at = 0, end = 0; at < json.size(); at = end) {
@@ -25,7 +27,9 @@ std::string rewritten(std::string_view json, bool all) {
     };
     if (token == "NaN" || token == "Infinity" || token == "-Infinity") {
       result += "null";
-    } else if (all ? only("0123456789+-.eE") : token.size() > kSafeDigits && only("0123456789-")) {
+    } else if (quoted == Quoted::kAll
+                   ? only("0123456789+-.eE")
+                   : quoted == Quoted::kLongIntegers && token.size() > kSafeDigits && only("0123456789-")) {
       result.append("\"").append(token).append("\"");
     } else {
       result += token;
@@ -36,7 +40,28 @@ std::string rewritten(std::string_view json, bool all) {
 
 }  // namespace
 
-std::string with_standard_numbers(std::string_view json) { return rewritten(json, false); }
-std::string with_numbers_as_text(std::string_view json) { return rewritten(json, true); }
+std::string with_standard_numbers(std::string_view json) { return rewritten(json, Quoted::kLongIntegers); }
+std::string with_finite_numbers(std::string_view json) { return rewritten(json, Quoted::kNone); }
+std::string with_numbers_as_text(std::string_view json) { return rewritten(json, Quoted::kAll); }
+
+std::vector<JsonMember> members_of(std::string_view json) {
+  std::vector<JsonMember> members;
+  std::string_view key;
+  size_t value = 0;  // where the present member's starts; 0 before its colon
+  int depth = 0;
+  for (size_t at = json.find('{'), end = 0; at < json.size(); at = end) {
+    end = token_end(json, at);
+    const char c = json[at];
+    if (depth == 1 && value == 0 && c == '"') key = json.substr(at + 1, std::max<size_t>(end - at, 2) - 2);
+    if (depth == 1 && c == ':') value = end;
+    if (depth == 1 && value > 0 && (c == ',' || c == '}')) {
+      members.push_back({key, json.substr(value, at - value)});
+      value = 0;
+    }
+    if (c == '{' || c == '[') ++depth;
+    if ((c == '}' || c == ']') && --depth == 0) break;
+  }
+  return members;
+}
 
 }  // namespace trireme

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "data/chat/chat_row.h"
+#include "data/read_options.h"
 
 namespace trireme {
 
@@ -28,8 +29,14 @@ struct Row {
   bool has_responses() const { return kind == Kind::kPromptAndResponse || kind == Kind::kChat || kind == Kind::kTurns; }
 
   Kind kind = Kind::kText;
-  std::string_view found_by;     // the usual name by which its kind was detected, if it was
-  std::string_view passed_over;  // a column that could have made a sample of another kind
+  std::string_view found_by;        // the usual name by which its kind was detected, if it was
+  std::string_view passed_over;     // a column that could have made a sample of another kind
+  std::vector<std::string> unread;  // columns that hold something, and were not used
+  bool is_undesirable = false;      // its label says that it is not to be learnt
+  bool has_empty_prompt = false;    // these two are of a pair, in whatever format
+  bool has_empty_response = false;
+  uint32_t traits = 0;                      // of ChatTrait
+  AlpacaStyle alpaca = AlpacaStyle::kAuto;  // of a raw Alpaca row
   std::string prompt;
   std::string text;  // or the response
   ChatRow chat;
@@ -37,7 +44,8 @@ struct Row {
   std::vector<Turn> turns;
   std::vector<int64_t> ids;
   std::optional<std::vector<int64_t>> labels;
-  std::vector<bool> excluded;  // for each id, or empty: whether the row forbids it as a target
+  std::vector<bool> excluded;     // for each id, or empty: whether the row forbids it as a target
+  std::vector<int64_t> segments;  // for each id, or empty: the number of its sample, in a row that was packed
   // For each of the model's channels: an id for each token, or one for all.
   std::vector<std::vector<int64_t>> channels;
 };

@@ -11,6 +11,7 @@
 #include "data/rows/alpaca.h"
 #include "data/rows/column_names.h"
 #include "data/rows/id_columns.h"
+#include "data/rows/labels.h"
 
 namespace trireme {
 namespace {
@@ -36,67 +37,81 @@ bool ends_with_a_question(std::string_view messages) {
   return last(R"(:"user")", R"(:"human")") > last(R"(:"assistant")", R"(:"gpt")");
 }
 
-// A response as the list of messages that ends a conversation.
-std::string as_messages(Cells& cells, std::string_view column) {
-  std::string json = cells.json(column);
-  if (json.starts_with('[')) return json;
-  if (json.starts_with('{')) return "[" + json + "]";
-  return fmt::format(R"([{{"role":"assistant","content":{}}}])", json_string(cells.text(column)));
+std::string message_of(std::string_view role, std::string_view content) {
+  return fmt::format(R"({{"role":"{}","content":{}}})", role, json_string(content));
+}
+
+// As in TRL, a completion goes on from the very text of its prompt.
+bool is_completion(std::string_view prompt, std::string_view response) {
+  return column_key(prompt) == "prompt" && column_key(response) == "completion";
 }
 
 }  // namespace
 
-RowParser::RowParser(const ReadOptions& options, std::span<const ChannelSpec> channels, bool masked_lm)
+RowParser::RowParser(const ReadOptions& options, const EncodingSettings& settings)
     : options_(options),
-      channels_(channels),
-      masked_lm_(masked_lm),
+      settings_(settings),
       prompt_(options.templates.prompt),
       response_(options.templates.response),
       text_(options.templates.text) {
-  if (!options.templates.row.empty()) rewriter_.emplace(options.templates.row);
+  if (!options.templates.row.empty()) rewriter_.emplace(options.templates.row, /*keeps_digits=*/options.since(2));
 }
 
 std::optional<Row> RowParser::parse(std::string_view json) {
-  cells_.parse(json);
+  if (!options_.since(2) && json.starts_with('['))
+    throw BadRow{"not a JSON object: " + shorten(json), "remove data.version, if the row is a list of messages"};
   if (rewriter_) {
+    original_.parse(json);
+    original_.remove(options_.ignored.fields);
     std::optional<std::string> rewritten = rewriter_->rewrite(json);
     if (!rewritten) return std::nullopt;
     rewritten_ = std::move(*rewritten);
-    cells_.parse(rewritten_);
   }
+  cells_.parse(rewriter_ ? rewritten_ : json);
+  cells_.remove(options_.ignored.fields);
+  traits_ = 0;
   Row row = names_columns(options_) ? read_named() : detect();
   row.found_by = found_by_;
-  if (masked_lm_ && row.has_responses()) {
+  row.traits = traits_;
+  if (settings_.masked_lm && row.has_responses()) {
     throw BadRow{fmt::format("a masked model learns from text, not from a prompt and a response; the row has {}",
                              cells_.names()),
                  "set data.columns.text to one column, or data.template.text to several, as '{question} {answer}'"};
   }
-  if (row.kind != Row::Kind::kIds) row.channels = read_channels(cells_, channels_);
+  if (row.kind != Row::Kind::kIds) row.channels = read_channels(cells_, settings_.channels);
+  row.is_undesirable =
+      is_undesirable(cells_, row, "") || (rewriter_ && is_undesirable(original_, row, options_.templates.row));
+  row.unread = cells_.unread();
+  std::erase(row.unread, row.passed_over);  // which has a note of its own
   return row;
+}
+
+bool RowParser::is_undesirable(Cells& cells, const Row& row, std::string_view row_jinja) const {
+  if (options_.ignored.extras) return false;
+  if (settings_.masked_lm) refuse_class_labels(cells, row_jinja);
+  return row.has_responses() && is_labelled_false(cells, row_jinja);
 }
 
 Row RowParser::read_named() {
   const Columns& columns = options_.columns;
-  if (!columns.ids.empty()) return read_ids(cells_, columns.ids, channels_);
+  if (!columns.ids.empty()) return read_ids(columns.ids);
   if (!columns.messages.empty()) {
     if (!cells_.filled(columns.messages))
       throw BadRow{fmt::format("there is no conversation in '{}'; the row has {}", columns.messages, cells_.names()),
                    "correct the row, or data.columns"};
-    return read_chat(cells_.json(columns.messages));
+    return read_chat(json_of(columns.messages));
   }
   if (!columns.text.empty()) return read_text(columns.text);
   if (!text_.parts.empty()) return {.kind = Row::Kind::kText, .text = filled_in(text_)};
 
   if (cells_.is_list(columns.prompt) && cells_.filled(columns.response))
-    return read_chat(concatenated(cells_.json(columns.prompt), as_messages(cells_, columns.response)));
-  Row row{.kind = Row::Kind::kPromptAndResponse,
-          .prompt = prompt_.parts.empty() ? cells_.text(columns.prompt) : filled_in(prompt_)};
-  if (!response_.parts.empty()) {
-    row.text = filled_in(response_);
-  } else {
-    row.text = columns.response.empty() ? usual_response() : cells_.text(columns.response);
-  }
-  return row;
+    return read_chat(columns.prompt, columns.response);
+  std::string prompt = prompt_.parts.empty() ? cells_.text(columns.prompt) : filled_in(prompt_);
+  std::string response = !response_.parts.empty()   ? filled_in(response_)
+                         : columns.response.empty() ? usual_response()
+                                                    : cells_.text(columns.response);
+  const bool is_laid_out = options_.templates != Templates() || is_completion(columns.prompt, columns.response);
+  return make_pair(std::move(prompt), std::move(response), is_chat(is_laid_out));
 }
 
 bool RowParser::finds(std::string_view column) {
@@ -105,8 +120,8 @@ bool RowParser::finds(std::string_view column) {
 }
 
 Row RowParser::detect() {
-  if (finds("input_ids")) return read_ids(cells_, "input_ids", channels_);
-  if (masked_lm_ && finds("text")) return read_text("text");
+  if (finds("input_ids")) return read_ids("input_ids");
+  if (settings_.masked_lm && finds("text")) return read_text("text");
   if (std::optional<Row> pair = detect_pair()) {
     pair->passed_over = cells_.filled("text") ? "text" : first_filled(kChatColumns);
     return std::move(*pair);
@@ -122,7 +137,7 @@ Row RowParser::detect() {
   const bool preference = cells_.has("chosen") && cells_.has("rejected");
   for (const std::string_view column : kChatColumns) {
     if (!finds(column) || (preference && column != "messages")) continue;
-    std::string messages = cells_.json(column);
+    std::string messages = json_of(column);
     for (const std::string_view response : kUsualResponses) {
       if (!cells_.filled(response) || !ends_with_a_question(messages)) continue;
       throw BadRow{fmt::format("'{}' ends with the user's turn, and '{}' would be left out", column, response),
@@ -133,11 +148,11 @@ Row RowParser::detect() {
   for (const std::string_view column : kCodeColumns) {
     if (!finds(column)) continue;
     Row row = read_codes(column);
-    if (masked_lm_ || column != "tokens" || !std::ranges::all_of(row.codes, is_digits)) return row;
+    if (settings_.masked_lm || column != "tokens" || !std::ranges::all_of(row.codes, is_digits)) return row;
     throw BadRow{"the numbers in 'tokens' could be token ids, or codes to look up in the vocabulary",
                  "set data.columns.ids to tokens if they are ids, or else data.columns.text"};
   }
-  if (finds("turns") && cells_.json("turns").find("input_ids") != std::string::npos) return read_turns(cells_);
+  if (finds("turns") && cells_.peek("turns").find("input_ids") != std::string::npos) return read_turns(cells_);
   if (!finds("text") && cells_.has("text")) return read_text("text");  // an empty one
   if (preference) {
     throw BadRow{"the row has 'chosen' and 'rejected', and training on preferences is not supported",
@@ -156,19 +171,46 @@ std::optional<Row> RowParser::detect_pair() {
   for (const auto& [prompt, response] : kUsualPairs) {
     if (!cells_.has(prompt) || !cells_.has(response)) continue;
     found_by_ = prompt;
-    if (cells_.is_list(prompt) && cells_.is_list(response))
-      return read_chat(concatenated(cells_.json(prompt), cells_.json(response)));
-    if (prompt == "instruction") return read_alpaca(cells_, response, options_.alpaca);
+    if (cells_.is_list(prompt) && (cells_.is_list(response) || (options_.since(2) && cells_.filled(response))))
+      return read_chat(prompt, response);
+    if (prompt == "instruction") return read_instruction(response);
+    const bool as_chat = is_chat(rewriter_ || is_completion(prompt, response));
     for (const std::string_view other : kMorePrompt) {
-      if (other == prompt || !cells_.filled(other)) continue;
+      if (other == prompt || !cells_.filled(other) || (as_chat && other.starts_with("system"))) continue;
       throw BadRow{
           fmt::format("beside '{}' and '{}' there is text in '{}', which would be left out", prompt, response, other),
-          fmt::format("set data.template.prompt to a text such as '{{{}}} {{{}}}', or {}", other, prompt,
-                      kNameTheColumns)};
+          fmt::format("set data.template.prompt to a text such as '{{{0}}} {{{1}}}', or data.ignore=[{0}], or {2}",
+                      other, prompt, kNameTheColumns)};
     }
-    return Row{.kind = Row::Kind::kPromptAndResponse, .prompt = cells_.text(prompt), .text = cells_.text(response)};
+    std::string question = cells_.text(prompt);
+    return make_pair(std::move(question), cells_.text(response), as_chat);
   }
   return std::nullopt;
+}
+
+Row RowParser::read_instruction(std::string_view response) {
+  const bool as_chat = options_.alpaca == AlpacaStyle::kAuto && is_chat(/*is_laid_out=*/false);
+  Row row = read_alpaca(cells_, response, as_chat ? AlpacaStyle::kChat : options_.alpaca);
+  if (as_chat) row.has_empty_response = !cells_.filled(response);
+  return row;
+}
+
+bool RowParser::is_chat(bool is_laid_out) {
+  if (options_.pair_format != PairFormat::kAuto) return options_.pair_format == PairFormat::kChat;
+  if (is_laid_out || settings_.masked_lm || !settings_.expects_chats) return false;
+  if (!expects_chats_) expects_chats_ = settings_.expects_chats();
+  traits_ = *expects_chats_ ? kHasChatPairs : kHasRawPairs;
+  return *expects_chats_;
+}
+
+Row RowParser::make_pair(std::string prompt, std::string response, bool as_chat) {
+  Row row = as_chat ? read_chat(fmt::format("[{},{}]", message_of("user", prompt), message_of("assistant", response)))
+                    : Row{.kind = Row::Kind::kPromptAndResponse};
+  row.has_empty_prompt = prompt.empty();
+  row.has_empty_response = response.empty();
+  row.prompt = std::move(prompt);
+  row.text = std::move(response);
+  return row;
 }
 
 std::string_view RowParser::first_filled(std::span<const std::string_view> columns) const {
@@ -184,10 +226,33 @@ Row RowParser::read_codes(std::string_view column) {
   return {.kind = Row::Kind::kCodes, .codes = cells_.texts(column)};
 }
 
+Row RowParser::read_ids(std::string_view column) const {
+  return trireme::read_ids(cells_, column, settings_.channels, /*with_borders=*/!options_.ignored.extras);
+}
+
+Row RowParser::read_chat(std::string_view prompt, std::string_view response) {
+  std::string ending = json_of(response);
+  if (ending.starts_with('{')) ending = "[" + ending + "]";
+  if (!ending.empty() && !ending.starts_with('[')) ending = "[" + message_of("assistant", cells_.text(response)) + "]";
+  Row row = read_chat(concatenated(json_of(prompt), ending));
+  if (options_.since(2)) row.chat.given = cells_.list_size(prompt);
+  return row;
+}
+
+std::string RowParser::json_of(std::string_view column) const {
+  return options_.since(2) ? cells_.json_as_written(column) : cells_.json(column);
+}
+
 Row RowParser::read_chat(std::string messages) {
+  // OpenAI's older form has `functions` where the newer has `tools`.
+  const bool has_functions = !options_.ignored.extras && !options_.ignored.has("tools") && !cells_.filled("tools") &&
+                             cells_.filled("functions");
   return {.kind = Row::Kind::kChat,
-          .chat = {std::move(messages), cells_.json("tools"), cells_.json("chat_template_kwargs"),
-                   cells_.text_or_empty(cells_.filled("system") ? "system" : "system_prompt")}};
+          .chat = {.messages = std::move(messages),
+                   .tools = json_of(has_functions ? "functions" : "tools"),
+                   .variables = json_of("chat_template_kwargs"),
+                   .system = cells_.text_or_empty(cells_.filled("system") ? "system" : "system_prompt"),
+                   .has_bare_tools = has_functions}};
 }
 
 std::string RowParser::filled_in(const RowTemplate& text) {

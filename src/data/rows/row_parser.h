@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "data/encoding/encoding_settings.h"
 #include "data/read_options.h"
 #include "data/rows/cells.h"
 #include "data/rows/row.h"
@@ -16,13 +17,15 @@ namespace trireme {
 // Decides what a row's columns mean. One per thread.
 class RowParser {
  public:
-  // The first two must outlive it. A masked model has no use for a prompt or a conversation.
-  RowParser(const ReadOptions& options, std::span<const ChannelSpec> channels, bool masked_lm);
+  // Both must outlive it.
+  RowParser(const ReadOptions& options, const EncodingSettings& settings);
 
   // Nothing if the job's template leaves the row out. Throws BadRow, or AlpacaFound.
   std::optional<Row> parse(std::string_view json);
 
  private:
+  // Heeds the labels that no sample was made of. Returns whether they say that the row is not to be learnt.
+  bool is_undesirable(Cells& cells, const Row& row, std::string_view row_jinja) const;
   Row read_named();
   // Whether the column is filled. The last that is asked for is the one that the row was found by.
   bool finds(std::string_view column);
@@ -31,20 +34,30 @@ class RowParser {
   std::string_view first_filled(std::span<const std::string_view> columns) const;
   Row read_text(std::string_view column);
   Row read_codes(std::string_view column);
+  Row read_ids(std::string_view column) const;
+  Row read_instruction(std::string_view response);
+  // Whether the row's pair goes through the chat template. One that `is_laid_out` does only if the job says so.
+  bool is_chat(bool is_laid_out);
+  Row make_pair(std::string prompt, std::string response, bool as_chat);
+  // A prompt that is a list of messages, and its response.
+  Row read_chat(std::string_view prompt, std::string_view response);
   Row read_chat(std::string messages);
+  std::string json_of(std::string_view column) const;
   std::string filled_in(const RowTemplate& text);
   std::string usual_response();
 
   const ReadOptions& options_;
-  std::span<const ChannelSpec> channels_;
-  bool masked_lm_;
+  const EncodingSettings& settings_;
   RowTemplate prompt_;
   RowTemplate response_;
   RowTemplate text_;
   std::optional<RowRewriter> rewriter_;
   std::string rewritten_;
+  Cells original_;  // before it was rewritten
   Cells cells_;
   std::string_view found_by_;
+  uint32_t traits_ = 0;
+  std::optional<bool> expects_chats_;
 };
 
 }  // namespace trireme

@@ -15,12 +15,13 @@ namespace {
 
 constexpr const char* kCorrectEither = "correct the row, or the template";
 
-// A bare string is a row with the one column "text".
-jinja::Value row_from(jinja::Sandbox& box, std::string_view json) {
-  const jinja::Value row = from_json(box, with_standard_numbers(json));
+// A bare string is a row with the one column "text", and a bare list one with "messages".
+jinja::Value row_from(jinja::Sandbox& box, std::string_view json, bool keeps_digits) {
+  const jinja::Value row = keeps_digits ? from_json_keeping_digits(box, with_finite_numbers(json))
+                                        : from_json(box, with_standard_numbers(json));
   if (row.is_dict()) return row;
   jinja::Entries columns;
-  box.push(columns, {make_text(box, "text"), row});
+  box.push(columns, {make_text(box, row.is_list() ? "messages" : "text"), row});
   return make_dict(box, columns);
 }
 
@@ -30,7 +31,7 @@ std::optional<std::string> RowRewriter::rewrite(std::string_view json) const {
   jinja::Sandbox box;
   std::string_view written;
   try {
-    const jinja::Value row = row_from(box, json);
+    const jinja::Value row = row_from(box, json, keeps_digits_);
     jinja::Entries variables;
     box.push(variables, {make_text(box, "row"), row});
     box.append(variables, row.entries());

@@ -45,6 +45,8 @@ double packing_ratio(const Entry& dataset, int64_t row_length) {
 
 void translate_finetuning_rows(Translation& job, const Entry& dataset) {
   job.set("data.drop_empty", true, "Foundry drops rows that are empty, or cut before their first target");
+  job.set("data.pair_format", "raw", "it puts only conversations through the chat template");
+  job.set("data.pair_tokens", "apart", "it tokenises a response as a text of its own");
   job.set("data.chat_turns", "pairs", "it tokenises each prompt and response of a chat apart");
   job.set("data.chat_fallback", kChatMl, "ChatML, for a tokenizer with no template");
   job.set("data.chat_prelude", "{% set date_string = strftime_now('%d %b %Y') %}", "it tells a template the date");
@@ -222,6 +224,8 @@ Batch translate_loaders(Translation& job) {
   const DataSetOfLoader training = read_data_set(job, dataset, "data.train");
   translate_training_files(job, dataset, training);
   job.set("data.special_tokens", "always", "each text gets what the tokenizer adds");
+  job.set("data.long_samples", "truncate_rows", "Foundry cuts a row at max_seq_len");
+  job.set("data.ignore", "extras", "it heeds no other field");
   if (const Entry type = dataset["token_encoding_type"]) job.set("data.id_type", type.text(), type);
   (is_text_loader(loader) ? translate_text_rows : translate_finetuning_rows)(job, dataset);
   separates_documents(job).accept();

@@ -68,6 +68,7 @@ void translate_rows(Translation& t, std::span<const DataSet> sets) {
   const DataSet& first = sets.front();
   t.set(first.row.empty() ? "data.columns.text" : "data.template.row", first.row.empty() ? first.column : first.row,
         first.section["_component_"]);
+  t.set("data.ignore", "extras", "torchtune heeds no other field");
   const std::string& format = first.found.format;
   const bool is_shared = std::ranges::all_of(sets, [&](const DataSet& set) { return set.found.format == format; });
   const Entry unit = first.section["sample_by"];

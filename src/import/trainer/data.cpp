@@ -114,6 +114,7 @@ void translate_alpaca(Translation& t, bool has_adapters) {
   t.set("model.extrapolate", true, "Transformers does not hold a sample to the model's positions");
   t.set("data.template.row", kAlpacaRow, "the columns that the script reads");
   t.set("data.alpaca", "stanford", "the script's prompt");
+  t.set("data.pair_format", "raw", "the script uses no chat template");
   t.set("data.pair_tokens", "together", "the script tokenises prompt and response as one text");
   t.set("data.special_tokens", "always", "as the tokenizer adds them");
   t.set("data.long_samples", "truncate", "as the script does");
@@ -157,6 +158,7 @@ int64_t translate_other(Translation& t) {
     t.set("data.max_length", length.integer(1, 1), length);
     t.set("model.extrapolate", true, "Transformers does not hold a sample to the model's positions");
   }
+  t.set("data.long_samples", "truncate_rows", "as TRL does");
   if (const Entry column = t["dataset_text_field"]; column.text("text") != "text")
     t.set("data.columns.text", column.text(), column);
   if (const Entry eos = t["eos_token"]) t.set("data.eos", eos.text(), eos);
@@ -186,6 +188,7 @@ Script script_of(Translation& t) {
 }
 
 int64_t translate_data(Translation& t, const DataUse& use) {
+  t.set("data.ignore", "extras", "the script heeds no other field");
   // LLaMA-Factory's --max_samples counts rows, and not samples.
   const Entry limit =
       use.script == Script::kLlamaFactory ? t["max_train_samples"] : one_of(t, {"max_train_samples", "max_samples"});

@@ -4,6 +4,7 @@
 #include <simdjson.h>
 
 #include <algorithm>
+#include <charconv>
 #include <cmath>
 #include <unordered_map>
 #include <vector>
@@ -33,6 +34,7 @@ std::string scalar_json(const Value& value) {
   if (value.kind() == Kind::kBool) return value.truth() ? "true" : "false";
   if (value.kind() == Kind::kInt) return std::to_string(value.whole());
   if (value.kind() != Kind::kFloat) value.fail_as_not("a value that JSON can hold");
+  if (value.flavour() == Flavour::kSpelled) return std::string(value.digits());
   if (std::isnan(value.number())) return "NaN";
   return std::isinf(value.number()) ? (value.number() < 0 ? "-Infinity" : "Infinity") : float_repr(value.number());
 }
@@ -102,56 +104,104 @@ class JsonWriter {
   TextBuilder out_;
 };
 
-Value read_element(Sandbox& box, simdjson::dom::element element);
+class JsonReader {
+ public:
+  // `spellings` is empty, or has every number of the text, in order.
+  JsonReader(Sandbox& box, std::span<const std::string_view> spellings) : box_(box), spellings_(spellings) {}
 
-Value read_object(Sandbox& box, simdjson::dom::object object) {
-  constexpr size_t kFewKeys = 16;
-  Entries entries;
-  std::unordered_map<std::string_view, size_t> places;
-  for (const simdjson::dom::key_value_pair field : object) {
-    const Entry entry{make_text(box, field.key), read_element(box, field.value)};
-    if (object.size() <= kFewKeys) {
-      set_entry(box, entries, entry.key, entry.value);
-    } else if (const auto [place, is_new] = places.emplace(field.key, entries.size); is_new) {
-      box.push(entries, entry);
-    } else {
-      entries.data[place->second] = entry;
+  Value read(std::string_view text) {
+    box_.check_text_size(text.size());
+    thread_local simdjson::dom::parser parser;
+    simdjson::dom::element root;
+    if (text.empty()) fail("there is no JSON");
+    if (const auto error = parser.parse(text.data(), text.size()).get(root)) fail(simdjson::error_message(error));
+    return read_element(root);
+  }
+
+ private:
+  Value read_object(simdjson::dom::object object) {
+    constexpr size_t kFewKeys = 16;
+    Entries entries;
+    std::unordered_map<std::string_view, size_t> places;
+    for (const simdjson::dom::key_value_pair field : object) {
+      const Entry entry{make_text(box_, field.key), read_element(field.value)};
+      if (object.size() <= kFewKeys) {
+        set_entry(box_, entries, entry.key, entry.value);
+      } else if (const auto [place, is_new] = places.emplace(field.key, entries.size); is_new) {
+        box_.push(entries, entry);
+      } else {
+        entries.data[place->second] = entry;
+      }
+    }
+    return make_dict(box_, entries);
+  }
+
+  Value read_element(simdjson::dom::element element) {
+    using Type = simdjson::dom::element_type;
+    const Sandbox::Level level(box_);
+    const std::string_view digits = element.is_number() && next_ < spellings_.size() ? spellings_[next_++] : "";
+    switch (element.type()) {
+      case Type::NULL_VALUE: return Value::none();
+      case Type::BOOL: return Value::boolean(element.get_bool().value_unsafe());
+      case Type::INT64: return Value::integer(element.get_int64().value_unsafe());
+      case Type::DOUBLE: {
+        const double number = element.get_double().value_unsafe();
+        return digits.empty() ? Value::real(number) : Value::spelled(box_, number, digits);
+      }
+      case Type::STRING: return make_text(box_, element.get_string().value_unsafe());
+      case Type::OBJECT: return read_object(element.get_object().value_unsafe());
+      case Type::ARRAY: {
+        const simdjson::dom::array array = element.get_array().value_unsafe();
+        ListBuilder list(box_);
+        for (const simdjson::dom::element item : array) list.push(read_element(item));
+        return list.list();
+      }
+      default: fail("an integer does not fit in 64 bits");
     }
   }
-  return make_dict(box, entries);
-}
 
-Value read_element(Sandbox& box, simdjson::dom::element element) {
-  using Type = simdjson::dom::element_type;
-  const Sandbox::Level level(box);
-  switch (element.type()) {
-    case Type::NULL_VALUE: return Value::none();
-    case Type::BOOL: return Value::boolean(element.get_bool().value_unsafe());
-    case Type::INT64: return Value::integer(element.get_int64().value_unsafe());
-    case Type::DOUBLE: return Value::real(element.get_double().value_unsafe());
-    case Type::STRING: return make_text(box, element.get_string().value_unsafe());
-    case Type::OBJECT: return read_object(box, element.get_object().value_unsafe());
-    case Type::ARRAY: {
-      const simdjson::dom::array array = element.get_array().value_unsafe();
-      ListBuilder list(box);
-      for (const simdjson::dom::element item : array) list.push(read_element(box, item));
-      return list.list();
-    }
-    default: fail("an integer does not fit in 64 bits");
-  }
-}
+  Sandbox& box_;
+  std::span<const std::string_view> spellings_;
+  size_t next_ = 0;
+};
 
 // NOLINTEND(misc-no-recursion)
 
+std::vector<std::string_view> numbers_in(std::string_view json) {
+  std::vector<std::string_view> numbers;
+  for (size_t at = 0; at < json.size(); ++at) {
+    if (json[at] == '"') {
+      for (++at; at < json.size() && json[at] != '"'; ++at) at += json[at] == '\\' ? 1 : 0;
+    } else if (json[at] == '-' || (json[at] >= '0' && json[at] <= '9')) {
+      numbers.push_back(json.substr(at, json.find_first_not_of("0123456789+-.eE", at) - at));
+      at += numbers.back().size() - 1;
+    }
+  }
+  return numbers;
+}
+
+bool is_long_integer(std::string_view digits) {
+  int64_t value = 0;
+  const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), value);
+  return error == std::errc::result_out_of_range && end == digits.data() + digits.size();
+}
+
 }  // namespace
 
-Value from_json(Sandbox& box, std::string_view text) {
-  box.check_text_size(text.size());
-  thread_local simdjson::dom::parser parser;
-  simdjson::dom::element root;
-  if (text.empty()) fail("there is no JSON");
-  if (const auto error = parser.parse(text.data(), text.size()).get(root)) fail(simdjson::error_message(error));
-  return read_element(box, root);
+Value from_json(Sandbox& box, std::string_view text) { return JsonReader(box, {}).read(text); }
+
+// The parser takes a long integer once it has a fraction.
+Value from_json_keeping_digits(Sandbox& box, std::string_view text) {
+  const std::vector<std::string_view> numbers = numbers_in(text);
+  std::string widened;
+  size_t copied = 0;
+  for (const std::string_view digits : numbers) {
+    if (!is_long_integer(digits)) continue;
+    const size_t end = digits.data() + digits.size() - text.data();
+    widened.append(text, copied, end - copied).append(".0");
+    copied = end;
+  }
+  return JsonReader(box, numbers).read(copied == 0 ? text : std::string_view(widened.append(text, copied)));
 }
 
 Value to_json(Sandbox& box, const Value& value, const JsonStyle& style) {

@@ -54,6 +54,7 @@ void append_repr(TextBuilder& out, const Value& value) {
     append_repr(out, value.as(Flavour::kPlain));
     return out.append(")");
   }
+  if (value.flavour() == Flavour::kSpelled) return out.append(value.digits());
   switch (value.kind()) {
     case Kind::kUndefined: return out.append("Undefined");
     case Kind::kNone: return out.append("None");

@@ -8,6 +8,14 @@
 #include "base/wording.h"
 
 namespace trireme::jinja {
+namespace {
+
+struct SpelledNumber {
+  double number;
+  std::string_view digits;
+};
+
+}  // namespace
 
 Value Value::boolean(bool truth) {
   Value value = integer(truth ? 1 : 0);
@@ -27,6 +35,10 @@ Value Value::real(double number) {
   return value;
 }
 
+Value Value::spelled(Sandbox& box, double number, std::string_view digits) {
+  return Value(Kind::kFloat, box.make(SpelledNumber{number, make_text(box, digits).text()})).as(Flavour::kSpelled);
+}
+
 Value Value::undefined(const Value& name) {
   Value value = name.is_text() ? name.as(Flavour::kPlain) : Value();
   value.kind_ = Kind::kUndefined;
@@ -41,7 +53,7 @@ Value Value::as(Flavour flavour) const {
 
 bool Value::truth() const {
   if (is_whole()) return whole_ != 0;
-  if (kind_ == Kind::kFloat) return real_ != 0;
+  if (kind_ == Kind::kFloat) return number() != 0;
   if (is_text() || is_list()) return size_ != 0;
   if (is_dict()) return !entries().empty();
   return is_defined() && kind_ != Kind::kNone;
@@ -54,8 +66,11 @@ int64_t Value::whole() const {
 
 double Value::number() const {
   if (!is_number()) fail_as_not("a number");
+  if (flavour_ == Flavour::kSpelled) return object<SpelledNumber>().number;
   return is_whole() ? static_cast<double>(whole_) : real_;
 }
+
+std::string_view Value::digits() const { return object<SpelledNumber>().digits; }
 
 std::string_view Value::text() const {
   if (!is_text()) fail_as_not("a string");
@@ -82,7 +97,7 @@ Value Value::part(size_t begin, size_t end) const {
 bool Value::is_same_as(const Value& other) const {
   if (kind_ != other.kind_ || !is_defined()) return false;
   if (is_whole()) return whole_ == other.whole_;
-  if (kind_ == Kind::kFloat) return real_ == other.real_;
+  if (kind_ == Kind::kFloat) return number() == other.number();
   return object_ == other.object_ && begin_ == other.begin_ && size_ == other.size_;
 }
 
@@ -90,8 +105,8 @@ std::string_view Value::type_name() const {
   static constexpr std::array<std::string_view, 13> kKinds = {"undefined", "None",  "bool", "int",       "float",
                                                               "str",       "list",  "dict", "namespace", "generator",
                                                               "function",  "macro", "loop"};
-  static constexpr std::array<std::string_view, 9> kFlavours = {
-      "", "undefined", "Markup", "tuple", "tuple", "range", "dict_keys", "dict_values", "dict_items"};
+  static constexpr std::array<std::string_view, 10> kFlavours = {
+      "", "undefined", "Markup", "tuple", "tuple", "range", "dict_keys", "dict_values", "dict_items", "float"};
   return flavour_ == Flavour::kPlain ? kKinds[static_cast<size_t>(kind_)] : kFlavours[static_cast<size_t>(flavour_)];
 }
 

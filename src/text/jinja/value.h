@@ -50,6 +50,7 @@ enum class Flavour : uint8_t {
   kKeys,
   kValues,
   kItems,
+  kSpelled,  // a float that prints as its JSON spelled it, as 1.50 or as an integer beyond 64 bits
 };
 
 class Value;
@@ -82,6 +83,7 @@ class Value {
   static Value boolean(bool truth);
   static Value integer(int64_t number);
   static Value real(double number);
+  static Value spelled(Sandbox& box, double number, std::string_view digits);
   // Remembers a name that is a text, for the message if it is used.
   static Value undefined(const Value& name);
 
@@ -105,6 +107,7 @@ class Value {
   // These throw Fault for a value of another type.
   int64_t whole() const;
   double number() const;
+  std::string_view digits() const;  // of kSpelled alone
   std::string_view text() const;
   std::span<const Value> items() const;
   std::span<const Entry> entries() const;

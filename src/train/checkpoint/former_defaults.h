@@ -14,7 +14,12 @@ struct FormerDefault {
 };
 
 inline constexpr auto kFormerDefaults = std::to_array<FormerDefault>({
+    {"data.version", "1", 1},
     {"data.pair_tokens", "apart", 1},
+    // Under data.version 1, these defaults still mean what they did.
+    {"data.ignore", "null", 1},
+    {"data.long_samples", "detect", 1},
+    {"data.pair_format", "detect", 1},
 });
 
 }  // namespace trireme

@@ -1,4 +1,4 @@
-# Parquet is read by a module of its own, so that the program runs where Apache Arrow is not installed.
+# Parquet and Arrow files are read by a module, so that the program runs where Apache Arrow is not installed.
 # Arrow is the one that scripts/setup put in the cache, unless CMake is given a prefix, as in a conda environment.
 
 if("$ENV{TRIREME_PARQUET}" STREQUAL "off")
@@ -23,7 +23,7 @@ else()
   find_library(parquet_library parquet NO_CACHE)
 endif()
 if(NOT arrow_headers OR NOT arrow_library OR NOT parquet_library)
-  message(NOTICE "No Apache Arrow was found: this build will not read Parquet files")
+  message(NOTICE "No Apache Arrow was found: this build will not read Parquet or Arrow files")
   return()
 endif()
 

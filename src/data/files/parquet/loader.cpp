@@ -16,8 +16,9 @@ const TriremeParquet& load_parquet_module(const std::string& place) {
   void* handle = ::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
   void* entry = handle != nullptr ? ::dlsym(handle, "trireme_parquet") : nullptr;
   if (entry == nullptr)
-    throw InputError(place, fmt::format("Parquet needs the module that is built with Apache Arrow: {}", ::dlerror()),
-                     kRemedy);
+    throw InputError(
+        place, fmt::format("Parquet and Arrow files need the module that is built with Apache Arrow: {}", ::dlerror()),
+        kRemedy);
   const TriremeParquet& module = *reinterpret_cast<decltype(&trireme_parquet)>(entry)();
   if (module.version != TriremeParquet::kVersion) throw InputError(path, "the module is from another Trireme", kRemedy);
   return module;

@@ -2,6 +2,8 @@
 
 #include <arrow/array.h>
 #include <arrow/extension_type.h>
+#include <arrow/io/file.h>
+#include <arrow/ipc/reader.h>
 #include <arrow/record_batch.h>
 #include <arrow/scalar.h>
 #include <arrow/util/utf8.h>
@@ -25,7 +27,7 @@ constexpr int kDeepest = 64;
 // Writes a column's values as JSON.
 class ValueWriter {
  public:
-  explicit ValueWriter(std::string& json) : json_(json) {}
+  ValueWriter(std::string& json, bool parses_json) : json_(json), parses_json_(parses_json) {}
 
   void write(const arrow::Array& array, int64_t i, int depth) {  // NOLINT(misc-no-recursion): at most kDeepest levels
     if (depth > kDeepest) throw parquet::ParquetException("a column is nested more than ", kDeepest, " levels deep");
@@ -53,7 +55,7 @@ class ValueWriter {
       case Type::FIXED_SIZE_LIST: return list(*as<arrow::FixedSizeListArray>(array).value_slice(i), depth);
       case Type::MAP: return map(as<arrow::StructArray>(*as<arrow::MapArray>(array).value_slice(i)), depth);
       case Type::STRUCT: return fields(as<arrow::StructArray>(array), i, depth);
-      case Type::EXTENSION: return write(*as<arrow::ExtensionArray>(array).storage(), i, depth + 1);
+      case Type::EXTENSION: return extension(as<arrow::ExtensionArray>(array), i, depth);
       case Type::DICTIONARY: {
         const auto& coded = as<arrow::DictionaryArray>(array);
         return write(*coded.dictionary(), coded.GetValueIndex(i), depth + 1);
@@ -83,6 +85,13 @@ class ValueWriter {
   // Old writers store text as bytes. An image in a column that nobody reads must not spoil its row.
   void bytes(std::string_view value) {
     return arrow::util::ValidateUTF8(value) ? append_json_string(value, json_) : null();
+  }
+
+  // `datasets` gives the JSON type to values whose fields vary, such as messages with tool calls.
+  void extension(const arrow::ExtensionArray& array, int64_t i, int depth) {  // NOLINT(misc-no-recursion)
+    if (!parses_json_ || array.extension_type()->extension_name() != "arrow.json")
+      return write(*array.storage(), i, depth + 1);
+    json_ += as_text(*array.storage(), i);
   }
 
   void list(const arrow::Array& items, int depth) {  // NOLINT(misc-no-recursion)
@@ -115,13 +124,23 @@ class ValueWriter {
   }
 
   std::string& json_;
+  bool parses_json_;
+};
+
+// A file's record batches, in order.
+class Batches {
+ public:
+  virtual ~Batches() = default;
+
+  virtual int64_t rows() const = 0;
+  // Null at the end.
+  virtual std::shared_ptr<arrow::RecordBatch> next() = 0;
 };
 
 // It holds a page of each column, not a whole row group.
-class Reader {
+class ParquetBatches : public Batches {
  public:
-  explicit Reader(const char* path) {
-    arrow::util::InitializeUTF8();
+  explicit ParquetBatches(const char* path) {
     parquet::ReaderProperties pages;
     pages.enable_buffered_stream();
     pages.set_page_checksum_verification(true);
@@ -134,26 +153,96 @@ class Reader {
     PARQUET_ASSIGN_OR_THROW(batches_, file_->GetRecordBatchReader());
   }
 
-  int64_t rows() const { return file_->parquet_reader()->metadata()->num_rows(); }
+  int64_t rows() const override { return file_->parquet_reader()->metadata()->num_rows(); }
+
+  std::shared_ptr<arrow::RecordBatch> next() override {
+    PARQUET_ASSIGN_OR_THROW(auto batch, batches_->Next());
+    return batch;
+  }
+
+ private:
+  std::unique_ptr<parquet::arrow::FileReader> file_;
+  std::unique_ptr<arrow::RecordBatchReader> batches_;
+};
+
+// Arrow's IPC format: a stream, as `datasets` saves it, or a file, which is also Feather. The batches are mapped.
+class IpcBatches : public Batches {
+ public:
+  explicit IpcBatches(const char* path) {
+    PARQUET_ASSIGN_OR_THROW(bytes_, arrow::io::MemoryMappedFile::Open(path, arrow::io::FileMode::READ));
+    options_.use_threads = false;
+    PARQUET_ASSIGN_OR_THROW(const auto start, bytes_->ReadAt(0, 6));
+    if (start->ToString() == "ARROW1") {
+      PARQUET_ASSIGN_OR_THROW(file_, arrow::ipc::RecordBatchFileReader::Open(bytes_, options_));
+      PARQUET_ASSIGN_OR_THROW(rows_, file_->CountRows());
+      return;
+    }
+    // A stream does not state its length.
+    rewind_stream();
+    while (const auto batch = read()) rows_ += batch->num_rows();
+    rewind_stream();
+  }
+
+  int64_t rows() const override { return rows_; }
+
+  // Unlike Parquet's decoder, the IPC reader trusts the offsets that a file gives.
+  std::shared_ptr<arrow::RecordBatch> next() override {
+    std::shared_ptr<arrow::RecordBatch> batch = read();
+    if (batch) PARQUET_THROW_NOT_OK(batch->ValidateFull());
+    return batch;
+  }
+
+ private:
+  void rewind_stream() {
+    PARQUET_THROW_NOT_OK(bytes_->Seek(0));
+    PARQUET_ASSIGN_OR_THROW(stream_, arrow::ipc::RecordBatchStreamReader::Open(bytes_, options_));
+  }
+
+  std::shared_ptr<arrow::RecordBatch> read() {
+    if (file_ && next_ == file_->num_record_batches()) return nullptr;
+    PARQUET_ASSIGN_OR_THROW(auto batch, file_ ? file_->ReadRecordBatch(next_++) : stream_->Next());
+    return batch;
+  }
+
+  std::shared_ptr<arrow::io::MemoryMappedFile> bytes_;
+  arrow::ipc::IpcReadOptions options_ = arrow::ipc::IpcReadOptions::Defaults();
+  std::shared_ptr<arrow::ipc::RecordBatchFileReader> file_;  // one of these two is set
+  std::shared_ptr<arrow::ipc::RecordBatchStreamReader> stream_;
+  int next_ = 0;
+  int64_t rows_ = 0;
+};
+
+class Reader {
+ public:
+  Reader(const char* path, bool is_parquet, bool parses_json) : parses_json_(parses_json) {
+    arrow::util::InitializeUTF8();
+    if (is_parquet) {
+      batches_ = std::make_unique<ParquetBatches>(path);
+    } else {
+      batches_ = std::make_unique<IpcBatches>(path);
+    }
+  }
+
+  int64_t rows() const { return batches_->rows(); }
 
   std::string_view next() {
     while (!batch_ || row_ == batch_->num_rows()) {
-      PARQUET_THROW_NOT_OK(batches_->ReadNext(&batch_));
+      batch_ = batches_->next();
       if (!batch_) return "";
       row_ = 0;
     }
     json_ = "{";
     for (int column = 0; column < batch_->num_columns(); ++column) {
       append_json_key(batch_->column_name(column), json_);
-      ValueWriter(json_).write(*batch_->column(column), row_, 0);
+      ValueWriter(json_, parses_json_).write(*batch_->column(column), row_, 0);
     }
     ++row_;
     return json_ += '}';
   }
 
  private:
-  std::unique_ptr<parquet::arrow::FileReader> file_;
-  std::unique_ptr<arrow::RecordBatchReader> batches_;
+  bool parses_json_;
+  std::unique_ptr<Batches> batches_;
   std::shared_ptr<arrow::RecordBatch> batch_;
   int64_t row_ = 0;
   std::string json_;
@@ -171,9 +260,9 @@ const char* failure_of(Action action) {
   }
 }
 
-const char* open_file(const char* path, void** reader, int64_t* rows) {
+const char* open_file(const char* path, bool is_parquet, bool parses_json, void** reader, int64_t* rows) {
   return failure_of([&] {
-    auto opened = std::make_unique<Reader>(path);
+    auto opened = std::make_unique<Reader>(path, is_parquet, parses_json);
     *rows = opened->rows();
     *reader = opened.release();
   });

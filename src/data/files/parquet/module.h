@@ -7,10 +7,11 @@
 
 // A function that can fail returns null, or a message that holds until the thread's next call.
 struct TriremeParquet {
-  static constexpr int kVersion = 1;
+  static constexpr int kVersion = 2;
 
   int version;
-  const char* (*open)(const char* path, void** reader, int64_t* rows);
+  // The file is Parquet, or else Arrow's own format, as a stream or as a file. See arrow_records for `parses_json`.
+  const char* (*open)(const char* path, bool is_parquet, bool parses_json, void** reader, int64_t* rows);
   // The next row as a JSON object, which holds until the next call; a size of 0 at the end.
   const char* (*next)(void* reader, const char** json, size_t* size);
   void (*close)(void* reader);

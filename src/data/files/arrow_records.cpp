@@ -9,12 +9,13 @@
 namespace trireme {
 namespace {
 
-class ParquetRecords : public RecordSource {
+class ArrowRecords : public RecordSource {
  public:
-  explicit ParquetRecords(const DataFile& file) : name_(file.name), module_(load_parquet_module(file.name)) {
-    check(module_.open(file.path.c_str(), &reader_, &rows_));
+  ArrowRecords(const DataFile& file, FileFormat format, bool parses_json)
+      : name_(file.name), is_parquet_(format == FileFormat::kParquet), module_(load_parquet_module(file.name)) {
+    check(module_.open(file.path.c_str(), is_parquet_, parses_json, &reader_, &rows_));
   }
-  ~ParquetRecords() override { module_.close(reader_); }
+  ~ArrowRecords() override { module_.close(reader_); }
 
   std::optional<int64_t> rows() const override { return rows_; }
 
@@ -33,10 +34,12 @@ class ParquetRecords : public RecordSource {
   void check(const char* failure) const {
     if (failure == nullptr) return;
     throw InputError(done_ > 0 ? fmt::format("{}: after row {}", name_, done_) : name_,
-                     "cannot read it as Parquet: " + shorten(failure, 200), "copy or download it again");
+                     fmt::format("cannot read it as {}: {}", is_parquet_ ? "Parquet" : "Arrow", shorten(failure, 200)),
+                     "copy or download it again");
   }
 
   std::string name_;
+  bool is_parquet_;
   const TriremeParquet& module_;
   void* reader_ = nullptr;
   int64_t rows_ = 0;
@@ -45,6 +48,8 @@ class ParquetRecords : public RecordSource {
 
 }  // namespace
 
-std::unique_ptr<RecordSource> parquet_records(const DataFile& file) { return std::make_unique<ParquetRecords>(file); }
+std::unique_ptr<RecordSource> arrow_records(const DataFile& file, FileFormat format, bool parses_json) {
+  return std::make_unique<ArrowRecords>(file, format, parses_json);
+}
 
 }  // namespace trireme

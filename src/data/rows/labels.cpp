@@ -1,0 +1,44 @@
+#include "data/rows/labels.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/wording.h"
+#include "data/rows/column_names.h"
+#include "data/rows/row.h"
+
+namespace trireme {
+namespace {
+
+bool is_left_unread(const Cells& cells, std::string_view column, std::string_view row_jinja) {
+  const auto is_it = [&](const std::string& name) { return column_key(name) == column; };
+  return cells.filled(column) && !spells_out(row_jinja, column) && std::ranges::any_of(cells.unread(), is_it);
+}
+
+}  // namespace
+
+bool is_labelled_false(Cells& cells, std::string_view row_jinja) {
+  for (const std::string_view column : {"label", "kto_tag"}) {
+    if (!is_left_unread(cells, column, row_jinja)) continue;
+    // A table spells a boolean as text, in any case.
+    const std::string value = column_key(cells.peek(column));
+    if (value == "true" || value == "false") return column_key(cells.text(column)) == "false";
+    if ((value == "0" || value == "0.0") && (column == "kto_tag" || cells.has("completion"))) {
+      throw BadRow{fmt::format("'{}' is 0, which may mark the answer as one not to learn", column),
+                   fmt::format("write false to leave such rows out, or set data.ignore=[{}] to learn them", column)};
+    }
+  }
+  return false;
+}
+
+void refuse_class_labels(const Cells& cells, std::string_view row_jinja) {
+  for (const std::string_view column : {"label", "labels", "class"}) {
+    if (!is_left_unread(cells, column, row_jinja)) continue;
+    throw BadRow{fmt::format("'{}' is {}, but a masked model learns to fill in text here, and no classification",
+                             column, shorten(cells.peek(column))),
+                 fmt::format("set data.ignore=[{}] to train on the text alone", column)};
+  }
+}
+
+}  // namespace trireme
