@@ -39,11 +39,13 @@ void log_files(std::string_view source, std::span<const DataFile> files) {
   if (files.size() == 1 && files.front().name == source) return;
   std::vector<std::string> names;
   for (const DataFile& file : files) names.push_back(file.name.substr(file.name.rfind('/') + 1));
+  std::set<std::string> read(names.begin(), names.end());
+  read.insert(files.front().path.parent_path().filename());  // a saved data set's split
   std::vector<std::string> others;
   std::error_code error;
   for (fs::directory_iterator entry(source, error), end; !error && entry != end; entry.increment(error)) {
     const std::string name = entry->path().filename();
-    if (!name.starts_with('.') && !std::ranges::binary_search(names, name)) others.push_back(name);
+    if (!name.starts_with('.') && !read.contains(name)) others.push_back(name);
   }
   std::ranges::sort(others);
   log::info("{} is {}: {}{}", source, count_of(std::ssize(files), "file"), list_of(names, "and", 6),

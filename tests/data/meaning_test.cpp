@@ -208,7 +208,11 @@ TEST_F(Meaning, TheOlderFormOfACallIsACall) {
                                    R"({"role": "function", "name": "f", "content": "done"}, )"
                                    R"({"role": "assistant", "content": "b")",
                                    R"(, "functions": [{"name": "f"}])");
+  use_turn("{{ '' + m.content }}");
   EXPECT_TRUE(refused(row, {"leaves out a tool call of message 2", "data.ignore=[function_call]"}));
+  options_.ignored.fields = {"function_call"};
+  EXPECT_EQ(learnt(row), "</s>b</s>");
+  options_.ignored = {};
   use_turn("{{ m.content if m.role != 'function' }}{% for c in m.tool_calls %}{{ c.function | tojson }}{% endfor %}",
            "{{ tools | tojson }}");
   EXPECT_EQ(learnt(row), R"({"name": "f", "arguments": {"n": 2}}</s>b</s>)");
@@ -225,6 +229,12 @@ TEST_F(Meaning, ArgumentsReachTheTemplateInTheFormThatItExpects) {
   }
   EXPECT_EQ(learnt(calling(R"("")")), "f {}</s>");
   EXPECT_TRUE(refused(calling(R"("at sea")"), {"arguments of a call in message 2", "JSON"}));
+
+  const std::string compact = calling(R"("{\"at\":\"sea\"}")");
+  use_calls("{% set a = c.function.arguments %}{{ a if a is string else a | tojson }}");
+  EXPECT_EQ(learnt(compact), R"(f {"at":"sea"}</s>)");
+  use_calls("{% set a = c.function.arguments %}{{ a if a is string else a | dictsort | map('join', '=') | join }}");
+  EXPECT_EQ(learnt(compact), "f at=sea</s>");
 }
 
 TEST_F(Meaning, ACallWithNoContentGetsWhatTheTemplateTestsFor) {

@@ -43,6 +43,9 @@ bool holds(const std::string& text, std::string_view part) { return text.find(pa
 }  // namespace
 
 CallForm CallForm::of(const ChatTemplate& chat_template) {
+  // Such a template must not fail on a call's missing content, which would hide that it drops the call.
+  if (!chat_template.topics().tool_calls && !chat_template.reads("function_call")) return {.no_content = kEmpty};
+
   // A template that prints an object as it is gives Python's spelling, which no reader of JSON takes.
   const auto takes_object = [&](NoContent content) {
     const std::string text = rendered(chat_template, kObject, content);
@@ -54,8 +57,11 @@ CallForm CallForm::of(const ChatTemplate& chat_template) {
   constexpr std::array kByPreference = {kAbsent, kEmpty, kNull};
   const auto* const content = std::ranges::find_if(kByPreference, takes_either);
   if (content == kByPreference.end()) return {};
-  CallForm form{.takes_objects = takes_object(*content),
-                .takes_texts = takes_text(*content),
+  // Where an object is written in a syntax of the template's own, as in Gemma 4's, a text would bypass that.
+  const bool takes_objects = takes_object(*content);
+  CallForm form{.takes_objects = takes_objects,
+                .takes_texts = !takes_objects ||
+                               rendered(chat_template, kText, *content) == rendered(chat_template, kObject, *content),
                 .no_content = *content,
                 .takes_empty_content = takes_either(kEmpty)};
   form.takes_function_role =

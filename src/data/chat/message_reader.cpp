@@ -84,15 +84,21 @@ Value MessageReader::marked(const Value& value, MessagePart part) {
 
 // A table gives each message the keys of all, so one whose value is null is not there.
 void MessageReader::take_entries(const Value& message) {
+  bool may_lack_content = false;
   for (const Entry& entry : message.entries()) {
     const std::string_view key = entry.key.text();
     if (entry.value.kind() == Kind::kNone || (key == "tool_calls" && !entry.value.truth())) continue;
-    if (options_.ignored.has(key) || (options_.ignored.has("reasoning") && std::ranges::count(kReasoningKeys, key) > 0))
+    if (options_.ignored.has(key) ||
+        (options_.ignored.has("reasoning") && std::ranges::count(kReasoningKeys, key) > 0)) {
+      may_lack_content |=
+          is_one_of(key, {"tool_calls", "function_call"}) || std::ranges::count(kReasoningKeys, key) > 0;
       continue;
+    }
     const bool is_renamed = (key == "from" && !field(message, "role").is_defined()) ||
                             (key == "value" && !field(message, "content").is_defined());
     box_.push(entries_, {is_renamed ? make_text(box_, key == "from" ? "role" : "content") : entry.key, entry.value});
   }
+  if (may_lack_content && !get("content").is_defined()) set("content", make_text(box_, ""));
 }
 
 void MessageReader::read_role(bool is_standard) {
