@@ -104,8 +104,13 @@ std::vector<NamedSamples> JobSamples::eval() {
   };
 
   if (data.held_out > 0) train_parts();
-  for (const Part& part : read_parts("data.eval", data.eval, data.eval_sets))
+  std::vector<Part> parts = read_parts("data.eval", data.eval, data.eval_sets);
+  if (data.since(2) && std::ranges::any_of(parts, &Part::has_raw_alpaca) && has_training_files(job_)) train_parts();
+  share_one_prompt(parts);
+  for (Part& part : parts) {
+    accept(part, /*evaluates=*/true);
     add(part.set.name, part.key, part.place, part.samples);
+  }
   for (size_t i = 0; data.held_out > 0 && i < train_parts_.size(); ++i) {
     const Part& part = train_parts_[i];
     const std::string suffix = train_parts_.size() > 1 ? "." + part.set.name : "";
@@ -121,7 +126,9 @@ std::vector<JobSamples::Part>& JobSamples::train_parts() {
     throw InputError(job_.file, "data.train is not set",
                      "add it to the job, or give data.train=... on the command line");
   train_parts_ = read_parts("data.train", job_.data.train, job_.data.train_sets);
+  share_one_prompt(train_parts_);
   for (Part& part : train_parts_) {
+    accept(part, /*evaluates=*/false);
     if (job_.data.held_out > 0)
       std::tie(part.samples, part.held_out) =
           part.samples.hold_out(held_out_count(job_, part.key, part.samples.size()));
@@ -147,25 +154,22 @@ std::vector<JobSamples::Part> JobSamples::read_parts(const std::string& key, std
     if (!options.since(2) && evaluates && alpaca_ != AlpacaStyle::kAuto) options.alpaca = alpaca_;
     prepare(part);
   }
-  share_one_prompt(parts, evaluates);
-  for (Part& part : parts) accept(part, evaluates);
   return parts;
 }
 
 // Raw Alpaca rows get Stanford's prompt if any training row needs it. The training sets decide, so that another
 // evaluation set does not change what is learnt.
-void JobSamples::share_one_prompt(std::vector<Part>& parts, bool evaluates) {
+void JobSamples::share_one_prompt(std::vector<Part>& parts) {
   using enum AlpacaStyle;
   const auto found = [](const Part& part) { return part.prepared.report.found_alpaca; };
   if (!job_.data.since(2)) {
     for (const Part& part : parts) alpaca_ = found(part) == kAuto || found(part) == kPlain ? alpaca_ : found(part);
     return;
   }
-  if (std::ranges::count(parts, kAuto, found) == std::ssize(parts)) return;
-  if (evaluates && has_training_files(job_)) train_parts();
+  if (std::ranges::none_of(parts, &Part::has_raw_alpaca)) return;
   if (alpaca_ == kAuto) alpaca_ = std::ranges::count(parts, kStanford, found) > 0 ? kStanford : kPlain;
   for (Part& part : parts) {
-    if (found(part) == kAuto || found(part) == alpaca_) continue;
+    if (!part.has_raw_alpaca() || found(part) == alpaca_) continue;
     if (!std::ranges::all_of(part.files, [](const DataFile& file) { return fs::is_regular_file(file.path); })) {
       throw InputError(part.place, "its Alpaca rows need the prompt of the job's other sets, and a pipe is read once",
                        "set data.alpaca to stanford or plain");

@@ -37,12 +37,15 @@ class JobSamples {
     PreparedSet prepared;
     SampleSet samples;
     SampleSet held_out;
+
+    bool has_raw_alpaca() const { return prepared.report.found_alpaca != AlpacaStyle::kAuto; }
   };
 
   std::vector<Part>& train_parts();
   std::vector<Part> read_parts(const std::string& key, std::span<const fs::path> sources, std::vector<DataSet> sets);
   void prepare(Part& part);
-  void share_one_prompt(std::vector<Part>& parts, bool evaluates);
+  void share_one_prompt(std::vector<Part>& parts);
+  // Reports and checks what was read, and takes the part's samples from it.
   void accept(Part& part, bool evaluates);
   // Whether pairs go through the chat template, if the job leaves that open. It may be called from any thread.
   bool expects_chats();

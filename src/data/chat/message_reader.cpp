@@ -214,7 +214,7 @@ void MessageReader::read_content() {
 void MessageReader::fill_in_no_content() {
   using enum CallForm::NoContent;
   const auto is_content = [](const Entry& entry) { return entry.key.text() == "content"; };
-  entries_.size -= std::ranges::remove_if(entries_.span(), is_content).size();
+  entries_.size = std::remove_if(entries_.data, entries_.data + entries_.size, is_content) - entries_.data;
   if (form_.no_content == kEmpty) set("content", marked(make_text(box_, ""), MessagePart::kContent));
   if (form_.no_content == kNull) set("content", Value::none());
 }
