@@ -38,7 +38,7 @@ std::unique_ptr<RecordSource> open(const Input::Part& file, size_t piece) {
   if (file.name == "mds") return mds_records(std::move(bytes), {}, [](std::string_view) { return false; });
   TextInput text(as_utf8(std::move(bytes), ""));
   if (file.name == "csv") return csv_records(std::move(text), ',', is_header, [](int64_t, const std::string&) {});
-  if (file.name == "json") return json_records(std::move(text));
+  if (file.name == "json") return json_records(std::move(text), is_header);
   constexpr std::array kUnits = {TextUnit::kFile, TextUnit::kParagraph, TextUnit::kLine, TextUnit::kRawLine};
   return text_records(std::move(text), kUnits.at(file.contents.size() % kUnits.size()), {});
 }
