@@ -29,7 +29,8 @@ std::optional<std::vector<int32_t>> Framing::ids_after_a_lead(std::string_view t
     try {
       const std::vector<int32_t> start = ids_of(lead);
       const std::vector<int32_t> ids = ids_of(lead + std::string(text));
-      const bool is_known = !start.empty() && start.back() != settings_.tokenizer().unknown();
+      // An unknown token, which a config need not name, could stand for the lead and the first word together.
+      const bool is_known = settings_.tokenizer().decode(start).ends_with(lead);
       if (is_known && starts_with(ids, start)) return std::vector(ids.begin() + std::ssize(start), ids.end());
     } catch (const BadRow&) {
       // The vocabulary may lack the lead. A fault in the text itself shows when that is tokenised alone.
