@@ -1,8 +1,10 @@
 #include "cli/commands.h"
+#include "comm/nccl/warm_up.h"
 
 int main(int argc, char** argv) {
   using namespace trireme;
   const auto launched = std::chrono::steady_clock::now();
+  nccl::set_default_variables();
   Console console;
   try {
     return static_cast<int>(run_command(parse_arguments(argc, argv), console, launched));

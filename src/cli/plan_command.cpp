@@ -46,11 +46,9 @@ std::optional<Cluster> local_gpus(const Arguments& arguments, Job job) {
   if (gpus.empty()) return std::nullopt;
   const cuda::GpuFacts& gpu = gpus.front();
   const MemoryLimit host = available_memory();
-  Cluster cluster{
-      .device = gpu_profile(gpu.name, gpu.memory_bytes,
-                            cuda_workspace_bytes(gpu.architecture, job.train.deterministic.value_or(false))),
-      .host_memory = host.bytes,
-      .host_memory_source = host.source};
+  Cluster cluster{.device = gpu_profile(gpu.name, gpu.memory_bytes, cuda_attention_backend(gpu.architecture)),
+                  .host_memory = host.bytes,
+                  .host_memory_source = host.source};
   cluster.device.ranks_per_node = static_cast<int>(gpus.size());
   return cluster;
 }

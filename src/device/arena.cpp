@@ -27,9 +27,12 @@ int64_t MemoryUse::total() const { return std::accumulate(bytes.begin(), bytes.e
 Arena::Arena(Device& device, int64_t capacity, Place place)
     : device_(device), place_(place), capacity_(std::max(capacity, kAlignment)), base_(device.allocate(capacity_)) {}
 
+Arena::Arena(Device& device, const Arena& owner)
+    : device_(device), place_(owner.place_), capacity_(owner.capacity_), base_(owner.base_), owns_memory_(false) {}
+
 Arena::~Arena() {
   if (pinned_for_ != nullptr) pinned_for_->unpin(base_);
-  device_.release(base_, capacity_);
+  if (owns_memory_) device_.release(base_, capacity_);
 }
 
 void Arena::pin_for(Device& copier) {

@@ -29,6 +29,8 @@ class Arena {
 
   // With kHost, `device` is the host's own cores, standing beside the device that runs the model.
   Arena(Device& device, int64_t capacity, Place place = Place::kDevice);
+  // Cuts up the memory of `owner`, from which nothing is taken, for a `device` that stands for the owner's.
+  Arena(Device& device, const Arena& owner);
   Arena(const Arena&) = delete;
   Arena& operator=(const Arena&) = delete;
   ~Arena();
@@ -47,6 +49,7 @@ class Arena {
   Place place_;
   int64_t capacity_;
   uintptr_t base_;
+  bool owns_memory_ = true;
   MemoryUse used_;
   Device* pinned_for_ = nullptr;
 };

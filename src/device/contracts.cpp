@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "device/ops.h"
 
 namespace trireme {
@@ -12,6 +14,7 @@ bool alike(const Tensor& t, const Tensor& other) { return is(t, other.dtype, oth
 bool floats_of_one_shape(const Tensor& t, const Tensor& other) {
   return is_float(other) && is_float(t, other.rows, other.cols) && t.place == other.place;
 }
+bool absent_or_of_shape(const Tensor& t, const Tensor& other) { return !t || floats_of_one_shape(t, other); }
 
 bool valid(const op::Zero& op) { return static_cast<bool>(op.out); }
 bool valid(const op::Copy& op) { return floats_of_one_shape(op.out, op.in) || alike(op.out, op.in); }
@@ -28,7 +31,7 @@ bool valid(const op::Matmul& op) {
          k > 0;
 }
 
-bool valid(const op::SumRows& op) { return is_float(op.in) && is(op.sum, DType::kF32, 1, op.in.cols); }
+bool valid(const op::SumRows& op) { return is_float(op.in) && is_float(op.sum, 1, op.in.cols); }
 
 bool valid_lookup(const Tensor& rows, const Tensor& table, const Tensor& indices) {
   return is_float(table) && is_float(rows, indices.cols, table.cols) && is(indices, DType::kI32, 1, rows.rows);
@@ -48,15 +51,16 @@ bool valid_norm(const Tensor& in, const Tensor& inverse_rms, const Tensor& weigh
 
 bool valid(const op::Norm& op) {
   return floats_of_one_shape(op.out, op.in) && valid_norm(op.in, op.inverse_rms, op.weight) &&
-         (!op.bias || is_float(op.bias, 1, op.weight.cols)) &&
+         (!op.bias || is_float(op.bias, 1, op.weight.cols)) && absent_or_of_shape(op.rounded, op.in) &&
          (op.addend ? floats_of_one_shape(op.addend, op.in) && floats_of_one_shape(op.sum, op.in) : !op.sum);
 }
 
 bool valid(const op::NormBackward& op) {
-  const auto absent_or_gradient = [&](const Tensor& t) { return !t || is(t, DType::kF32, 1, op.weight.cols); };
+  const auto absent_or_gradient = [&](const Tensor& t) { return !t || is_float(t, 1, op.weight.cols); };
   return floats_of_one_shape(op.d_in, op.in) && floats_of_one_shape(op.d_out, op.in) &&
          valid_norm(op.in, op.inverse_rms, op.weight) && absent_or_gradient(op.d_weight) &&
-         absent_or_gradient(op.d_bias);
+         absent_or_gradient(op.d_bias) && absent_or_of_shape(op.d_rounded, op.in) &&
+         absent_or_of_shape(op.rounded, op.in);
 }
 
 bool valid(const op::Rope& op) {
@@ -77,8 +81,8 @@ bool valid(const op::Attention& op) {
 bool valid(const op::AttentionBackward& op) {
   const op::Attention& forward = op.forward;
   return valid(forward) && forward.past() == 0 && alike(op.d_q, forward.q) && alike(op.d_k, forward.k) &&
-         alike(op.d_v, forward.v) && alike(op.d_out, forward.out) &&
-         is(op.scratch, DType::kF32, forward.q.rows, forward.q.cols + forward.heads());
+         alike(op.d_v, forward.v) && alike(op.d_out, forward.out) && op.scratch.dtype == DType::kF32 &&
+         op.scratch.dense() && op.scratch.size() >= forward.q.size() + forward.log_sum_exp.size();
 }
 
 bool valid(const op::Activation& op) {
@@ -107,22 +111,27 @@ bool valid(const op::CrossEntropyBackward& op) {
          (!op.weights || is(op.weights, DType::kF32, 1, op.logits.rows));
 }
 
-bool valid(const op::Accumulate& op) { return op.sum.rows == 1 && floats_of_one_shape(op.sum, op.in); }
+bool valid(const Segments& segments, const Tensor& flat) {
+  return flat.rows == 1 && !segments.empty() && std::ranges::all_of(segments, [&](const Segment& segment) {
+           return segment.offset >= 0 && segment.offset + segment.size <= flat.cols;
+         });
+}
+
+bool valid(const op::Accumulate& op) { return valid(op.segments, op.sum) && floats_of_one_shape(op.sum, op.in); }
 
 bool valid(const op::SumSquares& op) {
-  return is_float(op.in, 1, op.in.cols) && is(op.total, DType::kF64, 1, 1) && op.total.place == op.in.place;
+  return valid(op.segments, op.in) && is_float(op.in) && is(op.total, DType::kF64, 1, 1) &&
+         op.total.place == op.in.place;
 }
 
+bool valid_step(const auto& op) {
+  return valid(op.segments, op.master) && floats_of_one_shape(op.mean, op.master) &&
+         floats_of_one_shape(op.gradient, op.master) && absent_or_of_shape(op.rounded, op.master);
+}
 bool valid(const op::AdamW& op) {
-  return op.master.rows == 1 && floats_of_one_shape(op.mean, op.master) &&
-         floats_of_one_shape(op.variance, op.master) && floats_of_one_shape(op.gradient, op.master) &&
-         (!op.rounded || floats_of_one_shape(op.rounded, op.master)) && op.step >= 1;
+  return valid_step(op) && floats_of_one_shape(op.variance, op.master) && op.step >= 1;
 }
-
-bool valid(const op::Lion& op) {
-  return op.master.rows == 1 && floats_of_one_shape(op.mean, op.master) &&
-         floats_of_one_shape(op.gradient, op.master) && (!op.rounded || floats_of_one_shape(op.rounded, op.master));
-}
+bool valid(const op::Lion& op) { return valid_step(op); }
 
 template <class Typed>
 void check(const Typed& op) {

@@ -1,12 +1,15 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <utility>
 
 #include "base/pulse.h"
 #include "base/tensor.h"
+#include "device/attention_scratch.h"
 #include "device/ops.h"
+#include "device/stopwatch.h"
 
 namespace trireme {
 
@@ -23,6 +26,11 @@ struct DeviceInfo {
   // Per second, in dense matrix products; 0 where it is not known.
   double peak_bf16_flops = 0;
   double peak_fp32_flops = 0;
+
+  AttentionBackend attention = AttentionBackend::kOwn;
+  // A GPU's attention ops so far, forward and backward alike.
+  int64_t attention_by_cudnn = 0;
+  int64_t attention_by_own_kernels = 0;
 
   bool is_gpu() const { return memory_bytes > 0; }
 };
@@ -78,6 +86,9 @@ class Device {
   // The host waits, for an event or for all three streams: as it must before it touches memory that a Copy uses.
   virtual void synchronize(Event event) = 0;
   virtual void synchronize() = 0;
+
+  // By default, a mark waits for the device and reads the host's clock. A GPU's marks are events, and hold nothing up.
+  virtual std::unique_ptr<Stopwatch> make_stopwatch();
 
  private:
   friend class OnStream;

@@ -24,7 +24,7 @@ struct Dither {
   Window window;
 
   // An op that stores several tensors numbers them, so that each gets bits of its own.
-  uint32_t key_of(uint32_t tensor) const { return (key + tensor) * kScrambleMix2; }
+  constexpr uint32_t key_of(uint32_t tensor) const { return (key + tensor) * kScrambleMix2; }
 
   // Every back end computes exactly this.
   uint32_t bits(uint32_t tensor, int64_t logical_index) const {

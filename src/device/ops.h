@@ -8,11 +8,13 @@
 
 #include <cmath>
 #include <cstdint>
+#include <optional>
 #include <variant>
 
 #include "base/tensor.h"
 #include "device/dither.h"
 #include "device/drop_mask.h"
+#include "device/segments.h"
 
 namespace trireme::op {
 
@@ -49,7 +51,7 @@ struct Matmul {
 };
 
 struct SumRows {
-  Tensor sum;  // [1, C] fp32 +=
+  Tensor sum;  // [1, C] +=, rounded once
   Tensor in;   // [T, C]
 };
 
@@ -64,11 +66,19 @@ struct GatherRows {
 
 // The gradient of GatherRows. Repeated indices are added in the order of the rows.
 struct ScatterAddRows {
+  static constexpr int64_t kRowsAtOnce = 8192;
+
   Tensor table;    // [R, C] +=
   Tensor in;       // [N, C]
   Tensor indices;  // [1, N] int32
   int64_t first_index = 0;
   int64_t skipped_index = -1;  // gets nothing
+  // For a bf16 table that holds a sum. Of the n-th kRowsAtOnce rows, those with one index are added up first. Their
+  // sum is then rounded into the table by the Dither of this key, as tensor n at the logical index `index` * C +
+  // column.
+  std::optional<uint32_t> dither_key;
+
+  bool is_dithered() const { return dither_key && table.dtype == DType::kBF16; }
 };
 
 // out = in * mask.gain() where the mask keeps it, else 0. On a gradient, it is its own backward pass.
@@ -91,19 +101,22 @@ struct Norm {
   Tensor weight;       // [1, C]
   float epsilon = 0;
   bool centred = false;
-  Tensor bias;  // [1, C]; optional
+  Tensor bias;     // [1, C]; optional
+  Tensor rounded;  // [T, n * C]; optional, receives `out` again in a dtype of its own
 };
 
 struct NormBackward {
   Tensor d_in;         // [T, n * C]
-  Tensor d_weight;     // [1, C] fp32 +=; optional
+  Tensor d_weight;     // [1, C] +=, rounded once; optional
   Tensor d_out;        // [T, n * C]
   Tensor in;           // [T, n * C]: x
   Tensor inverse_rms;  // [T, n] fp32
   Tensor weight;       // [1, C]
   bool centred = false;
-  Tensor d_bias;           // [1, C] fp32 +=; optional
+  Tensor d_bias;           // as `d_weight`
   bool accumulate = true;  // += into `d_in`, which holds the residual path's gradient. If not, `d_in` may be `d_out`
+  Tensor d_rounded;        // [T, n * C]; optional: the gradient of Norm::rounded, which counts with `d_out`
+  Tensor rounded;          // [T, n * C]; optional, receives `d_in` again in a dtype of its own
 };
 
 // Rotates features i and i + D/2 of every head, in place: the half-split layout of Hugging Face weights.
@@ -144,7 +157,7 @@ struct AttentionBackward {
   Tensor d_q;         // like q
   Tensor d_k;         // like k
   Tensor d_v;         // like v
-  Tensor scratch;     // [T, H * (D + 1)] fp32, dense
+  Tensor scratch;     // fp32, dense: T * H * (D + 1) elements or more; see attention_scratch.h
   Tensor d_out;       // like out
   Attention forward;  // as it ran, with no past
 };
@@ -217,20 +230,22 @@ struct CrossEntropyBackward {
   Tensor weights;  // [1, N] fp32, optional: of each row's loss
 };
 
+// The ops from here on work on the segments of flat buffers, so that a unit takes one launch.
 struct Accumulate {
-  Tensor sum;  // [1, C] +=; bf16 is rounded by `dither`
+  Tensor sum;  // [1, C] +=; bf16 is rounded by the segment's dither
   Tensor in;   // [1, C]
-  Dither dither;
+  Segments segments;
 };
 
 struct SumSquares {
   Tensor total;  // [1, 1] fp64 +=
   Tensor in;     // [1, C]
+  Segments segments;
 };
 
 // One step of torch.optim.AdamW on the gradient times `gradient_scale`. All tensors are [1, C].
 struct AdamW {
-  Tensor master;    // updated; this and the next two, if bf16, are rounded by `dither`
+  Tensor master;    // updated; this and the next two, if bf16, are rounded by the segment's dither
   Tensor mean;      // updated
   Tensor variance;  // updated
   Tensor rounded;   // optional; receives the stored master, rounded to nearest
@@ -242,7 +257,7 @@ struct AdamW {
   double weight_decay = 0;
   double gradient_scale = 1;
   int64_t step = 1;  // from 1, for the bias correction
-  Dither dither;
+  Segments segments;
 };
 
 // One step of Lion, with g the gradient times `gradient_scale`: the master decays as in AdamW and moves against the
@@ -257,7 +272,7 @@ struct Lion {
   double beta2 = 0;
   double weight_decay = 0;
   double gradient_scale = 1;
-  Dither dither;
+  Segments segments;
 };
 
 }  // namespace trireme::op

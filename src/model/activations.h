@@ -23,6 +23,10 @@ struct PassSettings {
   bool backward = true;
   bool weighs_targets = false;
   Recompute recompute = Recompute::kNone;
+  AttentionBackend attention = AttentionBackend::kOwn;
+
+  // Whether the head may add to its gradients more than once in a microbatch.
+  bool chunks_head() const { return head_rows < tokens; }
 };
 
 // The widths that one tensor-parallel rank computes.
@@ -69,6 +73,12 @@ struct BlockActivations {
 
   // The part that a microbatch of this many tokens uses.
   BlockActivations first(int64_t tokens, int degree) const;
+};
+
+// The gradient of the residual stream [L, W].
+struct StreamGradient {
+  Tensor values;   // fp32
+  Tensor rounded;  // the same in the matmuls' dtype, if a norm's backward pass has just left it where they read it
 };
 
 // A microbatch's arrays of int32; see FlatMicrobatch.

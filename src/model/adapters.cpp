@@ -44,7 +44,8 @@ void Adapters::forward(const Tensor& out, const Tensor& in, const Adapter& adapt
   }
 }
 
-void Adapters::learn(const Tensor& d_out, const Tensor& in, const Adapter& adapter, int64_t first_input) {
+void Adapters::learn(const Tensor& d_out, const Tensor& in, const Adapter& adapter, int64_t first_input,
+                     bool accumulate) {
   if (!adapter) return;
   const Tensor thin = adapter.thin.view(d_out.rows, adapter.a.rows);
   const Tensor d_thin = d_thin_.view(d_out.rows, adapter.a.rows);
@@ -59,7 +60,7 @@ void Adapters::learn(const Tensor& d_out, const Tensor& in, const Adapter& adapt
                            .a = d_part,
                            .b = thin.col_range(i * rank_, rank_),
                            .transpose_a = true,
-                           .accumulate = true});
+                           .accumulate = accumulate});
   }
   const int64_t rows = rows_at_once(adapter);
   for (int64_t row = 0; row < adapter.a.rows; row += rows) {
@@ -67,7 +68,7 @@ void Adapters::learn(const Tensor& d_out, const Tensor& in, const Adapter& adapt
                            .a = d_thin.col_range(row, rows),
                            .b = dropped(in, adapter, row, first_input),
                            .transpose_a = true,
-                           .accumulate = true});
+                           .accumulate = accumulate});
   }
 }
 

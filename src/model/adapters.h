@@ -28,8 +28,8 @@ class Adapters {
 
   // Adds to `out` [T, outputs].
   void forward(const Tensor& out, const Tensor& in, const Adapter& adapter, int64_t first_input);
-  // Adds to the gradients of A and B. After that, `pass_back` adds to that of `in`.
-  void learn(const Tensor& d_out, const Tensor& in, const Adapter& adapter, int64_t first_input);
+  // Writes the gradients of A and B, or adds to them. After that, `pass_back` adds to that of `in`.
+  void learn(const Tensor& d_out, const Tensor& in, const Adapter& adapter, int64_t first_input, bool accumulate);
   void pass_back(const Tensor& d_in, const Adapter& adapter, int64_t first_input);
 
  private:

@@ -7,6 +7,7 @@ Block::Block(Arena& arena, const Architecture& architecture, const LocalSizes& s
     : device_(arena.device()),
       architecture_(architecture),
       recompute_(pass.recompute),
+      recomputing_gathers_(pass.recompute == Recompute::kFull && sizes.degree > 1),
       projections_(projections),
       attention_(arena, architecture, sizes, pass, tensor_rank) {
   const int64_t local = pass.tokens / sizes.degree;
@@ -15,34 +16,35 @@ Block::Block(Arena& arena, const Architecture& architecture, const LocalSizes& s
     d_branch_ = arena.take(Use::kWorkspace, pass.dtype, local, architecture.width);
 }
 
-void Block::forward(const BlockPass& pass, const Tensor& output, const Tensor& cache) {
-  const Tensor stream = forward_to_activation(pass, cache);
-  device_.run(op::Add{output, stream, branch(pass, Slot::kDown, pass.a.activated)});
+Residual Block::forward(const BlockPass& pass, const Residual& before, const Tensor& cache) {
+  const Tensor stream = forward_to_activation(pass, before, cache);
+  return {stream, branch(pass, Slot::kDown, pass.a.activated)};
 }
 
 // Returns what the MLP's branch is added to.
-Tensor Block::forward_to_activation(const BlockPass& pass, const Tensor& cache) {
+Tensor Block::forward_to_activation(const BlockPass& pass, const Residual& before, const Tensor& cache) {
   const BlockActivations& a = pass.a;
-  Tensor stream = normalise(pass, Slot::kAttentionNorm);
+  Tensor stream = normalise(pass, Slot::kAttentionNorm, before);
   projections_.expand(a.qkv, a.attention_in, linear(pass, Slot::kQkv));
   attention_.forward(pass, cache);
 
-  stream = normalise(pass, Slot::kMlpNorm, stream, branch(pass, Slot::kAttentionOut, a.attended));
+  stream = normalise(pass, Slot::kMlpNorm, {stream, branch(pass, Slot::kAttentionOut, a.attended)});
   projections_.expand(a.gate_up, a.mlp_in, linear(pass, Slot::kGateUp));
   device_.run(op::Activation{a.activated, a.gate_up, architecture_.activation});
   return stream;
 }
 
 void Block::recompute(const BlockPass& pass) {
-  if (recompute_ == Recompute::kFull) forward_to_activation(pass, {});
+  if (recompute_ == Recompute::kFull) forward_to_activation(pass, {}, {});
   if (recompute_ != Recompute::kSelective) return;
   normalise(pass, Slot::kAttentionNorm);
   normalise(pass, Slot::kMlpNorm);
   device_.run(op::Activation{pass.a.activated, pass.a.gate_up, architecture_.activation});
 }
 
-void Block::backward(const BlockPass& pass, const Tensor& d_stream) {
+void Block::backward(const BlockPass& pass, StreamGradient& d_stream) {
   recompute(pass);
+  if (recomputing_gathers_) d_stream.rounded = {};  // it lay in the buffer that was gathered into
   const BlockActivations& a = pass.a;
 
   // The MLP's gradients overwrite the values that they are made from, which are in the cache by then.
@@ -59,33 +61,46 @@ void Block::backward(const BlockPass& pass, const Tensor& d_stream) {
   normalise_backward(pass, Slot::kAttentionNorm, d_stream, d_attention_in);
 }
 
-// Runs a norm, whose input is first set to `stream` + `branch` if they are given. Returns what the next branch is
-// added to.
-Tensor Block::normalise(const BlockPass& pass, Slot slot, const Tensor& stream, const Tensor& branch) {
+// Runs a norm, whose input is first set to `before` if that is given. Returns what the next branch is added to.
+Tensor Block::normalise(const BlockPass& pass, Slot slot, const Residual& before) {
   const op::Norm plain = norm(pass, slot);
   op::Norm fused = plain;
-  if (branch) {
+  if (before.branch) {
     fused.sum = plain.in;
-    fused.in = stream;
-    fused.addend = branch;
+    fused.in = before.stream;
+    fused.addend = before.branch;
   }
-  if (architecture_.post_norm) fused.out = normed_.first_rows(plain.out.rows);
-  device_.run(fused);
-  if (!architecture_.post_norm) return plain.in;
+  if (!architecture_.post_norm) {
+    device_.run(fused);
+    return plain.in;
+  }
 
-  if (const DropMask mask = mask_after(pass, slot)) device_.run(op::Dropout{fused.out, fused.out, mask});
-  device_.run(op::Copy{plain.out, fused.out});
+  const DropMask mask = mask_after(pass, slot);
+  fused.out = normed_.first_rows(plain.out.rows);
+  if (!mask) fused.rounded = plain.out;
+  device_.run(fused);
+  if (mask) {
+    device_.run(op::Dropout{fused.out, fused.out, mask});
+    device_.run(op::Copy{plain.out, fused.out});
+  }
   return fused.out;
 }
 
-void Block::normalise_backward(const BlockPass& pass, Slot slot, const Tensor& d_stream, const Tensor& d_normed) {
-  op::NormBackward backward = pass.layer.norm_backward(slot, norm(pass, slot), d_stream, d_normed);
+void Block::normalise_backward(const BlockPass& pass, Slot slot, StreamGradient& d_stream, const Tensor& d_normed) {
+  const Tensor& values = d_stream.values;
+  op::NormBackward backward = pass.layer.norm_backward(slot, norm(pass, slot), values, d_normed);
   if (architecture_.post_norm) {
-    device_.run(op::Add{d_stream, d_stream, d_normed});
-    if (const DropMask mask = mask_after(pass, slot)) device_.run(op::Dropout{d_stream, d_stream, mask});
-    backward.d_out = d_stream;
+    backward.d_out = values;
     backward.accumulate = false;
+    if (const DropMask mask = mask_after(pass, slot)) {
+      device_.run(op::Add{values, values, d_normed});
+      device_.run(op::Dropout{values, values, mask});
+    } else {
+      backward.d_rounded = d_normed;
+    }
   }
+  // With dropout on the branches, that op does the rounding.
+  backward.rounded = d_stream.rounded = d_branch_ ? Tensor{} : projections_.room_to_gather(values);
   device_.run(backward);
 }
 
@@ -96,11 +111,13 @@ Tensor Block::branch(const BlockPass& pass, Slot slot, const Tensor& in) {
   return out;
 }
 
-void Block::branch_backward(const BlockPass& pass, Slot slot, const Tensor& d_in, const Tensor& d_stream,
+void Block::branch_backward(const BlockPass& pass, Slot slot, const Tensor& d_in, const StreamGradient& d_stream,
                             const Tensor& in) {
-  const DropMask mask = mask_after(pass, slot);
-  const Tensor d_out = mask ? d_branch_.first_rows(d_stream.rows) : d_stream;
-  if (mask) device_.run(op::Dropout{d_out, d_stream, mask});
+  StreamGradient d_out = d_stream;
+  if (const DropMask mask = mask_after(pass, slot)) {
+    d_out = {d_branch_.first_rows(d_stream.values.rows)};
+    device_.run(op::Dropout{d_out.values, d_stream.values, mask});
+  }
   projections_.contract_backward(d_in, d_out, in, linear(pass, slot));
 }
 
@@ -113,7 +130,7 @@ op::Norm Block::norm(const BlockPass& pass, Slot slot) const {
 Linear Block::linear(const BlockPass& pass, Slot slot) const {
   const OpenLayer& layer = pass.layer;
   Linear linear{layer.weight(slot), layer.weight(slot, Kind::kBias), layer.gradient(slot),
-                layer.gradient(slot, Kind::kBias)};
+                layer.gradient(slot, Kind::kBias), layer.accumulates()};
   if (layer.layout()[slot].adapted.empty()) return linear;
 
   const BlockActivations& a = pass.a;

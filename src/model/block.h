@@ -5,6 +5,13 @@
 
 namespace trireme {
 
+// The residual stream [L, W] as a sum that is still to be made, which the next norm does as it reads. It holds until
+// the next projection.
+struct Residual {
+  Tensor stream;
+  Tensor branch;
+};
+
 // The transformer block. One object serves every block of a rank; a call says whose weights to use.
 //
 // Each half norms the stream, computes a branch from that, and adds the branch to the stream. With post-norm it adds
@@ -16,20 +23,22 @@ class Block {
 
   void prepare() { attention_.prepare(); }
 
-  // From `pass.a.input` to `output` [L, W]. See SelfAttention for `cache`.
-  void forward(const BlockPass& pass, const Tensor& output, const Tensor& cache);
+  // Returns the output. The input is `before`, which is then stored in `pass.a.input`; or, if that is not given, what
+  // `pass.a.input` holds. See SelfAttention for `cache`.
+  Residual forward(const BlockPass& pass, const Residual& before, const Tensor& cache);
 
-  // `d_stream` [L, W] fp32 comes as the gradient of the output, and leaves as that of the input.
-  void backward(const BlockPass& pass, const Tensor& d_stream);
+  // `d_stream` comes as the gradient of the output, and leaves as that of the input.
+  void backward(const BlockPass& pass, StreamGradient& d_stream);
 
  private:
-  Tensor forward_to_activation(const BlockPass& pass, const Tensor& cache);
+  Tensor forward_to_activation(const BlockPass& pass, const Residual& before, const Tensor& cache);
   void recompute(const BlockPass& pass);
 
-  Tensor normalise(const BlockPass& pass, Slot slot, const Tensor& stream = {}, const Tensor& branch = {});
-  void normalise_backward(const BlockPass& pass, Slot slot, const Tensor& d_stream, const Tensor& d_normed);
+  Tensor normalise(const BlockPass& pass, Slot slot, const Residual& before = {});
+  void normalise_backward(const BlockPass& pass, Slot slot, StreamGradient& d_stream, const Tensor& d_normed);
   Tensor branch(const BlockPass& pass, Slot slot, const Tensor& in);
-  void branch_backward(const BlockPass& pass, Slot slot, const Tensor& d_in, const Tensor& d_stream, const Tensor& in);
+  void branch_backward(const BlockPass& pass, Slot slot, const Tensor& d_in, const StreamGradient& d_stream,
+                       const Tensor& in);
 
   op::Norm norm(const BlockPass& pass, Slot slot) const;
   Linear linear(const BlockPass& pass, Slot slot) const;
@@ -38,6 +47,7 @@ class Block {
   Device& device_;
   const Architecture& architecture_;
   Recompute recompute_;
+  bool recomputing_gathers_;
   Projections& projections_;
   SelfAttention attention_;
   Tensor normed_;    // [L, W] fp32, with post-norm

@@ -16,9 +16,11 @@ void Embedding::for_each_input(const Tokens& tokens, const Body& body) const {
     body(Slot::kPositions, 0, rows, projections_.own(tokens.positions), -architecture_.first_position);
 }
 
-void Embedding::drop(const Tokens& tokens, const Tensor& values) {
+bool Embedding::drop(const Tokens& tokens, const Tensor& values) {
   const DropMask mask = projections_.own(tokens.drop_mask(architecture_.dropout.embedding, 0, DropSite::kEmbedding));
-  if (mask && !architecture_.post_norm) device_.run(op::Dropout{values, values, mask});
+  if (!mask || architecture_.post_norm) return false;
+  device_.run(op::Dropout{values, values, mask});
+  return true;
 }
 
 // Each rank looks up the ids in its slice of the vocabulary, and the others' zeros complete the sum.
@@ -38,19 +40,20 @@ void Embedding::forward(const Tokens& tokens, const Tensor& stream) {
   drop(tokens, stream);
 }
 
-void Embedding::backward(const Tokens& tokens, const Tensor& d_stream) {
-  drop(tokens, d_stream);
-  OpenLayer inputs(weights_, table_.layer(ParameterTable::kInputs), OpenLayer::Access::kGradients);
+void Embedding::backward(const Tokens& tokens, StreamGradient& d_stream) {
+  if (drop(tokens, d_stream.values)) d_stream.rounded = {};
+  OpenLayer inputs(weights_, table_.layer(ParameterTable::kInputs), OpenLayer::Access::kGradients, Writes::kSome);
   for_each_input(tokens, [&](Slot slot, int64_t first, int64_t rows, const Tensor& ids, int64_t first_id) {
     if (const Tensor d_table = inputs.gradient(slot))
-      device_.run(op::ScatterAddRows{d_table.row_range(first, rows), d_stream, ids, first_id});
+      device_.run(op::ScatterAddRows{d_table.row_range(first, rows), d_stream.values, ids, first_id,
+                                     /*skipped_index=*/-1, inputs.dither_key()});
   });
   inputs.close();
 
-  OpenLayer words(weights_, table_.layer(ParameterTable::kEmbedding), OpenLayer::Access::kGradients);
+  OpenLayer words(weights_, table_.layer(ParameterTable::kEmbedding), OpenLayer::Access::kGradients, Writes::kSome);
   if (const Tensor d_table = words.gradient(Slot::kTable)) {
-    device_.run(
-        op::ScatterAddRows{d_table, projections_.gather(d_stream), tokens.ids, first_id_, architecture_.padding_id});
+    device_.run(op::ScatterAddRows{d_table, projections_.gather(d_stream), tokens.ids, first_id_,
+                                   architecture_.padding_id, words.dither_key()});
   }
   words.close();
 }

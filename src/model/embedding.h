@@ -18,15 +18,16 @@ class Embedding {
         projections_(projections),
         first_id_(first_id) {}
 
-  // `stream` and `d_stream` are [L, W] fp32. The backward pass changes `d_stream`.
+  // `stream` is [L, W] fp32. The backward pass changes `d_stream`.
   void forward(const Tokens& tokens, const Tensor& stream);
-  void backward(const Tokens& tokens, const Tensor& d_stream);
+  void backward(const Tokens& tokens, StreamGradient& d_stream);
 
  private:
   // Calls body(slot, first row, rows, this rank's ids, the id of the first row) for each table but the vocabulary's.
   template <class Body>
   void for_each_input(const Tokens& tokens, const Body& body) const;
-  void drop(const Tokens& tokens, const Tensor& values);
+  // Returns whether there is dropout here.
+  bool drop(const Tokens& tokens, const Tensor& values);
 
   Device& device_;
   const Architecture& architecture_;

@@ -8,13 +8,12 @@ namespace trireme {
 namespace {
 
 constexpr int64_t kRowGranule = 32;
-constexpr int64_t kIdGranule = 64;
 constexpr int64_t kColumns = op::SummariseLogits::kColumns;
 
 // The same on every rank, and few enough that the last rank, which has the fewest ids, can fill them all.
 int64_t count_slices(const Architecture& architecture, const LocalSizes& sizes, const PassSettings& pass) {
   const int64_t fewest_ids = architecture.vocabulary - (sizes.degree - 1) * sizes.vocabulary;
-  return std::min(divide_up(sizes.vocabulary, pass.head_ids), divide_up(fewest_ids, kIdGranule));
+  return std::min(divide_up(sizes.vocabulary, pass.head_ids), divide_up(fewest_ids, kVocabularyMultiple));
 }
 
 }  // namespace
@@ -29,23 +28,23 @@ Head::Head(Arena& arena, Collectives& group, const Architecture& architecture, c
       logit_scale_(architecture.logit_scale),
       chosen_(arena.take(Use::kWorkspace, pass.dtype, pass.head_rows, architecture.width)),
       d_chosen_(arena.take(Use::kWorkspace, DType::kF32, pass.backward ? pass.head_rows : 0, architecture.width)),
-      logits_(arena.take(Use::kWorkspace, pass.dtype, pass.head_rows, sizes.vocabulary)),
+      logits_(arena.take(Use::kWorkspace, pass.dtype, pass.head_rows, round_up(sizes.vocabulary, kVocabularyMultiple))),
       summaries_(arena.take(Use::kWorkspace, DType::kF32, group.size() * slices_ * pass.head_rows, kColumns)),
       whole_(arena.take(Use::kWorkspace, DType::kF32, pass.head_rows, kColumns)) {
   if (architecture.masked_lm) transform_.emplace(arena, architecture, pass);
 }
 
 Head::Slice Head::slice(int64_t index, int64_t rows) const {
-  const auto [first, last] = share_of(ids_, kIdGranule, index, slices_);
-  return {first, last - first, logits_.view(rows, last - first, rows * first)};
+  const auto [first, last] = share_of(ids_, kVocabularyMultiple, index, slices_);
+  return {first, last - first, logits_.view(rows, round_up(last - first, kVocabularyMultiple), rows * first)};
 }
 
 void Head::compute(const Layers& layers, const Slice& slice, const Tensor& chosen) {
-  device_.run(op::Matmul{.out = slice.logits,
+  device_.run(op::Matmul{.out = slice.padded,
                          .a = chosen,
-                         .b = slice.of(layers.table.weight(Slot::kTable)),
+                         .b = slice.of(layers.table.padded_weight(Slot::kTable)),
                          .transpose_b = true,
-                         .bias = slice.of_bias(layers.ending.weight(Slot::kLogits, Kind::kBias)),
+                         .bias = slice.of_bias(layers.ending.padded_weight(Slot::kLogits, Kind::kBias)),
                          .scale = logit_scale_});
 }
 
@@ -55,7 +54,7 @@ Tensor Head::logits(const Layers& layers, const Tensor& hidden, const Tensor& ro
   const Slice all = slice(0, rows.cols);
   device_.run(op::GatherRows{chosen, hidden, rows});
   compute(layers, all, transform_ ? transform_->forward(layers.ending, chosen) : chosen);
-  return all.logits;
+  return all.logits();
 }
 
 void Head::score(const Layers& layers, const Tokens& tokens, const Tensor& hidden, const Tensor& totals) {
@@ -79,8 +78,8 @@ void Head::learn(const Layers& layers, const Tokens& tokens, const Tensor& hidde
     const Tensor features = transform_ ? transform_->forward(layers.ending, chosen) : chosen;
     score_chunk(layers, features, targets, totals);
     if (!d_hidden) continue;
-    const Tensor d_chosen = differentiate_chunk(layers, features, targets, scale * logit_scale_);
-    if (transform_) transform_->backward(layers.ending, chosen, d_chosen);
+    const Tensor d_chosen = differentiate_chunk(layers, features, targets, scale * logit_scale_, first == 0);
+    if (transform_) transform_->backward(layers.ending, chosen, d_chosen, first > 0 || layers.ending.accumulates());
     device_.run(op::ScatterAddRows{d_hidden, d_chosen, rows});
   }
 }
@@ -91,7 +90,7 @@ void Head::score_chunk(const Layers& layers, const Tensor& chosen, const Targets
   for (int64_t i = 0; i < slices_; ++i) {
     const Slice s = slice(i, rows);
     compute(layers, s, chosen);
-    device_.run(op::SummariseLogits{group_.slice_of(summaries).row_range(i * rows, rows), s.logits, targets.ids,
+    device_.run(op::SummariseLogits{group_.slice_of(summaries).row_range(i * rows, rows), s.logits(), targets.ids,
                                     first_id_ + s.first});
   }
   group_.wait(group_.all_gather(summaries));
@@ -99,20 +98,24 @@ void Head::score_chunk(const Layers& layers, const Tensor& chosen, const Targets
 }
 
 // Returns the gradient of `chosen`.
-Tensor Head::differentiate_chunk(const Layers& layers, const Tensor& chosen, const Targets& targets, float scale) {
+Tensor Head::differentiate_chunk(const Layers& layers, const Tensor& chosen, const Targets& targets, float scale,
+                                 bool is_first) {
   const Tensor d_chosen = d_chosen_.first_rows(chosen.rows);
-  const Tensor table = layers.table.weight(Slot::kTable);
-  const Tensor d_table = layers.table.gradient(Slot::kTable);
-  const Tensor d_bias = layers.ending.gradient(Slot::kLogits, Kind::kBias);
+  const Tensor table = layers.table.padded_weight(Slot::kTable);
+  const Tensor d_table = layers.table.padded_gradient(Slot::kTable);
+  const Tensor d_bias = layers.ending.padded_gradient(Slot::kLogits, Kind::kBias);
   for (int64_t i = 0; i < slices_; ++i) {
     const Slice s = slice(i, chosen.rows);
-    device_.run(op::CrossEntropyBackward{s.logits, whole_.first_rows(chosen.rows), targets.ids, first_id_ + s.first,
+    device_.run(op::CrossEntropyBackward{s.logits(), whole_.first_rows(chosen.rows), targets.ids, first_id_ + s.first,
                                          scale, targets.weights});
-    device_.run(op::Matmul{.out = d_chosen, .a = s.logits, .b = s.of(table), .accumulate = i > 0});
-    if (d_bias) device_.run(op::SumRows{s.of_bias(d_bias), s.logits});
+    device_.run(op::Matmul{.out = d_chosen, .a = s.padded, .b = s.of(table), .accumulate = i > 0});
+    if (d_bias) device_.run(op::SumRows{s.of_bias(d_bias), s.padded});
     if (d_table)
-      device_.run(
-          op::Matmul{.out = s.of(d_table), .a = s.logits, .b = chosen, .transpose_a = true, .accumulate = true});
+      device_.run(op::Matmul{.out = s.of(d_table),
+                             .a = s.padded,
+                             .b = chosen,
+                             .transpose_a = true,
+                             .accumulate = !is_first || layers.table.accumulates()});
   }
   return d_chosen;
 }

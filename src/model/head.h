@@ -31,14 +31,17 @@ class Head {
   Tensor logits(const Layers& layers, const Tensor& hidden, const Tensor& rows);
 
  private:
-  // Some of this rank's ids, and their dense logits for the present chunk.
+  // Some of this rank's ids, and their logits for the present chunk.
   struct Slice {
     int64_t first;
     int64_t count;
-    Tensor logits;
+    // Dense, with a column for each of the table's rows of padding. Those rows are zeros, so these columns are too.
+    // The loss leaves them so, and they add nothing to any gradient.
+    Tensor padded;
 
-    Tensor of(const Tensor& table) const { return table.row_range(first, count); }
-    Tensor of_bias(const Tensor& bias) const { return bias ? bias.col_range(first, count) : bias; }
+    Tensor logits() const { return padded.col_range(0, count); }
+    Tensor of(const Tensor& table) const { return table.row_range(first, padded.cols); }
+    Tensor of_bias(const Tensor& bias) const { return bias ? bias.col_range(first, padded.cols) : bias; }
   };
 
   // The targets of the present chunk.
@@ -50,7 +53,8 @@ class Head {
   Slice slice(int64_t index, int64_t rows) const;
   void compute(const Layers& layers, const Slice& slice, const Tensor& chosen);
   void score_chunk(const Layers& layers, const Tensor& chosen, const Targets& targets, const Tensor& totals);
-  Tensor differentiate_chunk(const Layers& layers, const Tensor& chosen, const Targets& targets, float scale);
+  Tensor differentiate_chunk(const Layers& layers, const Tensor& chosen, const Targets& targets, float scale,
+                             bool is_first);
 
   Device& device_;
   Collectives& group_;

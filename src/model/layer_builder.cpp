@@ -108,7 +108,8 @@ void LayerBuilder::place(Stack& stack, int number, Unit& unit) {
     matrix.rows += parameter.local_rows;
     unit.parameters.push_back(parameter);
   }
-  unit.size = round_up(matrix.offset + matrix.rows * matrix.cols, kSlotAlignment);
+  const int64_t rows = stack[0].has_a_row_per_token() ? round_up(matrix.rows, kVocabularyMultiple) : matrix.rows;
+  unit.size = round_up(matrix.offset + rows * matrix.cols, kSlotAlignment);
   unit.is_table = slot == Slot::kTable;
   if (stack[0].split == Split::kWhole) unit.whole_size = unit.size;
   if (stack[0].role != Role::kMatrix) std::swap(matrix.rows, matrix.cols);

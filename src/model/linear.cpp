@@ -10,10 +10,16 @@ Projections::Projections(Arena& arena, Collectives& group, const Architecture& a
   terms_ = arena.take(use, pass.dtype, pass.tokens, architecture.width);
 }
 
+Tensor Projections::room_to_gather(const Tensor& local) const {
+  if (group_.size() == 1 && local.dtype == gathered_.dtype) return {};
+  return gathered_.row_range(group_.rank() * local.rows, local.rows);
+}
+
 Tensor Projections::gather(const Tensor& local) {
-  if (group_.size() == 1 && local.dtype == gathered_.dtype) return local;
+  const Tensor own = room_to_gather(local);
+  if (!own) return local;
+  if (own.address != local.address) device_.run(op::Copy{own, local});
   const Tensor all = gathered_.first_rows(local.rows * group_.size());
-  device_.run(op::Copy{group_.slice_of(all), local});
   group_.wait(group_.all_gather(all));
   return all;
 }
@@ -33,12 +39,13 @@ Tensor Projections::expand_backward(const Tensor& d_out, const Tensor& in, const
   // Only this rank's tokens were kept, so the input is gathered again.
   const Tensor all = linear.d_weight || linear.adapter ? gather(in) : Tensor{};
   const Tensor d_in = terms(d_out.rows);
-  adapters_.learn(d_out, all, linear.adapter, 0);
+  adapters_.learn(d_out, all, linear.adapter, 0, linear.accumulate);
   device_.run(op::Matmul{.out = d_in, .a = d_out, .b = linear.weight});
   adapters_.pass_back(d_in, linear.adapter, 0);
   const Request summed = group_.reduce_scatter(d_in);
   if (linear.d_weight)
-    device_.run(op::Matmul{.out = linear.d_weight, .a = d_out, .b = all, .transpose_a = true, .accumulate = true});
+    device_.run(
+        op::Matmul{.out = linear.d_weight, .a = d_out, .b = all, .transpose_a = true, .accumulate = linear.accumulate});
   if (linear.d_bias) device_.run(op::SumRows{linear.d_bias, d_out});
   group_.wait(summed);
   return group_.slice_of(d_in);
@@ -52,14 +59,16 @@ Tensor Projections::contract(const Tensor& in, const Linear& linear) {
   return scatter(out);
 }
 
-void Projections::contract_backward(const Tensor& d_in, const Tensor& d_out, const Tensor& in, const Linear& linear) {
+void Projections::contract_backward(const Tensor& d_in, const StreamGradient& d_out, const Tensor& in,
+                                    const Linear& linear) {
   // Like a norm's, this gradient covers the rank's own tokens, and is summed over the group after the last microbatch.
-  if (linear.d_bias) device_.run(op::SumRows{linear.d_bias, d_out});
+  if (linear.d_bias) device_.run(op::SumRows{linear.d_bias, d_out.values});
   const Tensor all = gather(d_out);
   const int64_t first_input = group_.rank() * in.cols;
   if (linear.d_weight)
-    device_.run(op::Matmul{.out = linear.d_weight, .a = all, .b = in, .transpose_a = true, .accumulate = true});
-  adapters_.learn(all, in, linear.adapter, first_input);
+    device_.run(
+        op::Matmul{.out = linear.d_weight, .a = all, .b = in, .transpose_a = true, .accumulate = linear.accumulate});
+  adapters_.learn(all, in, linear.adapter, first_input, linear.accumulate);
   device_.run(op::Matmul{.out = d_in, .a = all, .b = linear.weight});
   adapters_.pass_back(d_in, linear.adapter, first_input);
 }

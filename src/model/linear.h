@@ -12,6 +12,7 @@ struct Linear {
   Tensor bias;
   Tensor d_weight;
   Tensor d_bias;
+  bool accumulate = true;  // to the matrices' gradients; otherwise they are overwritten
   Adapter adapter;
 };
 
@@ -33,10 +34,13 @@ class Projections {
   // Returns [L, W] from in [T, features].
   Tensor contract(const Tensor& in, const Linear& linear);
   // `d_in` may be `in`.
-  void contract_backward(const Tensor& d_in, const Tensor& d_out, const Tensor& in, const Linear& linear);
+  void contract_backward(const Tensor& d_in, const StreamGradient& d_out, const Tensor& in, const Linear& linear);
 
   // All ranks' tokens [T, W] from this rank's [L, W], in the products' dtype.
   Tensor gather(const Tensor& local);
+  Tensor gather(const StreamGradient& local) { return gather(local.rounded ? local.rounded : local.values); }
+  // Where `gather` would copy `local` to, or nothing if it makes no copy. An op that writes there spares it that.
+  Tensor room_to_gather(const Tensor& local) const;
   // A buffer [T, W] for this rank's term of a sum over ranks; `scatter` adds the terms up and returns its [L, W].
   Tensor terms(int64_t tokens) const { return terms_.first_rows(tokens); }
   Tensor scatter(const Tensor& terms);

@@ -15,17 +15,19 @@ void OpenLayer::prefetch(Weights& weights, const Layer& layer) {
   }
 }
 
-OpenLayer::OpenLayer(Weights& weights, const Layer& layer, Access access) : weights_(weights), layer_(layer) {
+OpenLayer::OpenLayer(Weights& weights, const Layer& layer, Access access, Writes writes)
+    : weights_(weights), layer_(layer) {
   if (access != Access::kGradients && layer.frozen_unit >= 0) frozen_ = weights.acquire(layer.frozen_unit);
   if (access != Access::kGradients && layer.trained_unit >= 0) trained_ = weights.acquire(layer.trained_unit);
-  if (access != Access::kWeights && layer.trained_unit >= 0) gradients_ = weights.gradients(layer.trained_unit);
+  if (access != Access::kWeights && layer.trained_unit >= 0) gradients_ = weights.gradients(layer.trained_unit, writes);
 }
 
 void OpenLayer::close() {
   if (frozen_) weights_.release(layer_.frozen_unit);
   if (trained_) weights_.release(layer_.trained_unit);
-  if (gradients_) weights_.hand_over(layer_.trained_unit);
-  frozen_ = trained_ = gradients_ = {};
+  if (gradients_.values) weights_.hand_over(layer_.trained_unit);
+  frozen_ = trained_ = {};
+  gradients_ = {};
 }
 
 Tensor OpenLayer::weight(Slot slot, Kind kind) const {
@@ -35,7 +37,13 @@ Tensor OpenLayer::weight(Slot slot, Kind kind) const {
 
 Tensor OpenLayer::gradient(Slot slot, Kind kind) const {
   const Layer::Matrix& matrix = layer_[slot][kind];
-  return matrix.trains ? view_of(gradients_, matrix) : Tensor{};
+  return matrix.trains ? view_of(gradients_.values, matrix) : Tensor{};
+}
+
+Tensor OpenLayer::padded(Tensor t, Kind kind) {
+  if (kind == Kind::kBias) t.cols = t.stride = round_up(t.cols, kVocabularyMultiple);
+  if (kind == Kind::kWeight) t.rows = round_up(t.rows, kVocabularyMultiple);
+  return t;
 }
 
 op::Norm OpenLayer::norm(Slot slot, const Architecture& architecture, const Tensor& out, const Tensor& inverse_rms,

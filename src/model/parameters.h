@@ -32,6 +32,10 @@ enum class Slot {
   kCount,
 };
 
+// In its unit, a parameter with a row per token is followed by rows of zeros up to a multiple of this. The head's
+// matmuls take those too, since a GPU's fast kernels need sides that are whole multiples of 16 bytes.
+inline constexpr int64_t kVocabularyMultiple = 64;
+
 // A module's tensors. The last two are LoRA's A and B.
 enum class Kind { kWeight, kBias, kAdapterIn, kAdapterOut, kCount };
 

@@ -11,7 +11,13 @@ SelfAttention::SelfAttention(Arena& arena, const Architecture& architecture, con
   if (!pass.backward) return;
   d_attended_ = arena.take(Use::kWorkspace, pass.dtype, pass.tokens, sizes.queries);
   d_qkv_ = arena.take(Use::kWorkspace, pass.dtype, pass.tokens, sizes.qkv());
-  scratch_ = arena.take(Use::kWorkspace, DType::kF32, pass.tokens, sizes.queries + sizes.heads);
+  const AttentionSizes largest{pass.dtype,
+                               pass.tokens,
+                               sizes.heads,
+                               sizes.key_heads,
+                               architecture.head_size,
+                               slopes_ || architecture.dropout.attention > 0};
+  scratch_ = arena.take(Use::kWorkspace, DType::kF32, 1, attention_scratch_size(pass.attention, largest));
 }
 
 void SelfAttention::prepare() {
@@ -38,7 +44,7 @@ Tensor SelfAttention::backward(const BlockPass& pass) {
   device_.run(op::AttentionBackward{.d_q = queries_of(d_qkv),
                                     .d_k = keys_of(d_qkv),
                                     .d_v = keys_and_values_of(d_qkv).col_range(sizes_.keys, sizes_.keys),
-                                    .scratch = scratch_.first_rows(qkv.rows),
+                                    .scratch = scratch_,
                                     .d_out = d_attended(pass),
                                     .forward = attention(pass, keys_and_values_of(qkv))});
   if (rope_table_)

@@ -29,20 +29,20 @@ BlockPass Stage::pass_through(const BlockRange& range, int64_t i, const OpenLaye
 
 void Stage::forward(const BlockRange& range, const Flight& flight, std::span<const Tensor> caches) {
   if (range.first == 0) embedding_.forward(flight.tokens, local_rows(flight.blocks[0].input, flight));
+  Residual output;
   for (int64_t i = 0; i < range.count; ++i) {
     const int index = ParameterTable::block(range.first + i);
     const bool last = i + 1 == range.count;
     OpenLayer layer(weights_, table_.layer(index));
     if (!last) OpenLayer::prefetch(weights_, table_.layer(index + 1));
     if (last && range.end() == architecture_.blocks) OpenLayer::prefetch(weights_, table_.layer(table_.head()));
-    block_.forward(pass_through(range, i, layer, flight),
-                   local_rows(last ? flight.output : flight.blocks[i + 1].input, flight),
-                   caches.empty() ? Tensor{} : caches[i]);
+    output = block_.forward(pass_through(range, i, layer, flight), output, caches.empty() ? Tensor{} : caches[i]);
     layer.close();
   }
+  device_.run(op::Add{local_rows(flight.output, flight), output.stream, output.branch});
 }
 
-void Stage::backward(const BlockRange& range, const Flight& flight, const Tensor& d_stream) {
+void Stage::backward(const BlockRange& range, const Flight& flight, StreamGradient& d_stream) {
   for (int64_t i = range.count - 1; i >= 0; --i) {
     const int index = ParameterTable::block(range.first + i);
     if (index < first_trained_layer_) return;
@@ -84,18 +84,21 @@ Tensor Stage::logits(const Flight& flight) {
   return logits;
 }
 
-void Stage::learn(const Flight& flight, const Tensor& totals, float scale, const Tensor& d_stream) {
-  OpenLayer ending(weights_, table_.layer(table_.ending()), OpenLayer::Access::kBoth);
+void Stage::learn(const Flight& flight, const Tensor& totals, float scale, StreamGradient& d_stream) {
+  const Writes writes = flight.tokens.target_ids ? Writes::kMatrices : Writes::kSome;
+  OpenLayer ending(weights_, table_.layer(table_.ending()), OpenLayer::Access::kBoth, writes);
   const Tensor hidden = hidden_state(ending, flight);
   const Tensor d_hidden = projections_.terms(hidden.rows);
   device_.run(op::Zero{d_hidden});
-  OpenLayer table(weights_, table_.layer(table_.head()), OpenLayer::Access::kBoth);
+  OpenLayer table(weights_, table_.layer(table_.head()), OpenLayer::Access::kBoth, writes);
   head_->learn({ending, table}, flight.tokens, hidden, totals, scale, d_hidden);
   table.close();
 
-  device_.run(op::Zero{d_stream});
-  device_.run(
-      ending.norm_backward(Slot::kFinalNorm, final_norm(ending, flight), d_stream, projections_.scatter(d_hidden)));
+  op::NormBackward through_norm = ending.norm_backward(Slot::kFinalNorm, final_norm(ending, flight), d_stream.values,
+                                                       projections_.scatter(d_hidden));
+  through_norm.accumulate = false;
+  through_norm.rounded = d_stream.rounded = projections_.room_to_gather(d_stream.values);
+  device_.run(through_norm);
   ending.close();
 }
 

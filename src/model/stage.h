@@ -33,11 +33,11 @@ class Stage {
   void forward(const BlockRange& range, const Flight& flight, std::span<const Tensor> caches = {});
   // `d_stream` comes as the gradient of `flight.output`, and leaves as that of the first block's input, if anything
   // below that trains.
-  void backward(const BlockRange& range, const Flight& flight, const Tensor& d_stream);
+  void backward(const BlockRange& range, const Flight& flight, StreamGradient& d_stream);
 
   // After the last range's forward pass; see Head.
   void score(const Flight& flight, const Tensor& totals);
-  void learn(const Flight& flight, const Tensor& totals, float scale, const Tensor& d_stream);
+  void learn(const Flight& flight, const Tensor& totals, float scale, StreamGradient& d_stream);
   Tensor logits(const Flight& flight);
 
  private:

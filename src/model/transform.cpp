@@ -27,7 +27,7 @@ Tensor Transform::forward(const OpenLayer& ending, const Tensor& in) {
   return normed_.first_rows(in.rows);
 }
 
-void Transform::backward(const OpenLayer& ending, const Tensor& in, const Tensor& d_rows) {
+void Transform::backward(const OpenLayer& ending, const Tensor& in, const Tensor& d_rows, bool accumulate) {
   const Tensor d_projected = normed_.first_rows(in.rows);
   op::NormBackward through_norm =
       ending.norm_backward(Slot::kTransformNorm, norm(ending, in.rows), d_projected, d_rows);
@@ -36,7 +36,7 @@ void Transform::backward(const OpenLayer& ending, const Tensor& in, const Tensor
   device_.run(op::ActivationBackward{d_projected, d_projected, projected_.first_rows(in.rows),
                                      architecture_.transform_activation});
   if (const Tensor d_weight = ending.gradient(Slot::kTransform))
-    device_.run(op::Matmul{.out = d_weight, .a = d_projected, .b = in, .transpose_a = true, .accumulate = true});
+    device_.run(op::Matmul{.out = d_weight, .a = d_projected, .b = in, .transpose_a = true, .accumulate = accumulate});
   if (const Tensor d_bias = ending.gradient(Slot::kTransform, Kind::kBias))
     device_.run(op::SumRows{d_bias, d_projected});
   device_.run(op::Matmul{.out = d_rows, .a = d_projected, .b = ending.weight(Slot::kTransform)});

@@ -14,7 +14,8 @@ class Transform {
   // Returns [rows, W], until the next call.
   Tensor forward(const OpenLayer& ending, const Tensor& in);
   // After `forward`. `d_rows` [rows, W] fp32 comes as the gradient of the output, and leaves as that of `in`.
-  void backward(const OpenLayer& ending, const Tensor& in, const Tensor& d_rows);
+  // Unless `accumulate`, the matrix's gradient is overwritten.
+  void backward(const OpenLayer& ending, const Tensor& in, const Tensor& d_rows, bool accumulate);
 
  private:
   op::Norm norm(const OpenLayer& ending, int64_t rows) const;

@@ -1,8 +1,23 @@
 #pragma once
 
+#include <cstdint>
+
 #include "base/tensor.h"
 
 namespace trireme {
+
+// How much of a unit's gradients a backward pass writes.
+enum class Writes {
+  kMatrices,  // all of each matrix, by matmuls; it adds to the vectors
+  kSome,      // it only adds, to vectors and by ScatterAddRows to tables, or does nothing
+};
+
+// Where a backward pass puts a unit's gradients. The buffer is bf16 only if each gradient is rounded into it once.
+struct UnitGradients {
+  Tensor values;
+  bool accumulate = true;   // for each matrix's first matmul; if false, the matrices hold nothing yet
+  uint32_t dither_key = 0;  // for ScatterAddRows
+};
 
 // How the model gets at a unit's weights and returns its gradients. Replication, ZeRO and offload all hide behind
 // this. Tensors are a unit's whole flat buffer, in device memory.
@@ -19,9 +34,8 @@ class Weights {
   virtual Tensor acquire(int unit) = 0;
   virtual void release(int unit) = 0;
 
-  // For a unit that trains: an fp32 buffer to add its gradients to, valid until `hand_over`. A table and one other
-  // unit may be open at a time.
-  virtual Tensor gradients(int unit) = 0;
+  // For a unit that trains; valid until `hand_over`. A table and one other unit may be open at a time.
+  virtual UnitGradients gradients(int unit, Writes writes) = 0;
   virtual void hand_over(int unit) = 0;
 };
 

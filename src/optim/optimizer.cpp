@@ -19,39 +19,38 @@ OptimizerStep::OptimizerStep(const OptimizerSettings& settings, int64_t step, do
       gradient_scale_(settings.clip_norm > 0 ? std::min(1.0, settings.clip_norm / (gradient_norm + 1e-6)) : 1) {}
 
 // The ops multiply this by the present learning rate.
-double OptimizerStep::weight_decay_for(Role role) const {
-  if (!settings_.decays_everything() && (role == Role::kNorm || role == Role::kBias)) return 0;
+double OptimizerStep::weight_decay() const {
   if (!settings_.decoupled()) return settings_.weight_decay;
   return settings_.lr > 0 ? settings_.weight_decay / settings_.lr : 0;
 }
 
-Op OptimizerStep::op_for(Role role, const OptimizerPiece& piece) const {
+Op OptimizerStep::op_for(const OptimizerBuffers& buffers, const Segments& segments) const {
   const auto [beta1, beta2] = settings_.betas_in_use();
   if (!settings_.keeps_variance()) {
-    return op::Lion{.master = piece.master,
-                    .mean = piece.mean,
-                    .rounded = piece.rounded,
-                    .gradient = piece.gradient,
+    return op::Lion{.master = buffers.master,
+                    .mean = buffers.mean,
+                    .rounded = buffers.rounded,
+                    .gradient = buffers.gradient,
                     .learning_rate = learning_rate_,
                     .beta1 = beta1,
                     .beta2 = beta2,
-                    .weight_decay = weight_decay_for(role),
+                    .weight_decay = weight_decay(),
                     .gradient_scale = gradient_scale_,
-                    .dither = piece.dither};
+                    .segments = segments};
   }
-  return op::AdamW{.master = piece.master,
-                   .mean = piece.mean,
-                   .variance = piece.variance,
-                   .rounded = piece.rounded,
-                   .gradient = piece.gradient,
+  return op::AdamW{.master = buffers.master,
+                   .mean = buffers.mean,
+                   .variance = buffers.variance,
+                   .rounded = buffers.rounded,
+                   .gradient = buffers.gradient,
                    .learning_rate = learning_rate_,
                    .beta1 = beta1,
                    .beta2 = beta2,
                    .epsilon = settings_.epsilon,
-                   .weight_decay = weight_decay_for(role),
+                   .weight_decay = weight_decay(),
                    .gradient_scale = gradient_scale_,
                    .step = step_,
-                   .dither = piece.dither};
+                   .segments = segments};
 }
 
 }  // namespace trireme

@@ -27,14 +27,13 @@ struct OptimizerSettings {
   std::pair<double, double> betas_in_use() const;
 };
 
-// A piece of one parameter, as op::AdamW describes it. `variance` is given if the optimizer keeps one.
-struct OptimizerPiece {
+// Flat buffers, as op::AdamW describes them. `variance` is given if the optimizer keeps one.
+struct OptimizerBuffers {
   Tensor master;
   Tensor mean;
   Tensor variance;
   Tensor rounded;
   Tensor gradient;
-  Dither dither;
 };
 
 // What one step does to every parameter, wherever its pieces lie.
@@ -44,10 +43,11 @@ class OptimizerStep {
   OptimizerStep(const OptimizerSettings& settings, int64_t step, double learning_rate, double gradient_norm);
 
   bool is_first() const { return step_ == 1; }
-  Op op_for(Role role, const OptimizerPiece& piece) const;
+  bool decays(Role role) const { return role == Role::kMatrix || settings_.decays_everything(); }
+  Op op_for(const OptimizerBuffers& buffers, const Segments& segments) const;
 
  private:
-  double weight_decay_for(Role role) const;
+  double weight_decay() const;
 
   OptimizerSettings settings_;
   int64_t step_;

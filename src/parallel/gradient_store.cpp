@@ -4,17 +4,28 @@
 #include <utility>
 
 namespace trireme {
+namespace {
 
-GradientStore::GradientStore(const RankMemory& memory, const Placement& placement, DType dtype)
+bool overlap(const Tensor& a, const Tensor& b) {
+  return a.address < b.address + b.bytes() && b.address < a.address + a.bytes();
+}
+
+}  // namespace
+
+GradientStore::GradientStore(const RankMemory& memory, const Placement& placement, const StateDTypes& dtypes,
+                             bool chunks_head)
     : device_(memory.device.device()),
       placement_(placement),
       mesh_(placement.mesh()),
       keeps_whole_(placement.layout().offload == Offload::kNone &&
                    (placement.layout().zero < 2 || mesh_.shape().shards == 1)),
-      uses_bays_(!keeps_whole_ || dtype != DType::kF32),
+      uses_bays_(!keeps_whole_ || dtypes.gradient != DType::kF32),
+      narrow_bays_(dtypes.gradient == DType::kBF16 && dtypes.compute == DType::kBF16),
+      chunks_head_(chunks_head),
       units_(placement.unit_count()),
       handed_over_(device_.make_event()),
       settled_(device_.make_event()) {
+  const DType dtype = dtypes.gradient;
   const bool offloads = placement.layout().offload != Offload::kNone;
   Arena& home = memory.home(placement.layout());
   for (const int unit : placement.trained_units()) {
@@ -29,13 +40,27 @@ GradientStore::GradientStore(const RankMemory& memory, const Placement& placemen
   if (offloads) staging_.emplace(memory.device, device_, dtype, placement.staging_size());
 }
 
+// What is added to several times in a microbatch needs fp32 to do that in.
+DType GradientStore::bay_dtype(int unit) const {
+  const ParameterTable& table = placement_.table();
+  const bool is_of_head = table[unit].layer == table.head() || table[unit].layer == table.ending();
+  return narrow_bays_ && !(is_of_head && chunks_head_) ? DType::kBF16 : DType::kF32;
+}
+
 // Where no transfer reads the bays, the table's lies over the other two. It starts behind the ending's gradient, which
 // is the only one that is open beside a table's.
 void GradientStore::take_bays(Arena& arena) {
   constexpr int64_t kAligned = 64;
-  const int64_t block = round_up(placement_.largest(/*table=*/false, /*trains=*/true), kAligned);
-  const int64_t table = placement_.largest(/*table=*/true, /*trains=*/true);
-  const int64_t ending = ending_unit() >= 0 ? round_up(placement_.padded_size(ending_unit()), kAligned) : 0;
+  int64_t block = 0;  // in fp32 elements, as are the others
+  int64_t table = 0;
+  int64_t ending = 0;
+  for (const int unit : placement_.trained_units()) {
+    const int64_t size =
+        round_up(placement_.padded_size(unit) * size_of(bay_dtype(unit)) / size_of(DType::kF32), kAligned);
+    int64_t& largest = placement_.table()[unit].is_table ? table : block;
+    largest = std::max(largest, size);
+    if (unit == ending_unit()) ending = size;
+  }
   const int64_t table_start = keeps_whole_ ? ending : 2 * block;
   const Tensor all = arena.take(Use::kCommunication, DType::kF32, 1, std::max(2 * block, table_start + table));
   bays_ = {Bay{all.col_range(0, block), device_.make_event()}, Bay{all.col_range(block, block), device_.make_event()},
@@ -50,30 +75,64 @@ void GradientStore::begin(int64_t microbatches, const RandomStream& dither) {
   for (const int unit : placement_.trained_units()) units_[unit].handed_over = 0;
 }
 
-Tensor GradientStore::open(int unit) {
+UnitGradients GradientStore::open(int unit, Writes writes) {
   // Sums are cleared at their first use, which leaves them in the cache for it.
   Sum& sum = units_[unit];
   if (sum.handed_over == 0 && !staging_) device_.run(op::Zero{keeps_whole_ ? sum.whole : sum.shard});
-  if (!uses_bays_) return sum.whole;
+  sum.open_bay = {};
+  if (!uses_bays_) return {sum.whole};
 
+  const Unit& layout = placement_.table()[unit];
+  const auto key = [&](uint64_t draw) {
+    return placement_.whole_piece(layout.parameters[0]).segment(dither_, draw).dither.key;
+  };
+  // A microbatch meets few of a table's rows, so those go straight into the sum, with the bits that `add` would draw.
+  if (writes == Writes::kSome && layout.is_table && keeps_whole_) {
+    device_.wait(bays_.back().emptied);  // a tied head's gradient may still be on its way there
+    return {sum.whole, /*accumulate=*/true, key(sum.handed_over + 1)};
+  }
+
+  sum.open_bay = take_turn(unit);
+  const Tensor& buffer = sum.open_bay.buffer;
+  if (writes == Writes::kSome) {
+    device_.run(op::Zero{buffer});
+    return {buffer, /*accumulate=*/true, key(~sum.handed_over)};
+  }
+  clear_all_but_matrices(unit, buffer);
+  return {buffer, /*accumulate=*/false};
+}
+
+// Returns the unit's part of its next bay, which later work finds emptied.
+GradientStore::Bay GradientStore::take_turn(int unit) {
   const bool table = placement_.table()[unit].is_table;
   if (!table) turn_ = keeps_whole_ && unit == ending_unit() ? 0 : 1 - turn_;
   const Bay& bay = bays_[table ? 2 : turn_];
   if (leaving_.bay.buffer.address == bay.buffer.address) settle();
-  sum.open_bay = {bay.buffer.col_range(0, placement_.padded_size(unit)), bay.emptied};
   for (const Bay& other : bays_) {
-    const bool overlaps = keeps_whole_ && table != (&other == &bays_.back());
-    if (&other == &bay || overlaps) device_.wait(other.emptied);
+    if (overlap(bay.buffer, other.buffer)) device_.wait(other.emptied);
   }
-  device_.run(op::Zero{sum.open_bay.buffer});
-  return sum.open_bay.buffer;
+  const int64_t size = placement_.padded_size(unit);
+  return {{bay.buffer.address, bay_dtype(unit), Place::kDevice, 1, size, size}, bay.emptied};
+}
+
+void GradientStore::clear_all_but_matrices(int unit, const Tensor& bay) {
+  int64_t done = 0;
+  const auto clear_up_to = [&](int64_t end) {
+    if (end > done) device_.run(op::Zero{bay.col_range(done, end - done)});
+  };
+  for (const Parameter& parameter : placement_.table()[unit].parameters) {
+    if (parameter.role != Role::kMatrix) continue;
+    clear_up_to(parameter.offset);
+    done = parameter.offset + placement_.whole_piece(parameter).size;
+  }
+  clear_up_to(bay.cols);
 }
 
 void GradientStore::hand_over(int unit) {
   settle();
   Sum& sum = units_[unit];
   ++sum.handed_over;
-  if (!uses_bays_ && !complete(unit)) return;
+  if (!sum.open_bay.buffer && !complete(unit)) return;
   device_.record(handed_over_);
   // From the compute stream, so that it need not wait for earlier units to reach the host.
   if (!keeps_whole_) leaving_ = {unit, sum.open_bay, mesh_.shards().reduce_scatter(sum.open_bay.buffer)};
@@ -81,10 +140,8 @@ void GradientStore::hand_over(int unit) {
   const OnStream aside(device_, Stream::kToHost);
   device_.wait(handed_over_);
   if (!keeps_whole_) return;
-  if (uses_bays_) {
-    const int64_t size = sum.shard.cols;
-    for (int64_t first = 0; first < sum.whole.cols; first += size)
-      add(unit, first, sum.whole.col_range(first, size), sum.open_bay.buffer);
+  if (sum.open_bay.buffer) {
+    add(unit, 0, sum.whole, sum.open_bay.buffer);
     device_.record(sum.open_bay.emptied);
   }
   if (complete(unit)) leaving_ = {unit, {}, mesh_.shards().reduce_scatter(sum.whole)};
@@ -108,21 +165,14 @@ void GradientStore::settle() {
   if (complete(left.unit) && !staging_) sum.across_replicas = mesh_.replicas().all_reduce(sum.shard);
 }
 
-// Adds to `sum` what the bay holds from element `first` on. That stretch lies within one shard.
+// Adds to `sum` what the bay holds from element `first` on.
 void GradientStore::add(int unit, int64_t first, const Tensor& sum, const Tensor& bay) {
-  const int64_t shard_size = placement_.shard_size(unit);
-  const auto shard = static_cast<int>(first / shard_size);
-  const int64_t start = first % shard_size;
-  const Tensor values = bay.col_range(shard * shard_size, shard_size);
-  for (const Parameter& parameter : placement_.table()[unit].parameters) {
-    const Piece whole = placement_.piece(unit, parameter, mesh_.here().tensor, shard);
-    const int64_t begin = std::max(whole.offset, start);
-    const int64_t end = std::min(whole.offset + whole.size, start + sum.cols);
-    if (begin >= end) continue;
-    const Piece piece = whole.part(begin - whole.offset, end - begin);
-    const auto key = static_cast<uint32_t>(dither_.fork(parameter.name).bits(units_[unit].handed_over));
-    device_.run(op::Accumulate{sum.col_range(begin - start, piece.size), piece.of(values), {key, piece.window}});
-  }
+  const auto segment_of = [&](const Parameter& parameter) {
+    return placement_.whole_piece(parameter).within(first, sum.cols).segment(dither_, units_[unit].handed_over);
+  };
+  launch_on_segments(placement_.table()[unit].parameters, segment_of, [&](const Segments& segments) {
+    device_.run(op::Accumulate{sum, bay.col_range(first, sum.cols), segments});
+  });
 }
 
 // The sum so far comes to the device to be added to, since the host could add only by waiting for each chunk. The

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/random.h"
+#include "model/weights.h"
 #include "parallel/memory.h"
 #include "parallel/placement.h"
 #include "parallel/staging.h"
@@ -17,15 +18,19 @@ namespace trireme {
 // and 3, or with offload, it keeps only its shard and reduces every microbatch. Unless the sums are whole and fp32,
 // the model writes into a bay, as WeightStore has them, which is emptied while the next unit is at work.
 //
+// With bf16 sums and matmuls, a bay is bf16 too. A microbatch's gradient is rounded to nearest once, as the matmul
+// overwrites the bay, and stochastically where it joins the sum: 8 bytes of traffic a parameter.
+//
 // All that follows a hand-over runs on Stream::kToHost, offloaded or not, so the products wait only for a bay.
 class GradientStore {
  public:
-  GradientStore(const RankMemory& memory, const Placement& placement, DType dtype);
+  // See PassSettings for `chunks_head`.
+  GradientStore(const RankMemory& memory, const Placement& placement, const StateDTypes& dtypes, bool chunks_head);
 
   // `dither` is for bf16 sums.
   void begin(int64_t microbatches, const RandomStream& dither);
   // As in Weights.
-  Tensor open(int unit);
+  UnitGradients open(int unit, Writes writes);
   void hand_over(int unit);
   // After this, the optimizer's device finds the gradient of the whole update in every shard.
   void finish();
@@ -42,7 +47,7 @@ class GradientStore {
   struct Sum {
     Tensor whole;  // if kept
     Tensor shard;
-    Bay open_bay;
+    Bay open_bay;  // has no buffer if the model adds to `whole` itself
     int64_t handed_over = 0;
     Request across_replicas;
     Event on_host{};  // if offloaded
@@ -57,7 +62,10 @@ class GradientStore {
 
   bool complete(int unit) const { return units_[unit].handed_over == microbatches_ * placement_.uses(unit); }
   int ending_unit() const;  // -1 if it is frozen
+  DType bay_dtype(int unit) const;
   void take_bays(Arena& arena);
+  Bay take_turn(int unit);
+  void clear_all_but_matrices(int unit, const Tensor& bay);
   void settle();
   void add(int unit, int64_t first, const Tensor& sum, const Tensor& bay);
   void add_on_host(int unit, const Tensor& bay);
@@ -68,6 +76,8 @@ class GradientStore {
   const Mesh& mesh_;
   bool keeps_whole_;
   bool uses_bays_;
+  bool narrow_bays_;
+  bool chunks_head_;
   std::vector<Sum> units_;
   std::array<Bay, 3> bays_;         // the last is for tables
   std::optional<Staging> staging_;  // on the device, for offloaded sums

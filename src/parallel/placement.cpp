@@ -3,6 +3,13 @@
 #include <algorithm>
 
 namespace trireme {
+namespace {
+
+Piece block_of(const Parameter& parameter, int tensor_rank) {
+  return {&parameter, parameter.offset, parameter.held_size(tensor_rank), parameter.window(tensor_rank)};
+}
+
+}  // namespace
 
 Placement::Placement(const Architecture& architecture, const Layout& layout, const Mesh& mesh)
     : layout_(layout),
@@ -64,12 +71,10 @@ int64_t Placement::staging_size() const {
   return std::min(kMost, largest_shard / kChunks);
 }
 
+Piece Placement::whole_piece(const Parameter& parameter) const { return block_of(parameter, mesh_.here().tensor); }
+
 Piece Placement::piece(int unit, const Parameter& parameter, int tensor_rank, int shard) const {
-  const int64_t shard_start = shard * shard_size(unit);
-  const int64_t first = std::max(parameter.offset, shard_start);
-  const int64_t last = std::min(parameter.offset + parameter.held_size(tensor_rank), shard_start + shard_size(unit));
-  return {&parameter, first - shard_start, std::max<int64_t>(0, last - first),
-          parameter.window(tensor_rank).from(first - parameter.offset)};
+  return block_of(parameter, tensor_rank).within(shard * shard_size(unit), shard_size(unit));
 }
 
 }  // namespace trireme

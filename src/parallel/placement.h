@@ -1,7 +1,10 @@
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
+#include "base/random.h"
+#include "device/segments.h"
 #include "model/parameters.h"
 #include "parallel/layout.h"
 
@@ -17,10 +20,21 @@ struct Piece {
   Tensor of(const Tensor& shard) const { return shard.col_range(offset, size); }
   // The elements [first, first + count) of this piece.
   Piece part(int64_t first, int64_t count) const { return {parameter, offset + first, count, window.from(first)}; }
+  // What it has of the shard's elements [first, first + count), with an offset that counts from `first`.
+  Piece within(int64_t first, int64_t count) const {
+    const int64_t begin = std::max(offset, first);
+    return {parameter, begin - first, std::max<int64_t>(0, std::min(offset + size, first + count) - begin),
+            window.from(begin - offset)};
+  }
+  // With the dither of a stream of random numbers, which has a branch for each parameter.
+  Segment segment(const RandomStream& dither, uint64_t draw) const {
+    return {offset, size, {static_cast<uint32_t>(dither.fork(parameter->name).bits(draw)), window}};
+  }
 };
 
 // Who holds what. A stage holds the units of its blocks; each unit's flat buffer is padded and cut into equal
-// shards, one per rank of a shard group, with no regard for where parameters begin. No op reads padding.
+// shards, one per rank of a shard group, with no regard for where parameters begin. The weights' padding is zeros,
+// which the head reads; other padding is unspecified.
 class Placement {
  public:
   Placement(const Architecture& architecture, const Layout& layout, const Mesh& mesh);
@@ -50,6 +64,8 @@ class Placement {
   // Elements in a buffer through which what trains crosses between host and device. All ranks have the same.
   int64_t staging_size() const;
 
+  // This tensor-parallel rank's part of the parameter, in the whole unit.
+  Piece whole_piece(const Parameter& parameter) const;
   // Empty if the shard has none of the parameter.
   Piece piece(int unit, const Parameter& parameter, int tensor_rank, int shard) const;
   // This rank's, without the empty ones.

@@ -7,7 +7,7 @@
 namespace trireme {
 
 TrainingState::TrainingState(const RankMemory& memory, const Placement& placement, const StateDTypes& dtypes,
-                             int moments)
+                             int moments, bool chunks_head)
     : device_(memory.device.device()),
       home_(memory.home(placement.layout()).device()),
       placement_(placement),
@@ -28,20 +28,21 @@ TrainingState::TrainingState(const RankMemory& memory, const Placement& placemen
     if (moments > 1) shard.variance = home.take(Use::kOptimizer, dtypes.optimizer, 1, size);
   }
   if (!trains) return;
-  gradients_.emplace(memory, placement, dtypes.gradient);
+  gradients_.emplace(memory, placement, dtypes, chunks_head);
   squares_ = home.take(Use::kWorkspace, DType::kF64, 1, 1);
   if (!weights_at_home && !placement.trained_units().empty())
     staging_.emplace(home, device_, dtypes.compute, placement.staging_size());
 }
 
-// Calls body(piece, rounded) for all of the unit's pieces. The body changes the piece of the master and, if
-// `rounded` is given, copies it there; this brings that copy to the weight store.
+// Calls body(pieces, first, count, rounded) until it has had all of the unit's pieces. They lie in the shard's elements
+// [first, first + count). The body changes them in the master and, if `rounded` [1, count] is given, copies them there;
+// this brings that copy to the weight store.
 template <class Body>
 void TrainingState::write_weights(int unit, const Body& body) {
   const Tensor& weights = weights_.shard(unit);
   const bool same = weights.place == units_[unit].master.place && weights.address == units_[unit].master.address;
   if (!staging_ || same) {
-    for (const Piece& piece : placement_.pieces(unit)) body(piece, same ? Tensor{} : piece.of(weights));
+    body(std::span(placement_.pieces(unit)), 0, weights.cols, same ? Tensor{} : weights);
     return weights_.publish(unit);
   }
   // One chunk crosses while the host works on the next.
@@ -50,7 +51,7 @@ void TrainingState::write_weights(int unit, const Body& body) {
       const Piece piece = whole.part(done, std::min(staging_->size(), whole.size - done));
       const Staging::Buffer chunk = staging_->next(piece.size);
       device_.synchronize(chunk.emptied);
-      body(piece, chunk.values);
+      body(std::span(&piece, 1), piece.offset, piece.size, chunk.values);
       const OnStream inward(device_, Stream::kToDevice);
       device_.run(op::Copy{piece.of(weights), chunk.values});
       device_.record(chunk.emptied);
@@ -58,6 +59,22 @@ void TrainingState::write_weights(int unit, const Body& body) {
   }
   const OnStream inward(device_, Stream::kToDevice);
   weights_.publish(unit);
+}
+
+void TrainingState::clear_padding() {
+  for (const int unit : placement_.units()) {
+    const Tensor& shard = weights_.shard(unit);
+    int64_t done = 0;
+    const auto clear_up_to = [&](int64_t end) {
+      if (end > done) (shard.place == Place::kHost ? home_ : device_).run(op::Zero{shard.col_range(done, end - done)});
+    };
+    for (const Piece& piece : placement_.pieces(unit)) {
+      clear_up_to(piece.offset);
+      done = piece.offset + piece.size;
+    }
+    clear_up_to(shard.cols);
+  }
+  device_.synchronize();  // since another stream may pass the shards on
 }
 
 void TrainingState::settle() {
@@ -69,10 +86,11 @@ void TrainingState::load(Kept kind, const WeightSource& source) {
   constexpr int64_t kChunk = kLoadingBytes / 2 / sizeof(float);
   std::vector<float> values(kChunk);
   std::vector<float> stored(kChunk);  // room for any dtype
+  if (kind == Kept::kWeights) clear_padding();
   for (const int unit : placement_.units()) {
     const Tensor& shard = units_[unit][kind];
     Device& holder = shard.place == Place::kHost ? home_ : device_;
-    const auto fill = [&](const Piece& whole, const Tensor& rounded) {
+    const auto fill = [&](const Piece& whole) {
       for (int64_t done = 0; done < whole.size; done += kChunk) {
         const Piece piece = whole.part(done, std::min(kChunk, whole.size - done));
         parallel_for(piece.size, 4096, [&](int64_t first, int64_t last) {
@@ -85,13 +103,17 @@ void TrainingState::load(Kept kind, const WeightSource& source) {
         });
         holder.upload(piece.of(shard), shard.dtype == DType::kF32 ? values.data() : stored.data());
       }
-      if (rounded) home_.run(op::Copy{rounded, whole.of(shard)});
     };
     if (kind == Kept::kWeights) {
-      write_weights(unit, fill);
+      write_weights(unit, [&](std::span<const Piece> pieces, int64_t first, int64_t count, const Tensor& rounded) {
+        for (const Piece& piece : pieces) {
+          fill(piece);
+          if (rounded) home_.run(op::Copy{piece.within(first, count).of(rounded), piece.of(shard)});
+        }
+      });
     } else if (shard) {
       for (const Piece& piece : placement_.pieces(unit)) {
-        if (piece.parameter->trains) fill(piece, {});
+        if (piece.parameter->trains) fill(piece);
       }
     }
   }
@@ -127,10 +149,13 @@ double TrainingState::finish_gradients() {
   home_.run(op::Zero{squares_});
   for (const int unit : placement_.trained_units()) {
     if (placement_.stage_of(unit) != here.stage) continue;
-    for (const Piece& piece : placement_.pieces(unit)) {
+    const auto segment_of = [&](const Piece& piece) {
       const Piece own = owned_part(piece);
-      if (own.size > 0) home_.run(op::SumSquares{squares_, own.of(gradient(unit))});
-    }
+      return Segment{own.offset, own.size};
+    };
+    launch_on_segments(placement_.pieces(unit), segment_of, [&](const Segments& segments) {
+      home_.run(op::SumSquares{squares_, gradient(unit), segments});
+    });
   }
   double squares = 0;
   home_.download(&squares, squares_);
@@ -147,18 +172,19 @@ void TrainingState::apply(const OptimizerStep& step, const RandomStream& dither)
       home_.run(op::Zero{shard.mean});
       if (shard.variance) home_.run(op::Zero{shard.variance});
     }
-    write_weights(unit, [&](const Piece& piece, const Tensor& rounded) {
-      if (!piece.parameter->trains) {  // it shares a fused module with one that does
-        if (rounded) home_.run(op::Copy{rounded, piece.of(shard.master)});
-        return;
-      }
-      const auto key = static_cast<uint32_t>(dither.fork(piece.parameter->name).bits(0));
-      home_.run(step.op_for(piece.parameter->role, {.master = piece.of(shard.master),
-                                                    .mean = piece.of(shard.mean),
-                                                    .variance = shard.variance ? piece.of(shard.variance) : Tensor{},
-                                                    .rounded = rounded,
-                                                    .gradient = piece.of(gradient(unit)),
-                                                    .dither = {key, piece.window}}));
+    write_weights(unit, [&](std::span<const Piece> pieces, int64_t first, int64_t count, const Tensor& rounded) {
+      const auto part = [&](const Tensor& t) { return t ? t.col_range(first, count) : t; };
+      const OptimizerBuffers buffers{part(shard.master), part(shard.mean), part(shard.variance), rounded,
+                                     part(gradient(unit))};
+      const auto segment_of = [&](const Piece& piece) {
+        Segment segment = piece.within(first, count).segment(dither, 0);
+        segment.decays = step.decays(piece.parameter->role);
+        return piece.parameter->trains ? segment : Segment{};
+      };
+      launch_on_segments(pieces, segment_of,
+                         [&](const Segments& segments) { home_.run(step.op_for(buffers, segments)); });
+      // What is frozen but shares a fused module with what trains crosses too, in a buffer that held something else.
+      if (staging_ && rounded && !pieces[0].parameter->trains) home_.run(op::Copy{rounded, buffers.master});
     });
   }
 }

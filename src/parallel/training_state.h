@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "model/weight_source.h"
@@ -25,8 +26,9 @@ struct KeptPiece {
 // It is the Weights of every layout.
 class TrainingState final : public Weights {
  public:
-  // `moments` is how many the optimizer keeps, and 0 for a run that does not train.
-  TrainingState(const RankMemory& memory, const Placement& placement, const StateDTypes& dtypes, int moments);
+  // `moments` is how many the optimizer keeps, and 0 for a run that does not train. See PassSettings for `chunks_head`.
+  TrainingState(const RankMemory& memory, const Placement& placement, const StateDTypes& dtypes, int moments,
+                bool chunks_head = false);
 
   // Reads this rank's shard and no more, through host buffers of kLoadingBytes.
   static constexpr int64_t kLoadingBytes = int64_t{2} << 20;
@@ -40,7 +42,7 @@ class TrainingState final : public Weights {
   void prefetch(int unit) override { weights_.prefetch(unit); }
   Tensor acquire(int unit) override { return weights_.acquire(unit); }
   void release(int unit) override { weights_.release(unit); }
-  Tensor gradients(int unit) override { return gradients_->open(unit); }
+  UnitGradients gradients(int unit, Writes writes) override { return gradients_->open(unit, writes); }
   void hand_over(int unit) override { gradients_->hand_over(unit); }
 
   void begin_update(int64_t microbatches, const RandomStream& dither) { gradients_->begin(microbatches, dither); }
@@ -68,6 +70,7 @@ class TrainingState final : public Weights {
 
   template <class Body>
   void write_weights(int unit, const Body& body);
+  void clear_padding();
 
   // Of the ranks of a stage that hold the same piece, each answers for a part. It is empty for what is frozen.
   Piece owned_part(const Piece& piece) const;

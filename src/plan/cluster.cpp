@@ -20,8 +20,6 @@ constexpr int64_t kGiB = int64_t{1} << 30;
 constexpr int64_t kContextBytes = 640 * kMiB;
 constexpr int64_t kLibraryBytes = 1152 * kMiB;
 
-int64_t gpu_allowance(int64_t workspace_bytes) { return kContextBytes + kLibraryBytes + workspace_bytes; }
-
 DeviceProfile cpu() {
   return {.name = "cpu",
           .host_allowance = 64 * kMiB,
@@ -40,8 +38,9 @@ DeviceProfile gpu(std::string name, int architecture, int64_t gib, double bf16, 
           .memory_bytes = gib * kGiB,
           .ranks_per_node = 8,
           .microbatch_tokens = 16384,
-          .head = {.logit_bytes = kGiB, .ids = 1 << 24},
-          .device_allowance = gpu_allowance(cuda_workspace_bytes(architecture, /*deterministic=*/false)),
+          .head = {.logit_bytes = 1280 * kMiB, .ids = 1 << 24},  // 4,096 rows of a vocabulary of 152k
+          .attention = cuda_attention_backend(architecture),
+          .device_allowance = kContextBytes + kLibraryBytes + kCudaWorkspaceBytes,
           .host_allowance = 2 * kGiB,
           .bf16_flops = bf16,
           .fp32_flops = fp32,
@@ -74,12 +73,12 @@ DeviceProfile find_profile(std::string_view name) {
                    fmt::format("take the nearest of {}, and set --device-memory", list_of(names)));
 }
 
-DeviceProfile gpu_profile(std::string name, int64_t memory_bytes, int64_t workspace_bytes) {
+DeviceProfile gpu_profile(std::string name, int64_t memory_bytes, AttentionBackend attention) {
   const auto distance = [&](const DeviceProfile& known) { return std::abs(known.memory_bytes - memory_bytes); };
   DeviceProfile profile = *std::ranges::min_element(device_profiles().subspan(1), {}, distance);
   profile.name = std::move(name);
   profile.memory_bytes = memory_bytes;
-  profile.device_allowance = gpu_allowance(workspace_bytes);
+  profile.attention = attention;
   return profile;
 }
 
@@ -87,7 +86,7 @@ DeviceProfile profile_of(const DeviceInfo& info) {
   if (info.is_gpu()) {
     // The allowance pays for these two, which are taken already.
     const int64_t ours = std::min(info.memory_bytes, info.free_bytes + info.workspace_bytes + kContextBytes);
-    DeviceProfile profile = gpu_profile(info.description, ours, info.workspace_bytes);
+    DeviceProfile profile = gpu_profile(info.description, ours, info.attention);
     profile.taken_bytes = info.memory_bytes - ours;
     return profile;
   }

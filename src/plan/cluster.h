@@ -21,6 +21,7 @@ struct DeviceProfile {
   int ranks_per_node = 0;         // in the usual machine; 0 for all on one
   int64_t microbatch_tokens = 0;  // beyond which it gains no speed
   HeadChunk head;
+  AttentionBackend attention = AttentionBackend::kOwn;
 
   // Allowances, not counts: the libraries' own memory, and the program's on the host.
   int64_t device_allowance = 0;
@@ -38,7 +39,7 @@ std::span<const DeviceProfile> device_profiles();
 // An unknown name is an InputError.
 DeviceProfile find_profile(std::string_view name);
 // For a GPU that is present. The cost model's rates are those of the profile with the nearest amount of memory.
-DeviceProfile gpu_profile(std::string name, int64_t memory_bytes, int64_t workspace_bytes);
+DeviceProfile gpu_profile(std::string name, int64_t memory_bytes, AttentionBackend attention);
 // For a device that this process has open. Of a GPU's memory it has what other programs leave.
 DeviceProfile profile_of(const DeviceInfo& info);
 
@@ -48,6 +49,7 @@ struct Cluster {
   int ranks_per_node = 1;
   int64_t host_memory = 0;  // per node
   std::string host_memory_source;
+  bool has_its_communicators = false;  // NCCL has taken its memory, which the device's then leaves out
 
   bool on_cpus() const { return device.kind == DeviceKind::kCpu; }
   int nodes() const { return (ranks + ranks_per_node - 1) / ranks_per_node; }

@@ -16,12 +16,15 @@ constexpr int64_t kMpiAllowance = int64_t{24} << 20;
 // Blocks that a resume keeps of what it has read, which is more than a save holds.
 constexpr int64_t kCheckpointBuffers = int64_t{32} << 20;
 
-// NCCL keeps buffers on the GPU for each axis along which it has peers.
+// Users report 0.5 to 1.6 GB a communicator. Groups of the same ranks share one.
 int64_t nccl_allowance(const Layout& layout) {
-  constexpr int64_t kPerAxis = int64_t{512} << 20;
+  constexpr int64_t kPerCommunicator = int64_t{1} << 30;
+  if (layout.ranks == 1) return 0;
   const MeshShape mesh = layout.mesh();
-  const std::array sizes = {mesh.tensor, mesh.shards, mesh.replicas, mesh.stages};
-  return kPerAxis * std::ranges::count_if(sizes, [](int size) { return size > 1; });
+  const int pipeline_ends = mesh.stages > 2 ? 2 : 1;
+  const std::array sizes = {mesh.tensor, mesh.shards, mesh.replicas, mesh.stages, pipeline_ends};
+  return kPerCommunicator *
+         (1 + std::ranges::count_if(sizes, [&](int size) { return size > 1 && size < layout.ranks; }));
 }
 
 RankFootprint measure_rank(const Job& job, const StepSettings& settings, const Workload& workload,
@@ -33,7 +36,8 @@ RankFootprint measure_rank(const Job& job, const StepSettings& settings, const W
                           .data = workload.data_bytes,
                           .device_allowance = cluster.device.device_allowance,
                           .host_allowance = cluster.device.host_allowance + (cluster.ranks > 1 ? kMpiAllowance : 0)};
-  if (!cluster.on_cpus()) footprint.device_allowance += nccl_allowance(settings.layout);
+  if (!cluster.on_cpus() && !cluster.has_its_communicators)
+    footprint.device_allowance += nccl_allowance(settings.layout);
   if (settings.trains) {
     int64_t saved = 0;
     for (const KeptPiece& piece : traced.step.state().pieces_to_save()) saved += piece.values.bytes();

@@ -103,6 +103,7 @@ Resolution resolve_with(const MemorySettings& memory, Job job, const Workload& w
       .recompute = memory.recompute,
       .microbatch_tokens = memory.microbatch_tokens,
       .head = cluster.device.head,
+      .attention = *job.train.deterministic ? AttentionBackend::kOwn : cluster.device.attention,
       .batch = workload.batch,
       .trains = workload.trains,
       .loss_group = job.train.loss_group,
@@ -110,6 +111,11 @@ Resolution resolve_with(const MemorySettings& memory, Job job, const Workload& w
       .seed = static_cast<uint64_t>(job.train.seed)};
   Footprint footprint = measure_footprint(job, settings, workload, cluster);
   return {std::move(job), std::move(settings), std::move(footprint)};
+}
+
+// The libraries' share of a GPU is only an allowance, so `auto` leaves a fiftieth of the memory unplanned.
+bool fits_with_margin(const Footprint& footprint, const Cluster& cluster) {
+  return footprint.fits() && footprint.device_peak <= cluster.device.memory_bytes - cluster.device.memory_bytes / 50;
 }
 
 // On a CPU the copy would take the memory that the model needs, and the writing its cores.
@@ -134,7 +140,7 @@ Resolution resolve(const Job& job, const Workload& workload, const Cluster& clus
   const std::vector<MemorySettings> all = candidates(job, workload, cluster);
   for (size_t i = 0;; ++i) {
     Resolution resolution = resolve_with(all[i], job, workload, cluster);
-    if (resolution.footprint.fits() || i + 1 == all.size())
+    if (fits_with_margin(resolution.footprint, cluster) || i + 1 == all.size())
       return with_background_saving_resolved(std::move(resolution), workload, cluster);
   }
 }

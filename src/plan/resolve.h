@@ -11,7 +11,8 @@ struct Resolution {
   Footprint footprint;
 };
 
-// Gives each `auto` the fastest value with which the job fits; if none does, the one that takes least memory.
+// Gives each `auto` the fastest value with which the job fits, on a GPU with a margin; if there is none, the value that
+// takes least memory.
 // A layout that cannot work is an InputError. Both `plan` and `train` get their settings from here.
 Resolution resolve(const Job& job, const Workload& workload, const Cluster& cluster);
 

@@ -1,45 +1,20 @@
 #include "step/passes.h"
 
 #include <algorithm>
-#include <numeric>
 
 namespace trireme {
-namespace {
-
-// Token counts are multiples of this: of the tensor degree, and coarse enough that few shapes occur.
-int64_t granule_of(const StepSettings& settings) {
-  const int64_t smallest = std::lcm(32, settings.layout.tensor);
-  return round_up(std::min<int64_t>(divide_up(settings.microbatch_tokens, 64), 256), smallest);
-}
-
-PassSettings pass_settings(const StepSettings& settings, int64_t granule) {
-  const int64_t tokens = round_up(settings.microbatch_tokens, granule);
-  const int64_t row_bytes =
-      divide_up(settings.architecture.vocabulary, settings.layout.tensor) * size_of(settings.dtypes.compute);
-  return {.dtype = settings.dtypes.compute,
-          .tokens = tokens,
-          .positions = settings.batch.longest_sample,
-          .head_rows = std::min(tokens, std::max<int64_t>(32, settings.head.logit_bytes / row_bytes / 32 * 32)),
-          .head_ids = settings.head.ids,
-          .backward = settings.trains,
-          .weighs_targets = settings.trains && settings.loss_group > 0,
-          .recompute = settings.recompute};
-}
-
-}  // namespace
 
 Passes::Passes(Arena& arena, const StepSettings& settings, const Placement& placement, Weights& weights)
     : device_(arena.device()),
       placement_(placement),
       pipeline_(placement.mesh().pipeline()),
-      granule_(granule_of(settings)),
-      pass_(pass_settings(settings, granule_)),
+      pass_(settings.pass()),
       schedule_(settings.layout.pipeline, settings.layout.interleave),
       packer_({.capacity = settings.microbatch_tokens,
                .multiple = int64_t{settings.layout.data()} * schedule_.multiple(),
                .most_samples = settings.batch.samples,
                .longest_sample = settings.batch.longest_sample}),
-      flat_(pass_.tokens, granule_, std::ssize(settings.architecture.channels)),
+      flat_(pass_.tokens, settings.token_multiple(), std::ssize(settings.architecture.channels)),
       draws_(has_dropout(settings.architecture) ? pass_.tokens : 0),
       target_weights_(settings.loss_group, settings.batch.samples, pass_.tokens),
       stage_(arena, placement.mesh().tensor(), settings.architecture, placement.table(), weights, pass_,
@@ -97,11 +72,11 @@ void Passes::forward(const PipelineAction& action, const Tensor& totals, const s
 // The gradient comes from the next range, or else from the head.
 void Passes::backward(const PipelineAction& action, const Tensor& totals, float gradient_scale) {
   const Flight& flight = flights_[action.flight];
-  const Tensor d_stream = stage_.local_rows(d_stream_, flight);
+  StreamGradient d_stream{stage_.local_rows(d_stream_, flight)};
   if (action.inbox < 0) stage_.learn(flight, totals, gradient_scale, d_stream);
-  take_message(action, d_stream);
+  take_message(action, d_stream.values);
   stage_.backward(placement_.ranges()[action.range], flight, d_stream);
-  send_message(action, d_stream);
+  send_message(action, d_stream.values);
 }
 
 void Passes::upload(int microbatch, Flight& flight, const std::optional<Learning>& learning) {

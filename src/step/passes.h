@@ -63,7 +63,6 @@ class Passes {
   Device& device_;
   const Placement& placement_;
   Collectives& pipeline_;
-  int64_t granule_;
   PassSettings pass_;
   PipelineSchedule schedule_;
   Packer packer_;

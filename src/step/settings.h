@@ -29,6 +29,7 @@ struct StepSettings {
   Recompute recompute = Recompute::kNone;
   int64_t microbatch_tokens = 0;
   HeadChunk head;
+  AttentionBackend attention = AttentionBackend::kOwn;
   BatchLimits batch;
   bool trains = true;
   int64_t loss_group = 0;  // see TargetWeights; 0 if all targets count the same
@@ -37,6 +38,9 @@ struct StepSettings {
 
   // How many the optimizer keeps of each parameter that trains.
   int moments() const { return !trains ? 0 : (optimizer.keeps_variance() ? 2 : 1); }
+  // A microbatch's tokens are a multiple of this: of the tensor degree, and coarse enough that few shapes occur.
+  int64_t token_multiple() const;
+  PassSettings pass() const;
 };
 
 }  // namespace trireme

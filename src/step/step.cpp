@@ -9,7 +9,7 @@ Step::Step(StepSettings settings, const RankMemory& memory, Collectives& world)
       device_(memory.device.device()),
       mesh_(world, settings_.layout.mesh()),
       placement_(settings_.architecture, settings_.layout, mesh_),
-      state_(memory, placement_, settings_.dtypes, settings_.moments()),
+      state_(memory, placement_, settings_.dtypes, settings_.moments(), settings_.pass().chunks_head()),
       passes_(memory.device, settings_, placement_, state_),
       collector_(memory.device, placement_),
       totals_(memory.device.take(Use::kWorkspace, DType::kF64, 1, sizeof(Totals) / sizeof(double))) {}

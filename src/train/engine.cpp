@@ -43,8 +43,8 @@ Engine::Engine(const Resolution& resolution, const RankDevice& on, const Ranks& 
       profiler_(is_profiled
                     ? std::make_unique<report::Profiler>(on.device(), on.world(), resolution.settings.dtypes.compute)
                     : nullptr),
-      device_arena_(profiler_ ? profiler_->device() : on.device(),
-                    resolution.footprint.of_rank(ranks.rank()).device_arena.total()),
+      device_arena_(on.arena(profiler_ ? profiler_->device() : on.device(),
+                             resolution.footprint.of_rank(ranks.rank()).device_arena.total())),
       host_arena_(beside_gpu_ ? *beside_gpu_ : device_arena_.device(),
                   resolution.footprint.of_rank(ranks.rank()).host_arena.total(), Place::kHost),
       step_(resolution.settings, {device_arena_, host_arena_}, profiler_ ? profiler_->world() : on.world()) {

@@ -7,7 +7,7 @@
 namespace trireme {
 
 Evaluation evaluate(const Job& job, const Ranks& ranks, const Observer& observer) {
-  const RankDevice on(job, ranks);
+  RankDevice on(job, ranks);
   std::optional<Materials> materials;
   ranks.together([&] { materials.emplace(job, /*trains=*/false, observer.download); });
   const Resolution resolution = plan_here(job, *materials, on, ranks);

@@ -8,7 +8,8 @@
 
 namespace trireme {
 
-// What an update's record gains on GPUs: the memory in use on this rank's, and the MFU of all.
+// What an update's record gains on GPUs: the memory in use on this rank's, who computed its attention, and the MFU of
+// all.
 class GpuMonitor {
  public:
   GpuMonitor(const Device& device, const StepSettings& settings)

@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "base/wording.h"
+#include "diagnose/self_test.h"
 #include "plan/advice.h"
 #include "train/job_identity.h"
 
@@ -20,12 +21,15 @@ std::string describe(const Architecture& a) {
 // Every rank must come to the same settings, so all plan for the weakest of them.
 DeviceInfo weakest_device(const Device& device, const Ranks& ranks) {
   DeviceInfo weakest = device.info();
-  const auto own = fmt::format("{:d} {} {} {} {}", weakest.fast_bf16, weakest.threads, weakest.workspace_bytes,
-                               weakest.memory_bytes, weakest.free_bytes);
+  const auto own =
+      fmt::format("{:d} {:d} {} {} {} {}", weakest.attention == AttentionBackend::kCudnn, weakest.fast_bf16,
+                  weakest.threads, weakest.workspace_bytes, weakest.memory_bytes, weakest.free_bytes);
   for (const std::string& text : ranks.world().exchange(own)) {
     DeviceInfo other;
-    std::istringstream(text) >> other.fast_bf16 >> other.threads >> other.workspace_bytes >> other.memory_bytes >>
-        other.free_bytes;
+    bool has_cudnn = false;
+    std::istringstream(text) >> has_cudnn >> other.fast_bf16 >> other.threads >> other.workspace_bytes >>
+        other.memory_bytes >> other.free_bytes;
+    if (has_cudnn) weakest.attention = AttentionBackend::kCudnn;
     weakest.fast_bf16 &= other.fast_bf16;
     weakest.threads = std::min(weakest.threads, other.threads);
     weakest.workspace_bytes = std::max(weakest.workspace_bytes, other.workspace_bytes);
@@ -55,28 +59,61 @@ std::vector<Setting> facts_about(const Job& job, const Materials& materials) {
   return facts;
 }
 
+Cluster cluster_now(const RankDevice& on, const Ranks& ranks) {
+  const MemoryLimit memory = ranks.least_memory();
+  return {profile_of(weakest_device(on.device(), ranks)),
+          ranks.size(),
+          ranks.most_on_a_host(),
+          memory.bytes,
+          memory.source,
+          /*has_its_communicators=*/true};
+}
+
+// Throws if the job does not fit.
+Resolution resolve_to_fit(const Job& job, const Workload& workload, const Cluster& cluster, const Ranks& ranks) {
+  Resolution resolution;
+  ranks.together([&] { resolution = resolve(job, workload, cluster); });
+  if (!resolution.footprint.fits()) {
+    ranks.on_leader([&] { throw does_not_fit(resolution.footprint, advise(job, workload, cluster), cluster); });
+  }
+  return resolution;
+}
+
+void test_gpu(const Resolution& resolution, const RankDevice& on, const Ranks& ranks) {
+  const std::string identity =
+      fmt::format("{}; {}; deterministic {}; Trireme {}", on.gpu()->name, on.device().info().libraries,
+                  *resolution.job.train.deterministic, version());
+  ranks.together([&] { require_tested_device(on.device(), identity, resolution.settings); });
+}
+
 }  // namespace
 
-Resolution plan_here(const Job& job, const Materials& materials, const RankDevice& on, const Ranks& ranks,
+Resolution plan_here(const Job& job, const Materials& materials, RankDevice& on, const Ranks& ranks,
                      const std::optional<Job>& preferred) {
   const Workload& workload = materials.workload;
   if (ranks.size() > 1) ranks.agree(facts_about(job, materials));
 
-  const MemoryLimit memory = ranks.least_memory();
-  const Cluster cluster{profile_of(weakest_device(on.device(), ranks)), ranks.size(), ranks.most_on_a_host(),
-                        memory.bytes, memory.source};
+  Cluster cluster = cluster_now(on, ranks);
+  const auto choose = [&]() -> const Job& {
+    return preferred && can_fit(*preferred, workload, cluster) ? *preferred : job;
+  };
+  Resolution resolution = resolve_to_fit(choose(), workload, cluster, ranks);
 
-  Resolution resolution;
-  ranks.together([&] {
-    const bool takes_preferred = preferred && can_fit(*preferred, workload, cluster);
-    if (preferred && !takes_preferred)
-      log::warning("the earlier run's memory settings do not fit here, so they are chosen again");
-    resolution = resolve(takes_preferred ? *preferred : job, workload, cluster);
-  });
-  if (!resolution.footprint.fits()) {
-    ranks.on_leader([&] { throw does_not_fit(resolution.footprint, advise(job, workload, cluster), cluster); });
+  if (on.gpu()) {
+    // NCCL and the libraries' kernels take memory as they are first used, so the plan that counts is made after that.
+    on.connect(resolution.settings.layout.mesh());
+    if (workload.trains) test_gpu(resolution, on, ranks);
+    int64_t most = cluster.device.memory_bytes;
+    do {
+      cluster = cluster_now(on, ranks);
+      cluster.device.memory_bytes = std::min(cluster.device.memory_bytes, most);
+      resolution = resolve_to_fit(choose(), workload, cluster, ranks);
+      most = resolution.footprint.device_peak - 1;
+    } while (!on.reserve(resolution.footprint.of_rank(ranks.rank()).device_arena.total()));
   }
 
+  if (preferred && &choose() == &job)
+    log::warning("the earlier run's memory settings do not fit here, so they are chosen again");
   log_plan(resolution, cluster, on);
   if (workload.trains) warn_of_idle_ranks(resolution.settings);
   return resolution;

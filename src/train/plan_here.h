@@ -10,7 +10,8 @@ namespace trireme {
 
 // Resolves the job against what the ranks really have, and logs the outcome. Throws a SharedError if the ranks
 // differ in job, config or data, or if the job cannot work or does not fit. `preferred` is taken instead if it fits.
-Resolution plan_here(const Job& job, const Materials& materials, const RankDevice& on, const Ranks& ranks,
+// A GPU takes its self-test here if the job trains, and its arena is reserved.
+Resolution plan_here(const Job& job, const Materials& materials, RankDevice& on, const Ranks& ranks,
                      const std::optional<Job>& preferred = std::nullopt);
 
 }  // namespace trireme

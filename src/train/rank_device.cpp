@@ -10,6 +10,7 @@
 #include "comm/gpu_choice.h"
 #include "comm/nccl/nccl_library.h"
 #include "comm/nccl/network.h"
+#include "comm/nccl/warm_up.h"
 #include "device/cpu/cpu_device.h"
 #include "device/cuda/cuda_device.h"
 
@@ -85,6 +86,23 @@ void RankDevice::start_nccl(const CudaLibrary& cuda) {
   over_nccl_ = with_record(network_->connect(ranks_.world()), record, 1);
   watchdog.before_exit([this] { network_->abort(); });
   ranks_.now(Activity::kReading);
+}
+
+// The network keeps its communicators, so the step's own mesh gets these again.
+void RankDevice::connect(const MeshShape& shape) const {
+  if (!over_nccl_) return;
+  ranks_.now(Activity::kConnecting);
+  nccl::warm_up(Mesh(*over_nccl_, shape), *device_);
+  ranks_.now(Activity::kReading);
+}
+
+bool RankDevice::reserve(int64_t bytes) {
+  const std::optional<Ending> failure = ranks_.first_failure([&] { reserved_.emplace(*device_, bytes); });
+  if (!failure) return true;
+  if (failure->status != ExitStatus::kDoesNotFit) throw SharedError(*failure);
+  log::warning("{}; planning again for less", failure->cause);
+  reserved_.reset();
+  return false;
 }
 
 std::string RankDevice::ranks_description() const {

@@ -4,6 +4,8 @@
 #include <optional>
 #include <string>
 
+#include "comm/mesh.h"
+#include "device/arena.h"
 #include "device/cuda/facts.h"
 #include "device/device.h"
 #include "job/job.h"
@@ -30,6 +32,16 @@ class RankDevice {
   // Over NCCL for several GPUs, and otherwise `Ranks::world`.
   Collectives& world() const { return over_nccl_ ? *over_nccl_ : ranks_.world(); }
 
+  // Has NCCL take the memory that these groups will need. All ranks call it at once.
+  void connect(const MeshShape& shape) const;
+  // Takes a GPU's memory for the arena now, and keeps it. All ranks call it at once. If any rank cannot have its
+  // bytes, none keeps any, and all warn of it and return false.
+  bool reserve(int64_t bytes);
+  // An arena of that size for `device`, which is `device()` or stands for it: the reserved memory, if there is any.
+  Arena arena(Device& device, int64_t bytes) const {
+    return reserved_ ? Arena(device, *reserved_) : Arena(device, bytes);
+  }
+
   // None on a CPU.
   const std::optional<cuda::GpuFacts>& gpu() const { return gpu_; }
   // Why `auto` took the CPU; otherwise empty.
@@ -49,6 +61,7 @@ class RankDevice {
   std::unique_ptr<Device> device_;
   std::unique_ptr<nccl::Network> network_;
   std::unique_ptr<Collectives> over_nccl_;
+  std::optional<Arena> reserved_;
 };
 
 }  // namespace trireme

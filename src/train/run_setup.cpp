@@ -5,7 +5,6 @@
 
 #include "base/log.h"
 #include "base/wording.h"
-#include "diagnose/self_test.h"
 #include "job/job_schedule.h"
 #include "text/chat_source.h"
 #include "train/job_identity.h"
@@ -79,7 +78,7 @@ void RunSetup::read_and_check(const Job& asked, bool overwrite, const OnDownload
   ranks_.watchdog().vitals().set_updates_done(saved_updates());
   settle_choices();
   earlier->require_same(job, {});
-  open_device();
+  on.emplace(job, ranks_);
 
   ranks_.together([&] {
     materials.emplace(job, /*trains=*/true, on_download);
@@ -123,15 +122,6 @@ void RunSetup::settle_choices() {
       ranks_.from_leader([&] { return Checkpoint::find(job.train.from, job.place_of("train.from"))->location(); });
   log::info("starting from the weights of {}", job.train.from);
   ranks_.together([&] { merge_unless_the_base_is_unchanged(job); });
-}
-
-void RunSetup::open_device() {
-  Device& device = on.emplace(job, ranks_).device();
-  if (!on->gpu()) return;
-  const DeviceInfo info = device.info();
-  const std::string identity = fmt::format("{}; {}; deterministic {}; Trireme {}", on->gpu()->name, info.libraries,
-                                           job.train.deterministic.value_or(false), version());
-  ranks_.together([&] { require_tested_device(device, identity); });
 }
 
 // A run that resumes may have outlived the checkpoint that it came from.

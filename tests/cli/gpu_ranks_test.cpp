@@ -70,6 +70,16 @@ TEST_F(GpuRanks, EachLayoutTrainsAsOneCpuDoes) {
   EXPECT_TRUE(mentions(read_file(folder_ / "pipeline/logs/rank-1.log"), {"rank 1 has GPU 1"}));
 }
 
+TEST_F(GpuRanks, ThePlanIsForWhatNcclLeavesFree) {
+  const ScopedVariable gpus("SIMULATED_GPUS", "4");
+  const ScopedVariable visible("CUDA_VISIBLE_DEVICES", "0,1,2,3");
+  const Words layout = {"--ranks=4", "parallel.tensor=2", "train.duration=1ba"};  // three communicators, of 8 GiB
+  const ScopedVariable modest("SIMULATED_NCCL_MIB", "1536");
+  EXPECT_TRUE(run(job() + layout).exited(0, {"of 4.12 GiB free"}));
+  const ScopedVariable greedy("SIMULATED_NCCL_MIB", "2560");
+  EXPECT_TRUE(run(job("refused") + layout).exited(3, {"does not fit", "on a device that has 1.12 GiB"}));
+}
+
 TEST_F(GpuRanks, WhatIsMissingIsNamed) {
   EXPECT_TRUE(run(job() + Words{"--ranks=3"}).exited(2, {"ranks 0, 1 and 2 on", "see 2 GPUs"}));
   const ScopedVariable old("SIMULATED_NCCL", "21107");

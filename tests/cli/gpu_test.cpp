@@ -1,5 +1,6 @@
 // The commands on one GPU: the simulated one of tests/device/cuda_simulator, which is built where there is a toolkit.
 
+#include <algorithm>
 #include <string_view>
 
 #include "cli/program.h"
@@ -134,6 +135,31 @@ TEST_F(Gpu, EvaluatesAndGeneratesAsTheCpuDoes) {
 TEST_F(Gpu, AJobThatDoesNotFitItsMemoryExits3) {
   const ScopedVariable memory("SIMULATED_MEMORY_MIB", "1500");
   EXPECT_TRUE(run(job("eval")).exited(3, {"does not fit", "on a device that has 1.46 GiB"}));
+}
+
+// As when the free memory is in pieces, or another program has just taken some.
+TEST_F(Gpu, PlansAgainIfTheArenaCannotBeHad) {
+  // The buffers are for 2,048 tokens, and the simulated kernels get only these few.
+  const Words options = {"train.microbatch_tokens=2048", "train.duration=1ba", "model.config.intermediate_size=1024",
+                         "model.config.num_hidden_layers=3", "train.precision=fp32"};
+  const Json planned = run(job("plan") + options + Words{"--json"}).json();
+  ASSERT_GT(planned["ranks"].items().front()["arena_bytes"].integer(), 64 << 20);
+
+  const ScopedVariable largest("SIMULATED_LARGEST_MIB", "64");
+  EXPECT_TRUE(run(job("train") + options).exited(0, {"out of GPU memory", "planning again"}));
+  EXPECT_LE(status()["ranks"].items().front()["arena_bytes"].integer(), 64 << 20);
+  EXPECT_TRUE(run(job("train", "fixed") + options + Words{"parallel.recompute=none"}).exited(3, {"does not fit"}));
+  EXPECT_FALSE(fs::exists(folder_ / "fixed"));
+}
+
+TEST_F(Gpu, ProfilesByEventsAndTrainsTheSame) {
+  ASSERT_TRUE(run(job("train", "plain") + Words{"train.deterministic=true"}).exited(0));
+  ASSERT_TRUE(run(job("train") + Words{"train.deterministic=true", "--profile"}).exited(0, {"NormBackward"}));
+  EXPECT_EQ(weights(), weights("plain"));
+  // The simulated clock gives each of our kernels the same time, which the host's clock would not.
+  const std::vector<Json> ops = Json::read(folder_ / "out/profile/rank-0.json", "unused")["ops"].items();
+  const Json rope = *std::ranges::find(ops, "Rope", [](const Json& op) { return op["name"].string(); });
+  EXPECT_NEAR(rope["seconds"].number() / rope["calls"].number(), 0x1p-7 / 1000, 1e-8);
 }
 
 }  // namespace

@@ -82,8 +82,9 @@ TEST_F(Plan, OnGpusSelectiveRecomputationComesBeforeASmallerMicrobatch) {
   const Words job = {"--ranks=2", "parallel.zero=1", "train.batch=256", "--host-memory=8TiB"};
   const Json roomy = plan(job + Words{"--device-memory=8TiB", "parallel.recompute=selective"}).json();
   const int64_t bytes = roomy["ranks"].items().front()["device_bytes"].integer();
+  const int64_t with_margin = bytes + bytes / 49;
   const Json tight =
-      plan(job + Words{"--device-memory=" + std::to_string((bytes >> 20) + 1) + "MiB"}).json()["settings"];
+      plan(job + Words{"--device-memory=" + std::to_string((with_margin >> 20) + 1) + "MiB"}).json()["settings"];
   EXPECT_EQ(tight["parallel.recompute"].string(), "selective");
   EXPECT_EQ(tight["train.microbatch_tokens"].integer(), 16384);
 }

@@ -4,6 +4,7 @@
 // has gone or has made another call stays on its stream until the communicator is aborted. From the environment:
 //   SIMULATED_NCCL              its version code (that of the header)
 //   SIMULATED_NCCL_BLOCKS       if 1, the host waits for each call to end
+//   SIMULATED_NCCL_MIB          the device memory that a communicator takes at its first call (0)
 //   SIMULATED_NCCL_FAULT_AFTER  so many groups on a communicator, its rank 1 has an error in the background
 
 #include <nccl.h>
@@ -33,6 +34,7 @@ struct ncclComm {
   std::vector<int> to;    // a socket for each peer; data goes one way on it, and requests the other
   std::vector<int> from;  // likewise
   int64_t groups = 0;
+  void* buffers = nullptr;
   std::atomic<ncclResult_t> error = ncclSuccess;
   std::atomic<bool> is_aborted = false;
 };
@@ -129,6 +131,11 @@ void require_device_memory(const void* data, size_t bytes) {
 ncclResult_t add(ncclComm* comm, cudaStream_t stream, Work call) {
   require(group.calls.empty() || (group.comm == comm && group.stream == stream), "a group has one communicator");
   require(!comm->is_aborted, "a communicator is not used once it is freed");
+  const size_t bytes = setting("SIMULATED_NCCL_MIB", 0) << 20;
+  if (bytes > 0 && comm->buffers == nullptr && cudaMalloc(&comm->buffers, bytes) != cudaSuccess)
+    return ncclUnhandledCudaError;
+  require(comm->to.size() == 1 || setting("NCCL_LAUNCH_ORDER_IMPLICIT", 0) == 1,
+          "communicators keep one order of launches");
   ncclGroupStart();
   group.comm = comm;
   group.stream = stream;

@@ -107,7 +107,7 @@ TEST(Cpu, NanReachesTheLossAndTheNorm) {
   const Tensor activated = bench.input(1, 1);
   bench.run(std::vector<Op>{op::SummariseLogits{summary, poisoned, target},
                             op::CrossEntropy{totals, bench.output(DType::kF32, 1, summary.cols), summary, target},
-                            op::SumSquares{norm, poisoned}, op::Activation{activated, poisoned}});
+                            op::SumSquares{norm, poisoned, Segments::one(2)}, op::Activation{activated, poisoned}});
   for (const Tensor& tensor : {totals, norm, activated}) EXPECT_TRUE(std::isnan(bench.read(tensor)[0]));
 }
 

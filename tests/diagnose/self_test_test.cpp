@@ -48,6 +48,13 @@ WrongDevice spoiling(std::function<void(Typed&)> spoil) {
   });
 }
 
+// A Qwen2 with AdamW.
+StepSettings job_in(DType dtype) {
+  StepSettings settings = tiny_models().front().settings;
+  settings.dtypes = {.compute = dtype};
+  return settings;
+}
+
 const OpCase& case_named(std::string_view name) { return *std::ranges::find(op_table(), name, &OpCase::name); }
 
 TEST(SelfTest, NamesTheOpThatIsWrongAndNotThoseAroundIt) {
@@ -84,9 +91,12 @@ TEST(SelfTest, SeesAModelTrainWrongly) {
 
 TEST(SelfTest, EndsWhenADeviceIsLost) {
   auto lost = WrongDevice::lost();
-  EXPECT_THAT(self_test(*make_cpu_device(), SelfTestForm::kShort, &lost).failures,
-              ::testing::ElementsAre(
-                  "with train.deterministic, op Copy, Add or Zero in fp32 (case moves) failed: an illegal address"));
+  const auto cpu = make_cpu_device();
+  EXPECT_THAT(
+      self_test(std::vector<TestedDevice>{{*cpu}, {lost, "with train.deterministic, "}}, {SelfTestForm::kShort})
+          .failures,
+      ::testing::ElementsAre(
+          "with train.deterministic, op Copy, Add, Zero or SumRows in fp32 (case moves) failed: an illegal address"));
 }
 
 TEST(SelfTest, RunsOnceForEachCombinationAndRemembersOnlyAPass) {
@@ -95,16 +105,17 @@ TEST(SelfTest, RunsOnceForEachCombinationAndRemembersOnlyAPass) {
   const ScopedVariable not_skipped("TRIREME_SELF_TEST", std::nullopt);
   auto broken = WrongDevice::lost();
   const auto is_refused = [&](const std::string& identity) {
-    return fails(ExitStatus::kFault, [&] { require_tested_device(broken, identity); }, {"self-test", "Add"});
+    return fails(ExitStatus::kFault, [&] { require_tested_device(broken, identity, job_in(kBF16)); },
+                 {"self-test", "Add"});
   };
   EXPECT_TRUE(is_refused("driver 1"));
   EXPECT_TRUE(is_refused("driver 1"));
-  require_tested_device(*make_cpu_device(), "driver 1");
-  require_tested_device(broken, "driver 1");
+  require_tested_device(*make_cpu_device(), "driver 1", job_in(kBF16));
+  require_tested_device(broken, "driver 1", job_in(kBF16));
   EXPECT_TRUE(is_refused("driver 2"));
   {
     const ScopedVariable skipped("TRIREME_SELF_TEST", "skip");
-    require_tested_device(broken, "driver 2");
+    require_tested_device(broken, "driver 2", job_in(kBF16));
   }
   EXPECT_TRUE(is_refused("driver 2"));
 }
@@ -114,21 +125,52 @@ TEST(SelfTest, RefusesAWrongResultByTheOpsNameAndGoesOnPastARefusal) {
   const ScopedVariable cache("TRIREME_CACHE", folder.path().string());
   bool went_on = false;
   WrongDevice device([&](Op& op) {
-    if (auto* backward = std::get_if<op::NormBackward>(&op)) backward->centred = false;
+    if (auto* backward = std::get_if<op::NormBackward>(&op)) backward->centred = true;
     if (std::holds_alternative<op::Rope>(op)) throw RunError("", "no kernel", "none");
-    went_on |= std::holds_alternative<op::Lion>(op);
+    went_on |= std::holds_alternative<op::AdamW>(op);
   });
-  EXPECT_TRUE(fails(ExitStatus::kFault, [&] { require_tested_device(device, "any"); },
-                    {"the device failed its self-test: op NormBackward is wrong in fp32 (case layer_norm"}));
+  EXPECT_TRUE(fails(ExitStatus::kFault, [&] { require_tested_device(device, "any", job_in(kBF16)); },
+                    {"the device failed its self-test: op NormBackward is wrong in bf16 (case norm"}));
   EXPECT_TRUE(went_on);
+}
+
+TEST(SelfTest, AFaultInWhatAJobDoesNotUseDoesNotStopItButStopsAJobThatDoes) {
+  const TempFolder folder;
+  const ScopedVariable cache("TRIREME_CACHE", folder.path().string());
+  WrongDevice device([](Op& op) {
+    const auto* attention = std::get_if<op::Attention>(&op);
+    const auto* matmul = std::get_if<op::Matmul>(&op);
+    if (std::holds_alternative<op::Lion>(op) || (attention != nullptr && attention->slopes) ||
+        (matmul != nullptr && matmul->a.dtype == DType::kF32))
+      throw RunError("", "no kernel", "none");
+  });
+  const auto stops = [&](const StepSettings& job, std::string_view trial) {
+    return fails(ExitStatus::kFault, [&] { require_tested_device(device, "any", job); }, {trial});
+  };
+  require_tested_device(device, "any", job_in(kBF16));
+  StepSettings with_lion = job_in(kBF16);
+  with_lion.optimizer.name = OptimizerName::kLion;
+  EXPECT_TRUE(stops(with_lion, "Lion"));
+  EXPECT_TRUE(stops(job_in(DType::kF32), "Matmul"));
+  EXPECT_TRUE(stops(std::ranges::find(tiny_models(), "mpt with its optimizer offloaded", &TinyModel::name)->settings,
+                    "attention_alibi"));
+}
+
+TEST(SelfTest, GivesEachOpItsOwnWorstErrorAsAShareOfItsTolerance) {
+  auto device = spoiling<op::Matmul>([](auto& op) { op.scale = op.transpose_a ? 1.00002F : op.scale; });
+  std::map<std::string, double> shares;
+  EXPECT_EQ(OpTrial(case_named("linear"), DType::kF32).fault_of(device, &shares), "");
+  EXPECT_NEAR(shares.at("Matmul in fp32"), 0.4, 0.1);
+  EXPECT_LT(shares.at("SumRows in fp32"), 0.05);
 }
 
 TEST(SelfTest, OnlyRepeatsIfTheCacheCannotBeWritten) {
   const TempFolder folder;
   const ScopedVariable cache("TRIREME_CACHE", folder.write("a file", "").string());
-  require_tested_device(*make_cpu_device(), "any");
+  require_tested_device(*make_cpu_device(), "any", job_in(kBF16));
   auto broken = WrongDevice::lost();
-  EXPECT_TRUE(fails(ExitStatus::kFault, [&] { require_tested_device(broken, "any"); }, {"illegal address"}));
+  EXPECT_TRUE(
+      fails(ExitStatus::kFault, [&] { require_tested_device(broken, "any", job_in(kBF16)); }, {"illegal address"}));
 }
 
 }  // namespace

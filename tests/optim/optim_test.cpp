@@ -37,13 +37,14 @@ double mean_after_small_steps(OptimizerName name, DType master, DType state) {
   device->run(op::Zero{part(2, state)});
   device->run(op::Zero{part(3, state)});
   for (int64_t step = 1; step <= 1000; ++step) {
-    const OptimizerPiece piece{.master = part(1, master),
-                               .mean = part(2, state),
-                               .variance = part(3, state),
-                               .rounded = part(4, DType::kBF16),
-                               .gradient = part(0, DType::kF32),
-                               .dither = {static_cast<uint32_t>(RandomStream(17, "test").bits(step))}};
-    device->run(OptimizerStep({.name = name, .clip_norm = 0}, step, 1e-5, 1).op_for(Role::kNorm, piece));
+    const OptimizerBuffers buffers{.master = part(1, master),
+                                   .mean = part(2, state),
+                                   .variance = part(3, state),
+                                   .rounded = part(4, DType::kBF16),
+                                   .gradient = part(0, DType::kF32)};
+    const Dither dither{static_cast<uint32_t>(RandomStream(17, "test").bits(step))};
+    device->run(
+        OptimizerStep({.name = name, .clip_norm = 0}, step, 1e-5, 1).op_for(buffers, Segments::one(kCount, dither)));
   }
   device->run(op::Copy{part(0, DType::kF32), part(4, DType::kBF16)});
   return std::accumulate(memory.begin(), memory.begin() + kCount, 0.0) / kCount;
@@ -60,8 +61,7 @@ TEST(Optimizer, UpdatesFarBelowABf16StepAddUp) {
 
 TEST(Optimizer, ClipsOnlyAboveTheLimit) {
   const auto scale = [](double limit, double norm) {
-    return std::get<op::AdamW>(OptimizerStep({.clip_norm = limit}, 1, 1, norm).op_for(Role::kMatrix, {}))
-        .gradient_scale;
+    return std::get<op::AdamW>(OptimizerStep({.clip_norm = limit}, 1, 1, norm).op_for({}, {})).gradient_scale;
   };
   EXPECT_EQ(scale(1, 0.5), 1);
   EXPECT_NEAR(scale(1, 4), 0.25, 1e-6);
@@ -73,8 +73,10 @@ float after_decay(OptimizerName name, Role role, double peak) {
   std::array<float, 4> memory = {1, 0, 0, 0};
   const auto part = [&](int index) { return host_tensor(&memory[index], DType::kF32, 1, 1); };
   const OptimizerStep step({.name = name, .lr = peak, .weight_decay = 0.5}, 1, peak / 2, 0);
+  Segments segments;
+  segments.add({.size = 1, .decays = step.decays(role)});
   make_cpu_device()->run(
-      step.op_for(role, {.master = part(0), .mean = part(1), .variance = part(2), .gradient = part(3)}));
+      step.op_for({.master = part(0), .mean = part(1), .variance = part(2), .gradient = part(3)}, segments));
   return memory[0];
 }
 

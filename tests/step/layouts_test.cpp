@@ -168,7 +168,8 @@ TEST_P(MixedLayouts, EachBf16OptionStaysNearFp32) {
 void drop_gradients(Rig& rig) {
   rig.device().tamper = [](const Op& op) {
     const auto* backward = std::get_if<op::CrossEntropyBackward>(&op);
-    if (backward != nullptr) std::fill_n(backward->logits.row(0), backward->logits.bytes(), std::byte{0});
+    for (int64_t row = 0; backward != nullptr && row < backward->logits.rows; ++row)
+      std::fill_n(backward->logits.row(row), backward->logits.first_rows(1).bytes(), std::byte{0});
   };
 }
 

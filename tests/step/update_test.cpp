@@ -137,7 +137,8 @@ TEST(Update, ModelFlopsAreThoseOfItsProductsAndOfAttention) {
     TracedRank traced(settings, 0);
     traced.step.update(all_of(samples), 0, 1e-3);
     const double attention = 12.0 * 7 * 16 * 4 * (24.0 * 25 / 2 + 40.0 * 41 / 2);
-    EXPECT_EQ(ModelFlops(settings.architecture).of(all_of(samples)), traced.device.flops() + attention);
+    const double of_padding = 6.0 * 32 * 20 * (192 - 131);
+    EXPECT_EQ(ModelFlops(settings.architecture).of(all_of(samples)), traced.device.flops() - of_padding + attention);
   }
 }
 

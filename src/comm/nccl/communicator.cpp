@@ -68,7 +68,7 @@ Event Communicator::end_of(int64_t number) {
 void Communicator::connect_neighbours() {
   using enum TransferKind;
   constexpr uintptr_t kBytes = 16;
-  if (greetings_ != 0) return;
+  if (greetings_ != 0 || ranks_ == 1) return;
   greetings_ = api_.allocate(3 * kBytes);
   const int next = (rank_ + 1) % ranks_;
   const int previous = (rank_ + ranks_ - 1) % ranks_;

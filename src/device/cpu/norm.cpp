@@ -45,10 +45,14 @@ HWY_INLINE void norm_stretch(const op::Norm& op, int64_t t, int64_t stretch) {
   const Row weight(op.weight, 0);
   const Row bias(op.bias, 0);
   const Row out(op.out, t, stretch * size);
+  const Row rounded(op.rounded, t, stretch * size);
   const bool has_bias = static_cast<bool>(op.bias);
+  const bool has_rounded = static_cast<bool>(op.rounded);
   for_chunks(0, size, [&](Chunk c) TRIREME_VECTOR {
     const Vector normed = hn::Mul(hn::Sub(x.load(c), centre), splat(inverse_rms));
-    out.store(c, hn::MulAdd(weight.load(c), normed, has_bias ? bias.load(c) : splat(0)));
+    const Vector result = hn::MulAdd(weight.load(c), normed, has_bias ? bias.load(c) : splat(0));
+    out.store(c, result);
+    if (has_rounded) rounded.store(c, result);
   });
 }
 
@@ -66,16 +70,23 @@ HWY_INLINE void norm_backward_stretch(const op::NormBackward& op, int64_t t, int
   const Row in(op.in, t, stretch * size);
   const Row d_out(op.d_out, t, stretch * size);
   const Row d_in(op.d_in, t, stretch * size);
+  const Row d_rounded(op.d_rounded, t, stretch * size);
+  const Row rounded(op.rounded, t, stretch * size);
+  const bool has_d_rounded = static_cast<bool>(op.d_rounded);
+  const bool has_rounded = static_cast<bool>(op.rounded);
   const bool has_d_weight = static_cast<bool>(op.d_weight);
   const bool has_d_bias = static_cast<bool>(op.d_bias);
   const bool accumulate = op.accumulate;
   const Vector inverse_rms = splat(op.inverse_rms.row<float>(t)[stretch]);
   const Vector centre = centre_of(in, size, op.centred);
   const auto normed = [&](Chunk c) TRIREME_VECTOR { return hn::Mul(hn::Sub(in.load(c), centre), inverse_rms); };
+  const auto arriving = [&](Chunk c) TRIREME_VECTOR {
+    return has_d_rounded ? hn::Add(d_out.load(c), d_rounded.load(c)) : d_out.load(c);
+  };
 
   Vector sums = splat(0);
   const Vector along = splat(mean_of(size, [&](Chunk c) TRIREME_VECTOR {
-    const Vector gradient = d_out.load(c);
+    const Vector gradient = arriving(c);
     const Vector product = hn::Mul(gradient, normed(c));
     const Vector factor = weight.load(c);
     if (has_d_weight) d_weight.add(c, product);
@@ -85,8 +96,10 @@ HWY_INLINE void norm_backward_stretch(const op::NormBackward& op, int64_t t, int
   }));
   const Vector level = splat(op.centred ? sum_of(sums) / static_cast<float>(size) : 0);
   for_chunks(0, size, [&](Chunk c) TRIREME_VECTOR {
-    const Vector across = hn::NegMulAdd(normed(c), along, hn::MulSub(d_out.load(c), weight.load(c), level));
-    d_in.store(c, hn::MulAdd(across, inverse_rms, accumulate ? d_in.load(c) : splat(0)));
+    const Vector across = hn::NegMulAdd(normed(c), along, hn::MulSub(arriving(c), weight.load(c), level));
+    const Vector result = hn::MulAdd(across, inverse_rms, accumulate ? d_in.load(c) : splat(0));
+    d_in.store(c, result);
+    if (has_rounded) rounded.store(c, result);
   });
 }
 

@@ -15,32 +15,9 @@
 HWY_BEFORE_NAMESPACE();
 namespace trireme::cpu::HWY_NAMESPACE {
 
-// A row whose bf16 values are rounded as Dither says, where element i has the logical index i + `shift`.
-class DitheredRow : public Row {
- public:
-  HWY_INLINE DitheredRow(const Tensor& tensor, uint32_t key, int64_t shift)
-      : Row(tensor, 0), dithered_(tensor.dtype == DType::kBF16), key_(key), shift_(shift) {}
-
-  // Returns the value as stored.
-  HWY_INLINE Vector store_dithered(Chunk chunk, Vector v) const {
-    if (dithered_) {
-      const Words words;
-      const auto x = scramble_from(chunk.offset + shift_, key_);
-      const auto cut = hn::And(hn::Add(hn::BitCast(words, v), hn::ShiftRight<16>(x)), hn::Set(words, 0xffff0000U));
-      v = hn::IfThenElse(hn::IsNaN(v), v, hn::BitCast(Floats(), cut));
-    }
-    store(chunk, v);
-    return v;
-  }
-
- private:
-  bool dithered_;
-  uint32_t key_;
-  int64_t shift_;
-};
-
-void accumulate_run(const op::Accumulate& op, int64_t first, int64_t logical_index, int64_t count) {
-  const DitheredRow sum(op.sum, op.dither.key_of(0), logical_index - first);
+void accumulate_run(const op::Accumulate& op, const Segment& segment, int64_t first, int64_t logical_index,
+                    int64_t count) {
+  const DitheredRow sum(op.sum, segment.dither.key_of(0), logical_index - first);
   const Row in(op.in, 0);
   for_chunks(first, first + count,
              [&](Chunk c) TRIREME_VECTOR { sum.store_dithered(c, hn::Add(sum.load(c), in.load(c))); });
@@ -63,7 +40,7 @@ double sum_squares(const Tensor& in, int64_t first, int64_t last) {
 
 HWY_INLINE Vector constant(double value) { return splat(static_cast<float>(value)); }
 
-void adamw_run(const op::AdamW& op, int64_t first, int64_t logical_index, int64_t count) {
+void adamw_run(const op::AdamW& op, const Segment& segment, int64_t first, int64_t logical_index, int64_t count) {
   const Vector gradient_scale = constant(op.gradient_scale);
   const Vector mean_rate = constant(1 - op.beta1);
   const Vector beta2 = constant(op.beta2);
@@ -71,11 +48,11 @@ void adamw_run(const op::AdamW& op, int64_t first, int64_t logical_index, int64_
   const Vector step_size = constant(op.learning_rate / (1 - std::pow(op.beta1, op.step)));
   const Vector unbias = constant(1 / std::sqrt(1 - std::pow(op.beta2, op.step)));
   const Vector epsilon = constant(op.epsilon);
-  const Vector kept = constant(1 - op.learning_rate * op.weight_decay);
+  const Vector kept = constant(1 - (segment.decays ? op.learning_rate * op.weight_decay : 0));
 
-  const DitheredRow masters(op.master, op.dither.key_of(0), logical_index - first);
-  const DitheredRow means(op.mean, op.dither.key_of(1), logical_index - first);
-  const DitheredRow variances(op.variance, op.dither.key_of(2), logical_index - first);
+  const DitheredRow masters(op.master, segment.dither.key_of(0), logical_index - first);
+  const DitheredRow means(op.mean, segment.dither.key_of(1), logical_index - first);
+  const DitheredRow variances(op.variance, segment.dither.key_of(2), logical_index - first);
   const Row gradients(op.gradient, 0);
   const Row rounded(op.rounded, 0);
   const bool has_rounded = static_cast<bool>(op.rounded);
@@ -93,15 +70,15 @@ void adamw_run(const op::AdamW& op, int64_t first, int64_t logical_index, int64_
   });
 }
 
-void lion_run(const op::Lion& op, int64_t first, int64_t logical_index, int64_t count) {
+void lion_run(const op::Lion& op, const Segment& segment, int64_t first, int64_t logical_index, int64_t count) {
   const Vector gradient_scale = constant(op.gradient_scale);
   const Vector blend_rate = constant(1 - op.beta1);
   const Vector mean_rate = constant(1 - op.beta2);
   const Vector step_size = constant(op.learning_rate);
-  const Vector kept = constant(1 - op.learning_rate * op.weight_decay);
+  const Vector kept = constant(1 - (segment.decays ? op.learning_rate * op.weight_decay : 0));
 
-  const DitheredRow masters(op.master, op.dither.key_of(0), logical_index - first);
-  const DitheredRow means(op.mean, op.dither.key_of(1), logical_index - first);
+  const DitheredRow masters(op.master, segment.dither.key_of(0), logical_index - first);
+  const DitheredRow means(op.mean, segment.dither.key_of(1), logical_index - first);
   const Row gradients(op.gradient, 0);
   const Row rounded(op.rounded, 0);
   const bool has_rounded = static_cast<bool>(op.rounded);
@@ -128,36 +105,50 @@ HWY_EXPORT(accumulate_run);
 HWY_EXPORT(adamw_run);
 HWY_EXPORT(lion_run);
 
+namespace {
+
 constexpr int64_t kGrain = 4096;
+
+// Each thread calls body(segment, column, logical index, count) for the unbroken runs of its share of each segment.
+template <class Body>
+void for_each_run(const Segments& segments, const Body& body) {
+  on_each_thread([&](int thread, int threads) {
+    for (const Segment& segment : segments) {
+      const auto [first, last] = share_of(segment.size, kGrain, thread, threads);
+      segment.dither.window.for_each_run(first, last, [&](int64_t offset, int64_t logical_index, int64_t count) {
+        body(segment, segment.offset + offset, logical_index, count);
+      });
+    }
+  });
+}
+
+}  // namespace
 
 void run(const op::SumSquares& op, Workspace workspace) {
   const int64_t parts = thread_count();
-  auto* partials = workspace.take(DType::kF64, 1, parts).row<double>(0);
+  auto* partials = workspace.take(DType::kF64, op.segments.size(), parts).row<double>(0);
   parallel_for(parts, 1, [&](int64_t first_part, int64_t last_part) {
     for (int64_t part = first_part; part < last_part; ++part) {
-      const auto [first, last] = share_of(op.in.cols, kGrain, part, parts);
-      partials[part] = HWY_DYNAMIC_DISPATCH(sum_squares)(op.in, first, last);
+      for (int i = 0; i < op.segments.size(); ++i) {
+        const int64_t offset = op.segments[i].offset;
+        const auto [first, last] = share_of(op.segments[i].size, kGrain, part, parts);
+        partials[i * parts + part] = HWY_DYNAMIC_DISPATCH(sum_squares)(op.in, offset + first, offset + last);
+      }
     }
   });
-  for (int64_t part = 0; part < parts; ++part) *op.total.row<double>(0) += partials[part];
+  for (int64_t i = 0; i < op.segments.size() * parts; ++i) *op.total.row<double>(0) += partials[i];
 }
 
 void run(const op::Accumulate& op) {
-  parallel_for(op.sum.cols, kGrain, [&](int64_t first, int64_t last) {
-    op.dither.window.for_each_run(first, last, [&](auto... run) { HWY_DYNAMIC_DISPATCH(accumulate_run)(op, run...); });
-  });
+  for_each_run(op.segments, [&](const auto&... run) { HWY_DYNAMIC_DISPATCH(accumulate_run)(op, run...); });
 }
 
 void run(const op::AdamW& op) {
-  parallel_for(op.master.cols, kGrain, [&](int64_t first, int64_t last) {
-    op.dither.window.for_each_run(first, last, [&](auto... run) { HWY_DYNAMIC_DISPATCH(adamw_run)(op, run...); });
-  });
+  for_each_run(op.segments, [&](const auto&... run) { HWY_DYNAMIC_DISPATCH(adamw_run)(op, run...); });
 }
 
 void run(const op::Lion& op) {
-  parallel_for(op.master.cols, kGrain, [&](int64_t first, int64_t last) {
-    op.dither.window.for_each_run(first, last, [&](auto... run) { HWY_DYNAMIC_DISPATCH(lion_run)(op, run...); });
-  });
+  for_each_run(op.segments, [&](const auto&... run) { HWY_DYNAMIC_DISPATCH(lion_run)(op, run...); });
 }
 
 }  // namespace trireme::cpu

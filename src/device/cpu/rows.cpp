@@ -1,7 +1,10 @@
 // Ops that move or add whole rows.
 
 #include <algorithm>
+#include <array>
 #include <cstring>
+#include <span>
+#include <utility>
 
 #include "base/threads.h"
 #include "device/cpu/kernels.h"
@@ -32,12 +35,40 @@ void add_block(const op::Add& op) {
   }
 }
 
+// Calls store(chunk, sums) with start(chunk) plus the rows row_of(0), ..., row_of(count - 1) of `in`, added up in fp32,
+// for the columns [first, last).
+template <class Start, class RowOf, class Store>
+HWY_INLINE void add_up(const Start& start, const Tensor& in, int64_t count, const RowOf& row_of, int64_t first,
+                       int64_t last, const Store& store) {
+  constexpr int64_t kStrip = 2048;
+  HWY_ALIGN float room[kStrip];
+  const Row sums(host_tensor(room, DType::kF32, 1, kStrip), 0);
+  for (int64_t strip = first; strip < last; strip += kStrip) {
+    const int64_t end = std::min(last, strip + kStrip);
+    const auto in_strip = [&](Chunk c) { return Chunk{c.offset - strip, c.count, c.whole}; };
+    for_chunks(strip, end, [&](Chunk c) TRIREME_VECTOR { sums.store(in_strip(c), start(c)); });
+    for (int64_t i = 0; i < count; ++i) {
+      const Row term(in, row_of(i));
+      for_chunks(strip, end, [&](Chunk c) TRIREME_VECTOR { sums.add(in_strip(c), term.load(c)); });
+    }
+    for_chunks(strip, end, [&](Chunk c) TRIREME_VECTOR { store(c, sums.load(in_strip(c))); });
+  }
+}
+
 void sum_columns(const op::SumRows& op, int64_t first, int64_t last) {
   const Row sum(op.sum, 0);
-  for (int64_t r = 0; r < op.in.rows; ++r) {
-    const Row in(op.in, r);
-    for_chunks(first, last, [&](Chunk c) TRIREME_VECTOR { sum.add(c, in.load(c)); });
-  }
+  add_up([&](Chunk c) TRIREME_VECTOR { return sum.load(c); }, op.in, op.in.rows, [](int64_t row) { return row; }, first,
+         last, [&](Chunk c, Vector v) TRIREME_VECTOR { sum.store(c, v); });
+}
+
+// All of `rows` have one index.
+void add_run_dithered(const op::ScatterAddRows& op, std::span<const int32_t> rows, uint32_t key, int64_t first,
+                      int64_t last) {
+  const int64_t index = op.indices.row<int32_t>(0)[rows[0]];
+  const DitheredRow sum(op.table, key, index * op.in.cols, index - op.first_index);
+  add_up([](Chunk /*c*/) TRIREME_VECTOR { return splat(0); }, op.in, std::ssize(rows),
+         [&](int64_t i) { return rows[i]; }, first, last,
+         [&](Chunk c, Vector v) TRIREME_VECTOR { sum.store_dithered(c, hn::Add(sum.load(c), v)); });
 }
 
 }  // namespace trireme::cpu::HWY_NAMESPACE
@@ -49,6 +80,7 @@ namespace trireme::cpu {
 HWY_EXPORT(copy_block);
 HWY_EXPORT(add_block);
 HWY_EXPORT(sum_columns);
+HWY_EXPORT(add_run_dithered);
 
 namespace {
 
@@ -74,6 +106,31 @@ void zero_block(const Tensor& out) {
 void copy_or_convert(const Tensor& out, const Tensor& in) {
   if (out.dtype != in.dtype) return HWY_DYNAMIC_DISPATCH(copy_block)({out, in});
   for (int64_t r = 0; r < out.rows; ++r) std::memcpy(out.row(r), in.row(r), out.cols * size_of(out.dtype));
+}
+
+bool has_row(const op::ScatterAddRows& op, int64_t index) {
+  return index >= op.first_index && index < op.first_index + op.table.rows && index != op.skipped_index;
+}
+
+// The `part`-th kRowsAtOnce rows, sorted into runs of one index.
+void scatter_dithered(const op::ScatterAddRows& op, int64_t part) {
+  constexpr int64_t kAtOnce = op::ScatterAddRows::kRowsAtOnce;
+  const int32_t* indices = op.indices.row<int32_t>(0);
+  std::array<int32_t, kAtOnce> room;
+  size_t count = 0;
+  for (int64_t r = part * kAtOnce; r < std::min(op.in.rows, (part + 1) * kAtOnce); ++r) {
+    if (has_row(op, indices[r])) room[count++] = static_cast<int32_t>(r);
+  }
+  const std::span<int32_t> rows(room.data(), count);
+  std::ranges::sort(rows, {}, [&](int32_t r) { return std::pair(indices[r], r); });
+
+  const uint32_t key = Dither{*op.dither_key}.key_of(part);
+  parallel_for(op.in.cols, kColumnGrain, [&](int64_t first, int64_t last) {
+    for (size_t begin = 0, end = 0; begin < count; begin = end) {
+      while (end < count && indices[rows[end]] == indices[rows[begin]]) ++end;
+      HWY_DYNAMIC_DISPATCH(add_run_dithered)(op, rows.subspan(begin, end - begin), key, first, last);
+    }
+  });
 }
 
 }  // namespace
@@ -115,13 +172,16 @@ void run(const op::GatherRows& op) {
 }
 
 void run(const op::ScatterAddRows& op) {
+  if (op.is_dithered()) {
+    for (int64_t part = 0; part * op::ScatterAddRows::kRowsAtOnce < op.in.rows; ++part) scatter_dithered(op, part);
+    return;
+  }
   // Threads split the columns, so that repeated indices need no atomics and add up in order.
   parallel_for(op.in.cols, kColumnGrain, [&](int64_t first, int64_t last) {
     for (int64_t r = 0; r < op.in.rows; ++r) {
       const int64_t index = op.indices.row<int32_t>(0)[r];
-      const int64_t row = index - op.first_index;
-      if (row < 0 || row >= op.table.rows || index == op.skipped_index) continue;
-      const Tensor sum = op.table.row_range(row, 1).col_range(first, last - first);
+      if (!has_row(op, index)) continue;
+      const Tensor sum = op.table.row_range(index - op.first_index, 1).col_range(first, last - first);
       HWY_DYNAMIC_DISPATCH(add_block)({sum, sum, op.in.row_range(r, 1).col_range(first, last - first)});
     }
   });

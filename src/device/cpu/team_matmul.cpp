@@ -48,7 +48,7 @@ void run_by_weight_rows(const op::Matmul& op, const Multiplier::Packing& packing
       block.out = op.out.row_range(first, std::min(rows, op.out.rows - first));
       block.a = own.take(op.a.dtype, op.a.rows, block.out.rows);
       run(op::Copy{block.a, op.a.col_range(first, block.out.rows)});
-      bring_into_cache(block.out);
+      if (op.accumulate) bring_into_cache(block.out);
       per_thread[thread].run_packed(block, packing, own);
     }
   });
@@ -62,7 +62,7 @@ void run(const op::Matmul& op, Multiplier& team, std::span<Multiplier> per_threa
   if (!op.transpose_a && op.out.rows >= kLeastTokensPerThread * threads)
     return run_by_shares(op, per_thread, workspace);
 
-  const bool is_weight_gradient = op.transpose_a && op.accumulate && op.out.dense();
+  const bool is_weight_gradient = op.transpose_a && op.out.dense();
   if (is_weight_gradient && op.out.rows >= 2 * kGradientRows * threads) {
     if (is_widened(op)) return run_by_shares(op, per_thread, workspace);  // its blocks are too small for a team
     const auto* packing = op.depth() <= kMostGradientDepth ? team.pack(op, workspace) : nullptr;

@@ -59,11 +59,15 @@ void run_gradient(const op::Matmul& op, std::span<Multiplier> per_thread, Worksp
                      multiplier.run(
                          {.out = flipped, .a = thin, .b = wide, .transpose_a = true, .accumulate = token > 0}, rest);
                    }
+                   const Tensor out = op.out.row_range(first, count);
+                   const Tensor result = own.take(DType::kF32, count, out.cols);
+                   op.accumulate ? run(op::Copy{result, out}) : run(op::Zero{result});
                    for (int64_t row = 0; row < count; ++row) {
-                     auto* sums = op.out.row<float>(first + row);
+                     auto* sums = result.row<float>(row);
                      const auto* terms = flipped.row<float>(0) + row;
                      for (int64_t col = 0; col < op.out.cols; ++col) sums[col] += op.scale * terms[col * count];
                    }
+                   run(op::Copy{out, result});
                  });
 }
 
@@ -71,8 +75,7 @@ void run_gradient(const op::Matmul& op, std::span<Multiplier> per_thread, Worksp
 
 bool run_if_thin(const op::Matmul& op, std::span<Multiplier> per_thread, Workspace workspace) {
   if (op.transpose_a) {
-    const bool is_gradient = op.accumulate && !op.transpose_b && !op.bias && op.out.dtype == DType::kF32;
-    if (!is_gradient || op.out.cols > kHighestRank) return false;
+    if (op.transpose_b || op.bias || op.out.cols > kHighestRank) return false;
     run_gradient(op, per_thread, workspace);
     return true;
   }

@@ -133,6 +133,30 @@ HWY_INLINE hn::Vec<Words> scramble_from(int64_t first_index, uint32_t key) {
   return hn::Mul(hn::Xor(x, hn::ShiftRight<15>(x)), hn::Set(words, kScrambleMix2));
 }
 
+// A row whose bf16 values are rounded as Dither says, where element i has the logical index i + `shift`.
+class DitheredRow : public Row {
+ public:
+  HWY_INLINE DitheredRow(const Tensor& tensor, uint32_t key, int64_t shift, int64_t row = 0)
+      : Row(tensor, row), dithered_(tensor.dtype == DType::kBF16), key_(key), shift_(shift) {}
+
+  // Returns the value as stored.
+  HWY_INLINE Vector store_dithered(Chunk chunk, Vector v) const {
+    if (dithered_) {
+      const Words words;
+      const auto x = scramble_from(chunk.offset + shift_, key_);
+      const auto cut = hn::And(hn::Add(hn::BitCast(words, v), hn::ShiftRight<16>(x)), hn::Set(words, 0xffff0000U));
+      v = hn::IfThenElse(hn::IsNaN(v), v, hn::BitCast(Floats(), cut));
+    }
+    store(chunk, v);
+    return v;
+  }
+
+ private:
+  bool dithered_;
+  uint32_t key_;
+  int64_t shift_;
+};
+
 // What dropout does to one row, whose first column is the logical feature `first_feature`.
 class DropRow {
  public:

@@ -19,6 +19,11 @@ bool rows_are_aligned(std::initializer_list<Tensor> tensors) {
   });
 }
 
+// With other sizes, cuDNN's workspace is that of padded samples.
+bool head_size_suits(int64_t size, bool on_hopper) {
+  return size % 16 == 0 && (size <= 128 || (size == 256 && on_hopper));
+}
+
 int64_t power_of_two_from(int64_t value) { return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(value))); }
 
 uintptr_t take(uintptr_t& room, int64_t bytes) {
@@ -81,9 +86,7 @@ std::string why_cudnn_is_off(const AttentionSetting& setting) {
 bool cudnn_takes(const op::Attention& op, int architecture) {
   // Its ALiBi takes its slopes from the number of heads on this rank, and its dropout has other random bits than ours.
   const bool plain = !op.slopes && !op.dropout && op.past() == 0;
-  // With other sizes, its workspace is that of padded samples.
-  const bool size_suits =
-      op.head_size % 16 == 0 && (op.head_size <= 128 || (op.head_size == 256 && is_hopper(architecture)));
+  const bool size_suits = head_size_suits(op.head_size, is_hopper(architecture));
   return op.q.dtype == DType::kBF16 && op.q.rows > 0 && plain && size_suits && op.log_sum_exp.stride == op.heads() &&
          op.log_sum_exp.address % 16 == 0 && rows_are_aligned({op.q, op.k, op.v, op.out});
 }
@@ -103,6 +106,19 @@ int64_t tokens_for(int64_t tokens) {
   // Two steps for each doubling, since the workspace grows with it.
   const int64_t power = power_of_two_from(std::max<int64_t>(tokens, 1024));
   return power > 1024 && tokens <= power / 4 * 3 ? power / 4 * 3 : power;
+}
+
+// As cuDNN 9.19 and 9.27 size it, which a test checks, and a sixteenth more for later releases.
+int64_t cudnn_backward_bytes(const AttentionSizes& sizes) {
+  if (sizes.dtype != DType::kBF16 || sizes.has_slopes_or_dropout || !head_size_suits(sizes.head_size, true)) return 0;
+  const int64_t queries = sizes.heads * sizes.head_size;
+  const int64_t keys = sizes.key_heads * sizes.head_size;
+  // Per token: the queries' gradient in fp32, with the stride of the fused buffer, and a sum for each head. With
+  // grouped keys, also the keys' and values' gradients for each query head, and their dense sums.
+  const int64_t grouped = sizes.heads != sizes.key_heads ? 8 * queries + 4 * keys : 0;
+  const int64_t per_token = 4 * (queries + 2 * keys) + 4 * sizes.heads + grouped;
+  const int64_t layout = slots_for(sizes.tokens) * (kOperands + 1) * int64_t{sizeof(int64_t)};
+  return (tokens_for(sizes.tokens) * per_token + layout) / 16 * 17;
 }
 
 CudnnCall cudnn_call(const op::Attention& op, uintptr_t workspace) {

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <string>
 
+#include "device/attention_scratch.h"
 #include "device/cuda/attention_graph.h"
 #include "device/cuda/facts.h"
 #include "device/cuda/kernels/kernels.h"
@@ -30,6 +31,9 @@ bool cudnn_takes(const op::AttentionBackward& op, int architecture);
 // Graphs are slow to build, so counts are rounded up to few values.
 int64_t slots_for(int64_t samples);
 int64_t tokens_for(int64_t tokens);
+
+// A bound on the workspace of a backward pass, with what `cudnn_call` lays before it; 0 if cuDNN takes no such pass.
+int64_t cudnn_backward_bytes(const AttentionSizes& sizes);
 
 struct CudnnCall {
   AttentionShape shape;

@@ -8,6 +8,7 @@
 #include "base/threads.h"
 #include "base/wording.h"
 #include "device/cuda/attention_shapes.h"
+#include "device/cuda/event_stopwatch.h"
 #include "device/cuda/gpu.h"
 #include "device/cuda/packed_attention.h"
 #include "device/cuda/peaks.h"
@@ -18,6 +19,8 @@
 namespace trireme {
 namespace cuda {
 namespace {
+
+static_assert(kCudaWorkspaceBytes == kernels::kWorkspaceBytes && kCudaWorkspaceBytes >= ProductPlan::kWorkspaceBytes);
 
 uintptr_t allocate_or_explain(Gpu& gpu, const GpuFacts& facts, int64_t bytes, const char* remedy) {
   if (const uintptr_t address = gpu.allocate(bytes)) return address;
@@ -55,15 +58,16 @@ std::string describe(const Versions& versions) {
 
 class GpuDevice final : public CudaDevice {
  public:
-  GpuDevice(const Module& module, const GpuFacts& facts, bool deterministic)
+  GpuDevice(const Module& module, const GpuFacts& facts, const CudaOptions& options)
       : facts_(facts),
         versions_(module.versions()),
         gpu_(module.open(facts)),
         streams_{gpu_->make_stream(), gpu_->make_stream(), gpu_->make_stream()},
-        workspace_(*gpu_, facts, cuda_workspace_bytes(facts.architecture, deterministic)),
+        workspace_(*gpu_, facts, kCudaWorkspaceBytes),
         uploads_(*gpu_),
-        products_(*gpu_, compute_queue(), /*timed=*/!deterministic),
-        attention_(*gpu_, compute_queue(), workspace_.bytes, {facts.architecture, versions_, deterministic}) {
+        products_(*gpu_, compute_queue(), /*timed=*/!options.deterministic),
+        attention_(*gpu_, compute_queue(), {facts.architecture, versions_, options.deterministic}),
+        uses_cublas_(!options.without_cublas) {
     // With NaN there, the self-test notices a library that reads what it has not written.
     gpu_->fill(workspace_.address, 0xff, kernels::kWorkspaceBytes, native_stream());
   }
@@ -89,12 +93,16 @@ class GpuDevice final : public CudaDevice {
         .free_bytes = gpu_->free_bytes(),
         .peak_bf16_flops = peaks.bf16,
         .peak_fp32_flops = peaks.fp32,
+        .attention = attention_.use().why_cudnn_is_off.empty() ? AttentionBackend::kCudnn : AttentionBackend::kOwn,
+        .attention_by_cudnn = attention_.use().by_cudnn,
+        .attention_by_own_kernels = attention_.use().by_own_kernels,
     };
   }
 
   const GpuFacts& facts() const override { return facts_; }
   void* native_stream() const override { return streams_[static_cast<size_t>(stream())]; }
   AttentionUse attention_use() const override { return attention_.use(); }
+  std::string describe_as_cudnn() override { return gpu_->describe_as_cudnn(); }
 
   uintptr_t allocate(int64_t bytes) override {
     return allocate_or_explain(*gpu_, facts_, bytes,
@@ -128,6 +136,9 @@ class GpuDevice final : public CudaDevice {
   void synchronize() override {
     for (const Gpu::Stream each : streams_) gpu_->synchronize_stream(each);
   }
+  std::unique_ptr<Stopwatch> make_stopwatch() override {
+    return std::make_unique<EventStopwatch>(*gpu_, [this] { return native_stream(); });
+  }
 
  private:
   kernels::Queue compute_queue() const { return {streams_[static_cast<size_t>(Stream::kCompute)], workspace_.address}; }
@@ -140,7 +151,8 @@ class GpuDevice final : public CudaDevice {
       return gpu_->launch(op, {.stream = native_stream()});
 
     expect(stream() == Stream::kCompute, "only the compute stream uses the workspace");
-    if (const auto* product = std::get_if<op::Matmul>(&op)) return products_.run(*product);
+    if (const auto* product = std::get_if<op::Matmul>(&op); product != nullptr && uses_cublas_)
+      return products_.run(*product);
     if (const auto* forward = std::get_if<op::Attention>(&op)) return attention_.run(*forward);
     if (const auto* backward = std::get_if<op::AttentionBackward>(&op)) return attention_.run(*backward);
     gpu_->launch(op, compute_queue());
@@ -160,6 +172,7 @@ class GpuDevice final : public CudaDevice {
   UploadRing uploads_;
   Products products_;
   PackedAttention attention_;
+  bool uses_cublas_;
 };
 
 }  // namespace
@@ -173,14 +186,11 @@ std::unique_ptr<CudaDevice> make_cuda_device(const CudaLibrary& library, const C
         "start at most one rank for each GPU, and check CUDA_VISIBLE_DEVICES");
   }
   library.require_usable(gpus[options.gpu]);
-  return std::make_unique<cuda::GpuDevice>(library.module(), gpus[options.gpu], options.deterministic);
+  return std::make_unique<cuda::GpuDevice>(library.module(), gpus[options.gpu], options);
 }
 
-int64_t cuda_workspace_bytes(int architecture, bool deterministic) {
-  static_assert(cuda::ProductPlan::kWorkspaceBytes <= cuda::kernels::kWorkspaceBytes);
-  // cuDNN's backward pass needs about 15 bytes for each of a token's query features: this holds 16,384 tokens of 4,096.
-  constexpr int64_t kForCudnn = int64_t{1} << 30;
-  return cuda::cudnn_suits(architecture) && !deterministic ? kForCudnn : cuda::kernels::kWorkspaceBytes;
+AttentionBackend cuda_attention_backend(int architecture) {
+  return cuda::cudnn_suits(architecture) ? AttentionBackend::kCudnn : AttentionBackend::kOwn;
 }
 
 }  // namespace trireme

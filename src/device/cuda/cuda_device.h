@@ -13,6 +13,8 @@ struct CudaOptions {
   int gpu = 0;  // the index of one of CudaLibrary::gpus()
   // Products take the library's first choice untimed, and attention is our own, so every run has the same bits.
   bool deterministic = false;
+  // Matmuls take the kernel that otherwise stands in only where cuBLASLt declines. This is for the self-test.
+  bool without_cublas = false;
 };
 
 // Who computed the attention ops so far, forward and backward alike.
@@ -28,6 +30,8 @@ class CudaDevice : public Device {
   // The cudaStream_t of `stream()`.
   virtual void* native_stream() const = 0;
   virtual AttentionUse attention_use() const = 0;
+  // cuDNN's JSON for the GPU's properties. Throws an Error without a cuDNN that has it.
+  virtual std::string describe_as_cudnn() = 0;
 };
 
 // Makes the GPU the calling thread's current one. Throws an InputError that says what is missing if it is not usable.
@@ -36,7 +40,10 @@ std::unique_ptr<CudaDevice> make_cuda_device(const CudaLibrary& library, const C
 // For code that knows the device only by the seam.
 inline void* cuda_stream_of(const Device& device) { return dynamic_cast<const CudaDevice&>(device).native_stream(); }
 
-// DeviceInfo::workspace_bytes of a GPU of this architecture (90 is sm_90), whichever libraries it finds.
-int64_t cuda_workspace_bytes(int architecture, bool deterministic);
+// DeviceInfo::workspace_bytes of any GPU.
+inline constexpr int64_t kCudaWorkspaceBytes = int64_t{32} << 20;
+
+// DeviceInfo::attention of a GPU of this architecture (90 is sm_90) that finds all its libraries.
+AttentionBackend cuda_attention_backend(int architecture);
 
 }  // namespace trireme

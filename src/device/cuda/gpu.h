@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <string>
 #include <variant>
 #include <vector>
 
@@ -48,7 +49,7 @@ class Gpu {
   // Either side may be the host's memory.
   virtual void copy(uintptr_t to, uintptr_t from, int64_t bytes, Stream stream) = 0;
   virtual void fill(uintptr_t address, uint8_t byte, int64_t bytes, Stream stream) = 0;
-  // Our own kernels, so any op but a product.
+  // Our own kernels.
   virtual void launch(const Op& op, const kernels::Queue& queue) = 0;
   virtual void launch(const kernels::SpreadBias& op, const kernels::Queue& queue) = 0;
   virtual void launch(const kernels::RaggedLayout& op, const kernels::Queue& queue) = 0;
@@ -57,6 +58,8 @@ class Gpu {
   virtual std::unique_ptr<ProductPlan> plan_product(const ProductShape& shape, uintptr_t bias, int most_candidates) = 0;
   // Takes up to seconds. Throws an Error if cuDNN refuses, after which the GPU is as usable as before.
   virtual std::unique_ptr<AttentionGraph> build_attention(const AttentionShape& shape) = 0;
+  // cuDNN's JSON for this GPU's properties, with which graphs can be built where the GPU is not.
+  virtual std::string describe_as_cudnn() = 0;
 };
 
 // The calls are those of CudaLibrary.
@@ -84,7 +87,7 @@ extern "C" {
 
 struct TriremeCuda {
   // Ops cross into the module, so a new op or field makes a new version by itself.
-  static constexpr uint64_t kVersion = 1 + (trireme::cuda::digest_of_sizes(static_cast<trireme::Op*>(nullptr)) << 8);
+  static constexpr uint64_t kVersion = 2 + (trireme::cuda::digest_of_sizes(static_cast<trireme::Op*>(nullptr)) << 8);
 
   uint64_t version;
   const trireme::cuda::Module* module;

@@ -8,12 +8,19 @@
 #include "base/wording.h"
 
 namespace trireme::cuda {
+namespace {
 
-PackedAttention::PackedAttention(Gpu& gpu, const kernels::Queue& queue, int64_t workspace_bytes,
-                                 const AttentionSetting& setting)
+Tensor words_at(uintptr_t address, int64_t bytes) {
+  const int64_t words = divide_up(bytes, sizeof(float));
+  return {address, DType::kF32, Place::kDevice, 1, words, words};
+}
+
+}  // namespace
+
+PackedAttention::PackedAttention(Gpu& gpu, const kernels::Queue& queue, const AttentionSetting& setting)
     : gpu_(gpu),
       queue_(queue),
-      workspace_end_(queue.workspace + workspace_bytes),
+      workspace_(words_at(queue.workspace, kernels::kWorkspaceBytes)),
       architecture_(setting.architecture),
       // Before 9.18, the backward pass turned what it found there into NaN.
       clears_workspace_(setting.versions.cudnn < 91800),
@@ -21,31 +28,31 @@ PackedAttention::PackedAttention(Gpu& gpu, const kernels::Queue& queue, int64_t 
 
 void PackedAttention::run(const op::Attention& op) {
   const bool suits = use_.why_cudnn_is_off.empty() && cudnn_takes(op, architecture_);
-  if (!suits || !try_cudnn(cudnn_call(op, queue_.workspace))) run_own_kernels(op);
+  if (!suits || !try_cudnn(cudnn_call(op, workspace_.address), workspace_)) run_own_kernels(op);
 }
 
 void PackedAttention::run(const op::AttentionBackward& op) {
   if (!use_.why_cudnn_is_off.empty() || !cudnn_takes(op, architecture_)) return run_own_kernels(op);
-  const CudnnCall call = cudnn_call(op, queue_.workspace);
-  if (!try_cudnn(call)) return run_own_kernels(op);
+  const Tensor& room = op.scratch.bytes() > workspace_.bytes() ? op.scratch : workspace_;
+  const CudnnCall call = cudnn_call(op, room.address);
+  if (!try_cudnn(call, room)) return run_own_kernels(op);
   if (!call.dense_d_k) return;
   gpu_.launch(op::Copy{op.d_k, call.dense_d_k}, queue_);
   gpu_.launch(op::Copy{op.d_v, call.dense_d_v}, queue_);
 }
 
-bool PackedAttention::try_cudnn(const CudnnCall& call) {
+bool PackedAttention::try_cudnn(const CudnnCall& call, const Tensor& room) {
   auto found = graphs_.find(call.shape);
   if (found == graphs_.end()) found = graphs_.emplace(call.shape, build(call.shape)).first;
   AttentionGraph* graph = found->second.get();
   if (graph == nullptr) return false;
 
-  const int64_t words = divide_up(graph->workspace_bytes(), sizeof(float));
-  const Tensor workspace{call.operands.workspace, DType::kF32, Place::kDevice, 1, words, words};
-  if (const uintptr_t end = workspace.address + workspace.bytes(); end > workspace_end_) {
+  const Tensor workspace = words_at(call.operands.workspace, graph->workspace_bytes());
+  if (const int64_t needed = static_cast<int64_t>(workspace.address - room.address) + workspace.bytes();
+      needed > room.bytes()) {
     warn_once(call.shape,
-              fmt::format("it needs a workspace of {} and has {}; a lower train.microbatch_tokens would fit",
-                          format_bytes(static_cast<int64_t>(end - queue_.workspace)),
-                          format_bytes(static_cast<int64_t>(workspace_end_ - queue_.workspace))));
+              fmt::format("it needs a workspace of {}, and {} was planned; please report it with cuDNN's version",
+                          format_bytes(needed), format_bytes(room.bytes())));
     return false;
   }
   if (call.shape.backward && clears_workspace_) gpu_.launch(op::Zero{workspace}, queue_);

@@ -12,11 +12,11 @@
 namespace trireme::cuda {
 
 // Attention through cuDNN, with a cached graph for each shape, or else through our own kernels. Both keep the same
-// statistics, so the choice is made for each pass by itself.
+// statistics, so the choice is made for each pass by itself. A large backward pass works in the op's own scratch,
+// which the plan has sized for it.
 class PackedAttention {
  public:
-  // The queue's workspace has `workspace_bytes`.
-  PackedAttention(Gpu& gpu, const kernels::Queue& queue, int64_t workspace_bytes, const AttentionSetting& setting);
+  PackedAttention(Gpu& gpu, const kernels::Queue& queue, const AttentionSetting& setting);
 
   void run(const op::Attention& op);
   void run(const op::AttentionBackward& op);
@@ -24,15 +24,15 @@ class PackedAttention {
   const AttentionUse& use() const { return use_; }
 
  private:
-  // False, with nothing done, if cuDNN refuses the shape or the workspace is too small.
-  bool try_cudnn(const CudnnCall& call);
+  // False, with nothing done, if cuDNN refuses the shape or the call does not fit `room`, in which it starts.
+  bool try_cudnn(const CudnnCall& call, const Tensor& room);
   std::unique_ptr<AttentionGraph> build(const AttentionShape& shape);
   void run_own_kernels(const Op& op);
   void warn_once(const AttentionShape& shape, const std::string& reason);
 
   Gpu& gpu_;
   kernels::Queue queue_;
-  uintptr_t workspace_end_;
+  Tensor workspace_;
   int architecture_;
   bool clears_workspace_;
   AttentionUse use_;

@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "base/log.h"
 #include "device/cuda/product_shapes.h"
 
 namespace trireme::cuda {
@@ -24,10 +25,12 @@ void Products::run(const op::Matmul& op) {
     plain.accumulate = true;
   }
   if (try_to_run(plain)) return;
-  throw RunError("cuBLASLt",
-                 fmt::format("no algorithm multiplies {} matrices of {} x {} and {} x {} into {}", name_of(op.a.dtype),
-                             op.out.rows, op.depth(), op.depth(), op.out.cols, name_of(op.out.dtype)),
-                 "try a newer CUDA toolkit, and please report it with the job file");
+  gpu_.launch(plain, queue_);
+  if (std::exchange(warned_, true)) return;
+  log::warning(
+      "cuBLASLt has no algorithm for {} matrices of {} x {} and {} x {} into {}, so a far slower kernel "
+      "multiplies them; try a newer CUDA toolkit, and please report it with the job file",
+      name_of(op.a.dtype), op.out.rows, op.depth(), op.depth(), op.out.cols, name_of(op.out.dtype));
 }
 
 bool Products::try_to_run(const op::Matmul& op) {

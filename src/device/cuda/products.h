@@ -14,7 +14,7 @@ namespace trireme::cuda {
 //
 // Algorithms are timed on the job's own products: a shape's early calls each use another candidate, between two events
 // that are read once they have passed. Nothing runs twice, so an output that is added to stays right, no memory is
-// needed to try things in, and the host never waits.
+// needed to try things in, and the host never waits. What cuBLASLt declines goes to our own, far slower kernel.
 class Products {
  public:
   Products(Gpu& gpu, const kernels::Queue& queue, bool timed);
@@ -48,6 +48,7 @@ class Products {
   std::array<Trial, kMostTrialsInFlight> trials_;  // a ring
   int64_t trials_started_ = 0;
   int64_t trials_collected_ = 0;
+  bool warned_ = false;
 };
 
 }  // namespace trireme::cuda

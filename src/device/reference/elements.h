@@ -1,5 +1,8 @@
 #pragma once
 
+#include <bit>
+#include <cmath>
+
 #include "device/ops.h"
 
 // Tensors of any float dtype, read and written in double precision.
@@ -19,6 +22,13 @@ inline void set(const Tensor& t, int64_t row, int64_t col, double value) {
   } else {
     t.row<float>(row)[col] = static_cast<float>(value);
   }
+}
+
+// Rounds to bf16 with these of Dither's bits.
+inline void set_dithered(const Tensor& t, int64_t row, int64_t col, double value, uint32_t bits) {
+  if (t.dtype != DType::kBF16 || std::isnan(value)) return set(t, row, col, value);
+  t.row<BFloat16>(row)[col].bits =
+      static_cast<uint16_t>((std::bit_cast<uint32_t>(static_cast<float>(value)) + bits) >> 16);
 }
 
 inline void add(const Tensor& t, int64_t row, int64_t col, double value) { set(t, row, col, get(t, row, col) + value); }

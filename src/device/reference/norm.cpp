@@ -1,3 +1,5 @@
+#include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "device/reference/elements.h"
@@ -15,6 +17,32 @@ void for_each_stretch(const Tensor& inverse_rms, int64_t size, Body body) {
   });
 }
 
+double d_out_at(const op::NormBackward& op, int64_t t, int64_t c) {
+  return get(op.d_out, t, c) + (op.d_rounded ? get(op.d_rounded, t, c) : 0);
+}
+
+// The columns go in strips, whose sums stay in double precision until all rows are in.
+void add_parameter_gradients(const op::NormBackward& op) {
+  constexpr int64_t kStrip = 1024;
+  for (int64_t start = 0; start < op.weight.cols; start += kStrip) {
+    const int64_t count = std::min(kStrip, op.weight.cols - start);
+    std::array<double, kStrip> of_weight{};
+    std::array<double, kStrip> of_bias{};
+    for_each_stretch(op.inverse_rms, op.weight.cols, [&](int64_t t, int64_t n, int64_t first, auto mean_of) {
+      const double mean = op.centred ? mean_of([&](int64_t c) { return get(op.in, t, c); }) : 0;
+      for (int64_t i = 0; i < count; ++i) {
+        const int64_t c = first + start + i;
+        of_weight[i] += d_out_at(op, t, c) * (get(op.in, t, c) - mean) * get(op.inverse_rms, t, n);
+        of_bias[i] += d_out_at(op, t, c);
+      }
+    });
+    for (int64_t i = 0; i < count; ++i) {
+      if (op.d_weight) add(op.d_weight, 0, start + i, of_weight[i]);
+      if (op.d_bias) add(op.d_bias, 0, start + i, of_bias[i]);
+    }
+  }
+}
+
 }  // namespace
 
 void run(const op::Norm& op) {
@@ -26,24 +54,27 @@ void run(const op::Norm& op) {
     const double inverse_rms = 1 / std::sqrt(mean_of([&](int64_t c) { return y(c) * y(c); }) + op.epsilon);
     set(op.inverse_rms, t, n, inverse_rms);
     for (int64_t i = 0; i < op.weight.cols; ++i) {
-      set(op.out, t, first + i, get(op.weight, 0, i) * y(first + i) * inverse_rms + (op.bias ? get(op.bias, 0, i) : 0));
+      const double out = get(op.weight, 0, i) * y(first + i) * inverse_rms + (op.bias ? get(op.bias, 0, i) : 0);
+      set(op.out, t, first + i, out);
+      if (op.rounded) set(op.rounded, t, first + i, out);
     }
   });
 }
 
 void run(const op::NormBackward& op) {
+  add_parameter_gradients(op);
   for_each_stretch(op.inverse_rms, op.weight.cols, [&](int64_t t, int64_t n, int64_t first, auto mean_of) {
     const double inverse_rms = get(op.inverse_rms, t, n);
     const double mean = op.centred ? mean_of([&](int64_t c) { return get(op.in, t, c); }) : 0;
     const auto normed = [&](int64_t c) { return (get(op.in, t, c) - mean) * inverse_rms; };
-    const auto d_normed = [&](int64_t c) { return get(op.d_out, t, c) * get(op.weight, 0, c - first); };
+    const auto d_normed = [&](int64_t c) { return d_out_at(op, t, c) * get(op.weight, 0, c - first); };
     const double along = mean_of([&](int64_t c) { return d_normed(c) * normed(c); });
     const double level = op.centred ? mean_of(d_normed) : 0;
     for (int64_t c = first; c < first + op.weight.cols; ++c) {
-      if (op.d_weight) add(op.d_weight, 0, c - first, get(op.d_out, t, c) * normed(c));
-      if (op.d_bias) add(op.d_bias, 0, c - first, get(op.d_out, t, c));
-      const double d_in = (d_normed(c) - level - normed(c) * along) * inverse_rms;
-      set(op.d_in, t, c, d_in + (op.accumulate ? get(op.d_in, t, c) : 0));
+      const double d_in =
+          (d_normed(c) - level - normed(c) * along) * inverse_rms + (op.accumulate ? get(op.d_in, t, c) : 0);
+      set(op.d_in, t, c, d_in);
+      if (op.rounded) set(op.rounded, t, c, d_in);
     }
   });
 }

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cstring>
 
 #include "device/reference/elements.h"
@@ -44,12 +45,25 @@ void run(const op::GatherRows& op) {
 }
 
 void run(const op::ScatterAddRows& op) {
-  for_each_element(op.in, [&](int64_t r, int64_t c) {
-    const int64_t row = index_at(op.indices, r) - op.first_index;
-    if (row >= 0 && row < op.table.rows && index_at(op.indices, r) != op.skipped_index) {
-      add(op.table, row, c, get(op.in, r, c));
+  const int64_t at_once = op.is_dithered() ? op::ScatterAddRows::kRowsAtOnce : 1;
+  const int32_t* indices = op.indices.row<int32_t>(0);
+  for (int64_t r = 0; r < op.in.rows; ++r) {
+    const int64_t first = r / at_once * at_once;
+    const int64_t index = indices[r];
+    const int64_t row = index - op.first_index;
+    const bool is_repeated = std::find(indices + first, indices + r, index) != indices + r;
+    if (row < 0 || row >= op.table.rows || index == op.skipped_index || is_repeated) continue;
+    for (int64_t c = 0; c < op.in.cols; ++c) {
+      const double sum = get(op.table, row, c) + sum_over(r, std::min(first + at_once, op.in.rows), [&](int64_t other) {
+                           return indices[other] == index ? get(op.in, other, c) : 0;
+                         });
+      if (op.is_dithered()) {
+        set_dithered(op.table, row, c, sum, Dither{*op.dither_key}.bits(r / at_once, index * op.in.cols + c));
+      } else {
+        set(op.table, row, c, sum);
+      }
     }
-  });
+  }
 }
 
 void run(const op::Dropout& op) {

@@ -24,6 +24,11 @@ SetUp moves(int64_t rows, int64_t cols) {
                  op::Copy{b.output(rows, cols), narrow},
                  op::Add{b.output(kF32, rows, cols), wide.col_range(1, cols), narrow},
                  op::Zero{wide.col_range(2, cols)}};
+    // The same on whole tensors, which are aligned if their width is.
+    const Tensor dense = b.input(kF32, rows, cols);
+    b.forward.insert(b.forward.end(), {op::Copy{b.output(rows, cols), dense}, op::Add{dense, dense, narrow},
+                                       op::Add{narrow, narrow, b.input(rows, cols)}, op::Zero{b.output(rows, cols)},
+                                       op::SumRows{b.input(1, cols), narrow}});
   };
 }
 
@@ -38,6 +43,13 @@ SetUp lookup(int64_t tokens, int64_t rows, int64_t width, int64_t skipped) {
     b.backward = {op::ScatterAddRows{table.gradient, out.gradient, ids, 2, skipped}};
     b.variables = {table};
     b.results = {out};
+  };
+}
+
+SetUp dithered_scatter(int64_t tokens, int64_t rows, int64_t width) {
+  return [=](OpBench& b) {
+    b.forward = {op::ScatterAddRows{b.input(rows, width), b.input(tokens, width),
+                                    b.indices(spread(tokens, -1, rows + 4)), 2, /*skipped_index=*/9, /*dither_key=*/5}};
   };
 }
 
@@ -62,24 +74,31 @@ SetUp dropout(int64_t tokens, int64_t width, float rate) {
 
 SetUp norm(int64_t tokens, int64_t size, const NormForm& form) {
   return [=](OpBench& b) {
+    using Pair = OpBench::Pair;
     const int64_t width = form.heads * size;
-    const OpBench::Pair x{b.input(kF32, tokens, width, 2),
-                          form.in_place ? b.output(kF32, tokens, width) : b.input(kF32, tokens, width)};
-    const OpBench::Pair weight{b.input(1, size), form.frozen ? Tensor{} : b.input(kF32, 1, size)};
-    const OpBench::Pair bias = form.bias ? OpBench::Pair{b.input(1, size), b.input(kF32, 1, size)} : OpBench::Pair{};
-    const OpBench::Pair out{b.output(tokens, width), b.input(tokens, width)};
+    const DType stream = form.narrow ? b.dtype() : kF32;
+    const DType result = form.post_norm ? kF32 : b.dtype();
+    const Pair x{b.input(stream, tokens, width, 2),
+                 form.in_place ? b.output(stream, tokens, width) : b.input(stream, tokens, width)};
+    const Pair weight{b.input(1, size), form.frozen ? Tensor{} : b.input(stream, 1, size)};
+    const Pair bias = form.bias ? Pair{b.input(1, size), b.input(stream, 1, size)} : Pair{};
+    const Pair out{b.output(result, tokens, width), b.input(result, tokens, width)};
+    const Pair again = form.post_norm ? Pair{b.output(tokens, width), b.input(tokens, width)} : Pair{};
     const Tensor inverse_rms = b.output(kF32, tokens, form.heads);
-    const Tensor sum = form.addend ? b.output(kF32, tokens, width) : Tensor{};
+    const Tensor sum = form.addend ? b.output(stream, tokens, width) : Tensor{};
     const Tensor addend = form.addend ? b.input(tokens, width) : Tensor{};
-    b.forward = {op::Norm{out.value, inverse_rms, sum, x.value, addend, weight.value, 1e-2F, form.centred, bias.value}};
+    b.forward = {op::Norm{out.value, inverse_rms, sum, x.value, addend, weight.value, 1e-2F, form.centred, bias.value,
+                          again.value}};
     if (form.in_place) b.backward = {op::Copy{x.gradient, out.gradient}};
     b.backward.emplace_back(op::NormBackward{x.gradient, weight.gradient, form.in_place ? x.gradient : out.gradient,
                                              form.addend ? sum : x.value, inverse_rms, weight.value, form.centred,
-                                             bias.gradient, !form.in_place});
+                                             bias.gradient, !form.in_place, again.gradient,
+                                             form.addend ? b.output(tokens, width) : Tensor{}});
     b.variables = {x};
     if (!form.frozen) b.variables.push_back(weight);
     if (form.bias) b.variables.push_back(bias);
     b.results = {out};
+    if (form.post_norm) b.results.push_back(again);
   };
 }
 
@@ -133,6 +152,15 @@ SetUp cross_entropy(int64_t rows, int64_t ids, int64_t slices, float deviation, 
     b.forward.emplace_back(op::CrossEntropy{totals, whole, summaries, targets, weights});
     b.variables = {logits};
     b.results = {{totals.col_range(op::CrossEntropy::kLoss, 1), {}}};
+  };
+}
+
+SetUp padded_cross_entropy(int64_t rows, int64_t ids) {
+  return [=](OpBench& b) {
+    const Tensor logits = b.input(rows, round_up(ids, 64), 3).col_range(0, ids);
+    const Tensor targets = b.indices(spread(rows, ids - 11, ids));
+    const Tensor summary = b.output(kF32, rows, op::SummariseLogits::kColumns);
+    b.forward = {op::SummariseLogits{summary, logits, targets}, op::CrossEntropyBackward{logits, summary, targets}};
   };
 }
 

@@ -38,18 +38,24 @@ struct NormForm {
   bool in_place = false;  // of the gradient
   bool frozen = false;
   int64_t heads = 1;
+  bool narrow = false;     // its input is in the bench's dtype, as a head's is, and so are the parameters' gradients
+  bool post_norm = false;  // its output is fp32, and comes again in the bench's dtype
 };
 SetUp norm(int64_t tokens, int64_t size, const NormForm& form);
 
 SetUp moves(int64_t rows, int64_t cols);
 SetUp lookup(int64_t tokens, int64_t rows, int64_t width, int64_t skipped);
+// The gradient of a table, added to a sum in the bench's dtype.
+SetUp dithered_scatter(int64_t tokens, int64_t rows, int64_t width);
 DropMask drop_mask(OpBench& b, float rate, int64_t tokens);
 SetUp dropout(int64_t tokens, int64_t width, float rate);
 SetUp rope(int64_t tokens, int64_t heads, int64_t size);
 SetUp activation(op::Function function, bool gated, int64_t tokens, int64_t width, float deviation);
 SetUp cross_entropy(int64_t rows, int64_t ids, int64_t slices, float deviation, bool weighted = false);
+// The logits' rows are padded to whole packs of a GPU, as the head's are.
+SetUp padded_cross_entropy(int64_t rows, int64_t ids);
 
-void accumulate(OpBench& b);
+SetUp accumulate(int64_t count);
 SetUp adamw(int64_t count, bool narrow_state);
 SetUp lion(int64_t count, bool narrow_state);
 

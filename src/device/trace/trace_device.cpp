@@ -11,6 +11,7 @@ uintptr_t TraceDevice::allocate(int64_t /*bytes*/) {
 void TraceDevice::download(void* to, const Tensor& from) { std::memset(to, 0, from.bytes()); }
 
 void TraceDevice::launch(const Op& op) {
+  if (on_launch) on_launch(op);
   if (const auto* product = std::get_if<op::Matmul>(&op)) {
     flops_ += 2 * static_cast<double>(product->out.size()) * static_cast<double>(product->depth());
   } else if (const auto* copy = std::get_if<op::Copy>(&op); copy != nullptr && copy->in.place != copy->out.place) {

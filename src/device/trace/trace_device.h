@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "device/device.h"
 
 namespace trireme {
@@ -17,6 +19,8 @@ class TraceDevice final : public SynchronousDevice {
   // Of matrix products. Attention's depend on sample lengths, which lie in device memory.
   double flops() const { return flops_; }
   int64_t bytes_to_and_from_host() const { return host_traffic_; }
+
+  std::function<void(const Op&)> on_launch;  // optional
 
  private:
   void launch(const Op& op) override;

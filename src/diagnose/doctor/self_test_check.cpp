@@ -3,11 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <memory>
 
 #include "base/wording.h"
 #include "device/cuda/cuda_device.h"
-#include "diagnose/self_test.h"
+#include "diagnose/self_test/device_variants.h"
 
 namespace trireme {
 namespace {
@@ -47,10 +46,7 @@ void add_attention_use(const AttentionUse& use, Check& check) {
 Check check_by_self_test(Device& device) {
   const auto* gpu = dynamic_cast<const CudaDevice*>(&device);
   try {
-    std::unique_ptr<Device> deterministic;
-    if (gpu != nullptr && gpu->attention_use().why_cudnn_is_off.empty())
-      deterministic = make_cuda_device(CudaLibrary(), {.gpu = gpu->facts().index, .deterministic = true});
-    const SelfTestResult result = self_test(device, SelfTestForm::kFull, deterministic.get());
+    const SelfTestResult result = self_test(DeviceVariants(device).all);
     if (!result.failures.empty()) return check_of_failures(result.failures, gpu != nullptr);
 
     Check check{

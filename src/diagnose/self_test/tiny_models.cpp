@@ -13,7 +13,7 @@ constexpr DType kBF16 = DType::kBF16;
 
 // `fields` are those of a config.json.
 TinyModel tiny(std::string name, std::string_view fields) {
-  const std::string config = fmt::format(R"({{"vocab_size": 136, {}}})", fields);
+  const std::string config = fmt::format(R"({{"vocab_size": 135, {}}})", fields);
   StepSettings settings{.architecture = read_model_config(Json::parse(config, name, "report this bug")).architecture,
                         .dtypes = {.compute = kBF16},
                         .head = {.logit_bytes = 16 << 10, .ids = 72},  // several chunks and slices
@@ -30,6 +30,7 @@ std::vector<TinyModel> make_models() {
       "model_type": "qwen2", "hidden_size": 64, "intermediate_size": 96, "num_hidden_layers": 2, "head_dim": 64,
       "num_attention_heads": 2, "num_key_value_heads": 1, "tie_word_embeddings": true)");
   qwen2.settings.dtypes = {kBF16, kBF16, kBF16, kBF16};
+  qwen2.settings.head.logit_bytes = 1 << 20;  // one chunk, as the head needs if its gradient is to be bf16
 
   TinyModel qwen3 = tiny("qwen3 with adapters", R"(
       "model_type": "qwen3", "hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "head_dim": 128,

@@ -19,6 +19,7 @@ double limit_of(const DeviceInfo& device, Collectives& world, DType precision) {
 
 Profiler::Profiler(Device& device, Collectives& world, DType precision)
     : limit_(limit_of(device.info(), world, precision)),
+      timeline_(device.make_stopwatch()),
       device_(make_timed_device(device, timeline_)),
       world_(make_timed_collectives(world, device, *device_, timeline_)) {}
 

@@ -9,8 +9,8 @@
 
 namespace trireme::report {
 
-// Stands between a step and its two seams, and times every call. It waits for the device after each op, so a GPU's
-// streams do not overlap while it is in use.
+// Stands between a step and its two seams, and times every call. A GPU is timed by events, so it runs ahead and
+// overlaps its streams as it otherwise would.
 class Profiler {
  public:
   Profiler(Device& device, Collectives& world, DType precision);

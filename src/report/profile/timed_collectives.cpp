@@ -21,6 +21,7 @@ struct Watch {
   Device& device;
   const Device& timed;
   Timeline& timeline;
+  bool is_gpu;
   std::map<std::pair<std::string_view, int>, int> kinds;  // by the call and the group's size
   std::vector<Transfer> in_flight;
 };
@@ -32,6 +33,7 @@ class TimedCollectives final : public Collectives {
   int rank() const override { return group_.rank(); }
   int size() const override { return group_.size(); }
   std::vector<std::string> exchange(std::string_view text) override { return group_.exchange(text); }
+  void connect_neighbours() override { group_.connect_neighbours(); }
 
   Request all_reduce(const Tensor& data) override {
     return start("all-reduce", [&] { return group_.all_reduce(data); });
@@ -54,14 +56,14 @@ class TimedCollectives final : public Collectives {
 
   void wait(Request request) override {
     const OnStream same(watch_->device, watch_->timed.stream());
-    const Timeline::Time began = std::chrono::steady_clock::now();
+    const Timeline::Time began = watch_->timeline.now();
     group_.wait(request);
     const auto found = std::ranges::find_if(watch_->in_flight, [&](const Watch::Transfer& each) {
       return each.request.queue == request.queue && each.request.number == request.number;
     });
     if (found == watch_->in_flight.end()) return;
-    watch_->device.synchronize();
-    watch_->timeline.add(found->waiting_kind, began);
+    // On a GPU, a copy stream that waits holds up no matmul.
+    if (!watch_->is_gpu || watch_->timed.stream() == Stream::kCompute) watch_->timeline.add(found->waiting_kind, began);
     watch_->timeline.add(found->kind, found->start);
     watch_->in_flight.erase(found);
   }
@@ -77,7 +79,7 @@ class TimedCollectives final : public Collectives {
   template <class Call>
   Request start(std::string_view name, const Call& call) {
     const OnStream same(watch_->device, watch_->timed.stream());
-    const Timeline::Time began = std::chrono::steady_clock::now();
+    const Timeline::Time began = watch_->timeline.now();
     const Request request = call();
     if (request.queue == nullptr) return request;
     auto [kind, is_new] = watch_->kinds.try_emplace({name, size()});
@@ -99,7 +101,8 @@ class TimedCollectives final : public Collectives {
 
 std::unique_ptr<Collectives> make_timed_collectives(Collectives& world, Device& device, const Device& timed,
                                                     Timeline& timeline) {
-  return std::make_unique<TimedCollectives>(world, std::make_shared<Watch>(Watch{device, timed, timeline}));
+  return std::make_unique<TimedCollectives>(
+      world, std::make_shared<Watch>(Watch{device, timed, timeline, device.info().is_gpu()}));
 }
 
 }  // namespace trireme::report

@@ -11,7 +11,7 @@
 namespace trireme::report {
 namespace {
 
-// An op's type and, for a product, its form and the shape of its weight.
+// An op's type and, for a matmul, its form and the shape of its weight.
 using Key = std::array<int64_t, 4>;
 
 Key key_of(const Op& op) {
@@ -31,7 +31,8 @@ std::string title_of(const Op& op) {
 
 class TimedDevice final : public Device {
  public:
-  TimedDevice(Device& device, Timeline& timeline) : device_(device), timeline_(timeline) {}
+  TimedDevice(Device& device, Timeline& timeline)
+      : device_(device), timeline_(timeline), is_gpu_(device.info().is_gpu()) {}
 
   DeviceInfo info() const override { return device_.info(); }
   uintptr_t allocate(int64_t bytes) override { return device_.allocate(bytes); }
@@ -45,6 +46,8 @@ class TimedDevice final : public Device {
   void upload(const Tensor& to, const void* from) override {
     const OnStream same(device_, stream());
     device_.upload(to, from);
+    const auto* integers = static_cast<const int32_t*>(from);
+    if (to.dtype == DType::kI32) uploaded_[to.address].assign(integers, integers + to.size());
   }
   void download(void* to, const Tensor& from) override {
     const OnStream same(device_, stream());
@@ -62,12 +65,14 @@ class TimedDevice final : public Device {
  private:
   void launch(const Op& op) override {
     const OnStream same(device_, stream());
-    auto [kind, is_new] = kinds_.try_emplace(key_of(op));
-    if (is_new) kind->second = timeline_.declare(title_of(op), Timeline::Track::kCompute);
+    const bool is_beside = is_gpu_ && stream() != Stream::kCompute;
+    auto [kind, is_new] = kinds_.try_emplace({key_of(op), is_beside});
+    if (is_new && is_beside)
+      kind->second = timeline_.declare(title_of(op) + ", beside the rest", Timeline::Track::kBeside);
+    if (is_new && !is_beside) kind->second = timeline_.declare(title_of(op), Timeline::Track::kCompute);
     const double flops = flops_of(op);
-    const Timeline::Time start = std::chrono::steady_clock::now();
+    const Timeline::Time start = timeline_.now();
     device_.run(op);
-    device_.synchronize();
     timeline_.add(kind->second, start, flops);
   }
 
@@ -81,11 +86,10 @@ class TimedDevice final : public Device {
   }
 
   double multiplied_pairs(const op::Attention& op) {
-    starts_.resize(op.sample_starts.cols);
-    device_.download(starts_.data(), op.sample_starts);
+    const std::vector<int32_t>& starts = uploaded_.at(op.sample_starts.address);
     int64_t pairs = 0;
-    for (size_t i = 1; i < starts_.size(); ++i) {
-      const int64_t length = starts_[i] - starts_[i - 1];
+    for (size_t i = 1; i < starts.size(); ++i) {
+      const int64_t length = starts[i] - starts[i - 1];
       const int64_t seen = op.window > 0 ? std::min(op.window, length) : length;
       pairs += op.causal ? seen * (seen + 1) / 2 + (length - seen) * seen : length * length;
     }
@@ -94,8 +98,9 @@ class TimedDevice final : public Device {
 
   Device& device_;
   Timeline& timeline_;
-  std::map<Key, int> kinds_;
-  std::vector<int32_t> starts_;
+  bool is_gpu_;
+  std::map<std::pair<Key, bool>, int> kinds_;
+  std::map<uintptr_t, std::vector<int32_t>> uploaded_;  // for the samples' lengths, which a download would wait for
 };
 
 }  // namespace

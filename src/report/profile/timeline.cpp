@@ -1,12 +1,13 @@
 #include "report/profile/timeline.h"
 
+#include <chrono>
 #include <utility>
-
-#include "base/clock.h"
 
 namespace trireme::report {
 
-Timeline::Timeline() { declare("update", Track::kUpdates); }
+Timeline::Timeline(std::unique_ptr<Stopwatch> stopwatch) : stopwatch_(std::move(stopwatch)) {
+  declare("update", Track::kUpdates);
+}
 
 int Timeline::declare(std::string name, Track track) {
   kinds_.push_back({std::move(name), track});
@@ -14,30 +15,35 @@ int Timeline::declare(std::string name, Track track) {
 }
 
 void Timeline::add(int kind, Time start, double flops) {
-  if (!is_updating_) return;
-  const double seconds = seconds_since(start);
-  ++kinds_[kind].calls;
-  kinds_[kind].seconds += seconds;
-  kinds_[kind].flops += flops;
-  if (keeps_spans_) spans_.push_back({kind, std::chrono::duration<double>(start - origin_).count(), seconds});
+  if (is_updating_) unread_.push_back({kind, start, now(), flops});
 }
 
 void Timeline::begin_update() {
-  constexpr size_t kEnoughSpans = 100'000;
-  update_start_ = std::chrono::steady_clock::now();
+  update_start_ = now();
   if (++begun_ <= 2) {
     for (Kind& kind : kinds_) kind = {kind.name, kind.track};
     spans_.clear();
-    origin_ = update_start_;
+    origin_ = stopwatch_->seconds_at(update_start_);
     unix_origin_ = std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
   }
-  keeps_spans_ = spans_.size() < kEnoughSpans;
   is_updating_ = true;
 }
 
 void Timeline::end_update() {
+  constexpr size_t kEnoughSpans = 100'000;
   add(0, update_start_);
   is_updating_ = false;
+  const bool keeps_spans = spans_.size() < kEnoughSpans;
+  for (const Unread& span : unread_) {
+    const double start = stopwatch_->seconds_at(span.start);
+    const double seconds = stopwatch_->seconds_at(span.end) - start;
+    Kind& kind = kinds_[span.kind];
+    ++kind.calls;
+    kind.seconds += seconds;
+    kind.flops += span.flops;
+    if (keeps_spans) spans_.push_back({span.kind, start - origin_, seconds});
+  }
+  unread_.clear();
 }
 
 }  // namespace trireme::report

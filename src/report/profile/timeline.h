@@ -1,9 +1,11 @@
 #pragma once
 
-#include <chrono>
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <vector>
+
+#include "device/stopwatch.h"
 
 namespace trireme::report {
 
@@ -11,11 +13,12 @@ namespace trireme::report {
 // once a second begins.
 class Timeline {
  public:
-  using Time = std::chrono::steady_clock::time_point;
+  using Time = Stopwatch::Mark;
 
   enum class Track {
     kUpdates,
     kCompute,        // ops, and waits for transfers
+    kBeside,         // a GPU's ops on its copy streams, which overlap with those
     kCommunication,  // from a transfer's start until it has been waited for; these overlap
   };
 
@@ -34,11 +37,13 @@ class Timeline {
     double seconds;
   };
 
-  Timeline();
+  explicit Timeline(std::unique_ptr<Stopwatch> stopwatch);
+
+  Time now() { return stopwatch_->mark(); }
 
   // Returns its number.
   int declare(std::string name, Track track);
-  // From `start` until now. Outside an update, it does nothing.
+  // From `start` until now. Outside an update, it does nothing. The times are read when the update ends.
   void add(int kind, Time start, double flops = 0);
 
   void begin_update();
@@ -51,13 +56,21 @@ class Timeline {
   double origin_in_unix_seconds() const { return unix_origin_; }
 
  private:
+  struct Unread {
+    int kind;
+    Time start;
+    Time end;
+    double flops;
+  };
+
+  std::unique_ptr<Stopwatch> stopwatch_;
+  std::vector<Unread> unread_;
   std::vector<Kind> kinds_;
   std::vector<Span> spans_;
   int64_t begun_ = 0;
   bool is_updating_ = false;
-  bool keeps_spans_ = true;
-  Time origin_;
-  Time update_start_;
+  double origin_ = 0;  // on the stopwatch
+  Time update_start_{};
   double unix_origin_ = 0;
 };
 

@@ -21,9 +21,9 @@ std::vector<Kind> rows_of(const Timeline& timeline) {
   Kind whole = timeline.updates();
   Kind between{"between ops", kCompute, 0, whole.seconds};
   for (const Kind& kind : timeline.kinds()) {
-    if (kind.track != kCompute || kind.calls == 0) continue;
+    if ((kind.track != kCompute && kind.track != kBeside) || kind.calls == 0) continue;
     rows.push_back(kind);
-    between.seconds -= kind.seconds;
+    if (kind.track == kCompute) between.seconds -= kind.seconds;
     whole.flops += kind.flops;
   }
   std::ranges::sort(rows, std::greater(), &Kind::seconds);
@@ -85,7 +85,7 @@ std::string trace_of(const Timeline& timeline, int rank) {
   for (const Timeline::Span& span : spans) {
     const Kind& kind = timeline.kinds()[span.kind];
     size_t lane = 0;
-    if (kind.track == kCommunication) {
+    if (kind.track == kCommunication || kind.track == kBeside) {
       lane = std::ranges::find_if(lane_ends, [&](double end) { return end <= span.start; }) - lane_ends.begin() + 1;
       if (lane > lane_ends.size()) name_lane(lane, "communication");
       lane_ends.resize(std::max(lane, lane_ends.size()));

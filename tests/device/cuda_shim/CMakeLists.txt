@@ -9,7 +9,7 @@ set_target_properties(cuda_kernels_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PR
 set(sanitize -g1 -fsanitize=address,alignment -fno-sanitize-recover=all)
 set(shim -include ${CMAKE_CURRENT_SOURCE_DIR}/shim.h -fno-strict-aliasing -Wno-unknown-pragmas)
 set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS "-O1;${sanitize};${shim}")
-set_source_files_properties(kernels_test.cpp PROPERTIES COMPILE_OPTIONS "-O0;${sanitize}")
+set_source_files_properties(kernels_test.cpp PROPERTIES COMPILE_OPTIONS "-O0;${sanitize};-Wno-unknown-pragmas")
 # The address sanitizer would take a switch between fibres for an exception. These two check their own accesses.
 set_source_files_properties(fibres.cpp warp.cpp PROPERTIES COMPILE_OPTIONS "-O2;-fno-sanitize=all")
 

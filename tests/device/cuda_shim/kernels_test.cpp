@@ -10,10 +10,10 @@
 #include <vector>
 
 #include "device/cuda_shim/shim.h"
+// After the shim, which gives it what nvcc would.
+#include "device/cuda/kernels/forms.cuh"
 #include "device/reference/reference_device.h"
-#include "device/reference/reference_ops.h"
 #include "device/table/op_outcome.h"
-#include "device/trace/trace_device.h"
 
 // The sanitizer's substitute stacks assume one call stack per thread.
 extern "C" const char* __asan_default_options() { return "detect_stack_use_after_return=0"; }
@@ -31,7 +31,7 @@ using Values = std::vector<double>;
 constexpr DType kF32 = DType::kF32;
 constexpr DType kBF16 = DType::kBF16;
 
-// The CUDA kernels on the host, with the reference's products. The sanitizer guards whatever has not been uploaded.
+// The CUDA kernels on the host. The sanitizer guards whatever has not been uploaded.
 class ShimDevice final : public HostDevice {
  public:
   ShimDevice() {
@@ -64,10 +64,8 @@ class ShimDevice final : public HostDevice {
 
  private:
   void launch(const Op& op) override {
-    std::visit([this](const auto& typed) { launch_typed(typed); }, op);
+    std::visit([this](const auto& typed) { kernels::launch(typed, queue); }, op);
   }
-  void launch_typed(const op::Matmul& product) const { reference::compute(product); }
-  void launch_typed(const auto& typed) const { kernels::launch(typed, queue); }
 };
 
 // The margins show a stray write by themselves. This also catches a read whose value is then thrown away.
@@ -84,18 +82,9 @@ OpCase with_guarded_margins(OpCase op_case) {
   return op_case;
 }
 
-bool has_only_products(const OpCase& op_case) {
-  TraceDevice device;
-  OpBench bench(device, kF32, Arena::kUnlimited);
-  op_case.set_up(bench);
-  const auto is_product = [](const Op& op) { return std::holds_alternative<op::Matmul>(op); };
-  return std::ranges::all_of(bench.forward, is_product) && std::ranges::all_of(bench.backward, is_product);
-}
-
-std::vector<OpCase> cases_with_kernels() {
+std::vector<OpCase> small_cases() {
   std::vector<OpCase> cases = op_table();
-  std::erase_if(cases,
-                [](const OpCase& op_case) { return op_case.kind > OpCase::kGradients || has_only_products(op_case); });
+  std::erase_if(cases, [](const OpCase& op_case) { return op_case.kind > OpCase::kGradients; });
   return cases;
 }
 
@@ -115,26 +104,55 @@ TEST_P(CudaKernels, MatchReferenceWithTheSameBitsInEitherOrder) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Table, CudaKernels, ::testing::ValuesIn(cases_with_kernels()),
+INSTANTIATE_TEST_SUITE_P(Table, CudaKernels, ::testing::ValuesIn(small_cases()),
                          [](const auto& named) { return named.param.name; });
 
 // The table's tolerance would hide wrong random bits. Here the arithmetic is exact, so the rounding must be too.
 TEST(CudaKernel, RoundsWithExactlyTheDithersBits) {
   for (const Window& window : {Window{.origin = (int64_t{1} << 32) - 99, .first = 3}, Window{40, 3, 11, 2}}) {
-    const auto set_up = [&](OpBench& b) {
-      const Dither dither{5, window};
-      const auto row = [&] { return b.input(1, 1003); };
-      const Tensor ones = b.given(kBF16, 1, std::vector<float>(1003, 1));
-      const Tensor small = b.given(kBF16, 1, std::vector<float>(1003, 0.09375F));
-      b.forward = {op::Accumulate{row(), row(), dither},
-                   op::AdamW{row(), row(), ones, b.output(1, 1003), small, 0, 0.5, 0.5, 1, 0, 1, 1, dither},
-                   op::Lion{row(), row(), b.output(1, 1003), row(), 0x1p-10, 0.5, 0.5, 0, 1, dither}};
-    };
-    ReferenceDevice reference;
-    ShimDevice device;
-    const OpCase exact{"exact", OpCase::kValues, set_up};
-    EXPECT_EQ(first_difference(outcome_of(exact, device, kBF16), outcome_of(exact, reference, kBF16), 0), "");
+    for (const int64_t size : {1003, 1008}) {
+      const auto set_up = [&](OpBench& b) {
+        Segments parts;
+        parts.add({8, 480, {5, window}});
+        parts.add({496, size - 496, {6, window}});
+        const auto row = [&] { return b.input(1, size); };
+        const Tensor ones = b.given(kBF16, 1, std::vector<float>(size, 1));
+        const Tensor small = b.given(kBF16, 1, std::vector<float>(size, 0.09375F));
+        b.forward = {op::Accumulate{row(), row(), parts},
+                     op::AdamW{row(), row(), ones, b.output(1, size), small, 0, 0.5, 0.5, 1, 0, 1, 1, parts},
+                     op::Lion{row(), row(), b.output(1, size), row(), 0x1p-10, 0.5, 0.5, 0, 1, parts},
+                     op::ScatterAddRows{b.input(3, size), b.given(kBF16, 4, std::vector<float>(4 * size, 0x1p-10F)),
+                                        b.indices({9, 7, 9, 9}), 7, -1, /*dither_key=*/5}};
+      };
+      ReferenceDevice reference;
+      ShimDevice device;
+      const OpCase exact{"exact", OpCase::kValues, set_up};
+      const OpOutcome expected = outcome_of(exact, reference, kBF16);
+      EXPECT_EQ(first_difference(outcome_of(exact, device, kBF16), expected, 0), "");
+    }
   }
+}
+
+// The kernels for odd shapes are right too, so only this shows that training's shapes do not get them.
+TEST(CudaKernel, IsChosenByDtypeAndAlignmentOnTheHost) {
+  using kernels::BF16;
+  using kernels::F32;
+  const auto choice = [](const Tensor& a, const Tensor& b) {
+    std::string forms;
+    kernels::with_signature<kernels::Signature<BF16, BF16>, kernels::Signature<F32, BF16>>(
+        {{a}, {b}}, [&]<class... Forms>(kernels::Signature<Forms...>) {
+          ((forms += std::is_same_v<Forms, BF16> ? "bf16 " : (std::is_same_v<Forms, F32> ? "fp32 " : "any ")), ...);
+        });
+    return forms;
+  };
+  const Tensor narrow{0x1000, kBF16, Place::kDevice, 4, 64, 72};
+  const Tensor wide{0x1000, kF32, Place::kDevice, 4, 64, 68};
+  EXPECT_EQ(choice(narrow, narrow.col_range(8, 16)), "bf16 bf16 ");
+  EXPECT_EQ(choice(wide, {}), "fp32 bf16 ");
+  EXPECT_EQ(choice(wide, wide), "any any ");
+  EXPECT_EQ(choice(narrow, narrow.col_range(4, 16)), "any any ");
+  EXPECT_EQ(choice(narrow, narrow.col_range(8, 12)), "any any ");
+  EXPECT_EQ(choice(narrow, {0x1000, kBF16, Place::kDevice, 4, 64, 68}), "any any ");
 }
 
 TEST(CudaKernel, MovesOtherDtypesBitForBit) {
@@ -165,9 +183,9 @@ TEST(CudaKernel, NanReachesTheLossAndTheNorm) {
   const std::vector<Tensor> outs = {b.input(1, 2), b.input(1, 2), b.input(1, 2), b.input(1, 2)};
   b.run(std::vector<Op>{
       op::SummariseLogits{summary, poisoned, target},
-      op::CrossEntropy{totals, b.output(kF32, 1, summary.cols), summary, target}, op::SumSquares{norm, poisoned},
-      op::Activation{outs[0], poisoned, op::Function::kRelu},
-      op::Activation{outs[1], poisoned, op::Function::kClamp, 1}, op::Accumulate{outs[2], poisoned},
+      op::CrossEntropy{totals, b.output(kF32, 1, summary.cols), summary, target},
+      op::SumSquares{norm, poisoned, Segments::one(2)}, op::Activation{outs[0], poisoned, op::Function::kRelu},
+      op::Activation{outs[1], poisoned, op::Function::kClamp, 1}, op::Accumulate{outs[2], poisoned, Segments::one(2)},
       op::Attention{outs[3], b.output(kF32, 1, 1), poisoned, b.input(1, 2), b.input(1, 2), b.indices({0, 1}), 2}});
   for (const Tensor& t : {totals, norm, outs[0], outs[1], outs[2], outs[3]}) EXPECT_TRUE(std::isnan(b.read(t)[0]));
 }

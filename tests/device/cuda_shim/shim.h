@@ -62,6 +62,8 @@ inline float flushed(float x) { return std::fabs(x) < 0x1p-126F ? 0 : x; }
 inline float fast_exp2(float x) { return x < -126 ? 0 : std::exp2(x); }
 inline float fast_reciprocal(float x) { return flushed(1 / flushed(x)); }
 
+inline uint64_t high_product(uint64_t a, uint64_t b) { return static_cast<uint64_t>(__uint128_t{a} * b >> 64); }
+
 inline uint32_t two_bf16(float first, float second) {
   return BFloat16::from(first).bits | uint32_t{BFloat16::from(second).bits} << 16;
 }

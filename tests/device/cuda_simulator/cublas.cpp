@@ -95,7 +95,8 @@ cublasStatus_t check(const Operation& op, const Matrix& a, const Matrix& b, cons
   if (!fits || std::ranges::any_of(std::array{a, b, c, d}, [](const Matrix& m) { return m.leading < m.rows; }))
     return CUBLAS_STATUS_INVALID_VALUE;
   const bool has_types = a.type == b.type && c.type == d.type && (d.type == a.type || d.type == CUDA_R_32F);
-  return has_types && (op.epilogue == CUBLASLT_EPILOGUE_DEFAULT || (op.bias != nullptr && !refuses("bias")))
+  return has_types && !refuses("matmul") &&
+                 (op.epilogue == CUBLASLT_EPILOGUE_DEFAULT || (op.bias != nullptr && !refuses("bias")))
              ? CUBLAS_STATUS_SUCCESS
              : CUBLAS_STATUS_NOT_SUPPORTED;
 }

@@ -153,6 +153,7 @@ class StandIn final : public Cudnn {
     if (shape.backward && simulator::refuses("backward")) throw RunError("", "cuDNN failed: no engine", "none");
     return std::make_unique<Graph>(shape);
   }
+  std::string describe_gpu() override { return R"({"deviceName": "Simulated GPU"})"; }
 };
 
 }  // namespace

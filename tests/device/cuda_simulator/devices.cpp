@@ -131,7 +131,8 @@ cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
 
 cudaError_t cudaMalloc(void** devPtr, size_t size) {
   constexpr size_t kMostPoisoned = 32 << 20;  // the rest costs nothing until it is touched
-  if (size > memory_bytes() - device_memory.total()) return noted(cudaErrorMemoryAllocation);
+  const size_t largest = setting("SIMULATED_LARGEST_MIB", int64_t{1} << 30) << 20;
+  if (size > std::min(largest, memory_bytes() - device_memory.total())) return noted(cudaErrorMemoryAllocation);
   *devPtr = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (*devPtr == MAP_FAILED) return noted(cudaErrorMemoryAllocation);
   std::memset(*devPtr, 0xff, std::min(size, kMostPoisoned));

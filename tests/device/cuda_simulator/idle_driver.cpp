@@ -14,7 +14,10 @@
 
 GIVES_A_HANDLE(cuLibraryLoadData)
 GIVES_A_HANDLE(cuLibraryGetKernel)
+GIVES_A_HANDLE(cuModuleLoadData)
+GIVES_A_HANDLE(cuModuleGetFunction)
 DOES_NOTHING(cuLibraryUnload)
+DOES_NOTHING(cuModuleUnload)
 DOES_NOTHING(cuKernelSetAttribute)
 
 extern "C" int cuDeviceGetCount(int* count) { return *count = 0; }
@@ -42,3 +45,5 @@ IS_NOT_SUPPORTED(cuLinkCreate)
 IS_NOT_SUPPORTED(cuLinkDestroy)
 IS_NOT_SUPPORTED(cuOccupancyMaxPotentialClusterSize)
 IS_NOT_SUPPORTED(cuStreamGetCtx)
+IS_NOT_SUPPORTED(cuTensorMapEncodeIm2col)
+IS_NOT_SUPPORTED(cuTensorMapEncodeTiled)

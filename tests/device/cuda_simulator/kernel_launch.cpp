@@ -8,10 +8,13 @@
 
 namespace trireme::test {
 
+using simulator::kKernelMilliseconds;
+
 void shim::submit(const Grid& grid, const void* arguments, size_t argument_bytes, void* stream) {
   const auto* bytes = static_cast<const std::byte*>(arguments);
-  simulator::enqueue(stream,
-                     [grid, copy = std::vector(bytes, bytes + argument_bytes)] { run_grid(grid, copy.data()); });
+  simulator::enqueue(
+      stream, [grid, copy = std::vector(bytes, bytes + argument_bytes)] { run_grid(grid, copy.data()); },
+      kKernelMilliseconds);
 }
 
 }  // namespace trireme::test

@@ -40,7 +40,8 @@ std::string properties(int architecture, int driver) {
     "maxThreadsPerBlock": 1024, "maxThreadsPerSM": 2048, "regsPerBlock": 65536, "maxRegistersPerSM": 65536,
     "maxBlockSize": [1024, 1024, 64], "maxGridSize": [2147483647, 65535, 65535], "maxSharedMemoryPerBlock": 49152,
     "maxSharedMemoryPerBlockOptin": 232448, "reservedSharedMemoryPerBlock": 1024, "oversizedSharedMemoryPerBlock": 0,
-    "l2CacheSize": 52428800, "totalGlobalMem": 85899345920, "smClockRateKHz": 1980000, "memClockRateKHz": 2619000}})",
+    "l2CacheSize": 52428800, "totalGlobalMem": 85899345920, "smClockRateKHz": 1980000, "memClockRateKHz": 2619000,
+    "memoryBusWidth": 5120, "smCountOrigin": 0}})",
                      architecture * 10, driver);
 }
 
@@ -71,7 +72,7 @@ struct Layer {
   }
 };
 
-TEST_F(RealModule, HasCudnnBuildOurGraphsWithinOurWorkspace) {
+TEST_F(RealModule, HasCudnnBuildOurGraphsWithinThePlannedWorkspace) {
   ASSERT_NE(::dlopen(IDLE_DRIVER, RTLD_NOW), nullptr);  // which is now the process's libcuda.so.1
   const auto rehearse =
       reinterpret_cast<decltype(&trireme_rehearse_attention)>(library_.symbol("trireme_rehearse_attention"));
@@ -79,15 +80,20 @@ TEST_F(RealModule, HasCudnnBuildOurGraphsWithinOurWorkspace) {
   if (rehearse == nullptr || versions.cudnn < 90800 || !why_cudnn_is_off({90, versions}).empty())
     GTEST_SKIP() << "it needs cuDNN 9.8 and its frontend";
 
-  // Llama 3 8B's sizes with Mistral's window, and BERT's. Each graph takes a second or two to compile.
-  for (const Layer& layer : {Layer{90, 16384, 32, 8, 128, true, 4096}, Layer{100, 8192, 12, 12, 64, false}}) {
+  // Llama 3 8B at 32k tokens with Mistral's window, 70B, and BERT. Each graph takes a second or two to compile.
+  for (const Layer& layer :
+       {Layer{90, 32768, 32, 8, 128, true, 4096}, Layer{100, 10000, 64, 8, 128}, Layer{100, 8192, 12, 12, 64, false}}) {
     const op::AttentionBackward op = layer.op();
     ASSERT_TRUE(cudnn_takes(op, layer.architecture));
     const std::string gpu = properties(layer.architecture, versions.runtime);
     for (const CudnnCall& call : {cudnn_call(op.forward, 0), cudnn_call(op, 0)}) {
-      const int64_t bytes = rehearse(&call.shape, layer.architecture, gpu.c_str());
-      EXPECT_LE(static_cast<int64_t>(call.operands.workspace) + bytes,
-                cuda_workspace_bytes(layer.architecture, /*deterministic=*/false));
+      const int64_t bytes =
+          static_cast<int64_t>(call.operands.workspace) + rehearse(&call.shape, layer.architecture, gpu.c_str());
+      const int64_t planned =
+          cudnn_backward_bytes({DType::kBF16, layer.tokens, layer.heads, layer.key_heads, layer.head_size});
+      EXPECT_LE(bytes, call.shape.backward ? planned : kCudaWorkspaceBytes);
+      EXPECT_TRUE(!call.shape.backward || layer.architecture != 90 || bytes > planned / 10 * 9)
+          << "the plan wastes memory";
     }
   }
 }

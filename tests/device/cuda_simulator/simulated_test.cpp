@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 #include <string>
 #include <vector>
@@ -114,6 +115,47 @@ TEST_F(SimulatedGpu, LeavesToOurKernelsWhatOutgrowsCudnnsWorkspace) {
   EXPECT_EQ(device->attention_use().by_own_kernels, 1);
 }
 
+TEST_F(SimulatedGpu, GivesCudnnTheScratchThatThePlanSizedForALargePass) {
+  // One token of a pass whose workspace, for the 1,024 tokens that its graph has, outgrows the device's own.
+  const AttentionSizes sizes{kBF16, /*tokens=*/1, /*heads=*/32, /*key_heads=*/8, /*head_size=*/128};
+  for (const AttentionBackend planned_for : {AttentionBackend::kCudnn, AttentionBackend::kOwn}) {
+    const auto device = open();
+    OpBench b(*device, kBF16, 80 << 20);
+    const Tensor qkv = b.input(1, 6144);
+    const Tensor d_qkv = b.output(1, 6144);
+    const op::Attention forward{b.output(1, 4096),
+                                b.output(kF32, 1, 32),
+                                qkv.col_range(0, 4096),
+                                qkv.col_range(4096, 1024),
+                                qkv.col_range(5120, 1024),
+                                b.indices({0, 1}),
+                                128};
+    const Tensor scratch = b.scratch(1, attention_scratch_size(planned_for, sizes));
+    b.run(std::vector<Op>{forward,
+                          op::AttentionBackward{d_qkv.col_range(0, 4096), d_qkv.col_range(4096, 1024),
+                                                d_qkv.col_range(5120, 1024), scratch, b.input(1, 4096), forward}});
+    EXPECT_TRUE(std::ranges::none_of(b.read(d_qkv), [](double value) { return std::isnan(value); }));
+    EXPECT_EQ(device->attention_use().by_cudnn, planned_for == AttentionBackend::kCudnn ? 2 : 1);
+  }
+}
+
+TEST_F(SimulatedGpu, TimesByEventsWithoutWaitingAndBeyondItsRingOfThem) {
+  const auto device = open();
+  OpBench b(*device, kF32, 1 << 20);
+  const op::Zero zero{b.output(1, 8)};
+  const std::unique_ptr<Stopwatch> stopwatch = device->make_stopwatch();
+  const int64_t before = simulator::work_done();
+  std::vector<Stopwatch::Mark> marks;
+  for (int i = 0; i < 5000; ++i) {
+    marks.push_back(stopwatch->mark());
+    if (i % 100 == 0) device->run(zero);
+    ASSERT_TRUE(i > 1000 || simulator::work_done() == before);
+  }
+  const double kernel = 1e-3 * simulator::kKernelMilliseconds;
+  EXPECT_NEAR(stopwatch->seconds_at(marks.back()) - stopwatch->seconds_at(marks[0]), 50 * kernel, 1e-9);
+  EXPECT_NEAR(stopwatch->seconds_at(marks[101]) - stopwatch->seconds_at(marks[100]), kernel, 1e-9);
+}
+
 TEST_F(SimulatedGpu, FindsTheFastestAlgorithmAndAddsEachProductOnce) {
   for (const bool deterministic : {false, true}) {
     const auto device = open({.deterministic = deterministic});
@@ -130,7 +172,7 @@ TEST_F(SimulatedGpu, FindsTheFastestAlgorithmAndAddsEachProductOnce) {
 }
 
 TEST_F(SimulatedGpu, GetsRoundWhatCublasRefuses) {
-  for (const char* refused : {"bias", "favourite"}) {
+  for (const char* refused : {"bias", "favourite", "matmul"}) {
     const ScopedVariable refusal("SIMULATED_REFUSAL", refused);
     EXPECT_EQ(difference(kBiasedProduct, *open(), kBF16), "") << refused;
   }
@@ -215,8 +257,8 @@ TEST_F(SimulatedGpu, SaysWhatIsMissing) {
 TEST_F(SimulatedGpu, SaysWhatWasWantedAndWhatIsFree) {
   const ScopedVariable memory("SIMULATED_MEMORY_MIB", "3072");
   const auto device = open();
-  EXPECT_TRUE(fails(ExitStatus::kDoesNotFit, [&] { Arena(*device, int64_t{5} << 29); },
-                    {"GPU 0", "2.50 GiB was wanted", "2.00 GiB of 3.00 GiB is free", "train.microbatch_tokens"}));
+  EXPECT_TRUE(fails(ExitStatus::kDoesNotFit, [&] { Arena(*device, int64_t{7} << 29); },
+                    {"GPU 0", "3.50 GiB was wanted", "2.97 GiB of 3.00 GiB is free", "train.microbatch_tokens"}));
   EXPECT_EQ(difference(kBiasedProduct, *device, kF32), "") << "the failure does not linger";
 }
 

@@ -11,10 +11,12 @@
 //   SIMULATED_GPUS          how many there are (1), of which CUDA_VISIBLE_DEVICES picks some
 //   SIMULATED_ARCHITECTURE  (90)
 //   SIMULATED_MEMORY_MIB    of each (8192)
+//   SIMULATED_LARGEST_MIB   the largest allocation that succeeds, whatever is said to be free
 //   SIMULATED_DRIVER        the CUDA that it supports (the runtime's), or 0 for no driver
 //   SIMULATED_FAULT_AFTER   so many pieces of work in this process, every call fails as after an illegal address
 //   SIMULATED_CUDNN         its version (91900), or 0 for none
-//   SIMULATED_REFUSAL       what a library refuses: "bias", "favourite" (the first algorithm) or "backward"
+//   SIMULATED_REFUSAL       what a library refuses: "bias", "favourite" (the first algorithm), "matmul" (all)
+//                           or "backward"
 
 #include <cstdint>
 #include <functional>
@@ -25,6 +27,7 @@ namespace trireme::test::simulator {
 // Work on any of the simulated GPUs runs one piece at a time. Timed events see only `milliseconds`.
 void enqueue(void* stream, std::function<void()> work, float milliseconds = 0);
 int64_t work_done();
+inline constexpr float kKernelMilliseconds = 0x1p-7F;  // of each of our kernels
 
 int64_t setting(const char* variable, int64_t otherwise);
 bool refuses(std::string_view what);

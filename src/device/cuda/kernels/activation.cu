@@ -37,76 +37,70 @@ TRIREME_DEVICE Point evaluate(float x, float limit) {
   }
 }
 
-struct Inputs {
-  explicit Inputs(const op::Activation& op)
-      : in(op.in), up(op.gated() ? op.in : Tensor{}), width(op.out.cols), limit(op.rounded_limit()) {}
+// The function's argument, and what its value is multiplied by.
+template <class Form>
+TRIREME_DEVICE TwoPacks load_inputs(const Form& in, int64_t width, Spot at) {
+  const bool gated = in.cols != width;
+  TwoPacks packs = load_both(in, at, in, {at.row, at.col + width, gated ? at.count : 0});
+  TRIREME_EACH(i, kPack) packs.second[i] = gated ? packs.second[i] : 1;
+  return packs;
+}
 
-  // The function's argument, and what its value is multiplied by.
-  TRIREME_DEVICE TwoPacks load_at(Spot at) const {
-    TwoPacks packs = load_both(in, at, up, at.shifted(width));
-    TRIREME_EACH(i, kPack) packs.second[i] = given(up) ? packs.second[i] : 1;
-    return packs;
-  }
-
-  Tensor in;
-  Tensor up;  // `in` again, or absent if there is no gate
-  int64_t width;
-  float limit;
-};
-
-template <Function kFunction>
+template <Function kFunction, class Form>
 struct Activate {
-  Tensor out;
-  Inputs inputs;
+  op::Activation op;
+  float limit;
 
   TRIREME_DEVICE void operator()(Spot at) const {
-    auto [x, up] = inputs.load_at(at);
-    TRIREME_EACH(i, kPack) x[i] = evaluate<kFunction>(x[i], inputs.limit).value * up[i];
-    store(out, at, x);
+    auto [x, up] = load_inputs(as<Form>(op.in), op.out.cols, at);
+    TRIREME_EACH(i, kPack) x[i] = evaluate<kFunction>(x[i], limit).value * up[i];
+    store(as<Form>(op.out), at, x);
   }
 };
 
-template <Function kFunction>
+template <Function kFunction, class Form>
 struct ActivateBackward {
-  Tensor d_in;
-  Tensor d_out;
-  Inputs inputs;
+  op::ActivationBackward op;
+  float limit;
 
   TRIREME_DEVICE void operator()(Spot at) const {
-    const Bits bits = fetch(d_out, at);
-    const auto [x, up] = inputs.load_at(at);
-    const Pack gradient = unpack(d_out, bits);
+    const int64_t width = op.d_out.cols;
+    const Bits bits = fetch(as<Form>(op.d_out), at);
+    const auto [x, up] = load_inputs(as<Form>(op.in), width, at);
+    const Pack gradient = unpack(as<Form>(op.d_out), bits);
     Pack d_x;
     Pack d_up;
     TRIREME_EACH(i, kPack) {
-      const Point point = evaluate<kFunction>(x[i], inputs.limit);
+      const Point point = evaluate<kFunction>(x[i], limit);
       d_x[i] = gradient[i] * up[i] * point.slope;
       d_up[i] = gradient[i] * point.value;
     }
-    store(d_in, at, d_x);
-    if (given(inputs.up)) store(d_in, at.shifted(inputs.width), d_up);
+    store(as<Form>(op.d_in), at, d_x);
+    if (op.in.cols != width) store(as<Form>(op.d_in), at.shifted(width), d_up);
   }
 };
 
-template <template <Function> class Body, class... Members>
-void run(const op::Activation& op, const Queue& queue, const Members&... members) {
-  const auto with = [&](const auto& body) { for_each_pack(op.out.rows, op.out.cols, queue, body); };
-  const Inputs inputs(op);
-  switch (op.function) {
-    case Function::kSilu: return with(Body<Function::kSilu>{members..., inputs});
-    case Function::kGelu: return with(Body<Function::kGelu>{members..., inputs});
-    case Function::kGeluTanh: return with(Body<Function::kGeluTanh>{members..., inputs});
-    case Function::kRelu: return with(Body<Function::kRelu>{members..., inputs});
-    case Function::kClamp: return with(Body<Function::kClamp>{members..., inputs});
-  }
+template <template <Function, class> class Body, class Op>
+void run(const Op& op, const op::Activation& forward, Alike tensors, const Queue& queue) {
+  const auto with = [&](const auto& body) { for_each_pack(forward.out.rows, forward.out.cols, queue, body); };
+  const float limit = forward.rounded_limit();
+  with_signature<Signature<BF16>>({tensors}, [&]<class Form>(Signature<Form>) {
+    switch (op.function) {
+      case Function::kSilu: return with(Body<Function::kSilu, Form>{op, limit});
+      case Function::kGelu: return with(Body<Function::kGelu, Form>{op, limit});
+      case Function::kGeluTanh: return with(Body<Function::kGeluTanh, Form>{op, limit});
+      case Function::kRelu: return with(Body<Function::kRelu, Form>{op, limit});
+      case Function::kClamp: return with(Body<Function::kClamp, Form>{op, limit});
+    }
+  });
 }
 
 }  // namespace
 
-void launch(const op::Activation& op, const Queue& queue) { run<Activate>(op, queue, op.out); }
+void launch(const op::Activation& op, const Queue& queue) { run<Activate>(op, op, {op.out, op.in}, queue); }
 
 void launch(const op::ActivationBackward& op, const Queue& queue) {
-  run<ActivateBackward>(op.forward(), queue, op.d_in, op.d_out);
+  run<ActivateBackward>(op, op.forward(), {op.d_in, op.d_out, op.in}, queue);
 }
 
 }  // namespace trireme::cuda::kernels

@@ -31,20 +31,23 @@ struct Running {
   }
 };
 
-// A block takes a row.
+// A block takes a row. `Form` is that of the row's whole packs: an odd vocabulary leaves part of another.
+template <class Form>
 __global__ void __launch_bounds__(kMostThreads) summarise(const __grid_constant__ op::SummariseLogits op) {
   const int64_t row = blockIdx.x;
   const int64_t cols = op.logits.cols;
   const int64_t target = index_at(op.targets, row) - op.first_id;
   const int64_t step = int64_t{blockDim.x} * kPack;
   Running own;
-  for (int64_t col = int64_t{threadIdx.x} * kPack; col < cols; col += 2 * step) {
-    const Spot first = spot(row, col, cols);
-    const Spot second = spot(row, col + step, cols);
-    const TwoPacks logits = load_both(op.logits, first, op.logits, second);
+  const int64_t packed = cols / kPack * kPack;
+  for (int64_t col = int64_t{threadIdx.x} * kPack; col < packed; col += 2 * step) {
+    const Spot first{row, col, kPack};
+    const Spot second{row, col + step, col + step < packed ? kPack : 0};
+    const TwoPacks logits = load_both(as<Form>(op.logits), first, as<Form>(op.logits), second);
     own.add(logits.first, first, target);
-    own.add(logits.second, second, target);
+    if (second.count != 0) own.add(logits.second, {row, second.col, kPack}, target);
   }
+  if (const Spot rest = spot(row, packed, cols); thread_in_block() == 0) own.add(load(op.logits, rest), rest, target);
   const float max = across_block<Max>(own.max);
   const float sum = across_block<Sum>(own.sum * fast_exp(own.max - max));
   const float before_target = across_block<Max>(own.before_target);
@@ -93,21 +96,24 @@ __global__ void __launch_bounds__(kMostThreads) join_summaries(const __grid_cons
   global<double>(op.totals.address)[op::CrossEntropy::kCorrect] += correct;
 }
 
+template <class Form>
 struct ToGradient {
   op::CrossEntropyBackward op;
 
   TRIREME_DEVICE void operator()(Spot at) const {
-    const Bits bits = fetch(op.logits, at);
+    const Bits bits = fetch(as<Form>(op.logits), at);
     const int64_t target = index_at(op.targets, at.row);
     const float max = float_at(op.whole, at.row, Summary::kMax);
     const float scale = op.scale * weight_of(op.weights, at.row);
     const float per_exp = scale * fast_reciprocal(float_at(op.whole, at.row, Summary::kSumExp));
     const auto in_pack = static_cast<int>(target - op.first_id - at.col);
-    Pack pack = unpack(op.logits, bits);
+    Pack pack = unpack(as<Form>(op.logits), bits);
     TRIREME_EACH(i, kPack) pack[i] = fast_exp(pack[i] - max) * per_exp - (i == in_pack ? scale : 0);
-    store(op.logits, at, target >= 0 ? pack : Pack{});
+    store(as<Form>(op.logits), at, target >= 0 ? pack : Pack{});
   }
 };
+
+Tensor whole_packs_of(const Tensor& logits) { return logits.col_range(0, logits.cols / kPack * kPack); }
 
 int threads_for(int64_t tasks) { return static_cast<int>(smaller<int64_t>(round_up(tasks, kLanes), kMostThreads)); }
 
@@ -115,7 +121,9 @@ int threads_for(int64_t tasks) { return static_cast<int>(smaller<int64_t>(round_
 
 void launch(const op::SummariseLogits& op, const Queue& queue) {
   constexpr int64_t kFewestCols = 8 * kPack;  // of a thread, so that joining the threads' results costs little
-  start(summarise, op.logits.rows, threads_for(divide_up(op.logits.cols, kFewestCols)), kJoinBytes, queue, op);
+  with_signature<Signature<BF16>>({{whole_packs_of(op.logits)}}, [&]<class Form>(Signature<Form>) {
+    start(summarise<Form>, op.logits.rows, threads_for(divide_up(op.logits.cols, kFewestCols)), kJoinBytes, queue, op);
+  });
 }
 
 void launch(const op::CrossEntropy& op, const Queue& queue) {
@@ -123,7 +131,14 @@ void launch(const op::CrossEntropy& op, const Queue& queue) {
 }
 
 void launch(const op::CrossEntropyBackward& op, const Queue& queue) {
-  for_each_pack(op.logits.rows, op.logits.cols, queue, ToGradient{op});
+  op::CrossEntropyBackward part = op;
+  part.logits = whole_packs_of(op.logits);
+  with_signature<Signature<BF16>>({{part.logits}}, [&]<class Form>(Signature<Form>) {
+    for_each_pack(part.logits.rows, part.logits.cols, queue, ToGradient<Form>{part});
+  });
+  part.first_id += part.logits.cols;
+  part.logits = op.logits.col_range(part.logits.cols, op.logits.cols - part.logits.cols);
+  for_each_pack(part.logits.rows, part.logits.cols, queue, ToGradient<Tensor>{part});
 }
 
 }  // namespace trireme::cuda::kernels

@@ -15,97 +15,123 @@ Tensor as_floats(Tensor t) {
   return t;
 }
 
+template <class Form>
 struct MoveBits {
   Tensor out;
   Tensor in;  // like `out`, or absent for zeros
 
-  TRIREME_DEVICE void operator()(Spot at) const { put(out, at, fetch(in, at)); }
+  TRIREME_DEVICE void operator()(Spot at) const { put(as<Form>(out), at, fetch(as<Form>(in), at)); }
 };
 
+void move_bits(const Tensor& out, const Tensor& in, const Queue& queue) {
+  with_signature<Signature<BF16>, Signature<F32>>({{out, in}}, [&]<class Form>(Signature<Form>) {
+    for_each_pack(out.rows, out.cols, queue, MoveBits<Form>{out, in});
+  });
+}
+
+template <class Total, class Term>
 struct AddPacks {
   op::Add op;
 
   TRIREME_DEVICE void operator()(Spot at) const {
-    auto [sum, b] = load_both(op.a, at, op.b, at);
-    store(op.out, at, sum += b);
+    auto [sum, b] = load_both(as<Total>(op.a), at, as<Term>(op.b), at);
+    store(as<Total>(op.out), at, sum += b);
   }
 };
 
+template <class Out, class In>
 struct Convert {
   op::Copy op;
 
-  TRIREME_DEVICE void operator()(Spot at) const { store(op.out, at, load(op.in, at)); }
+  TRIREME_DEVICE void operator()(Spot at) const { store(as<Out>(op.out), at, load(as<In>(op.in), at)); }
 };
 
+template <class Out, class In>
 struct Drop {
   op::Dropout op;
   Dropper dropper;
 
   TRIREME_DEVICE void operator()(Spot at) const {
-    const Bits bits = fetch(op.in, at);
+    const Bits bits = fetch(as<In>(op.in), at);
     const uint32_t key = dropper.active ? dropper.row_key(index_at(dropper.tokens, at.row), 0) : 0;
-    Pack pack = unpack(op.in, bits);
+    Pack pack = unpack(as<In>(op.in), bits);
     TRIREME_EACH(i, kPack) pack[i] *= dropper.factor(key, op.first_feature + at.col + i);
-    store(op.out, at, pack);
+    store(as<Out>(op.out), at, pack);
   }
 };
 
 // Its spots count the features of the heads' first halves, each half padded to whole packs.
+template <class Heads, class Table>
 struct Rotate {
   op::Rope op;
   int half;
   int padded_half;
 
   TRIREME_DEVICE void operator()(Spot padded) const {
+    const auto heads = as<Heads>(op.heads);
+    const auto table = as<Table>(op.table);
     const int head = static_cast<int>(padded.col) / padded_half;
-    const Spot pair = spot(index_at(op.positions, padded.row), static_cast<int>(padded.col) % padded_half, half);
-    const Spot at = pair.in_row(padded.row).shifted(int64_t{2} * half * head);
-    const Bits x_bits = fetch(op.heads, at);
-    const Bits y_bits = fetch(op.heads, at.shifted(half));
-    const auto [cosines, sines] = load_both(op.table, pair, op.table, pair.shifted(half));
-    Pack x = unpack(op.heads, x_bits);
-    Pack y = unpack(op.heads, y_bits);
+    const int32_t position = index_at(op.positions, padded.row);
+    const Spot in_head = spot(padded.row, static_cast<int>(padded.col) % padded_half, half);
+    const Spot at = in_head.shifted(int64_t{2} * half * head);
+    const Bits x_bits = fetch(heads, at);
+    const Bits y_bits = fetch(heads, at.shifted(half));
+    const Spot pair = in_head.in_row(position);
+    const auto [cosines, sines] = load_both(table, pair, table, pair.shifted(half));
+    Pack x = unpack(heads, x_bits);
+    Pack y = unpack(heads, y_bits);
     TRIREME_EACH(i, kPack) {
       const float sine = op.backward ? -sines[i] : sines[i];
       const float turned = x[i] * cosines[i] - y[i] * sine;
       y[i] = y[i] * cosines[i] + x[i] * sine;
       x[i] = turned;
     }
-    store(op.heads, at, x);
-    store(op.heads, at.shifted(half), y);
+    store(heads, at, x);
+    store(heads, at.shifted(half), y);
   }
 };
 
 }  // namespace
 
-void launch(const op::Zero& op, const Queue& queue) {
-  const Tensor out = as_floats(op.out);
-  for_each_pack(out.rows, out.cols, queue, MoveBits{out, {}});
-}
+void launch(const op::Zero& op, const Queue& queue) { move_bits(as_floats(op.out), {}, queue); }
 
 void launch(const op::Copy& op, const Queue& queue) {
-  if (op.out.dtype != op.in.dtype) return for_each_pack(op.out.rows, op.out.cols, queue, Convert{op});
-  const Tensor out = as_floats(op.out);
-  for_each_pack(out.rows, out.cols, queue, MoveBits{out, as_floats(op.in)});
+  if (op.out.dtype == op.in.dtype) return move_bits(as_floats(op.out), as_floats(op.in), queue);
+  with_signature<Signature<BF16, F32>, Signature<F32, BF16>>(
+      {{op.out}, {op.in}}, [&]<class... Forms>(Signature<Forms...>) {
+        for_each_pack(op.out.rows, op.out.cols, queue, Convert<Forms...>{op});
+      });
 }
 
-void launch(const op::Add& op, const Queue& queue) { for_each_pack(op.out.rows, op.out.cols, queue, AddPacks{op}); }
+void launch(const op::Add& op, const Queue& queue) {
+  with_signature<Signature<F32, BF16>, Signature<BF16, BF16>>(
+      {{op.out, op.a}, {op.b}}, [&]<class... Forms>(Signature<Forms...>) {
+        for_each_pack(op.out.rows, op.out.cols, queue, AddPacks<Forms...>{op});
+      });
+}
 
 void launch(const SpreadBias& op, const Queue& queue) {
   Tensor every_row = op.bias;
   every_row.rows = op.out.rows;
   every_row.stride = 0;
-  launch(op::Add{op.out, every_row, op.accumulate ? op.out : Tensor{}}, queue);
+  launch(op::Add{op.out, op.accumulate ? op.out : Tensor{}, every_row}, queue);
 }
 
 void launch(const op::Dropout& op, const Queue& queue) {
-  for_each_pack(op.out.rows, op.out.cols, queue, Drop{op, Dropper(op.mask)});
+  with_signature<Signature<BF16, BF16>, Signature<BF16, F32>>(
+      {{op.out}, {op.in}}, [&]<class... Forms>(Signature<Forms...>) {
+        for_each_pack(op.out.rows, op.out.cols, queue, Drop<Forms...>{op, Dropper(op.mask)});
+      });
 }
 
 void launch(const op::Rope& op, const Queue& queue) {
   const auto half = static_cast<int>(op.table.cols / 2);
   const auto padded_half = static_cast<int>(round_up(half, kPack));
-  for_each_pack(op.heads.rows, op.heads.cols / op.table.cols * padded_half, queue, Rotate{op, half, padded_half});
+  const auto rotate = [&]<class... Forms>(Signature<Forms...>) {
+    for_each_pack(op.heads.rows, op.heads.cols / op.table.cols * padded_half, queue,
+                  Rotate<Forms...>{op, half, padded_half});
+  };
+  with_signature<Signature<BF16, F32>>({{op.heads}, {op.table}}, rotate, /*whole_packs=*/half == padded_half);
 }
 
 }  // namespace trireme::cuda::kernels

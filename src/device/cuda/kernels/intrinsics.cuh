@@ -55,6 +55,9 @@ TRIREME_DEVICE float fast_reciprocal(float x) {
   return y;
 }
 
+// The upper half of the 128-bit product.
+TRIREME_DEVICE uint64_t high_product(uint64_t a, uint64_t b) { return __umul64hi(a, b); }
+
 // Rounds to nearest, ties to even. `first` comes first in memory.
 TRIREME_DEVICE uint32_t two_bf16(float first, float second) {
   uint32_t pair;

@@ -1,6 +1,6 @@
 #pragma once
 
-// Trireme's own CUDA kernels: every op but the matrix product.
+// Trireme's own CUDA kernels, for every op.
 //
 // A call puts kernels on the queue's stream and returns. It never waits, allocates or throws, and the caller learns
 // of a failed launch from cudaGetLastError. All tensors are device memory, with any stride and alignment; rows that
@@ -25,6 +25,7 @@ struct Queue {
 void launch(const op::Zero& op, const Queue& queue);
 void launch(const op::Copy& op, const Queue& queue);  // within the device
 void launch(const op::Add& op, const Queue& queue);
+void launch(const op::Matmul& op, const Queue& queue);  // slow: only for what cuBLASLt declines
 void launch(const op::SumRows& op, const Queue& queue);
 void launch(const op::GatherRows& op, const Queue& queue);
 void launch(const op::ScatterAddRows& op, const Queue& queue);

@@ -72,27 +72,33 @@ TRIREME_DEVICE Pack standardised(Pack x, Spot at, float mean, float scale) {
   return x;
 }
 
+// `Stream` is the form of the input, `Narrow` that of what is in the matmuls' dtype, and `Again` that of Norm::rounded.
+template <class Stream, class Out, class Narrow, class Again>
 struct Forward {
   op::Norm op;
-  Tensor x;  // `sum` or `in`
+  Tensor stored_x;  // `sum` or `in`
   Teams teams;
 
   // Returns x as it is stored.
   TRIREME_DEVICE Pack add_residual(Spot at) const {
-    auto [sum, addend] = load_both(op.in, at, op.addend, at);
+    auto [sum, addend] = load_both(as<Stream>(op.in), at, as<Narrow>(op.addend), at);
     if (!given(op.addend)) return sum;
-    const Bits bits = bits_for(op.sum, sum += addend);
-    put(op.sum, at, bits);
-    return unpack(op.sum, bits);
+    const Bits bits = bits_for(as<Stream>(op.sum), sum += addend);
+    put(as<Stream>(op.sum), at, bits);
+    return unpack(as<Stream>(op.sum), bits);
   }
+  TRIREME_DEVICE Pack load_x(Spot at) const { return load(as<Stream>(stored_x), at); }
   TRIREME_DEVICE void write(const Stretch& stretch, int col, const Pack& normed) const {
-    auto [weight, out] = load_both(op.weight, stretch.in_weight(col), op.bias, stretch.in_weight(col));
+    const Spot in_weight = stretch.in_weight(col);
+    auto [weight, out] = load_both(as<Narrow>(op.weight), in_weight, as<Narrow>(op.bias), in_weight);
     TRIREME_EACH(i, kPack) out[i] += weight[i] * normed[i];
-    store(op.out, stretch.in_row(col), out);
+    store(as<Out>(op.out), stretch.in_row(col), out);
+    store(as<Again>(op.rounded), stretch.in_row(col), out);
   }
 };
 
-__global__ void __launch_bounds__(kMostThreads) norm(const __grid_constant__ Forward work) {
+template <class Work>
+__global__ void __launch_bounds__(kMostThreads) norm(const __grid_constant__ Work work) {
   const Teams& teams = work.teams;
   const Stretch stretch = teams.stretch(teams.own());
   const Spot at = stretch.in_row(teams.first_col());
@@ -101,7 +107,7 @@ __global__ void __launch_bounds__(kMostThreads) norm(const __grid_constant__ For
   teams.for_each_further(stretch.size, [&](int col) { sum += sum_of(work.add_residual(stretch.in_row(col))); });
   const float mean = work.op.centred ? teams.mean(sum) : 0;
   const auto further = [&](int col, float scale) {
-    return standardised(load(work.x, stretch.in_row(col)), stretch.in_row(col), mean, scale);
+    return standardised(work.load_x(stretch.in_row(col)), stretch.in_row(col), mean, scale);
   };
 
   const Pack y = standardised(x, at, mean, 1);
@@ -124,13 +130,23 @@ struct Terms {
   Pack of_bias;
 };
 
+struct Operands {
+  Pack x;
+  Pack d_out;
+  Pack d_normed;
+};
+
 // A team takes every n-th stretch, and leaves the sum of their terms in its row of `of_weight` and `of_bias`.
+template <class Stream, class Out, class Narrow, class Again, class BiasTerms>
 struct Backward {
+  // Without a bias, a thread makes do with 72 registers, so two blocks for a width of 3,584 share a multiprocessor.
+  static constexpr int kResidentThreads = std::is_same_v<BiasTerms, Absent> ? 2 * 3584 / kPack : kMostThreads;
+
   op::NormBackward op;
   Teams teams;
-  Tensor of_weight;  // [teams, C]; absent with `d_weight`
-  Tensor of_bias;    // the same
-  Tensor before;     // `d_in`, or absent if it is overwritten
+  F32 of_weight;      // [teams, C], padded to whole packs; absent with `d_weight`
+  BiasTerms of_bias;  // the same
+  Stream before;      // `d_in`, or absent if it is overwritten
 
   TRIREME_DEVICE Terms load_terms(int col) const {
     const Spot at = spot(teams.own(), col, teams.size);
@@ -138,36 +154,39 @@ struct Backward {
   }
   TRIREME_DEVICE void store_terms(int col, const Terms& terms) const {
     const Spot at = spot(teams.own(), col, teams.size);
-    if (given(of_weight)) store(of_weight, at, terms.of_weight);
-    if (given(of_bias)) store(of_bias, at, terms.of_bias);
+    store(of_weight, at, terms.of_weight);
+    store(of_bias, at, terms.of_bias);
+  }
+
+  TRIREME_DEVICE Pack load_x(Spot at) const { return load(as<Stream>(op.in), at); }
+  TRIREME_DEVICE Operands load_operands(const Stretch& stretch, int col) const {
+    const Spot at = stretch.in_row(col);
+    const Bits weight = fetch(as<Narrow>(op.weight), stretch.in_weight(col));
+    const Bits d_rounded = fetch(as<Again>(op.d_rounded), at);
+    const TwoPacks packs = load_both(as<Stream>(op.in), at, as<Out>(op.d_out), at);
+    Operands operands{packs.first, packs.second, unpack(as<Narrow>(op.weight), weight)};
+    if (given(as<Again>(op.d_rounded))) operands.d_out += unpack(as<Again>(op.d_rounded), d_rounded);
+    TRIREME_EACH(i, kPack) operands.d_normed[i] *= operands.d_out[i];
+    return operands;
+  }
+  TRIREME_DEVICE void write(Spot at, const Pack& d_in) const {
+    store(as<Stream>(op.d_in), at, d_in);
+    store(as<Narrow>(op.rounded), at, d_in);
   }
 };
 
-struct Operands {
-  Pack x;
-  Pack d_out;
-  Pack d_normed;
-};
-
-TRIREME_DEVICE Operands load_operands(const op::NormBackward& op, const Stretch& stretch, int col) {
-  const Bits weight = fetch(op.weight, stretch.in_weight(col));
-  const TwoPacks packs = load_both(op.in, stretch.in_row(col), op.d_out, stretch.in_row(col));
-  Operands operands{packs.first, packs.second, unpack(op.weight, weight)};
-  TRIREME_EACH(i, kPack) operands.d_normed[i] *= operands.d_out[i];
-  return operands;
-}
-
-TRIREME_DEVICE void stretch_backward(const Backward& work, const Stretch& stretch, Terms& own_terms) {
+template <class Work>
+TRIREME_DEVICE void stretch_backward(const Work& work, const Stretch& stretch, Terms& own_terms) {
   const op::NormBackward& op = work.op;
   const Teams& teams = work.teams;
   const float inverse_rms = stretch.size > 0 ? float_at(op.inverse_rms, stretch.row, stretch.number) : 0;
   const Bits before = fetch(work.before, stretch.in_row(teams.first_col()));
-  const Operands own = load_operands(op, stretch, teams.first_col());
+  const Operands own = work.load_operands(stretch, teams.first_col());
 
   float mean = 0;
   if (op.centred) {
     float sum = sum_of(own.x);
-    teams.for_each_further(stretch.size, [&](int col) { sum += sum_of(load(op.in, stretch.in_row(col))); });
+    teams.for_each_further(stretch.size, [&](int col) { sum += sum_of(work.load_x(stretch.in_row(col))); });
     mean = teams.mean(sum);
   }
 
@@ -178,7 +197,7 @@ TRIREME_DEVICE void stretch_backward(const Backward& work, const Stretch& stretc
     level += sum_of(operands.d_normed);
   };
   measure(own);
-  teams.for_each_further(stretch.size, [&](int col) { measure(load_operands(op, stretch, col)); });
+  teams.for_each_further(stretch.size, [&](int col) { measure(work.load_operands(stretch, col)); });
   along = teams.mean(along) * inverse_rms;
   level = op.centred ? teams.mean(level) : 0;
 
@@ -189,17 +208,18 @@ TRIREME_DEVICE void stretch_backward(const Backward& work, const Stretch& stretc
       terms.of_weight[i] += operands.d_out[i] * normed;
     }
     terms.of_bias += operands.d_out;
-    store(op.d_in, stretch.in_row(col), d_in);
+    work.write(stretch.in_row(col), d_in);
   };
-  finish(teams.first_col(), own, unpack(op.d_in, before), own_terms);
+  finish(teams.first_col(), own, unpack(work.before, before), own_terms);
   teams.for_each_further(stretch.size, [&](int col) {
     Terms terms = work.load_terms(col);
-    finish(col, load_operands(op, stretch, col), load(work.before, stretch.in_row(col)), terms);
+    finish(col, work.load_operands(stretch, col), load(work.before, stretch.in_row(col)), terms);
     work.store_terms(col, terms);
   });
 }
 
-__global__ void __launch_bounds__(kMostThreads) norm_backward(const __grid_constant__ Backward work) {
+template <class Work>
+__global__ void __launch_bounds__(Work::kResidentThreads) norm_backward(const __grid_constant__ Work work) {
   const Teams& teams = work.teams;
   Terms terms{};
   teams.for_each_further(teams.size, [&](int col) { work.store_terms(col, terms); });
@@ -214,8 +234,16 @@ __global__ void __launch_bounds__(kMostThreads) norm_backward(const __grid_const
 
 void launch(const op::Norm& op, const Queue& queue) {
   const Teams teams(op.inverse_rms, op.weight);
-  start(norm, divide_up(teams.stretches, teams.per_block), teams.threads(), kJoinBytes, queue,
-        Forward{op, op.addend ? op.sum : op.in, teams});
+  using PreNorm = Signature<F32, BF16, BF16, Absent>;
+  using PostNorm = Signature<F32, F32, BF16, BF16>;
+  using HeadNorm = Signature<BF16, BF16, BF16, Absent>;
+  with_signature<PreNorm, PostNorm, HeadNorm>(
+      {{op.in, op.sum}, {op.out}, {op.addend, op.weight, op.bias}, {op.rounded}},
+      [&]<class... Forms>(Signature<Forms...>) {
+        const Forward<Forms...> work{op, op.addend ? op.sum : op.in, teams};
+        start(norm<Forward<Forms...>>, divide_up(teams.stretches, teams.per_block), teams.threads(), kJoinBytes, queue,
+              work);
+      });
 }
 
 void launch(const op::NormBackward& op, const Queue& queue) {
@@ -230,11 +258,21 @@ void launch(const op::NormBackward& op, const Queue& queue) {
     return gradient ? matrix_at(queue.workspace + kSumRowsBytes + offset, blocks * teams.per_block, teams.size)
                     : Tensor{};
   };
-  const Backward work{op, teams, terms_for(op.d_weight, 0), terms_for(op.d_bias, kTermsBytes),
-                      op.accumulate ? op.d_in : Tensor{}};
-  start(norm_backward, blocks, teams.threads(), kJoinBytes, queue, work);
-  if (op.d_weight) launch(op::SumRows{op.d_weight, work.of_weight}, queue);
-  if (op.d_bias) launch(op::SumRows{op.d_bias, work.of_bias}, queue);
+  const Tensor of_weight = terms_for(op.d_weight, 0);
+  const Tensor of_bias = terms_for(op.d_bias, kTermsBytes);
+  const Tensor before = op.accumulate ? op.d_in : Tensor{};
+  using PreNormWithoutBias = Signature<F32, BF16, BF16, Absent, Absent>;
+  using PreNorm = Signature<F32, BF16, BF16, Absent, F32>;
+  using PostNorm = Signature<F32, F32, BF16, BF16, F32>;
+  using HeadNorm = Signature<BF16, BF16, BF16, Absent, Absent>;
+  with_signature<PreNormWithoutBias, PreNorm, PostNorm, HeadNorm>(
+      {{op.in, op.d_in}, {op.d_out}, {op.weight, op.rounded}, {op.d_rounded}, {of_bias}},
+      [&]<class Stream, class... Forms>(Signature<Stream, Forms...>) {
+        const Backward<Stream, Forms...> work{op, teams, {of_weight}, {of_bias}, {before}};
+        start(norm_backward<Backward<Stream, Forms...>>, blocks, teams.threads(), kJoinBytes, queue, work);
+      });
+  if (op.d_weight) launch(op::SumRows{op.d_weight, of_weight}, queue);
+  if (op.d_bias) launch(op::SumRows{op.d_bias, of_bias}, queue);
 }
 
 }  // namespace trireme::cuda::kernels

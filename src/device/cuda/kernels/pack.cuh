@@ -1,16 +1,15 @@
 #pragma once
 
 // A thread reads and writes eight neighbouring elements at a time, in 16-byte accesses where their address allows.
-// A tensor's dtype is a branch that all threads take alike, which costs a memory-bound kernel nothing and spares the
-// build a kernel for every mix of dtypes.
+// `Form` is a plain Tensor, or one of the forms of forms.cuh.
 
-#include "device/cuda/kernels/threads.cuh"
+#include <type_traits>
+
+#include "device/cuda/kernels/forms.cuh"
 
 #define TRIREME_EACH(i, count) _Pragma("unroll") for (int i = 0; i < (count); ++i)
 
 namespace trireme::cuda::kernels {
-
-inline constexpr int kPack = 8;
 
 // Where a pack lies. Only its first `count` elements exist: the others read as zero and are not written.
 struct Spot {
@@ -43,10 +42,14 @@ struct Bits {
   uint32_t words[kPack];
 };
 
-constexpr bool given(const Tensor& t) { return t.address != 0; }
-constexpr bool narrow(const Tensor& t) { return t.dtype == DType::kBF16; }
-constexpr uintptr_t address_of(const Tensor& t, int64_t row, int64_t col) {
+template <class Form>
+constexpr uintptr_t address_of(const Form& t, int64_t row, int64_t col) {
   return t.address + ((row * t.stride + col) << (narrow(t) ? 1 : 2));
+}
+
+template <class Form>
+TRIREME_DEVICE bool is_whole_and_aligned(Spot at, uintptr_t address) {
+  return !std::is_same_v<Form, Tensor> || (at.count == kPack && address % sizeof(uint4) == 0);
 }
 
 // One element of an fp32 or int32 tensor.
@@ -56,11 +59,12 @@ TRIREME_DEVICE float& float_at(const Tensor& t, int64_t row, int64_t col) {
 TRIREME_DEVICE int32_t index_at(const Tensor& t, int64_t col) { return global<int32_t>(t.address)[col]; }
 
 // An absent tensor reads as zeros.
-TRIREME_DEVICE Bits fetch(const Tensor& t, Spot at) {
+template <class Form>
+TRIREME_DEVICE Bits fetch(const Form& t, Spot at) {
   Bits bits{};
   if (!given(t) || at.count == 0) return bits;
   const uintptr_t address = address_of(t, at.row, at.col);
-  if (at.count == kPack && address % sizeof(uint4) == 0) {
+  if (is_whole_and_aligned<Form>(at, address)) {
     const uint4 low = global<uint4>(address)[0];
     uint4 high{};
     if (!narrow(t)) high = global<uint4>(address)[1];
@@ -77,10 +81,13 @@ TRIREME_DEVICE Bits fetch(const Tensor& t, Spot at) {
   return bits;
 }
 
-TRIREME_DEVICE void put(const Tensor& t, Spot at, const Bits& bits) {
+// An absent tensor is not written.
+template <class Form>
+TRIREME_DEVICE void put(const Form& t, Spot at, const Bits& bits) {
+  if (!given(t) || at.count == 0) return;
   const uintptr_t address = address_of(t, at.row, at.col);
   const auto& words = bits.words;
-  if (at.count == kPack && address % sizeof(uint4) == 0) {
+  if (is_whole_and_aligned<Form>(at, address)) {
     global<uint4>(address)[0] = uint4{words[0], words[1], words[2], words[3]};
     if (!narrow(t)) global<uint4>(address)[1] = uint4{words[4], words[5], words[6], words[7]};
   } else if (narrow(t)) {
@@ -94,7 +101,8 @@ TRIREME_DEVICE void put(const Tensor& t, Spot at, const Bits& bits) {
   }
 }
 
-TRIREME_DEVICE Pack unpack(const Tensor& t, const Bits& bits) {
+template <class Form>
+TRIREME_DEVICE Pack unpack(const Form& t, const Bits& bits) {
   Pack pack;
   TRIREME_EACH(i, kPack) {
     const uint32_t widened = i % 2 == 0 ? bits.words[i / 2] << 16 : bits.words[i / 2] & 0xffff0000U;
@@ -103,7 +111,8 @@ TRIREME_DEVICE Pack unpack(const Tensor& t, const Bits& bits) {
   return pack;
 }
 
-TRIREME_DEVICE Bits bits_for(const Tensor& t, const Pack& pack) {
+template <class Form>
+TRIREME_DEVICE Bits bits_for(const Form& t, const Pack& pack) {
   Bits bits;
   TRIREME_EACH(i, kPack) bits.words[i] = __float_as_uint(pack[i]);
   if (narrow(t)) {
@@ -112,18 +121,35 @@ TRIREME_DEVICE Bits bits_for(const Tensor& t, const Pack& pack) {
   return bits;
 }
 
-TRIREME_DEVICE Pack load(const Tensor& t, Spot at) { return unpack(t, fetch(t, at)); }
-TRIREME_DEVICE void store(const Tensor& t, Spot at, const Pack& pack) { put(t, at, bits_for(t, pack)); }
+template <class Form>
+TRIREME_DEVICE Pack load(const Form& t, Spot at) {
+  return unpack(t, fetch(t, at));
+}
+
+template <class Form>
+TRIREME_DEVICE void store(const Form& t, Spot at, const Pack& pack) {
+  put(t, at, bits_for(t, pack));
+}
 
 struct TwoPacks {
   Pack first;
   Pack second;
 };
 
-TRIREME_DEVICE TwoPacks load_both(const Tensor& a, Spot in_a, const Tensor& b, Spot in_b) {
+template <class FormA, class FormB>
+TRIREME_DEVICE TwoPacks load_both(const FormA& a, Spot in_a, const FormB& b, Spot in_b) {
   const Bits of_a = fetch(a, in_a);
   const Bits of_b = fetch(b, in_b);
   return {unpack(a, of_a), unpack(b, of_b)};
+}
+
+// Rounds to bf16 as Dither says, where `indices` holds the low bits of the elements' logical indices.
+TRIREME_DEVICE Pack dithered(Pack pack, const uint32_t (&indices)[kPack], uint32_t key) {
+  TRIREME_EACH(i, kPack) {
+    const uint32_t cut = (__float_as_uint(pack[i]) + (scramble(indices[i], key) >> 16)) & 0xffff0000U;
+    if (!isnan(pack[i])) pack[i] = __uint_as_float(cut);
+  }
+  return pack;
 }
 
 // An fp32 matrix in the workspace, with aligned rows.
@@ -136,21 +162,27 @@ struct EachPack {
   Body body;
   int64_t rows;
   int64_t cols;
+  int64_t packs;        // in a row
+  uint64_t reciprocal;  // of `packs`, in units of 2^-64: a division would cost as much as most bodies
 };
 
 template <class Body>
 __global__ void __launch_bounds__(kThreads) each_pack(const __grid_constant__ EachPack<Body> work) {
-  const int64_t packs = divide_up(work.cols, kPack);
-  const int64_t row = work.rows == 1 ? 0 : thread_in_grid() / packs;
-  const int64_t col = (thread_in_grid() - row * packs) * kPack;
-  if (row < work.rows && col < work.cols) work.body(spot(row, col, work.cols));
+  const auto row = static_cast<int64_t>(high_product(thread_in_grid() + 1, work.reciprocal));
+  const int64_t col = (thread_in_grid() - row * work.packs) * kPack;
+  const Spot at{row, col, static_cast<int>(smaller<int64_t>(kPack, work.cols - col))};
+  if (row < work.rows && at.count != 0) work.body(at);
 }
 
 // Calls body(spot) for each pack of a matrix, in a thread of its own.
 template <class Body>
 void for_each_pack(int64_t rows, int64_t cols, const Queue& queue, const Body& body) {
-  start(each_pack<Body>, divide_up(rows * divide_up(cols, kPack), kThreads), kThreads, 0, queue,
-        EachPack<Body>{body, rows, cols});
+  const int64_t packs = divide_up(cols, kPack);
+  if (packs == 0) return;
+  // Rounded down, and so used on the thread's number plus one. That is exact while threads x packs is below 2^64.
+  const uint64_t reciprocal = ~uint64_t{0} / packs;
+  start(each_pack<Body>, divide_up(rows * packs, kThreads), kThreads, 0, queue,
+        EachPack<Body>{body, rows, cols, packs, reciprocal});
 }
 
 }  // namespace trireme::cuda::kernels

@@ -8,8 +8,8 @@ namespace trireme::cuda::kernels {
 namespace {
 
 // Adds the packs of `t` in the columns of `at` and the rows row_of(first), ..., row_of(end - 1), in that order.
-template <class RowOf>
-TRIREME_DEVICE void add_rows(Pack& total, const Tensor& t, Spot at, int64_t first, int64_t end, const RowOf& row_of) {
+template <class Form, class RowOf>
+TRIREME_DEVICE void add_rows(Pack& total, const Form& t, Spot at, int64_t first, int64_t end, const RowOf& row_of) {
   constexpr int kInFlight = 4;
 #pragma unroll 1
   for (; first < end; first += kInFlight) {
@@ -29,13 +29,14 @@ struct PartSums {
   bool accumulate;
 };
 
+template <class In>
 __global__ void __launch_bounds__(kThreads) sum_parts(const __grid_constant__ PartSums work) {
   const int64_t strips = divide_up(work.in.cols, kStripCols);
   const Spot at = spot(blockIdx.x / strips, blockIdx.x % strips * kStripCols + lane_in_warp() * kPack, work.in.cols);
   const int64_t share = divide_up(work.in.rows, work.sums.rows * kWarps);
   const int64_t first = (at.row * kWarps + warp_in_block()) * share;
   Pack total{};
-  add_rows(total, work.in, at, first, smaller(first + share, work.in.rows), [](int64_t row) { return row; });
+  add_rows(total, as<In>(work.in), at, first, smaller(first + share, work.in.rows), [](int64_t row) { return row; });
 
   Pack* of_thread = shared<Pack>();
   of_thread[thread_in_block()] = total;
@@ -47,8 +48,10 @@ __global__ void __launch_bounds__(kThreads) sum_parts(const __grid_constant__ Pa
 }
 
 void start_sums(const PartSums& work, const Queue& queue) {
-  start(sum_parts, work.sums.rows * divide_up(work.in.cols, kStripCols), kThreads, kThreads * sizeof(Pack), queue,
-        work);
+  const int64_t blocks = work.sums.rows * divide_up(work.in.cols, kStripCols);
+  with_signature<Signature<BF16>, Signature<F32>>({{work.in}}, [&]<class In>(Signature<In>) {
+    start(sum_parts<In>, blocks, kThreads, kThreads * sizeof(Pack), queue, work);
+  });
 }
 
 struct Gather {
@@ -66,7 +69,7 @@ struct Gather {
 // run, such as that of a token type, would keep it busy for milliseconds: so the windows of kWindow sorted rows that
 // lie inside a run are summed first, all at once.
 constexpr int64_t kWindow = 64;
-constexpr int64_t kMostSorted = 8192;  // at a time, since the sort compares every pair
+constexpr int64_t kMostSorted = op::ScatterAddRows::kRowsAtOnce;  // the sort compares every pair
 
 struct Sorted {
   int32_t row;
@@ -77,6 +80,8 @@ struct Scatter {
   op::ScatterAddRows op;
   uintptr_t sorted;  // Sorted[N]
   Tensor windows;    // [N / kWindow, C]
+  bool is_dithered;
+  uint32_t dither_key;
 
   TRIREME_DEVICE const Sorted& place(int64_t i) const { return global<Sorted>(sorted)[i]; }
   TRIREME_DEVICE int32_t index(int64_t i) const { return index_at(op.indices, place(i).row); }
@@ -133,6 +138,11 @@ struct AddRuns {
     work.add_sorted(total, at, at.row, windows_begin);
     add_rows(total, work.windows, at, windows_begin / kWindow, windows_end / kWindow, [](int64_t i) { return i; });
     work.add_sorted(total, at, windows_end, end);
+    if (work.is_dithered) {
+      uint32_t logical[kPack];
+      TRIREME_EACH(i, kPack) logical[i] = static_cast<uint32_t>(index * work.op.in.cols + at.col) + i;
+      total = dithered(total, logical, work.dither_key);
+    }
     store(work.op.table, at.in_row(row), total);
   }
 };
@@ -161,7 +171,8 @@ void launch(const op::ScatterAddRows& op, const Queue& queue) {
   const int64_t most = smaller(kMostSorted, windows * kWindow + kWindow - 1);
   for (int64_t first = 0; first < op.in.rows; first += most) {
     const int64_t rows = smaller(most, op.in.rows - first);
-    Scatter work{op, queue.workspace, matrix_at(queue.workspace + kSortedBytes, rows / kWindow, cols)};
+    Scatter work{op, queue.workspace, matrix_at(queue.workspace + kSortedBytes, rows / kWindow, cols), op.is_dithered(),
+                 Dither{op.dither_key.value_or(0)}.key_of(first / most)};
     work.op.in.address = address_of(op.in, first, 0);
     work.op.in.rows = rows;
     work.op.indices.address = address_of(op.indices, 0, first);

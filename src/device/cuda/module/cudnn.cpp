@@ -5,6 +5,7 @@
 
 #include <cudnn_frontend.h>
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 #include <exception>
@@ -180,6 +181,17 @@ class Handle final : public Cudnn {
 
   std::unique_ptr<AttentionGraph> build(const AttentionShape& shape) override {
     return std::make_unique<Graph>(handle_, place_, shape);
+  }
+
+  std::string describe_gpu() override {
+    fe::DeviceProperties properties;
+    std::vector<uint8_t> json;
+    const std::string failure = failure_of([&] {
+      const fe::error_t built = properties.set_handle(handle_).build();
+      return built.is_good() ? properties.serialize(json) : built;
+    });
+    if (!failure.empty()) throw RunError("", failure, "it needs cuDNN 9.8");
+    return {json.begin(), std::find(json.begin(), json.end(), 0)};
   }
 
  private:

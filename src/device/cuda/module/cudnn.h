@@ -17,6 +17,8 @@ class Cudnn {
 
   // Throws an Error if cuDNN refuses the shape.
   virtual std::unique_ptr<AttentionGraph> build(const AttentionShape& shape) = 0;
+  // As `trireme_rehearse_attention` takes it.
+  virtual std::string describe_gpu() = 0;
 };
 
 // On the current GPU, which errors call `place`.

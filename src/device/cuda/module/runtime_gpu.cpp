@@ -6,7 +6,6 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <type_traits>
 #include <vector>
 
 #include "device/cuda/module/cublas.h"
@@ -108,7 +107,7 @@ class RuntimeGpu final : public Gpu {
       cudaGetLastError();
       return std::nullopt;
     }
-    check(status, "timing a product");
+    check(status, "reading the time between two events");
     return milliseconds;
   }
 
@@ -133,12 +132,15 @@ class RuntimeGpu final : public Gpu {
     return cublas_->plan(shape, bias, most_candidates);
   }
 
-  std::unique_ptr<AttentionGraph> build_attention(const AttentionShape& shape) override {
-    if (!cudnn_) cudnn_ = open_cudnn(place_);
-    return cudnn_->build(shape);
-  }
+  std::unique_ptr<AttentionGraph> build_attention(const AttentionShape& shape) override { return cudnn().build(shape); }
+  std::string describe_as_cudnn() override { return cudnn().describe_gpu(); }
 
  private:
+  Cudnn& cudnn() {
+    if (!cudnn_) cudnn_ = open_cudnn(place_);
+    return *cudnn_;
+  }
+
   void check(cudaError_t status, const char* activity) const {
     if (status != cudaSuccess) throw_failure(status, place_, activity);
   }
@@ -151,13 +153,9 @@ class RuntimeGpu final : public Gpu {
 
   template <class Typed>
   void start(const Typed& op, std::string_view name, const kernels::Queue& queue) const {
-    if constexpr (std::is_same_v<Typed, op::Matmul>) {
-      expect(false, "products go to cuBLASLt");
-    } else {
-      kernels::launch(op, queue);
-      const cudaError_t status = cudaGetLastError();
-      if (status != cudaSuccess) throw_failure(status, place_, fmt::format("starting the op {}", name));
-    }
+    kernels::launch(op, queue);
+    const cudaError_t status = cudaGetLastError();
+    if (status != cudaSuccess) throw_failure(status, place_, fmt::format("starting the op {}", name));
   }
 
   std::string place_;
