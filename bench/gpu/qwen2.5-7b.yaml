@@ -6,6 +6,7 @@ model:
            max_position_embeddings: 32768, torch_dtype: bfloat16}
 data: {train: rows.jsonl, max_length: 1024}
 train: {duration: 4ba, batch: 524288tok, precision: bf16, master_dtype: bf16, gradient_dtype: bf16, deterministic: false}
-optimizer: {lr: 1.0e-4, state_dtype: bf16}
+optimizer: {lr: 1.0e-5, state_dtype: bf16}
+schedule: {name: constant, warmup: 0ba}
 checkpoint: {every: null, background: false}
 output: run

@@ -10,7 +10,8 @@ set_source_files_properties(gpu_test.cpp PROPERTIES COMPILE_DEFINITIONS SIMULATE
 set(simulated_nccl "")
 if(TARGET simulated_nccl)
   set(simulated_nccl $<TARGET_FILE:simulated_nccl>)
-  add_dependencies(cli_test simulated_nccl)
+  add_dependencies(cli_test simulated_nccl trireme-and-modules)
 endif()
-set_source_files_properties(gpu_ranks_test.cpp PROPERTIES
+set_source_files_properties(gpu_ranks_test.cpp gpu_check_test.cpp PROPERTIES
   COMPILE_DEFINITIONS "SIMULATED_MODULE=\"${simulated_module}\";SIMULATED_NCCL=\"${simulated_nccl}\"")
+set_property(SOURCE gpu_check_test.cpp APPEND PROPERTY COMPILE_DEFINITIONS SCRIPT="${PROJECT_SOURCE_DIR}/scripts/gpu-check")
