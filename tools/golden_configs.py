@@ -143,12 +143,16 @@ MODELS = {name: {**LLAMA, **changes} for name, changes in LLAMAS.items()} | {
 }
 
 EVERY_PROJECTION = ["q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"]
-# The base model, and the job's model.lora.
+# Neighbours on either side of the border between two ranks' halves of the vocabulary, and two single ids.
+TOKENS = [3, 32, 33, 34, 35, 60]
+# The base model, and the job's model.lora, with its model.trainable_tokens.
 ADAPTERS: dict[str, tuple[str, dict[str, Any]]] = {
     "lora_llama": ("biases_linear", {"rank": 2, "alpha": 5, "targets": EVERY_PROJECTION}),
     "lora_qwen3": ("qwen3", {"rank": 3, "alpha": 2, "targets": ["q_proj", "v_proj"]}),
     "lora_gpt2": ("gpt2", {"rank": 2, "alpha": 5, "targets": ["c_attn", "c_proj"]}),
     "lora_bert": ("bert", {"rank": 2, "alpha": 5, "targets": ["query", "value"]}),
+    "lora_rows": ("biases_linear", {"rank": 2, "alpha": 5, "targets": ["v_proj"], "tokens": TOKENS}),
+    "lora_rows_tied": ("qwen3", {"rank": 2, "alpha": 5, "targets": ["v_proj"], "tokens": TOKENS}),
 }
 
 # Changes to the job, each tried on the model biases_linear.

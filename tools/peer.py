@@ -60,10 +60,12 @@ def add_channels(model: Any) -> dict[str, Any]:
     return tables
 
 
-def with_lora(model: Any, rank: int, alpha: float, targets: list[str]) -> Any:
+def with_lora(model: Any, rank: int, alpha: float, targets: list[str], tokens: list[int] | None = None) -> Any:
     from peft import LoraConfig, get_peft_model
 
-    return get_peft_model(model, LoraConfig(r=rank, lora_alpha=alpha, target_modules=targets))
+    rows = {"embed_tokens": tokens, "lm_head": tokens} if tokens and not model.config.tie_word_embeddings else tokens
+    config = LoraConfig(r=rank, lora_alpha=alpha, target_modules=targets, trainable_token_indices=rows)
+    return get_peft_model(model, config)
 
 
 def is_masked(model: Any) -> bool:

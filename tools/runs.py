@@ -54,6 +54,7 @@ class Job:
             "data": {"train": str(data.resolve()), "shuffle": False},
             "train": {"batch": batch, "duration": f"{updates}ba", "precision": precision},
             "checkpoint": {"every": None},
+            "optimizer.lr": 2e-5,  # the peer's, with LoRA too
             "output": str(self.output),
             **(more or {}),
         }

@@ -89,6 +89,7 @@ void add_other_commands(CLI::App& app, Arguments& a) {
   generate.add_option("--seed", a.generate.sampling.seed, "The same seed gives the same text")->capture_default_str();
   generate.add_option("--device", a.generate.device, "auto, cpu or cuda");
   generate.add_option("--precision", a.generate.precision, "auto, bf16 or fp32");
+  generate.add_flag("--no-verify-base", a.generate.any_base, "Run an adapter on other weights than it was trained on");
   generate.add_option("--tokenizer", a.generate.tokenizer, "A folder or a Hub name (default: the model's own)");
 
   CLI::App& exporting = add_command(app, a, Command::kExport, "export", "Write a Hugging Face model from a checkpoint");

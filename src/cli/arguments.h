@@ -60,6 +60,7 @@ struct Arguments {
     SamplingSettings sampling;
     bool chat = false;
     bool raw = false;
+    bool any_base = false;
     std::string system;
     std::string chat_template;
   } generate;

@@ -42,6 +42,7 @@ GenerationRequest request_of(const Arguments& arguments) {
   set("data.chat_template", options.chat_template);
   set("train.device", options.device);
   set("train.precision", options.precision);
+  request.job.model.verify_base = !options.any_base;
   return request;
 }
 

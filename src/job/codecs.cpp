@@ -109,6 +109,22 @@ Codec<std::pair<double, double>> betas() {
           {.forms = {R"({"type": "array", "minItems": 2, "maxItems": 2})"}}};
 }
 
+Codec<std::vector<int32_t>> token_ids() {
+  using Ids = std::vector<int32_t>;
+  return {"a list of token ids",
+          [](const Value& value) -> std::optional<Ids> {
+            if (value.shape != Value::Shape::kList) return std::nullopt;
+            Ids read;
+            for (const Value& item : value.children) {
+              const std::optional<int64_t> id = integer(0, INT32_MAX).read(item);
+              if (!id) return std::nullopt;
+              read.push_back(static_cast<int32_t>(*id));
+            }
+            return read;
+          },
+          [](const Ids& held) { return fmt::format("[{}]", fmt::join(held, ", ")); }};
+}
+
 Codec<std::string> name() {
   return {"a name",
           [](const Value& value) { return is_text(value.text) ? std::optional(value.text) : std::nullopt; },

@@ -92,6 +92,7 @@ Codec<bool> boolean();
 Codec<int64_t> integer(int64_t least, int64_t most);
 Codec<double> number(double least, double most);
 Codec<std::pair<double, double>> betas();
+Codec<std::vector<int32_t>> token_ids();
 Codec<std::string> name();
 Codec<fs::path> path();
 Codec<std::vector<fs::path>> paths();  // s3:// and hf:// URLs stay as they are

@@ -52,22 +52,6 @@ Codec<int64_t> token_id() {
   return codec;
 }
 
-Codec<std::vector<int32_t>> ids() {
-  using Ids = std::vector<int32_t>;
-  return {"a list of token ids",
-          [](const Value& value) -> std::optional<Ids> {
-            if (value.shape != Value::Shape::kList) return std::nullopt;
-            Ids read;
-            for (const Value& item : value.children) {
-              const std::optional<int64_t> id = integer(0, INT32_MAX).read(item);
-              if (!id) return std::nullopt;
-              read.push_back(static_cast<int32_t>(*id));
-            }
-            return read;
-          },
-          [](const Ids& held) { return fmt::format("[{}]", fmt::join(held, ", ")); }};
-}
-
 // A file of the same name hides a named template. Paths are absolute, so the two stay apart from here on.
 Codec<fs::path> jinja_or_path() {
   Codec<fs::path> codec = path();
@@ -214,7 +198,7 @@ std::vector<Key> sample_keys() {
       key("data.window_overlap", FIELD(data.window_overlap), integer(0, kMostTokens)),
       key("data.mask_rate", FIELD(data.mask_rate), number(1e-6, 1)),
       key("data.mask_id", FIELD(data.mask_id), or_unset(token_id())),
-      key("data.special_ids", FIELD(data.special_ids), or_null(ids())),
+      key("data.special_ids", FIELD(data.special_ids), or_null(token_ids())),
       key("data.shuffle", FIELD(data.shuffle), boolean()),
       key("data.drop_last", FIELD(data.drop_last), boolean()),
   };

@@ -9,6 +9,8 @@
 #include "base/log.h"
 #include "job/data_samples.h"
 #include "job/model_description.h"
+#include "job/trainable_tokens.h"
+#include "text/pinned_eos.h"
 
 namespace trireme {
 namespace {
@@ -28,7 +30,8 @@ std::optional<ModelOrigin> origin_of_model(const Job& job, const OnDownload& on_
   if (source.empty()) return std::nullopt;
   std::error_code ignored;
   const bool is_no_folder = is_absent_path(source) || fs::is_regular_file(source, ignored);
-  if (use == Inputs::Use::kRun || !has_whole_config(job) || !is_no_folder) return ModelOrigin(source, on_download);
+  if (use == Inputs::Use::kRun || !has_whole_config(job) || !is_no_folder)
+    return ModelOrigin(source, job.model.verify_base, on_download);
   log::info("there is no folder {}, so the plan is for the model that the job describes", source);
   return std::nullopt;
 }
@@ -65,9 +68,10 @@ Inputs::Inputs(const Job& job, const OnDownload& on_download, Use use)
       own_tokenizer_source_(source_of_tokenizer(job, on_download, use)),
       chat_date_(job.data.chat_date.value_or(local_date())),
       config_(describe_model(
-          job, source_config_, [this]() -> const Tokenizer& { return tokenizer(); },
-          model_ ? model_->base_name() : job.model.source)),
-      samples_(std::make_unique<JobSamples>(job, *this, on_download)) {}
+          job, source_config_, [this]() -> const Tokenizer& { return tokenizer(); }, origin())),
+      samples_(std::make_unique<JobSamples>(job, *this, on_download)) {
+  settle_trainable_tokens(job, *this, config_.architecture);
+}
 
 Inputs::~Inputs() = default;
 
@@ -80,10 +84,10 @@ bool Inputs::has_one_length() const { return samples_->lengths().is_one_number()
 int64_t Inputs::longest_whole_row() const { return samples_->lengths().longest_whole_row(); }
 int64_t Inputs::assumed_length() const { return samples_->lengths().assumed(); }
 
-std::unique_ptr<WeightSource> Inputs::weights() {
+std::unique_ptr<WeightSource> Inputs::weights(DType precision) {
   if (!job_.model.pretrained) return random_weights(architecture(), job_.train.seed, config_.dtype);
   expect(model_.has_value(), "a plan reads no weights");
-  return model_->weights(architecture(), job_.train.seed);
+  return model_->weights(architecture(), job_.train.seed, precision);
 }
 
 std::optional<fs::path> Inputs::tokenizer_folder() {
@@ -138,6 +142,12 @@ const std::optional<ChatSource>& Inputs::chat_source() {
     if (job_.model.tokenizer.empty()) model_->find(ChatSource::kToolTemplateFile);
   }
   chat_source_ = ChatSource::choose(data.chat_template, tokenizer_source(), data.chat_fallback, data.chat_prelude);
+  // The job that trained a model, used on its export, means the template as it was then.
+  const std::string* const exported = tokenizer_source().find("tokenizer_config.json");
+  if (chat_source_ && exported != nullptr && exported->find("set eos_token") != std::string::npos) {
+    const std::optional<ChatSource> own = ChatSource::find(tokenizer_source());
+    if (own && is_pinned_copy(*own, *chat_source_)) chat_source_ = own;
+  }
   if (!data.since(2) && chat_source_ && chat_source_->for_tools &&
       chat_source_->for_tools->place.ends_with(ChatSource::kToolTemplateFile))
     chat_source_->for_tools.reset();
@@ -162,7 +172,12 @@ std::vector<int32_t> Inputs::stop_ids() {
   return ids;
 }
 
-SampleSet Inputs::train_samples() { return samples_->train(); }
+SampleSet Inputs::train_samples() {
+  SampleSet samples = samples_->train();
+  settle_trainable_tokens(job_, *this, config_.architecture);
+  return samples;
+}
+
 std::vector<NamedSamples> Inputs::eval_sets() { return samples_->eval(); }
 uint32_t Inputs::train_traits() const { return samples_->train_traits(); }
 const std::vector<SetSummary>& Inputs::summaries() const { return samples_->summaries(); }

@@ -55,6 +55,7 @@ class Inputs {
   ~Inputs();
 
   const ModelConfig& config() const { return config_; }
+  // Its `lora.tokens` may change when the training samples are read.
   const Architecture& architecture() const { return config_.architecture; }
   // Before the job's changes: config.json, or model.config if that stands in for it.
   const Json& source_config() const { return source_config_; }
@@ -68,7 +69,11 @@ class Inputs {
   int64_t longest_whole_row() const;
   int64_t assumed_length() const;
 
-  std::unique_ptr<WeightSource> weights();
+  // `precision` is that in which they will be held.
+  std::unique_ptr<WeightSource> weights(DType precision = DType::kF32);
+  // Both are null if the job has no source.
+  ModelOrigin* origin() { return model_ ? &*model_ : nullptr; }
+  BaseHasher* base_hasher() { return model_ ? &model_->hasher() : nullptr; }
 
   // These five may be called from any thread.
   const TokenizerSource& tokenizer_source();

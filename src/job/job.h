@@ -88,6 +88,7 @@ struct Job {
   } checkpoint;
 
   Auto<DType> export_dtype;
+  bool export_best = true;  // export.weights; it matters only with checkpoint.keep_best
   fs::path output;
 
   // Where the job and each key that was set came from.

@@ -7,7 +7,7 @@
 
 #include "base/log.h"
 #include "base/wording.h"
-#include "model/parameters.h"
+#include "model/peft.h"
 #include "model/selection.h"
 
 namespace trireme {
@@ -34,17 +34,24 @@ ModelConfig read_changed(const nlohmann::json& config, const std::string& file) 
       Json::parse(config.dump(), file + ", as the job changes it", "correct the job's `model` keys, or the file"));
 }
 
+// `original` after `changes`. Rope's keys change one set of values, however the two spell them.
+nlohmann::json with_changes(const nlohmann::json& original, const nlohmann::json& changes) {
+  nlohmann::json config = original;
+  apply_changes(config, changes);
+  if (const auto rope = changed_rope_parameters(original, changes)) set_rope_parameters(config, *rope);
+  return config;
+}
+
 // A key that the file lacks has an effect only if the family reads it, and then a value of no valid type is refused.
-void check_changes(const Job& job, const nlohmann::json& changes, const nlohmann::json& original,
-                   const nlohmann::json& changed) {
+void check_changes(const Job& job, const nlohmann::json& changes, const nlohmann::json& original) {
   const nlohmann::json leaves = changes.flatten();
   for (const auto& leaf : leaves.items()) {
     const nlohmann::json::json_pointer pointer(leaf.key());
     if (original.contains(pointer)) continue;
-    nlohmann::json spoiled = changed;
+    nlohmann::json spoiled = changes;
     spoiled[pointer] = nlohmann::json::array({nlohmann::json::array()});
     try {
-      read_changed(spoiled, "");
+      read_changed(with_changes(original, spoiled), "");
     } catch (const InputError&) {
       continue;
     }
@@ -94,12 +101,22 @@ void log_changed_values(const nlohmann::json& before, const nlohmann::json& afte
 }
 
 // Dynamic scaling changes the frequencies past the model's length, and a table of positions just ends.
-bool can_extrapolate(const Architecture& architecture, const nlohmann::json& config) {
-  const auto is_dynamic = [&](const char* key) {
-    const auto scaling = config.find(key);
-    return scaling != config.end() && scaling->is_object() && std::ranges::count(*scaling, "dynamic") > 0;
-  };
-  return architecture.learned_positions == 0 && !is_dynamic("rope_scaling") && !is_dynamic("rope_parameters");
+bool can_extrapolate(const Architecture& architecture) {
+  return architecture.learned_positions == 0 && architecture.rope.dynamic_factor == 0;
+}
+
+// The first release ignored some changes to rope, and its runs go on with the rope that they had.
+void keep_resumed_rope(const Job& job, const nlohmann::json& changes, nlohmann::json& config) {
+  if (job.model.resumed_config.empty() || !changed_rope_parameters(config, changes)) return;
+  const Json saved = Json::parse(job.model.resumed_config, "the checkpoint's config.json", "use an earlier checkpoint");
+  set_rope_parameters(config, rope_parameters_of(saved.raw()));
+}
+
+void refuse_scoring_head(const Json& file) {
+  const std::optional<Json> name = scoring_class(file);
+  if (!name) return;
+  name->fail(name->shown() + " has a scoring head, and only a language model's head can be trained",
+             "give model.source the language model that it was made from");
 }
 
 void add_channels(const Job& job, const Architecture& architecture, nlohmann::json& config) {
@@ -153,17 +170,23 @@ void check_selection(const Job& job, const Architecture& architecture) {
   log::info("{} of {} parameters train", format_count(chosen.trained_count()), format_count(chosen.parameter_count()));
 }
 
-bool exports_adapter(const Job& job, const Architecture& architecture) {
+bool can_export_adapter(const Job& job, const Architecture& architecture) {
+  const auto has_adapters_to_save = [&] {
+    const ParameterTable table(architecture, 1);
+    return std::ranges::any_of(adapter_tensors(architecture, table),
+                               [](const NamedTensor& tensor) { return tensor.parts[0]->kind == Kind::kAdapterIn; });
+  };
   const bool has_own_channels = architecture.channels.size() > 1;
-  const std::string_view obstacle = !architecture.lora      ? "the job has no model.lora"
-                                    : !job.model.pretrained ? "model.init is random, so no file holds its base model"
-                                    : has_own_channels      ? "PEFT knows nothing of the model's id channels"
-                                                            : "";
-  if (job.model.export_adapter.value_or(false) && !obstacle.empty()) {
+  const std::string_view obstacle = !architecture.lora        ? "the job has no model.lora"
+                                    : !job.model.pretrained   ? "model.init is random, so no file holds its base model"
+                                    : has_own_channels        ? "PEFT knows nothing of the model's id channels"
+                                    : !has_adapters_to_save() ? "every projection that has one also trains in full"
+                                                              : "";
+  if (job.model.export_lora.value_or(LoraExport::kMerged) != LoraExport::kMerged && !obstacle.empty()) {
     throw InputError(job.place_of("export.lora"), fmt::format("there can be no adapter: {}", obstacle),
                      "set it to auto or merged");
   }
-  return job.model.export_adapter.value_or(obstacle.empty());
+  return obstacle.empty();
 }
 
 // A tokenizer that cannot be read is reported once a row needs it, so that a plan can do without.
@@ -181,6 +204,8 @@ bool adds_pad_token(const Job& job, const std::function<const Tokenizer&()>& tok
 
 bool has_whole_config(const Job& job) { return changes_of(job).contains("model_type"); }
 
+bool resizes_vocabulary(const Job& job) { return changes_of(job).contains("vocab_size") && !has_whole_config(job); }
+
 Json read_source_config(const Job& job, const std::optional<fs::path>& config_file) {
   if (config_file)
     return Json::read(*config_file, "correct the value, or use the config.json that came with the weights");
@@ -188,22 +213,23 @@ Json read_source_config(const Job& job, const std::optional<fs::path>& config_fi
 }
 
 ModelConfig describe_model(const Job& job, const Json& file, const std::function<const Tokenizer&()>& tokenizer,
-                           const std::string& base_name) {
+                           ModelOrigin* origin) {
   const ModelSection& asked = job.model;
   const nlohmann::json changes = changes_of(job);
   const bool is_whole = has_whole_config(job);
   if (!file.is_object()) read_model_config(file);  // which says so
   if (is_whole && asked.pretrained) check_same_shape(job, file);
-  nlohmann::json config = file.raw();
-  if (is_whole && changes.contains("rope_theta")) config.erase("rope_parameters");
-  apply_changes(config, changes);
+  nlohmann::json config = with_changes(file.raw(), changes);
+  keep_resumed_rope(job, changes, config);
+  if (origin != nullptr && origin->is_untied_by_adapter()) config["tie_word_embeddings"] = false;
   if (is_whole) log_changed_values(file.raw(), config);
   const bool own_vocabulary = !asked.pretrained && !asked.tokenizer.empty() && !changes.contains("vocab_size");
   if (own_vocabulary && !config.contains("vocab_size")) config["vocab_size"] = tokenizer().size();
   const auto read = [&] { return config == file.raw() ? read_model_config(file) : read_changed(config, file.place()); };
 
   const Architecture before = read().architecture;
-  if (!changes.empty() && !is_whole) check_changes(job, changes, file.raw(), config);
+  if (!changes.empty() && !is_whole) check_changes(job, changes, file.raw());
+  if (asked.pretrained && !before.masked_lm) refuse_scoring_head(file);
   add_channels(job, before, config);
   const bool adds_tokens = !asked.added_tokens.empty() || adds_pad_token(job, tokenizer);
   if (own_vocabulary && before.masked_lm) {
@@ -221,9 +247,11 @@ ModelConfig describe_model(const Job& job, const Json& file, const std::function
   if (a.vocabulary != stored)
     log::info("the vocabulary goes from {} ids to {}", format_count(stored), format_count(a.vocabulary));
   if (asked.pretrained && a.vocabulary > stored) a.stored_vocabulary = stored;
+  if (asked.pretrained && changes.contains("tie_word_embeddings"))
+    a.stored_tied = file["tie_word_embeddings"].boolean_or(true);
   // From the keys alone, so that it also holds for the changed config that a checkpoint keeps.
-  a.has_new_tokens = adds_tokens || (changes.contains("vocab_size") && !is_whole);
-  if (asked.extrapolate && can_extrapolate(a, config))
+  a.has_new_tokens = adds_tokens || resizes_vocabulary(job);
+  if (asked.extrapolate && can_extrapolate(a))
     a.max_positions = std::max(a.max_positions, job.data.max_length.value_or(0));
   for (IdChannel& channel : std::span(a.channels).subspan(a.channels.empty() ? 0 : 1))
     channel.is_new = !file["id_channels"][channel.name];
@@ -234,7 +262,7 @@ ModelConfig describe_model(const Job& job, const Json& file, const std::function
     throw InputError(a.initialiser.unknown_kind, "this way to initialise a model is not supported",
                      "set its name to kaiming_normal_, baseline_ or small_init_, with no other options than init_std");
   }
-  if (exports_adapter(job, a)) model.adapter_base = base_name;
+  if (can_export_adapter(job, a)) model.adapter_base = origin != nullptr ? origin->base_name() : asked.source;
   return model;
 }
 

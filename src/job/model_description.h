@@ -6,6 +6,7 @@
 
 #include "base/json.h"
 #include "job/job.h"
+#include "job/model_origin.h"
 #include "model/config.h"
 #include "text/tokenizer.h"
 
@@ -14,12 +15,15 @@ namespace trireme {
 // Whether model.config has a model_type, which makes it a config in itself.
 bool has_whole_config(const Job& job);
 
+// Whether model.config changes the source's vocab_size.
+bool resizes_vocabulary(const Job& job);
+
 // What the job's changes apply to: the file, or model.config itself if there is none.
 Json read_source_config(const Job& job, const std::optional<fs::path>& config_file);
 
 // The model that the job trains: `file` from the above, changed as the `model` keys ask. `tokenizer` is called only if
-// the vocabulary depends on it, and has the job's added tokens. `base_name` is ModelOrigin's.
+// the vocabulary depends on it, and has the job's added tokens. `origin` is null if there is no source.
 ModelConfig describe_model(const Job& job, const Json& file, const std::function<const Tokenizer&()>& tokenizer,
-                           const std::string& base_name);
+                           ModelOrigin* origin);
 
 }  // namespace trireme

@@ -113,6 +113,17 @@ Codec<std::string> config_changes() {
           [](const std::string& held) { return held; }};
 }
 
+// It also decides the default of optimizer.lr, which may come before or after it in the job.
+Key lora_key() {
+  Key asked = key("model.lora", FIELD(model.lora), lora());
+  asked.read = [read = asked.read](Job& job, const Value& value) {
+    read(job, value);
+    if (!job.optimizer.has_own_lr)
+      job.optimizer.lr = job.model.lora ? OptimizerSection::kLoraRate : OptimizerSettings().lr;
+  };
+  return asked;
+}
+
 }  // namespace
 
 std::vector<Key> model_keys() {
@@ -125,9 +136,11 @@ std::vector<Key> model_keys() {
       key("model.config", FIELD(model.config), or_null(config_changes())),
       key("model.extrapolate", FIELD(model.extrapolate), boolean()),
       key("model.channels", FIELD(model.channels), or_null(channels())),
-      key("model.lora", FIELD(model.lora), lora()),
+      lora_key(),
+      key("model.trainable_tokens", FIELD(model.trainable_tokens), or_auto(or_null(token_ids()))),
       key("model.freeze", FIELD(model.freeze),
           or_null(texts("a list of patterns, as [embed_tokens, \"layers.[0-3]\"]"))),
+      key("model.verify_base", FIELD(model.verify_base), boolean()),
   };
 }
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/log.h"
-#include "model/config.h"
 #include "model/peft.h"
 
 namespace trireme {
@@ -19,7 +18,9 @@ std::optional<fs::path> find_adapter(ModelSource& source) {
 
 // A relative path is taken from the adapter's folder, if it leads to anything from there.
 std::string base_of(const fs::path& adapter_config) {
-  const Json config = Json::read(adapter_config, "set base_model_name_or_path to the base model's folder or Hub name");
+  const Json config = Json::read(adapter_config,
+                                 "set base_model_name_or_path to the base model's folder or Hub name; or, to use whole "
+                                 "weights that lie beside it, remove this file");
   const Json base = config["base_model_name_or_path"];
   std::string name = base.string();
   const fs::path beside = adapter_config.parent_path() / name;
@@ -32,18 +33,37 @@ std::string base_of(const fs::path& adapter_config) {
 
 }  // namespace
 
-ModelOrigin::ModelOrigin(const std::string& name, const OnDownload& on_download) : own_(name, on_download) {
+ModelOrigin::ModelOrigin(const std::string& name, bool verifies_base, const OnDownload& on_download)
+    : own_(name, on_download) {
+  std::optional<fs::path> adapter;
   try {
     config_file_ = own_.require("config.json");
-    return;
+    adapter = find_adapter(own_);
   } catch (const InputError&) {
-    const std::optional<fs::path> adapter = find_adapter(own_);
+    adapter = find_adapter(own_);
     if (!adapter) throw;
-    base_.emplace(base_of(*adapter), on_download);
   }
-  log::info("{} is an adapter for {}", name, base_->name());
+  // Whole weights beside an adapter may or may not have it merged in. The base that it names is right either way.
+  if (adapter) base_.emplace(base_of(*adapter), on_download);
+  hasher_ = std::make_unique<BaseHasher>(base().name(), verifies_base);
+  if (!adapter) return;
+
+  log::info("{} is an adapter for {}, whose weights are the ones that are read", name, base_->name());
   const std::optional<fs::path> adapted = own_.find(kAdaptedConfigFile);
-  config_file_ = adapted ? *adapted : base_->require("config.json");
+  if (adapted || config_file_.empty()) config_file_ = adapted ? *adapted : base_->require("config.json");
+  adapter_.emplace(*adapter, read_model_config(config_file_).architecture);
+  is_untied_ = adapter_->unties && !adapted;  // Trireme's own adapters say in their config how they were trained
+}
+
+Json ModelOrigin::base_config() {
+  return Json::read(base().require("config.json"), "use the config.json that came with the weights");
+}
+
+std::vector<int32_t> ModelOrigin::base_eos_ids() {
+  const std::optional<fs::path> path = base().find("generation_config.json");
+  std::vector<int32_t> ids =
+      path ? read_eos_ids(Json::read(*path, "correct the file or remove it")) : std::vector<int32_t>();
+  return ids.empty() ? read_eos_ids(base_config()) : ids;
 }
 
 std::optional<fs::path> ModelOrigin::find(std::string_view file) {
@@ -56,13 +76,22 @@ fs::path ModelOrigin::fetch(std::span<const std::string> files) {
   return (!base_ || std::ranges::any_of(files, is_own) ? own_ : *base_).fetch(files);
 }
 
-std::unique_ptr<WeightSource> ModelOrigin::weights(const Architecture& architecture, uint64_t seed) {
-  if (!base_) return pretrained_weights(architecture, own_.fetch_weights(), seed);
+std::vector<std::string> ModelOrigin::list(const std::string& subfolder) {
+  std::vector<std::string> names = own_.list(subfolder);
+  return !names.empty() || !base_ ? names : base_->list(subfolder);
+}
+
+std::unique_ptr<WeightSource> ModelOrigin::weights(const Architecture& architecture, uint64_t seed, DType precision) {
+  if (!base_) return pretrained_weights(architecture, own_.fetch_weights(), seed, hasher_.get());
   Architecture base = architecture;
-  const int64_t stored = read_model_config(base_->require("config.json")).architecture.vocabulary;
-  base.stored_vocabulary = stored < architecture.vocabulary ? stored : 0;
-  return adapted_weights(architecture, pretrained_weights(base, base_->fetch_weights(), seed),
-                         own_.require(kAdapterWeightsFile).parent_path());
+  const Architecture stored = read_model_config(base_config()).architecture;
+  base.stored_vocabulary = stored.vocabulary < architecture.vocabulary ? stored.vocabulary : 0;
+  base.stored_tied = stored.tied_head;
+  if (const std::optional<fs::path> hashes = own_.find(kBaseHashesFile))
+    hasher_->expect("the adapter " + own_.name(), read_base_hashes(*hashes));
+  return adapted_weights(architecture, pretrained_weights(base, base_->fetch_weights(), seed, hasher_.get()),
+                         own_.require(kAdapterWeightsFile).parent_path(),
+                         precision == DType::kF32 ? std::nullopt : std::optional(seed));
 }
 
 }  // namespace trireme

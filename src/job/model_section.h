@@ -10,6 +10,9 @@
 
 namespace trireme {
 
+// What a LoRA run writes. With kBoth, model/ is merged and the adapter goes to adapter/.
+enum class LoraExport { kAdapter, kMerged, kBoth };
+
 // The job's `model` keys, with their defaults.
 struct ModelSection {
   std::string source;  // a folder or a Hub name; empty if `config` says all
@@ -20,9 +23,12 @@ struct ModelSection {
   std::string config;  // a JSON object of changes to config.json, or empty; with a model_type, a whole config
   bool extrapolate = false;
   std::map<std::string, int64_t> channels;
-  Lora lora;
+  Lora lora;  // without its tokens, which are a key of their own
+  Auto<std::vector<int32_t>> trainable_tokens;
   std::vector<std::string> freeze;
-  Auto<bool> export_adapter;  // export.lora
+  bool verify_base = true;
+  Auto<LoraExport> export_lora;  // export.lora
+  std::string resumed_config;    // no key: the config.json in the checkpoint that the run resumes from, if any
 
   bool needs_source() const { return pretrained || config.empty(); }
 };

@@ -3,6 +3,15 @@
 namespace trireme {
 namespace {
 
+Key lr_key() {
+  Key lr = key("optimizer.lr", FIELD(optimizer.lr), codec::number(0, 1e38));
+  lr.read = [read = lr.read](Job& job, const Value& value) {
+    read(job, value);
+    job.optimizer.has_own_lr = true;
+  };
+  return lr;
+}
+
 // The defaults of these two follow the optimizer's name, which may come later in the job.
 Key betas_key() {
   const auto type = codec::betas();
@@ -26,7 +35,7 @@ std::vector<Key> optimizer_keys() {
                                  {"lion", OptimizerName::kLion},
                                  {"decoupled_adamw", OptimizerName::kDecoupledAdamW},
                                  {"decoupled_lionw", OptimizerName::kDecoupledLion}})),
-      key("optimizer.lr", FIELD(optimizer.lr), number(0, 1e38)),
+      lr_key(),
       betas_key(),
       key("optimizer.eps", FIELD(optimizer.epsilon), number(1e-30, 1e6)),
       key("optimizer.weight_decay", FIELD(optimizer.weight_decay), number(0, 1e6)),

@@ -98,7 +98,10 @@ std::vector<Key> run_keys() {
 
       key("export.dtype", FIELD(export_dtype),
           or_auto(choice<DType>({{"fp32", DType::kF32}, {"bf16", DType::kBF16}, {"fp16", DType::kF16}}))),
-      key("export.lora", FIELD(model.export_adapter), or_auto(choice<bool>({{"adapter", true}, {"merged", false}}))),
+      key("export.lora", FIELD(model.export_lora),
+          or_auto(choice<LoraExport>(
+              {{"adapter", LoraExport::kAdapter}, {"merged", LoraExport::kMerged}, {"both", LoraExport::kBoth}}))),
+      key("export.weights", FIELD(export_best), choice<bool>({{"best", true}, {"last", false}})),
       key("output", FIELD(output), path()),
   };
 }

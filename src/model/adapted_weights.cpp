@@ -4,37 +4,19 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
-#include <nlohmann/json.hpp>
 
+#include "base/stochastic_rounding.h"
 #include "base/wording.h"
-#include "model/families/fields.h"
 #include "model/peft.h"
 #include "model/tensor_match.h"
+#include "model/token_rows.h"
 
 namespace trireme {
 namespace {
 
-Lora read_lora(const fs::path& path) {
-  const Json config = Json::read(path, "use a plain LoRA adapter, or merge this one with PEFT's merge_and_unload");
-  if (config["peft_type"].string() != "LORA") config["peft_type"].fail(config["peft_type"].shown() + " is not LORA");
-  for (const char* key : {"use_dora", "use_qalora", "lora_bias", "rank_pattern", "alpha_pattern", "layer_replication",
-                          "alora_invocation_tokens", "trainable_token_indices"}) {
-    const Json value = config[key];
-    if (value && value.raw() != false && !value.raw().empty()) value.fail(value.shown() + " is not supported");
-  }
-  // These change the base model's weights as the adapter is made.
-  if (const Json start = config["init_lora_weights"];
-      start.is_string() && start.string() != "gaussian" && start.string() != "eva" && start.string() != "orthogonal") {
-    start.fail(start.shown() + " is not supported");
-  }
-  return {.rank = read_size(config["r"], 8),
-          .alpha = read_scale(config["lora_alpha"], 8),
-          .rank_stabilised = config["use_rslora"].boolean_or(false)};
-}
-
 // "base_model.model.X.base_layer.weight" is the model's "X.weight".
 std::string name_in_model(std::string name) {
-  for (const std::string_view wrapping : {"base_model.model.", "base_layer."}) {
+  for (const std::string_view wrapping : {"base_model.model.", "token_adapter.", "base_layer."}) {
     if (const size_t at = name.find(wrapping); at != std::string::npos) name.erase(at, wrapping.size());
   }
   return name;
@@ -42,38 +24,43 @@ std::string name_in_model(std::string name) {
 
 class AdaptedWeights final : public WeightSource {
  public:
-  AdaptedWeights(const Architecture& architecture, std::unique_ptr<WeightSource> base, const fs::path& folder)
+  AdaptedWeights(const Architecture& architecture, std::unique_ptr<WeightSource> base, const fs::path& folder,
+                 std::optional<uint64_t> rounding_seed)
       : base_(std::move(base)),
-        lora_(read_lora(folder / kAdapterConfigFile)),
+        config_(folder / kAdapterConfigFile, architecture),
+        lora_(config_.lora),
         merges_(!architecture.lora),
+        rounding_seed_(rounding_seed),
         file_(folder / kAdapterWeightsFile),
         reader_([this](const StoredTensor& tensor, int64_t first, int64_t count, void* to) {
           file_.read(tensor, first, count, to);
         }) {
     for (const StoredTensor& tensor : file_.tensors()) by_name_[name_in_model(tensor.name)] = &tensor;
-    if (architecture.tied_head)
-      forget_tied_copy(architecture.names.embedding + ".weight", architecture.names.head + ".weight");
+    const TensorNames& names = architecture.names;
+    if (architecture.tied_head) forget_tied_copy(names.embedding + ".weight", names.head + ".weight");
     if (architecture.tied_head && architecture.masked_lm)
-      forget_tied_copy(architecture.names.head_bias + ".bias", architecture.names.head + ".bias");
+      forget_tied_copy(names.head_bias + ".bias", names.head + ".bias");
+    take_token_rows(architecture);
     check_tensors(architecture);
     if (!merges_) check_that_it_can_go_on(architecture);
   }
 
   void read(const Parameter& parameter, int64_t first, std::span<float> values) const override {
+    if (parameter.kind == Kind::kTokenRows)
+      return read_rows_of_table(parameter, first, values, std::bind_front(&AdaptedWeights::read, this));
     // A table may have grown again since the adapter was saved.
     const StoredTensor* own = find(parameter.stored.name);
     const int64_t held = own == nullptr ? 0 : std::clamp<int64_t>(own->elements - first, 0, std::ssize(values));
     if (held > 0) reader_.read(*own, parameter, first, values.first(held));
     if (held < std::ssize(values)) base_->read(parameter, first + held, values.subspan(held));
+    if (parameter.kind != Kind::kWeight) return;
 
-    const StoredTensor* in = find(parameter.module + ending_of(Kind::kAdapterIn));
-    if (!merges_ || parameter.kind != Kind::kWeight || in == nullptr) return;
-    const int64_t first_row = first / parameter.cols;
-    std::vector<float> b((divide_up(first + std::ssize(values), parameter.cols) - first_row) * lora_.rank);
-    reader_.read(*find(parameter.module + ending_of(Kind::kAdapterOut)),
-                 (parameter.stored.first_row + first_row) * lora_.rank, b);
-    add_low_rank(values, first, *reader_.whole(*in), b, lora_.rank, lora_.scale());
+    const bool has_rows = replace_token_rows(parameter, first, values);
+    if (merges_ && (merge(parameter, first, values) || has_rows) && rounding_seed_)
+      round_stochastically(values, dtype(), rounding_draws(*rounding_seed_, parameter), first);
   }
+
+  std::vector<ExtraTensor> extra_tensors() const override { return base_->extra_tensors(); }
 
   DType dtype() const override { return base_->dtype(); }
 
@@ -89,15 +76,53 @@ class AdaptedWeights final : public WeightSource {
     return found == by_name_.end() ? nullptr : found->second;
   }
 
-  // PEFT saves a tied tensor under both of its names. If it trained them apart, the second stays, as unexpected.
+  // False if the weight has no adapter.
+  bool merge(const Parameter& weight, int64_t first, std::span<float> values) const {
+    const StoredTensor* in = find(weight.module + ending_of(Kind::kAdapterIn));
+    if (in == nullptr) return false;
+    const int64_t first_row = first / weight.cols;
+    std::vector<float> b((divide_up(first + std::ssize(values), weight.cols) - first_row) * lora_.rank);
+    reader_.read(*find(weight.module + ending_of(Kind::kAdapterOut)),
+                 (weight.stored.first_row + first_row) * lora_.rank, b);
+    add_low_rank(values, first, *reader_.whole(*in), b, lora_.rank, lora_.scale());
+    return true;
+  }
+
+  // False if the adapter has no rows for this weight.
+  bool replace_token_rows(const Parameter& weight, int64_t first, std::span<float> values) const {
+    const auto found = token_rows_.find(weight.module);
+    if (found == token_rows_.end()) return false;
+    replace_rows(values, first, config_.token_rows.at(weight.module), found->second);
+    return true;
+  }
+
+  void take_token_rows(const Architecture& architecture) {
+    for (const auto& [table, ids] : config_.token_rows) {
+      if (ids.empty()) continue;
+      const auto found = by_name_.find(table + ".trainable_tokens_delta");
+      const std::vector shape = {std::ssize(ids), architecture.width};
+      if (found == by_name_.end() || found->second->shape != shape || !found->second->dtype ||
+          std::ranges::max(ids) >= architecture.vocabulary) {
+        throw InputError(file_.path().string(),
+                         fmt::format("it should have {} rows of {}, for ids below {}, as trainable_token_indices says",
+                                     shape, table, architecture.vocabulary),
+                         "use the adapter_config.json and the config.json that were saved with it");
+      }
+      token_rows_[table] = *reader_.whole(*found->second);
+      by_name_.erase(found);
+    }
+  }
+
+  // PEFT saves a tied tensor under either of its names, or both. If the two differ, the second stays, as unexpected.
   void forget_tied_copy(const std::string& name, const std::string& other_name) {
-    const StoredTensor* tensor = find(name);
     const StoredTensor* copy = find(other_name);
-    if (tensor != nullptr && copy != nullptr && reader_.same_values(*tensor, *copy)) by_name_.erase(other_name);
+    if (copy != nullptr && reader_.same_values(*by_name_.try_emplace(name, copy).first->second, *copy))
+      by_name_.erase(other_name);
   }
 
   void check_tensors(Architecture architecture) const {
     architecture.lora = lora_;
+    architecture.lora.tokens.clear();
     architecture.frozen.clear();
     const ParameterTable all_adapted(architecture, 1);
     auto rest = by_name_;
@@ -128,16 +153,25 @@ class AdaptedWeights final : public WeightSource {
                      "check base_model_name_or_path in adapter_config.json, or merge it with PEFT's merge_and_unload");
   }
 
-  // Whatever it holds must train again, or the next adapter would lack it.
+  // Whatever it holds must be in the next adapter too.
   void check_that_it_can_go_on(const Architecture& architecture) const {
-    std::vector<std::string> unused;
     auto rest = by_name_;
     const ParameterTable table(architecture, 1);
+    for (const NamedTensor& saved : adapter_tensors(architecture, table)) rest.erase(saved.parts[0]->stored.name);
     for (const Parameter* parameter : table.parameters()) {
       if (parameter->trains) rest.erase(parameter->stored.name);
     }
+    std::vector<std::string> unused;
     unused.reserve(rest.size());
     for (const auto& [name, tensor] : rest) unused.push_back(name);
+    for (const auto& entry : token_rows_) {
+      const auto keeps_them = [&](const Parameter* p) {
+        return p->module == entry.first && p->trains &&
+               (p->kind == Kind::kWeight || std::ranges::includes(p->token_ids, lora_.tokens));
+      };
+      if (std::ranges::none_of(table.parameters(), keeps_them))
+        unused.push_back(fmt::format("the rows of {} for model.trainable_tokens {}", entry.first, lora_.tokens));
+    }
     const Lora& asked = architecture.lora;
     if (asked.rank == lora_.rank && std::abs(asked.scale() / lora_.scale() - 1) < 1e-6 && unused.empty()) return;
     throw InputError(
@@ -149,18 +183,21 @@ class AdaptedWeights final : public WeightSource {
   }
 
   std::unique_ptr<WeightSource> base_;
-  Lora lora_;
+  AdapterConfig config_;
+  const Lora& lora_;
   bool merges_;
+  std::optional<uint64_t> rounding_seed_;
   SafetensorsFile file_;
   TensorReader reader_;
   std::map<std::string, const StoredTensor*> by_name_;
+  std::map<std::string, std::vector<float>> token_rows_;  // by table, for the ids that the config lists
 };
 
 }  // namespace
 
 std::unique_ptr<WeightSource> adapted_weights(const Architecture& architecture, std::unique_ptr<WeightSource> base,
-                                              const fs::path& folder) {
-  return std::make_unique<AdaptedWeights>(architecture, std::move(base), folder);
+                                              const fs::path& folder, std::optional<uint64_t> rounding_seed) {
+  return std::make_unique<AdaptedWeights>(architecture, std::move(base), folder, rounding_seed);
 }
 
 }  // namespace trireme

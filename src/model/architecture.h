@@ -36,6 +36,8 @@ struct TensorNames {
   bool transposed = false;  // the blocks' matrices are stored as [inputs, outputs]
 
   std::vector<std::string> derived;  // the endings of buffers that old files hold but that follow from the config
+
+  bool operator==(const TensorNames&) const = default;
 };
 
 // Further ids that each token has, such as its segment. They get an embedding of their own.
@@ -44,6 +46,8 @@ struct IdChannel {
   int64_t size = 0;
   std::string module;
   bool is_new = false;  // the model's files do not have it
+
+  bool operator==(const IdChannel&) const = default;
 };
 
 struct Biases {
@@ -51,12 +55,16 @@ struct Biases {
   bool attention_out = false;
   bool mlp = false;
   bool norm = false;
+
+  bool operator==(const Biases&) const = default;
 };
 
 struct DropoutRates {
   float embedding = 0;
   float attention = 0;  // on the softmax's weights
   float residual = 0;   // on what attention and the MLP add to the stream
+
+  bool operator==(const DropoutRates&) const = default;
 };
 
 // Matrices that start from scratch are normal. Norms start at 1, and biases at 0.
@@ -65,6 +73,8 @@ struct Initialiser {
   bool by_fan_in = false;    // divides the deviation by the root of a matrix's inputs
   float residual_gain = 1;   // multiplies it for the projections that add to the stream
   std::string unknown_kind;  // where the config asks for another way, which matters only from scratch
+
+  bool operator==(const Initialiser&) const = default;
 };
 
 // Low-rank adapters: a projection's weight counts as W + scale B A, of which A and B train.
@@ -74,14 +84,18 @@ struct Lora {
   float dropout = 0;
   bool rank_stabilised = false;
   std::vector<std::string> targets;  // endings of modules' names; empty for all the blocks' projections
+  std::vector<int32_t> tokens;       // ids, in rising order, whose rows of the embedding and the head train too
 
   explicit operator bool() const { return rank > 0; }
   float scale() const;
+  bool operator==(const Lora&) const = default;
 };
 
 // A model, as a description. A family is a function that fills this in from config.json.
 struct Architecture {
   std::string family;
+  std::string model_class;           // its language model in Transformers, for a config's `architectures`
+  bool runs_in_transformers = true;  // false if that class would load the weights and compute something else
   TensorNames names;
 
   int64_t vocabulary = 0;
@@ -123,13 +137,19 @@ struct Architecture {
 
   // What a job changes.
   int64_t stored_vocabulary = 0;  // rows in the model's files, if the tables have grown since
-  bool has_new_tokens = false;    // so the tables train even with adapters
+  bool stored_tied = false;       // the model's files tie the tables, so an untied head starts as a copy
+  bool has_new_tokens = false;    // so the tables train in full even with adapters
   Lora lora;
   std::vector<std::string> frozen;  // see `is_frozen_by`
 
   int64_t window_of(int64_t block) const { return windows.empty() ? 0 : windows[block]; }
   // In one block's matrices.
   int64_t block_weights() const { return width * (2 * (heads + key_heads) * head_size + (gated ? 3 : 2) * mlp_width); }
+
+  bool operator==(const Architecture&) const = default;
 };
+
+// Whether the two give the same logits from the same weights. What matters only in training is left out.
+bool infers_alike(Architecture a, Architecture b);
 
 }  // namespace trireme

@@ -15,13 +15,22 @@ namespace {
 
 struct Family {
   std::string_view model_type;
+  std::string_view model_class;
   Architecture (*read)(const Json& config);
 };
 
-constexpr std::array kFamilies = {
-    Family{"llama", read_llama}, Family{"mistral", read_mistral}, Family{"qwen2", read_qwen2},
-    Family{"qwen3", read_qwen3}, Family{"gpt2", read_gpt2},       Family{"mpt", read_mpt},
-    Family{"bert", read_bert},   Family{"roberta", read_roberta}, Family{"xlm-roberta", read_roberta}};
+constexpr std::array kFamilies = {Family{"llama", "LlamaForCausalLM", read_llama},
+                                  Family{"mistral", "MistralForCausalLM", read_mistral},
+                                  Family{"qwen2", "Qwen2ForCausalLM", read_qwen2},
+                                  Family{"qwen3", "Qwen3ForCausalLM", read_qwen3},
+                                  Family{"gpt2", "GPT2LMHeadModel", read_gpt2},
+                                  Family{"mpt", "MPTForCausalLM", read_mpt},
+                                  Family{"bert", "BertForMaskedLM", read_bert},
+                                  Family{"roberta", "RobertaForMaskedLM", read_roberta},
+                                  Family{"xlm-roberta", "XLMRobertaForMaskedLM", read_roberta}};
+
+// Goes before the model_type of a model that Transformers would compute wrongly, so that it does not load there.
+constexpr std::string_view kOwnTypePrefix = "trireme_";
 
 struct Refusal {
   std::string_view model_type;
@@ -44,10 +53,13 @@ constexpr double kMostParameters = 1e14;
 Architecture read_architecture(const Json& config) {
   const Json type = config["model_type"];
   std::vector<std::string> known;
+  std::string_view name = type.string();
+  if (name.starts_with(kOwnTypePrefix)) name.remove_prefix(kOwnTypePrefix.size());
   for (const Family& family : kFamilies) {
-    if (type.string() == family.model_type) {
+    if (name == family.model_type) {
       Architecture architecture = family.read(config);
       architecture.family = family.model_type;
+      architecture.model_class = family.model_class;
       return architecture;
     }
     known.emplace_back(family.model_type);
@@ -86,6 +98,33 @@ ModelConfig read_model_config(const Json& config) {
   if (per_block * static_cast<double>(a.blocks) > kMostParameters)
     config.fail(fmt::format("the model has more than {:g} parameters", kMostParameters));
   return model;
+}
+
+std::optional<Json> scoring_class(const Json& config) {
+  const Json classes = config["architectures"];
+  for (const Json& name : classes.is_array() ? classes.items() : std::vector<Json>()) {
+    if (name.string().ends_with("Classification") || name.string().ends_with("QuestionAnswering")) return name;
+  }
+  return std::nullopt;
+}
+
+std::string exported_model_type(const Architecture& architecture) {
+  return fmt::format("{}{}", architecture.runs_in_transformers ? "" : kOwnTypePrefix, architecture.family);
+}
+
+std::string exported_config(const std::string& text, DType dtype) {
+  const Json source = Json::parse(text, "config.json", "correct the file");
+  const Architecture a = read_architecture(source);
+  nlohmann::json config = source.raw();
+  config["model_type"] = exported_model_type(a);
+  // An encoder's export keeps its other heads, so its class still fits.
+  if (config["architectures"].empty() || (!a.masked_lm && scoring_class(source)))
+    config["architectures"] = nlohmann::json::array({a.model_class});
+  if (!a.rope.frequencies.empty() && a.family != "mpt") set_rope_parameters(config, rope_parameters_of(config));
+  // Transformers 4 reads the first, and 5 the second.
+  config["torch_dtype"] = config["dtype"] =
+      dtype == DType::kBF16 ? "bfloat16" : (dtype == DType::kF16 ? "float16" : "float32");
+  return config.dump(2) + "\n";
 }
 
 std::vector<int32_t> read_eos_ids(const Json& config) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -14,12 +15,20 @@ struct ModelConfig {
   std::vector<int32_t> eos_ids;
   DType dtype = DType::kF32;  // that the config declares for its weights
   std::string text;           // all of it, as JSON
-  std::string adapter_base;   // if a job ends by writing an adapter, the model that it is for
+  std::string adapter_base;   // the model that a job's adapter is for; empty if it can write none
 };
 
 // A model type or a setting that Trireme does not compute is an InputError that names it.
 ModelConfig read_model_config(const fs::path& path);
 ModelConfig read_model_config(const Json& config);
+
+// The entry of `architectures` that has a head for scores or classes, as LlamaForSequenceClassification.
+std::optional<Json> scoring_class(const Json& config);
+
+// The family's `model_type`, or one that Transformers does not know if it would compute the model wrongly.
+std::string exported_model_type(const Architecture& architecture);
+// The config.json to write beside weights of this dtype, from which Transformers 4 and 5 build the same model.
+std::string exported_config(const std::string& text, DType dtype);
 
 // `eos_token_id`, which is absent, a number or a list; generation_config.json has one too.
 std::vector<int32_t> read_eos_ids(const Json& config);

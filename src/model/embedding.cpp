@@ -29,6 +29,7 @@ void Embedding::forward(const Tokens& tokens, const Tensor& stream) {
   OpenLayer inputs(weights_, table_.layer(ParameterTable::kInputs));
   OpenLayer::prefetch(weights_, table_.layer(ParameterTable::block(0)));
   const Tensor terms = projections_.terms(tokens.count());
+  token_rows_.put_in_table(words, first_id_);
   device_.run(op::GatherRows{terms, words.weight(Slot::kTable), tokens.ids, first_id_});
   words.close();
   device_.run(op::Copy{stream, projections_.scatter(terms)});
@@ -55,6 +56,7 @@ void Embedding::backward(const Tokens& tokens, StreamGradient& d_stream) {
     device_.run(op::ScatterAddRows{d_table, projections_.gather(d_stream), tokens.ids, first_id_,
                                    architecture_.padding_id, words.dither_key()});
   }
+  token_rows_.add_lookup_gradient(words, d_stream.values, projections_.own(tokens.ids), architecture_.padding_id);
   words.close();
 }
 

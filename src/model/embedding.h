@@ -2,6 +2,7 @@
 
 #include "model/linear.h"
 #include "model/open_layer.h"
+#include "model/token_rows.h"
 
 namespace trireme {
 
@@ -16,7 +17,8 @@ class Embedding {
         table_(table),
         weights_(weights),
         projections_(projections),
-        first_id_(first_id) {}
+        first_id_(first_id),
+        token_rows_(device, architecture.lora.tokens) {}
 
   // `stream` is [L, W] fp32. The backward pass changes `d_stream`.
   void forward(const Tokens& tokens, const Tensor& stream);
@@ -35,6 +37,7 @@ class Embedding {
   Weights& weights_;
   Projections& projections_;
   int64_t first_id_;
+  TokenRows token_rows_;
 };
 
 }  // namespace trireme

@@ -26,6 +26,7 @@ Head::Head(Arena& arena, Collectives& group, const Architecture& architecture, c
       ids_(std::min(sizes.vocabulary, architecture.vocabulary - first_id_)),
       slices_(count_slices(architecture, sizes, pass)),
       logit_scale_(architecture.logit_scale),
+      token_rows_(device_, architecture.lora.tokens),
       chosen_(arena.take(Use::kWorkspace, pass.dtype, pass.head_rows, architecture.width)),
       d_chosen_(arena.take(Use::kWorkspace, DType::kF32, pass.backward ? pass.head_rows : 0, architecture.width)),
       logits_(arena.take(Use::kWorkspace, pass.dtype, pass.head_rows, round_up(sizes.vocabulary, kVocabularyMultiple))),
@@ -52,6 +53,7 @@ Tensor Head::logits(const Layers& layers, const Tensor& hidden, const Tensor& ro
   expect(slices_ == 1, "logits are asked of a head that is one slice");
   const Tensor chosen = chosen_.first_rows(rows.cols);
   const Slice all = slice(0, rows.cols);
+  token_rows_.put_in_table(layers.table, first_id_);
   device_.run(op::GatherRows{chosen, hidden, rows});
   compute(layers, all, transform_ ? transform_->forward(layers.ending, chosen) : chosen);
   return all.logits();
@@ -65,6 +67,7 @@ void Head::learn(const Layers& layers, const Tokens& tokens, const Tensor& hidde
                  const Tensor& d_hidden) {
   const int64_t all = tokens.target_ids.cols;
   if (all == 0) return;
+  token_rows_.put_in_table(layers.table, first_id_);
   // Equal chunks, because each one reads and writes the whole table's gradient, however few rows it has.
   const int64_t chunk = std::min(logits_.rows, round_up(divide_up(all, divide_up(all, logits_.rows)), kRowGranule));
 
@@ -104,12 +107,17 @@ Tensor Head::differentiate_chunk(const Layers& layers, const Tensor& chosen, con
   const Tensor table = layers.table.padded_weight(Slot::kTable);
   const Tensor d_table = layers.table.padded_gradient(Slot::kTable);
   const Tensor d_bias = layers.ending.padded_gradient(Slot::kLogits, Kind::kBias);
+  // Each slice, on each rank, adds to only some of them.
+  if (const Tensor d_rows = layers.table.gradient(Slot::kTable, Kind::kTokenRows);
+      d_rows && is_first && !layers.table.accumulates())
+    device_.run(op::Zero{d_rows});
   for (int64_t i = 0; i < slices_; ++i) {
     const Slice s = slice(i, chosen.rows);
     device_.run(op::CrossEntropyBackward{s.logits(), whole_.first_rows(chosen.rows), targets.ids, first_id_ + s.first,
                                          scale, targets.weights});
     device_.run(op::Matmul{.out = d_chosen, .a = s.padded, .b = s.of(table), .accumulate = i > 0});
     if (d_bias) device_.run(op::SumRows{s.of_bias(d_bias), s.padded});
+    token_rows_.add_head_gradient(layers.table, s.logits(), first_id_ + s.first, chosen);
     if (d_table)
       device_.run(op::Matmul{.out = s.of(d_table),
                              .a = s.padded,

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "comm/collectives.h"
+#include "model/token_rows.h"
 #include "model/transform.h"
 
 namespace trireme {
@@ -62,6 +63,7 @@ class Head {
   int64_t ids_;
   int64_t slices_;
   float logit_scale_;
+  TokenRows token_rows_;
   std::optional<Transform> transform_;
   Tensor chosen_;    // [rows, W]
   Tensor d_chosen_;  // [rows, W] fp32

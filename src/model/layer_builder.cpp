@@ -15,6 +15,16 @@ void LayerBuilder::add_matrix(Slot slot, Split split, const Parts& parts, int64_
   add(slot, Kind::kWeight, Role::kMatrix, split, parts, cols);
 }
 
+void LayerBuilder::add_table(const std::string& module) {
+  const Architecture& a = architecture_;
+  const Parameter table =
+      add(Slot::kTable, Kind::kWeight, Role::kMatrix, Split::kRows, {{module, a.vocabulary}}, a.width)[0];
+  // A table that a pattern names is frozen or trained whole.
+  if (a.lora.tokens.empty() || table.trains || is_frozen_by(table.name, a.frozen).has_value()) return;
+  const Parts rows = {{module, std::ssize(a.lora.tokens), /*is_new=*/true}};
+  add(Slot::kTable, Kind::kTokenRows, Role::kMatrix, Split::kWhole, rows, a.width)[0].token_ids = a.lora.tokens;
+}
+
 void LayerBuilder::add_bias(Slot slot, Split split, const Parts& parts) {
   add(slot, Kind::kBias, Role::kBias, split, parts, 1);
 }

@@ -21,6 +21,8 @@ class LayerBuilder {
       : architecture_(architecture), degree_(tensor_degree) {}
 
   void add_matrix(Slot slot, Split split, const Parts& parts, int64_t cols);
+  // The embedding or the head, with its token rows.
+  void add_table(const std::string& module);
   void add_bias(Slot slot, Split split, const Parts& parts);
   void add_norm(Slot slot, const std::string& module, int64_t size);
   // One of a block's, whose outputs (kRows) or inputs (kCols) are split.

@@ -60,7 +60,8 @@ void describe_ending(const Architecture& a, LayerBuilder& layer) {
 }  // namespace
 
 std::string ending_of(Kind kind) {
-  constexpr std::array kEndings = {".weight", ".bias", ".lora_A.weight", ".lora_B.weight"};
+  constexpr std::array kEndings = {".weight", ".bias", ".lora_A.weight", ".lora_B.weight",
+                                   ".token_adapter.trainable_tokens_delta"};
   return kEndings[static_cast<size_t>(kind)];
 }
 
@@ -85,8 +86,7 @@ ParameterTable::ParameterTable(const Architecture& architecture, int tensor_degr
   for (int index = 0; index <= std::max(ending_, head_); ++index) {
     LayerBuilder layer(a, tensor_degree);
     if (index == kEmbedding || index == head_) {
-      layer.add_matrix(Slot::kTable, kRows, {{index == kEmbedding ? a.names.embedding : a.names.head, a.vocabulary}},
-                       a.width);
+      layer.add_table(index == kEmbedding ? a.names.embedding : a.names.head);
     } else if (index == kInputs) {
       describe_inputs(a, layer);
     } else if (index == ending_) {

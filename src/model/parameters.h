@@ -36,8 +36,8 @@ enum class Slot {
 // matmuls take those too, since a GPU's fast kernels need sides that are whole multiples of 16 bytes.
 inline constexpr int64_t kVocabularyMultiple = 64;
 
-// A module's tensors. The last two are LoRA's A and B.
-enum class Kind { kWeight, kBias, kAdapterIn, kAdapterOut, kCount };
+// A module's tensors. The last three are LoRA's: A, B, and a frozen table's rows that train; see token_rows.h.
+enum class Kind { kWeight, kBias, kAdapterIn, kAdapterOut, kTokenRows, kCount };
 
 // Decides weight decay and the initial value.
 enum class Role { kMatrix, kNorm, kBias };
@@ -71,19 +71,20 @@ struct Parameter {
   Kind kind = Kind::kWeight;
   Stored stored;
   bool trains = true;
-  bool is_new = false;  // pretrained files do not have it
+  bool is_new = false;             // pretrained files do not have it
+  std::vector<int32_t> token_ids;  // of Kind::kTokenRows, one for each row
 
   int64_t size() const { return rows * cols; }
   std::vector<int64_t> shape() const { return role == Role::kMatrix ? std::vector{rows, cols} : std::vector{rows}; }
   std::vector<int64_t> stored_shape() const;
-  bool is_adapter() const { return kind == Kind::kAdapterIn || kind == Kind::kAdapterOut; }
-  bool has_a_row_per_token() const { return slot == Slot::kTable || slot == Slot::kLogits; }
+  bool is_adapter() const { return kind == Kind::kAdapterIn || kind == Kind::kAdapterOut || kind == Kind::kTokenRows; }
+  bool has_a_row_per_token() const { return (slot == Slot::kTable && !is_adapter()) || slot == Slot::kLogits; }
   // A tensor-parallel rank's block: where it lies, and how many of its elements are not padding.
   Window window(int tensor_rank) const;
   int64_t held_size(int tensor_rank) const;
 };
 
-// ".weight", ".bias", ".lora_A.weight" or ".lora_B.weight".
+// What follows the module in a tensor's name: ".weight", ".lora_A.weight" and so on.
 std::string ending_of(Kind kind);
 
 // Parameters that are gathered, used and reduced together, as one flat buffer. Only a unit that trains has gradients,

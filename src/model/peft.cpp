@@ -13,30 +13,79 @@
 namespace trireme {
 namespace {
 
-// The last parts of the adapted modules' names, unless PEFT would find more modules by them.
-std::set<std::string> target_modules(const ParameterTable& table) {
-  std::set<std::string> modules;
-  std::set<std::string> endings;
-  const auto ending_of_name = [](const std::string& module) { return module.substr(module.rfind('.') + 1); };
-  for (const Parameter* parameter : table.parameters()) {
-    if (!parameter->is_adapter()) continue;
-    modules.insert(parameter->module);
-    endings.insert(ending_of_name(parameter->module));
+// Sorts the modules by how PEFT treats them.
+struct PeftModules {
+  PeftModules(const Architecture& architecture, const ParameterTable& table) : a(architecture) {
+    for (const Parameter* parameter : table.parameters()) {
+      if (parameter->kind == Kind::kAdapterIn) adapted.insert(parameter->module);
+    }
+    for (const Parameter* parameter : table.parameters()) {
+      if (parameter->trains && parameter->kind == Kind::kWeight) adapted.erase(parameter->module);
+    }
+    for (const Parameter* parameter : table.parameters()) {
+      if (!parameter->trains || parameter->is_adapter()) continue;
+      if (adapted.contains(parameter->module)) {
+        trains_adapted_bias = true;
+      } else if (a.tied_head && parameter->has_a_row_per_token()) {
+        saved.insert({a.names.embedding, a.names.head});
+      } else {
+        saved.insert(parameter->module);
+      }
+    }
   }
+
+  // Transformers adds a masked LM's last bias in the head.
+  const std::string& module_of(const Parameter& parameter) const {
+    return parameter.slot == Slot::kLogits ? a.names.head : parameter.module;
+  }
+
+  const Architecture& a;
+  std::set<std::string> adapted;
+  std::set<std::string> saved;
+  bool trains_adapted_bias = false;
+};
+
+std::string last_part(const std::string& module) { return module.substr(module.rfind('.') + 1); }
+
+// The last parts of the adapted modules' names, unless PEFT would find more modules by them.
+std::set<std::string> target_modules(const std::set<std::string>& adapted, const ParameterTable& table) {
+  std::set<std::string> endings;
+  for (const std::string& module : adapted) endings.insert(last_part(module));
   const bool finds_more = std::ranges::any_of(table.parameters(), [&](const Parameter* parameter) {
-    return !modules.contains(parameter->module) && endings.contains(ending_of_name(parameter->module));
+    return !adapted.contains(parameter->module) && endings.contains(last_part(parameter->module));
   });
-  return finds_more ? modules : endings;
+  return finds_more ? adapted : endings;
 }
 
 }  // namespace
 
+std::vector<NamedTensor> adapter_tensors(const Architecture& architecture, const ParameterTable& table) {
+  const PeftModules modules(architecture, table);
+  std::vector<NamedTensor> tensors;
+  for (const FileTensor& parts : file_tensors(table)) {
+    const Parameter& parameter = *parts[0];
+    const auto add = [&](const std::string& module) {
+      tensors.push_back({"base_model.model." + module + ending_of(parameter.kind), parts});
+    };
+    const std::string& module = modules.module_of(parameter);
+    if (parameter.kind == Kind::kTokenRows) {
+      add(module);
+    } else if (modules.adapted.contains(module)) {
+      if (parameter.trains) add(parameter.is_adapter() ? module : module + ".base_layer");
+    } else if (modules.saved.contains(module) && !parameter.is_adapter()) {
+      add(module);
+      if (parameter.slot == Slot::kTable && architecture.tied_head) add(architecture.names.head);
+    }
+  }
+  return tensors;
+}
+
 std::string adapter_config(const Architecture& architecture, const ParameterTable& table, const std::string& base) {
+  const PeftModules modules(architecture, table);
   const Lora& lora = architecture.lora;
   const auto whole_alpha = static_cast<int64_t>(lora.alpha);
-  // A folder or a URL is kept whole; a Hub name may end in "@revision".
   const size_t at = looks_like_hub_name(base) ? base.find('@') : std::string::npos;
-  const nlohmann::json config = {
+  nlohmann::json config = {
       {"peft_type", "LORA"},
       {"task_type", architecture.masked_lm ? nlohmann::json() : nlohmann::json("CAUSAL_LM")},
       {"base_model_name_or_path", base.substr(0, at)},
@@ -46,19 +95,22 @@ std::string adapter_config(const Architecture& architecture, const ParameterTabl
        static_cast<double>(whole_alpha) == lora.alpha ? nlohmann::json(whole_alpha) : nlohmann::json(lora.alpha)},
       {"lora_dropout", std::round(1e6 * lora.dropout) / 1e6},
       {"use_rslora", lora.rank_stabilised},
-      {"target_modules", target_modules(table)},
+      {"target_modules", target_modules(modules.adapted, table)},
       {"fan_in_fan_out", architecture.names.transposed},
-      {"bias", "none"},
+      {"bias", modules.trains_adapted_bias ? "lora_only" : "none"},
       {"inference_mode", true}};
+  // Older releases of PEFT do not know all of these, so each is written only if it is needed.
+  if (architecture.masked_lm) {
+    config["auto_mapping"] = {{"base_model_class", architecture.model_class}, {"parent_library", "transformers"}};
+  } else if (architecture.tied_head && modules.saved.contains(architecture.names.head)) {
+    config["ensure_weight_tying"] = true;
+  }
+  for (const Parameter* parameter : table.parameters()) {
+    if (parameter->kind == Kind::kTokenRows)
+      config["trainable_token_indices"][parameter->module] = parameter->token_ids;
+  }
+  if (!modules.saved.empty()) config["modules_to_save"] = modules.saved;
   return config.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + "\n";
-}
-
-std::string name_in_adapter(const Parameter& parameter, const ParameterTable& table) {
-  const Layer& layer = table.layer(table[parameter.unit].layer);
-  const auto adapts_it = [&](const Parameter& other) { return other.is_adapter() && other.module == parameter.module; };
-  const bool wrapped = !parameter.is_adapter() && layer.trained_unit >= 0 &&
-                       std::ranges::any_of(table[layer.trained_unit].parameters, adapts_it);
-  return "base_model.model." + parameter.module + (wrapped ? ".base_layer" : "") + ending_of(parameter.kind);
 }
 
 void add_low_rank(std::span<float> values, int64_t first, std::span<const float> a, std::span<const float> b,
@@ -79,6 +131,15 @@ void add_low_rank(std::span<float> values, int64_t first, std::span<const float>
   pulse::beat();
 }
 
+void replace_rows(std::span<float> values, int64_t first, std::span<const int32_t> ids, std::span<const float> rows) {
+  const int64_t cols = std::ssize(rows) / std::ssize(ids);
+  for (int64_t i = 0; i < std::ssize(ids); ++i) {
+    const int64_t start = ids[i] * cols - first;  // of this row, within `values`
+    for (int64_t col = std::max<int64_t>(0, -start); col < std::min(cols, std::ssize(values) - start); ++col)
+      values[start + col] = rows[i * cols + col];
+  }
+}
+
 ReadRows merging_adapters(const ParameterTable& table, const Lora& lora, ReadRows read) {
   std::map<std::string, const Parameter*> adapters;
   for (const Parameter* parameter : table.parameters()) {
@@ -87,8 +148,14 @@ ReadRows merging_adapters(const ParameterTable& table, const Lora& lora, ReadRow
   return [adapters, lora, read = std::move(read), a = std::vector<float>(), in_a = std::string()](
              const Parameter& parameter, int64_t first, std::span<float> values) mutable {
     read(parameter, first, values);
+    if (parameter.kind != Kind::kWeight) return;
+    if (const auto rows = adapters.find(parameter.module + ending_of(Kind::kTokenRows)); rows != adapters.end()) {
+      std::vector<float> trained(rows->second->size());
+      read(*rows->second, 0, trained);
+      replace_rows(values, first, rows->second->token_ids, trained);
+    }
     const auto in = adapters.find(parameter.module + ending_of(Kind::kAdapterIn));
-    if (parameter.kind != Kind::kWeight || in == adapters.end()) return;
+    if (in == adapters.end()) return;
     if (in_a != in->first) {
       in_a = in->first;
       a.resize(in->second->size());

@@ -3,34 +3,47 @@
 // LoRA adapters as the files of Hugging Face's PEFT.
 
 #include <memory>
+#include <optional>
 #include <string>
 
+#include "base/random.h"
+#include "model/adapter_config.h"
 #include "model/file_tensors.h"
 #include "model/weight_source.h"
 
 namespace trireme {
 
-inline constexpr const char* kAdapterConfigFile = "adapter_config.json";
-inline constexpr const char* kAdapterWeightsFile = "adapter_model.safetensors";
-// Trireme's own: the model's config.json, under a name that does not hide the adapter from Transformers.
-inline constexpr const char* kAdaptedConfigFile = "adapted_config.json";
+struct NamedTensor {
+  std::string name;  // in the file
+  FileTensor parts;
+};
 
-// The text of adapter_config.json.
+// The tensors of the adapter's file: the adapters, and each module that trains beside them, whole, as PEFT's
+// `modules_to_save` has it. PEFT cannot both adapt and save a projection, so one whose weight trains is saved merged.
+std::vector<NamedTensor> adapter_tensors(const Architecture& architecture, const ParameterTable& table);
+
+// The text of adapter_config.json. `base` is a folder, a URL, or a Hub name with an optional "@revision".
 std::string adapter_config(const Architecture& architecture, const ParameterTable& table, const std::string& base);
-
-// A tensor's name in an adapter's file, which also holds any of the model's own tensors that trained.
-std::string name_in_adapter(const Parameter& parameter, const ParameterTable& table);
 
 // Adds scale B A to a weight's elements from `first` on. `b` has the weight's rows from that element's row on.
 void add_low_rank(std::span<float> values, int64_t first, std::span<const float> a, std::span<const float> b,
                   int64_t rank, float scale);
 
-// Reads the weights of adapted projections with their adapters merged in.
+// Among a table's elements from `first` on, replaces row `ids[i]` by row i of `rows`.
+void replace_rows(std::span<float> values, int64_t first, std::span<const int32_t> ids, std::span<const float> rows);
+
+// Reads the model's own weights with their adapters merged in.
 ReadRows merging_adapters(const ParameterTable& table, const Lora& lora, ReadRows read);
+
+// The draws with which an export or a merge rounds a parameter, by logical index.
+inline RandomStream rounding_draws(uint64_t seed, const Parameter& parameter) {
+  return RandomStream(seed, "export").fork(parameter.name);
+}
 
 // `base` with the adapter in `folder`. If the architecture has adapters, they must be just like these, and go on from
 // their values; if not, these are merged into the weights. What does not fit is an InputError.
+// With `rounding_seed`, merged weights are rounded to the base's dtype, just as an export with that seed would be.
 std::unique_ptr<WeightSource> adapted_weights(const Architecture& architecture, std::unique_ptr<WeightSource> base,
-                                              const fs::path& folder);
+                                              const fs::path& folder, std::optional<uint64_t> rounding_seed = {});
 
 }  // namespace trireme

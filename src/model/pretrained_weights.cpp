@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <map>
 
+#include "model/base_hasher.h"
 #include "model/file_tensors.h"
 #include "model/tensor_match.h"
+#include "model/token_rows.h"
 #include "model/weight_source.h"
 
 namespace trireme {
@@ -12,8 +14,9 @@ namespace {
 
 class PretrainedWeights final : public WeightSource {
  public:
-  PretrainedWeights(const Architecture& architecture, const fs::path& folder, uint64_t seed)
-      : files_(WeightFiles::open(folder)),
+  PretrainedWeights(const Architecture& architecture, const fs::path& folder, uint64_t seed, BaseHasher* hasher)
+      : hasher_(hasher),
+        files_(WeightFiles::open(folder)),
         match_(architecture, files_, folder),
         reader_([this](const StoredTensor& tensor, int64_t first, int64_t count, void* to) {
           files_.read(tensor, first, count, to);
@@ -30,6 +33,8 @@ class PretrainedWeights final : public WeightSource {
   }
 
   void read(const Parameter& parameter, int64_t first, std::span<float> values) const override {
+    if (parameter.kind == Kind::kTokenRows)
+      return read_rows_of_table(parameter, first, values, std::bind_front(&PretrainedWeights::read, this));
     const auto found = match_.by_name.find(parameter.stored.name);
     if (found == match_.by_name.end()) {
       if (parameter.slot == Slot::kChannels) return std::fill(values.begin(), values.end(), 0);
@@ -38,6 +43,7 @@ class PretrainedWeights final : public WeightSource {
     const StoredTensor& stored = *found->second;
     const int64_t old = std::clamp<int64_t>(stored.elements - first, 0, std::ssize(values));
     reader_.read(stored, parameter, first, values.first(old));
+    if (hasher_ != nullptr) hasher_->add(parameter, first, values.first(old));
     if (old == std::ssize(values)) return;
     const std::vector<float>& mean = mean_row(stored, parameter.cols);
     for (int64_t i = old; i < std::ssize(values); ++i) values[i] = mean[(first + i) % parameter.cols];
@@ -49,6 +55,12 @@ class PretrainedWeights final : public WeightSource {
     uint64_t hash = 0;
     for (const auto& [name, stored] : match_.by_name) hash = reader_.hash_start(*stored, hash);
     return hash;
+  }
+
+  std::vector<ExtraTensor> extra_tensors() const override {
+    std::vector<ExtraTensor> tensors;
+    for (const auto& [name, stored] : match_.extra) tensors.push_back({name, stored->shape, *reader_.whole(*stored)});
+    return tensors;
   }
 
  private:
@@ -72,6 +84,7 @@ class PretrainedWeights final : public WeightSource {
     return mean;
   }
 
+  BaseHasher* hasher_;
   WeightFiles files_;
   TensorMatch match_;
   TensorReader reader_;
@@ -84,8 +97,8 @@ class PretrainedWeights final : public WeightSource {
 }  // namespace
 
 std::unique_ptr<WeightSource> pretrained_weights(const Architecture& architecture, const fs::path& folder,
-                                                 uint64_t seed) {
-  return std::make_unique<PretrainedWeights>(architecture, folder, seed);
+                                                 uint64_t seed, BaseHasher* hasher) {
+  return std::make_unique<PretrainedWeights>(architecture, folder, seed, hasher);
 }
 
 }  // namespace trireme

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "base/random.h"
+#include "model/token_rows.h"
 #include "model/weight_source.h"
 
 namespace trireme {
@@ -13,6 +14,8 @@ class RandomWeights final : public WeightSource {
       : initialiser_(std::move(initialiser)), seed_(seed), dtype_(dtype) {}
 
   void read(const Parameter& parameter, int64_t first, std::span<float> values) const override {
+    if (parameter.kind == Kind::kTokenRows)
+      return read_rows_of_table(parameter, first, values, std::bind_front(&RandomWeights::read, this));
     if (parameter.role != Role::kMatrix || parameter.kind == Kind::kAdapterOut)
       return std::fill(values.begin(), values.end(), parameter.role == Role::kNorm ? 1 : 0);
     const RandomStream random(seed_, parameter.name);

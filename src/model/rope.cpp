@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <nlohmann/json.hpp>
 #include <numbers>
 
 #include "model/families/fields.h"
@@ -12,6 +13,7 @@ namespace trireme {
 namespace {
 
 constexpr double kTurn = 2 * std::numbers::pi;
+constexpr double kDefaultTheta = 1e4;
 
 double positive(const Json& value) {
   if (value.number() <= 0) value.fail(fmt::format("{} is not above 0", value.shown()));
@@ -64,6 +66,21 @@ void scale_yarn(Rope& rope, const Json& scaling, double original, double base) {
   rope.max_positions = std::max(rope.max_positions, static_cast<int64_t>(std::min(original * factor, 1e9)));
 }
 
+// Null for what is absent.
+nlohmann::json member(const nlohmann::json& object, const char* key) {
+  return object.is_object() ? object.value(key, nlohmann::json()) : nlohmann::json();
+}
+
+// Adds the entries of a `rope_scaling` or `rope_parameters`. Older files call the type `type`.
+void merge_rope(nlohmann::json& parameters, const nlohmann::json& entries) {
+  if (!entries.is_object()) return;
+  if (!member(entries, "type").is_null()) parameters["rope_type"] = entries["type"];
+  for (const auto& [key, value] : entries.items()) {
+    if (value.is_null()) parameters.erase(key);
+    if (!value.is_null() && key != "type") parameters[key] = value;
+  }
+}
+
 }  // namespace
 
 Rope read_rope(const Json& config, int64_t head_size, int64_t default_positions) {
@@ -71,9 +88,9 @@ Rope read_rope(const Json& config, int64_t head_size, int64_t default_positions)
   for (const Json& share : {config["partial_rotary_factor"], scaling["partial_rotary_factor"]}) {
     if (share.number_or(1) != 1) refuse_feature(share, "rotating only part of each head");
   }
-  const double base =
-      positive_or(scaling["rope_theta"],
-                  positive_or(config["rope_theta"], positive_or(config["rope_parameters"]["rope_theta"], 1e4)));
+  const double base = positive_or(
+      scaling["rope_theta"],
+      positive_or(config["rope_theta"], positive_or(config["rope_parameters"]["rope_theta"], kDefaultTheta)));
 
   Rope rope{.max_positions = read_size(config["max_position_embeddings"], default_positions)};
   for (int64_t i = 0; i < head_size; i += 2) {
@@ -95,11 +112,49 @@ Rope read_rope(const Json& config, int64_t head_size, int64_t default_positions)
     scale_llama3(rope, scaling, original);
   } else if (name == "yarn") {
     scale_yarn(rope, scaling, original, base);
-  } else if (name != "default" && name != "dynamic") {  // dynamic scaling starts only past max_positions
+  } else if (name == "dynamic") {
+    rope.dynamic_factor = positive_or(scaling["factor"], 1);
+  } else if (name != "default") {
     type.fail(fmt::format("the rope scaling {} is not supported", type.shown()),
               "use a model whose scaling is default, linear, dynamic, llama3 or yarn");
   }
   return rope;
+}
+
+nlohmann::json rope_parameters_of(const nlohmann::json& config) {
+  const nlohmann::json scaling = member(config, "rope_scaling");
+  const nlohmann::json own = member(config, "rope_parameters");
+  nlohmann::json parameters = {{"rope_type", "default"}, {"rope_theta", kDefaultTheta}};
+  for (const nlohmann::json& theta : {member(own, "rope_theta"), member(config, "rope_theta")}) {
+    if (!theta.is_null()) parameters["rope_theta"] = theta;
+  }
+  merge_rope(parameters, scaling.is_null() ? own : scaling);
+  return parameters;
+}
+
+std::optional<nlohmann::json> changed_rope_parameters(const nlohmann::json& config, const nlohmann::json& changes) {
+  if (!changes.contains("rope_theta") && !changes.contains("rope_scaling") && !changes.contains("rope_parameters"))
+    return std::nullopt;
+  nlohmann::json parameters = rope_parameters_of(config);
+  if (parameters["rope_type"] == "default") parameters.erase("rope_type");  // a new factor must name its type
+  for (const char* key : {"rope_parameters", "rope_scaling"}) {
+    const auto change = changes.find(key);
+    if (change == changes.end()) continue;
+    if (!change->is_null() && !change->is_object()) return std::nullopt;  // read_rope names the fault
+    if (change->is_null()) parameters = {{"rope_theta", member(parameters, "rope_theta")}};
+    merge_rope(parameters, *change);
+  }
+  if (!member(changes, "rope_theta").is_null()) parameters["rope_theta"] = changes["rope_theta"];
+  if (!parameters.contains("factor")) parameters.emplace("rope_type", "default");
+  return parameters;
+}
+
+void set_rope_parameters(nlohmann::json& config, const nlohmann::json& parameters) {
+  nlohmann::json scaling = parameters;
+  scaling.erase("rope_theta");
+  config["rope_parameters"] = parameters;
+  config["rope_theta"] = member(parameters, "rope_theta");
+  config["rope_scaling"] = member(parameters, "rope_type") == "default" ? nlohmann::json() : scaling;
 }
 
 std::vector<float> Rope::table(int64_t positions) const {

@@ -37,9 +37,10 @@ bool serves_another_task(const std::string& name, const Architecture& a) {
                          starts("classifier.") || starts("qa_outputs."));
 }
 
-// Returns those that are not expected, and logs the others.
+// Returns those that are not expected. Other tasks' heads go to `extra`.
 std::vector<std::string> sort_out_the_rest(const Architecture& a, const WeightFiles& files,
-                                           const std::set<const StoredTensor*>& known) {
+                                           const std::set<const StoredTensor*>& known,
+                                           std::map<std::string, const StoredTensor*>& extra) {
   std::vector<std::string> unexpected;
   std::vector<std::string> other_heads;
   std::vector<std::string> buffers;
@@ -47,11 +48,13 @@ std::vector<std::string> sort_out_the_rest(const Architecture& a, const WeightFi
     if (known.contains(&stored)) continue;
     const bool derived =
         std::ranges::any_of(a.names.derived, [&](const std::string& end) { return stored.name.ends_with(end); });
-    (derived ? buffers : (serves_another_task(stored.name, a) ? other_heads : unexpected))
-        .push_back(shorten(stored.name, 100));
+    const bool is_extra = serves_another_task(stored.name, a);
+    (derived ? buffers : (is_extra ? other_heads : unexpected)).push_back(shorten(stored.name, 100));
+    if (is_extra && stored.dtype && stored.elements > 0)
+      extra[(stored.name.starts_with("pooler.") ? a.names.base : "") + stored.name] = &stored;
   }
   if (!other_heads.empty())
-    log::info("left out, as they serve other tasks than the masked LM: {}", list_of(other_heads, "and", 6));
+    log::info("not trained, as they serve other tasks than the masked LM: {}", list_of(other_heads, "and", 6));
   if (!buffers.empty()) log::info("passed over, as they follow from the config: {}", list_of(buffers, "and", 2));
   return unexpected;
 }
@@ -83,6 +86,10 @@ TensorMatch::TensorMatch(const Architecture& architecture, const WeightFiles& fi
       if (stored == nullptr) stored = found;
       if (found != stored && parameter.slot == Slot::kTable) tied_copy = found;
     }
+    if (stored == nullptr && architecture.stored_tied && parameter.slot == Slot::kTable) {
+      const auto embedding = by_name.find(architecture.names.embedding + ".weight");
+      stored = embedding != by_name.end() ? embedding->second : files.find(architecture.names.head + ".weight");
+    }
     head_trains &= parameter.trains || !is_in_masked_lm_head(parameter);
     if (stored == nullptr) {
       (is_in_masked_lm_head(parameter) ? missing_in_head : missing).push_back(parameter.stored.name);
@@ -99,7 +106,7 @@ TensorMatch::TensorMatch(const Architecture& architecture, const WeightFiles& fi
   if (has_head) missing.insert(missing.end(), missing_in_head.begin(), missing_in_head.end());
 
   const std::string problems = list_problems("missing", missing) + list_problems("misshapen", misshapen) +
-                               list_problems("unexpected", sort_out_the_rest(architecture, files, known));
+                               list_problems("unexpected", sort_out_the_rest(architecture, files, known, extra));
   if (!problems.empty()) {
     throw InputError(place, "the weights do not fit config.json" + problems,
                      "use the config.json that was saved with these weights");

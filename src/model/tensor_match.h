@@ -16,6 +16,7 @@ struct TensorMatch {
   TensorMatch(const Architecture& architecture, const WeightFiles& files, const fs::path& folder);
 
   std::map<std::string, const StoredTensor*> by_name;  // by Parameter::Stored::name; what is new has no entry
+  std::map<std::string, const StoredTensor*> extra;    // other tasks' heads, by their names in an export
   const StoredTensor* tied_copy = nullptr;             // of the embedding, under the head's name
   std::string place;                                   // for errors
 };

@@ -5,9 +5,12 @@
 #include <span>
 
 #include "base/files.h"
+#include "model/extra_tensors.h"
 #include "model/parameters.h"
 
 namespace trireme {
+
+class BaseHasher;
 
 // Where a run's first weights come from. They are asked for by logical index, so each rank takes only its slice
 // and no layout changes them.
@@ -22,8 +25,11 @@ class WeightSource {
   virtual void read(const Parameter& parameter, int64_t first, std::span<float> values) const = 0;
   // How most of them are stored.
   virtual DType dtype() const = 0;
-  // Differs between sources that are not the same, as far as a few bytes of each tensor can tell.
+  // Differs between sources that are not the same, as far as a few bytes of each tensor can tell. It is known
+  // before anything loads; BaseHasher sees every value.
   virtual uint64_t fingerprint() const = 0;
+  // Sorted by name.
+  virtual std::vector<ExtraTensor> extra_tensors() const { return {}; }
 };
 
 // As the architecture's Initialiser says. Adapters start as in PEFT: A uniform, and B zero.
@@ -34,7 +40,8 @@ std::unique_ptr<WeightSource> random_weights(const Architecture& architecture, u
 //
 // What a job adds starts so as to change the model little: a new token's row is the mean of the others, and a new
 // channel's table is zero. Adapters, and a masked-LM head that the files lack, are drawn from `seed`.
+// `hasher` is shown the values that come from the files.
 std::unique_ptr<WeightSource> pretrained_weights(const Architecture& architecture, const fs::path& folder,
-                                                 uint64_t seed = 0);
+                                                 uint64_t seed = 0, BaseHasher* hasher = nullptr);
 
 }  // namespace trireme

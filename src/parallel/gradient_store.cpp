@@ -232,7 +232,8 @@ void GradientStore::finish() {
     sum_now(mesh_.tensor(), sum.shard.col_range(0, std::clamp<int64_t>(whole_part, 0, sum.shard.cols)));
   }
   // Last, because the first stage is the last to get here.
-  if (const int first = placement_.units().front(); units_[first].shard && placement_.tied_across_stages(first)) {
+  if (const int first = placement_.table().layer(ParameterTable::kEmbedding).trained_unit;
+      first >= 0 && units_[first].shard && placement_.tied_across_stages(first)) {
     sum_now(mesh_.pipeline_ends(), units_[first].shard);
   }
   if (staging_) device_.synchronize();

@@ -50,6 +50,28 @@ void ModelSource::open(OnDownload on_download, const std::function<HubSettings()
   }
 }
 
+std::string ModelSource::pinned_name() {
+  return hub_ ? name_.substr(0, name_.find('@')) + "@" + folder().filename().string() : name_;
+}
+
+std::vector<std::string> ModelSource::list(const std::string& subfolder) {
+  if (s3_) return s3_->list(subfolder);
+  std::vector<std::string> names;
+  try {
+    for (ListedFile& file : hub_ ? hub_->list(subfolder, Depth::kOneLevel) : Listing())
+      names.push_back(std::move(file.name));
+  } catch (const Error&) {
+    // Offline, or behind a mirror with no lists, the cache's files stand in.
+  }
+  if (!names.empty()) return names;
+  std::error_code absent;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder() / subfolder, absent)) {
+    if (entry.is_regular_file(absent)) names.push_back(subfolder + "/" + entry.path().filename().string());
+  }
+  std::ranges::sort(names);
+  return names;
+}
+
 std::optional<fs::path> ModelSource::find(std::string_view file) { return locate(file, /*required=*/false); }
 
 fs::path ModelSource::require(std::string_view file) {

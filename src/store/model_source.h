@@ -6,6 +6,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/files.h"
 #include "store/progress.h"
@@ -33,6 +34,8 @@ class ModelSource {
   ModelSource(std::string name_or_folder, OnDownload on_download, const HubSettings& settings);
 
   const std::string& name() const { return name_; }
+  // The same, but a Hub name ends in "@COMMIT", so that it always leads to these files.
+  std::string pinned_name();
 
   // The local path of the file, downloading it if need be; nothing if the source has no such file.
   std::optional<fs::path> find(std::string_view file);
@@ -40,6 +43,8 @@ class ModelSource {
   fs::path require(std::string_view file);
   // Finds each file, and returns the folder that holds those that exist.
   fs::path fetch(std::span<const std::string> files);
+  // The files in a subfolder, as `find` takes their names, sorted. None if the Hub cannot be asked for its list.
+  std::vector<std::string> list(const std::string& subfolder);
   // Fetches model.safetensors, or the index and its shards, and returns the folder for WeightFiles::open.
   fs::path fetch_weights();
 

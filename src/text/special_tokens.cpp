@@ -103,6 +103,17 @@ std::optional<int32_t> SpecialTokens::id_for(std::string_view role) const {
   return role.empty() || found == named_.end() ? std::nullopt : std::optional(found->id);
 }
 
+bool SpecialTokens::make_eos(int32_t id) {
+  const auto token = std::ranges::find(added_, id, &AddedToken::id);
+  if (token == added_.end() || (token->special && id_for("eos_token") == id)) return false;
+  token->special = true;
+  std::erase_if(named_, [](const NamedToken& named) { return named.role == "eos_token"; });
+  named_.push_back({"eos_token", token->content, id});
+  if (!std::ranges::binary_search(special_ids_, id))
+    special_ids_.insert(std::ranges::lower_bound(special_ids_, id), id);
+  return true;
+}
+
 const AddedToken& SpecialTokens::put(AddedToken token) {
   const std::optional<int32_t> known = id_of(token.content);
   if (const std::optional<std::string_view> other = vocabulary_->text_of(next_id_); other && !known) {

@@ -37,6 +37,9 @@ class SpecialTokens {
   std::optional<int32_t> id_of(std::string_view text) const;
   std::optional<int32_t> id_for(std::string_view role) const;
 
+  // Makes an added token special, and the EOS. False if it was both already, or is an ordinary word of the model.
+  bool make_eos(int32_t id);
+
   const std::vector<AddedToken>& added() const { return added_; }
   const std::vector<NamedToken>& named() const { return named_; }
   const std::vector<int32_t>& prefix() const { return prefix_; }

@@ -202,17 +202,29 @@ void put(std::vector<TokenizerSource::Entry>& files, const std::string& name, st
   files.push_back({name, std::move(contents)});
 }
 
-std::vector<TokenizerSource::Entry> with_standard_files(const TokenizerSource& source,
-                                                        std::optional<int32_t> model_eos) {
+std::vector<TokenizerSource::Entry> with_standard_files(const TokenizerSource& source, std::optional<int32_t> model_eos,
+                                                        std::optional<int32_t> new_eos) {
   const Configs configs(source);
   const Definition definition = read_definition(source, configs);
   const Vocabulary vocabulary(definition);
-  const SpecialTokens tokens(definition, vocabulary, configs, source);
+  SpecialTokens tokens(definition, vocabulary, configs, source);
+  const bool has_new_eos = new_eos && tokens.make_eos(*new_eos);
 
   warn_of_other_readings(definition);
 
   std::vector<TokenizerSource::Entry> files = source.files;
-  const bool is_changed = definition.is_converted || !source.added_tokens.empty() || !source.pad_token.empty();
+  // Other tools take a tokenizer.model for SentencePiece's, and the tokenizer.json says all that tiktoken's does.
+  std::erase_if(files, [&](const TokenizerSource::Entry& file) {
+    const bool was_read_as_tiktoken = definition.is_converted && definition.library != Library::kSentencePiece;
+    return file.name == "tokenizer.model" && (was_read_as_tiktoken || file.contents.starts_with("IQ== 0"));
+  });
+  if (has_new_eos && source.find("special_tokens_map.json") != nullptr) {
+    json map = configs.map.raw();
+    map["eos_token"] = std::ranges::find(tokens.named(), "eos_token", &NamedToken::role)->text;
+    put(files, "special_tokens_map.json", map.dump(2) + "\n");
+  }
+  const bool is_changed =
+      has_new_eos || definition.is_converted || !source.added_tokens.empty() || !source.pad_token.empty();
   if (is_changed) put(files, "tokenizer.json", tokenizer_json(definition, tokens));
   const bool keeps_class = configs.stated == Family::kGeneric || class_gives_the_same_ids(definition, configs, tokens);
   if (is_changed || !keeps_class || configs.stated == Family::kUnknown || !states_every_role(configs, tokens)) {
@@ -223,10 +235,11 @@ std::vector<TokenizerSource::Entry> with_standard_files(const TokenizerSource& s
 
 }  // namespace
 
-std::vector<TokenizerSource::Entry> TokenizerSource::files_to_export(std::optional<int32_t> model_eos) const {
+std::vector<TokenizerSource::Entry> TokenizerSource::files_to_export(std::optional<int32_t> model_eos,
+                                                                     std::optional<int32_t> new_eos) const {
   if (!has_vocabulary() && added_tokens.empty()) return files;
   try {
-    return with_standard_files(*this, model_eos);
+    return with_standard_files(*this, model_eos, new_eos);
   } catch (const InputError& error) {
     if (!added_tokens.empty()) throw;
     // A job whose rows are ids never used it.

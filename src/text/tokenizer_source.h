@@ -33,8 +33,9 @@ struct TokenizerSource {
   uint64_t fingerprint() const;
 
   // The files from which Transformers' AutoTokenizer gives the same ids, added tokens included. None if there are none.
-  // `model_eos` is the EOS of the model's config, which a tokenizer that names none is given.
-  std::vector<Entry> files_to_export(std::optional<int32_t> model_eos = {}) const;
+  // `model_eos` is the EOS of the model's config, which a tokenizer that names none is given. `new_eos` replaces any
+  // EOS and becomes special, if it is an added token.
+  std::vector<Entry> files_to_export(std::optional<int32_t> model_eos = {}, std::optional<int32_t> new_eos = {}) const;
 
   fs::path path;
   std::vector<Entry> files;  // text is in UTF-8, with no byte-order mark

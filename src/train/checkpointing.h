@@ -25,6 +25,7 @@ class Checkpointing {
 
   // Whether this evaluation loss is lower than that of every checkpoint that was kept for being the best.
   bool beats_the_best(double loss);
+  const std::optional<RunState::Best>& best() const { return saver_.best(); }
   double seconds_since_last_save() const;
   bool has_timed_a_save() const { return saver_.measured_seconds().has_value(); }
   // To finish the save that is under way, and make another.

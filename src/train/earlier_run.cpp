@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "train/job_identity.h"
+#include "train/verified_load.h"
 
 namespace trireme {
 
@@ -65,10 +66,15 @@ void EarlierRun::require_same(const Job& job, const std::map<std::string, std::s
   });
 }
 
-ShelfState EarlierRun::restore(Engine& engine, const SharedWeights& start) {
+ShelfState EarlierRun::restore(Engine& engine, const SharedWeights& start, BaseHasher* hasher,
+                               TensorHashes& base_hashes) {
+  const auto load = [&](const WeightSource& weights, const TensorHashes& expected) {
+    if (hasher != nullptr) hasher->expect("the earlier run", expected);
+    base_hashes = load_verified(engine, weights, hasher, ranks_);
+  };
   while (checkpoint_) {
     try {
-      engine.load(*saved_tensors(checkpoint_, Kept::kWeights, start));
+      load(*saved_tensors(checkpoint_, Kept::kWeights, start), checkpoint_->manifest().job.base_hashes);
       if (const int64_t steps = checkpoint_->manifest().state.steps_taken; steps > 0)
         engine.load_optimizer(*saved_tensors(checkpoint_, Kept::kMean), *saved_tensors(checkpoint_, Kept::kVariance),
                               steps);
@@ -84,7 +90,7 @@ ShelfState EarlierRun::restore(Engine& engine, const SharedWeights& start) {
   }
   if (record() != nullptr || !unusable_.empty())
     log::warning("the earlier run left no whole checkpoint, so this one starts from the beginning");
-  engine.load(*start);
+  load(*start, {});
   return {.unusable = unusable_, .incomplete = incomplete_};
 }
 

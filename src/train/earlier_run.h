@@ -24,8 +24,9 @@ class EarlierRun {
   // See require_same_job.
   void require_same(const Job& job, const std::map<std::string, std::string>& fingerprints) const;
 
-  // Loads the newest checkpoint that proves whole as it is read; if there is none, `start`.
-  ShelfState restore(Engine& engine, const SharedWeights& start);
+  // Loads the newest checkpoint that proves whole as it is read; if there is none, `start`. See load_verified for
+  // `hasher`, and for what `base_hashes` receives.
+  ShelfState restore(Engine& engine, const SharedWeights& start, BaseHasher* hasher, TensorHashes& base_hashes);
 
  private:
   void open_next();

@@ -3,10 +3,13 @@
 #include "base/log.h"
 #include "train/engine.h"
 #include "train/plan_here.h"
+#include "train/verified_load.h"
 
 namespace trireme {
 
-Evaluation evaluate(const Job& job, const Ranks& ranks, const Observer& observer) {
+Evaluation evaluate(const Job& asked, const Ranks& ranks, const Observer& observer) {
+  Job job = asked;
+  ranks.together([&] { inherit_trainable_tokens(job); });
   RankDevice on(job, ranks);
   std::optional<Materials> materials;
   ranks.together([&] { materials.emplace(job, /*trains=*/false, observer.download); });
@@ -14,7 +17,8 @@ Evaluation evaluate(const Job& job, const Ranks& ranks, const Observer& observer
   log::info("auto: {}", describe_autos(job, resolution.job));
 
   Engine engine(resolution, on, ranks);
-  engine.load(*open_weights(job, materials->inputs, ranks));
+  load_verified(engine, *open_weights(resolution.job, materials->inputs, ranks), materials->inputs.base_hasher(),
+                ranks);
   const auto show_progress = [&](double share) {
     observer.evaluation(share);
     return true;

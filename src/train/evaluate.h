@@ -16,6 +16,6 @@ struct Evaluation {
 };
 
 // Scores the job's model, or its train.from, on data.eval, in the job's layout.
-Evaluation evaluate(const Job& job, const Ranks& ranks, const Observer& observer);
+Evaluation evaluate(const Job& asked, const Ranks& ranks, const Observer& observer);
 
 }  // namespace trireme

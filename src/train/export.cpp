@@ -2,93 +2,76 @@
 
 #include <algorithm>
 #include <cmath>
-#include <nlohmann/json.hpp>
 
 #include "base/log.h"
+#include "base/stochastic_rounding.h"
 #include "comm/single.h"
 #include "model/peft.h"
 #include "store/weight_files.h"
-#include "train/generate/prompting.h"
 #include "train/ranks.h"
 
 namespace trireme {
 namespace {
 
-std::string config_that_stops_at(const std::string& text, const fs::path& path, std::span<const int32_t> ends) {
-  const Json source = Json::parse(without_byte_order_mark(text, path), path.string(), "correct the file");
-  nlohmann::json config = source.raw();
-  std::vector<int32_t> ids = read_eos_ids(source);
-  for (const int32_t end : ends) {
-    if (std::ranges::count(ids, end) > 0) continue;
-    log::info("the exported {} will list {}, which ends the samples, in eos_token_id", path.filename().string(), end);
-    ids.insert(ids.begin(), end);
-    config["eos_token_id"] = ids.size() == 1 ? nlohmann::json(end) : nlohmann::json(ids);
+std::vector<NamedTensor> model_tensors(const ParameterTable& table) {
+  std::vector<NamedTensor> tensors;
+  for (const FileTensor& parts : file_tensors(table)) {
+    if (!parts[0]->is_adapter()) tensors.push_back({parts[0]->stored.name, parts});
   }
-  return config.dump(2) + "\n";
+  return tensors;
 }
 
-std::string config_with_dtype(const std::string& text, DType dtype) {
-  nlohmann::json config = nlohmann::json::parse(text);
-  // Transformers 4 reads the first, and 5 the second.
-  config["torch_dtype"] = config["dtype"] =
-      dtype == DType::kBF16 ? "bfloat16" : (dtype == DType::kF16 ? "float16" : "float32");
-  return config.dump(2) + "\n";
-}
-
-// One pass over the weights. Every rank reads, since reading may be collective, and goes on after a failure to write.
+// Passes over the weights. Every rank reads, since reading may be collective, and goes on after a failure to write.
 class Export {
  public:
   Export(const Architecture& architecture, const ParameterTable& table, const ModelFiles& files, const ReadRows& read,
-         const fs::path& folder, bool writes)
+         const ExportOptions& options, bool writes)
       : architecture_(architecture),
         table_(table),
         files_(files),
-        as_adapter_(!files.adapter_base.empty()),
-        read_(as_adapter_ ? read : merging_adapters(table, architecture.lora, read)),
-        tensors_(file_tensors(table)),
-        folder_(folder),
-        draft_(folder.string() + ".draft"),
+        options_(options),
+        read_(merging_adapters(table, architecture.lora, read)),
+        tensors_(options.as_adapter ? adapter_tensors(architecture, table) : model_tensors(table)),
+        extra_(options.as_adapter ? std::span<const ExtraTensor>() : files.extra_tensors),
+        folder_(fs::absolute(options.folder)),
+        draft_(folder_.string() + ".draft"),
         writes_(writes) {
-    std::erase_if(tensors_,
-                  [&](const FileTensor& tensor) { return as_adapter_ ? !tensor[0]->trains : tensor[0]->is_adapter(); });
+    if (architecture.masked_lm && !architecture.tied_head && !options.as_adapter) repeat_logits_bias();
   }
 
   // Returns the name of a tensor that fp16 could not hold, if there was one.
   std::string write_weights(DType dtype) {
-    std::optional<WeightFilesWriter> model;
-    std::optional<SafetensorsWriter> adapter;
     const std::vector<TensorSpec> specs = specs_in(dtype);
     write([&] {
+      model_.reset();
+      adapter_.reset();
       fs::remove_all(draft_);
       fs::create_directories(draft_);
-      if (as_adapter_) adapter.emplace(draft_ / kAdapterWeightsFile, specs);
-      if (!as_adapter_) model.emplace(draft_, specs);
+      if (options_.as_adapter) adapter_.emplace(draft_ / kAdapterWeightsFile, specs);
+      if (!options_.as_adapter) model_.emplace(draft_, specs);
     });
-    std::vector<std::byte> stored;
-    std::string too_large;
-    for (size_t i = 0; i < specs.size(); ++i) {
-      const TensorSpec& spec = specs[i];
-      stream_tensor(tensors_[i], read_, [&](std::span<const float> values) {
-        write([&] {
-          const auto overflows = [](float value) { return std::fabs(value) > Float16::kLargest; };
-          if (spec.dtype == DType::kF16 && std::ranges::any_of(values, overflows)) too_large = spec.name;
-          stored.resize(values.size() * size_of(spec.dtype));
-          convert_on_host(stored.data(), spec.dtype, values.data(), DType::kF32, std::ssize(values));
-          as_adapter_ ? adapter->append(stored) : model->append(stored);
-        });
-      });
+    too_large_.clear();
+    auto spec = specs.begin();
+    for (const NamedTensor& tensor : tensors_) {
+      const auto read_rounded = [&](const Parameter& parameter, int64_t first, std::span<float> values) {
+        read_(parameter, first, values);
+        if (writes_) round_stochastically(values, spec->dtype, rounding_draws(options_.seed, parameter), first);
+      };
+      stream_tensor(tensor.parts, read_rounded, [&](std::span<const float> values) { append(*spec, values); });
+      ++spec;
     }
-    write([&] { as_adapter_ ? adapter->finish() : model->finish(); });
-    return too_large;
+    for (const ExtraTensor& tensor : extra_) append(*spec++, tensor.values);
+    write([&] { adapter_ ? adapter_->finish() : model_->finish(); });
+    return too_large_;
+  }
+
+  void check_weights() {
+    if (options_.check_weights && !options_.as_adapter) write(options_.check_weights);
   }
 
   void finish(DType dtype) {
     write([&] {
-      write_file_atomically(draft_ / (as_adapter_ ? kAdaptedConfigFile : "config.json"),
-                            config_with_dtype(files_.config, dtype));
-      if (as_adapter_)
-        write_file_atomically(draft_ / kAdapterConfigFile, adapter_config(architecture_, table_, files_.adapter_base));
-      for (const ModelFiles::Entry& entry : files_.others) write_file_atomically(draft_ / entry.name, entry.contents);
+      write_small_files(dtype);
       // An earlier model goes only once the new one is in its place.
       const fs::path earlier = folder_.string() + ".earlier";
       if (fs::exists(folder_)) {
@@ -106,15 +89,43 @@ class Export {
   const std::optional<Error>& failure() const { return failure_; }
 
  private:
+  // Transformers has an untied masked LM's last bias under two names, and its versions differ in which they read.
+  void repeat_logits_bias() {
+    const auto is_it = [](const NamedTensor& tensor) { return tensor.parts[0]->slot == Slot::kLogits; };
+    second_bias_ = *std::ranges::find_if(tensors_, is_it)->parts[0];
+    second_bias_.is_new = true;  // so BaseHasher does not count it twice
+    tensors_.push_back({architecture_.names.head_bias + ".bias", {&second_bias_}});
+  }
+
   // Adapters are small, and PEFT keeps them in fp32.
   std::vector<TensorSpec> specs_in(DType dtype) const {
     std::vector<TensorSpec> specs;
-    for (const FileTensor& tensor : tensors_) {
-      const Parameter& parameter = *tensor[0];
-      specs.push_back({as_adapter_ ? name_in_adapter(parameter, table_) : parameter.stored.name,
-                       parameter.is_adapter() ? DType::kF32 : dtype, parameter.stored_shape()});
-    }
+    for (const auto& [name, parts] : tensors_)
+      specs.push_back({name, parts[0]->is_adapter() ? DType::kF32 : dtype, parts[0]->stored_shape()});
+    for (const ExtraTensor& tensor : extra_) specs.push_back({tensor.name, dtype, tensor.shape});
     return specs;
+  }
+
+  void append(const TensorSpec& spec, std::span<const float> values) {
+    write([&] {
+      const auto overflows = [](float value) { return std::fabs(value) > Float16::kLargest; };
+      if (spec.dtype == DType::kF16 && std::ranges::any_of(values, overflows)) too_large_ = spec.name;
+      stored_.resize(values.size() * size_of(spec.dtype));
+      convert_on_host(stored_.data(), spec.dtype, values.data(), DType::kF32, std::ssize(values));
+      adapter_ ? adapter_->append(stored_) : model_->append(stored_);
+    });
+  }
+
+  void write_small_files(DType dtype) const {
+    const auto put = [&](const std::string& name, std::string_view contents) {
+      fs::create_directories((draft_ / name).parent_path());
+      write_file_atomically(draft_ / name, contents);
+    };
+    put(options_.as_adapter ? kAdaptedConfigFile : "config.json", exported_config(files_.config, dtype));
+    for (const ModelFiles::Entry& entry : files_.others) put(entry.name, entry.contents);
+    if (!options_.as_adapter) return;
+    put(kAdapterConfigFile, adapter_config(architecture_, table_, files_.adapter_base));
+    if (!files_.base_hashes.empty()) put(kBaseHashesFile, base_hashes_text(files_.base_hashes));
   }
 
   void write(const std::function<void()>& action) {
@@ -128,72 +139,59 @@ class Export {
   const Architecture& architecture_;
   const ParameterTable& table_;
   const ModelFiles& files_;
-  bool as_adapter_;
+  const ExportOptions& options_;
   ReadRows read_;
-  std::vector<FileTensor> tensors_;
+  std::vector<NamedTensor> tensors_;
+  Parameter second_bias_{};
+  std::span<const ExtraTensor> extra_;
   fs::path folder_;
   fs::path draft_;
   bool writes_;
+
+  std::optional<WeightFilesWriter> model_;
+  std::optional<SafetensorsWriter> adapter_;
+  std::vector<std::byte> stored_;
+  std::string too_large_;
   std::optional<Error> failure_;
 };
 
 void export_on(Collectives& world, const Architecture& architecture, const ParameterTable& table, const ReadRows& read,
-               const ModelFiles& files, DType dtype, const fs::path& folder) {
-  Export draft(architecture, table, files, read, folder, world.rank() == 0);
-  if (const std::string too_large = world.exchange(draft.write_weights(dtype)).front(); !too_large.empty()) {
+               const ModelFiles& files, const ExportOptions& options) {
+  Export draft(architecture, table, files, read, options, world.rank() == 0);
+  DType dtype = options.dtype;
+  const std::string too_large = world.exchange(draft.write_weights(dtype)).front();
+  draft.check_weights();
+  if (!too_large.empty()) {
     log::warning("{} is too large for fp16, so the model is written in bf16", too_large);
     dtype = DType::kBF16;
     draft.write_weights(dtype);
   }
   draft.finish(dtype);
   const std::optional<Error>& failure = draft.failure();
-  const std::string problem = world.exchange(failure ? failure->what() : "").front();
-  if (problem.empty()) return;
-  const std::string remedy = world.exchange(failure ? failure->remedy() : "").front();
-  throw SharedError(RunError("", problem, remedy), 0);
+  const std::string ending = world.exchange(failure ? ending_of(*failure, 0).json_fields() : "").front();
+  if (!ending.empty())
+    throw SharedError(Ending::from(Json::parse("{" + ending + "}", "rank 0's ending", "report this")));
 }
 
 }  // namespace
 
-ModelFiles::ModelFiles(Inputs& inputs) {
-  const bool generates = inputs.tokenizer_if_used() != nullptr && !inputs.architecture().masked_lm;
-  std::vector<int32_t> ends = turn_end_ids(inputs);
-  if (generates && inputs.tokenizer().eos()) ends.insert(ends.begin(), *inputs.tokenizer().eos());
-  config = config_that_stops_at(inputs.config().text, inputs.config_file(), ends);
-  adapter_base = inputs.config().adapter_base;
-  if (const auto path = inputs.generation_config_file())
-    others.push_back({"generation_config.json", config_that_stops_at(read_file(*path), *path, ends)});
-  const std::vector<int32_t>& own_eos = inputs.config().eos_ids;
-  const auto model_eos = own_eos.empty() ? std::nullopt : std::optional(own_eos.front());
-  std::vector<TokenizerSource::Entry> tokenizer_files = inputs.tokenizer_source().files_to_export(model_eos);
-  add_chat_files(inputs, tokenizer_files);
-  for (TokenizerSource::Entry& file : tokenizer_files)
-    others.push_back({std::move(file.name), std::move(file.contents)});
-}
-
-void export_model(Step& step, const WeightSource& first_weights, const ModelFiles& files, DType dtype,
-                  const fs::path& folder) {
+void export_model(Step& step, const WeightSource& first_weights, const ModelFiles& files,
+                  const ExportOptions& options) {
   Collectives& world = step.placement().mesh().world();
   const auto read = [&](const Parameter& parameter, int64_t first, std::span<float> values) {
     if (parameter.trains) return step.collect_rows(parameter, first / parameter.cols, values);
     if (world.rank() == 0) first_weights.read(parameter, first, values);
   };
-  export_on(world, step.settings().architecture, step.placement().table(), read, files, dtype, fs::absolute(folder));
+  export_on(world, step.settings().architecture, step.placement().table(), read, files, options);
 }
 
-void export_model(const Architecture& architecture, const WeightSource& weights, const ModelFiles& files, DType dtype,
-                  const fs::path& folder) {
-  fs::path place = fs::weakly_canonical(fs::absolute(folder));
-  if (!place.has_filename()) place = place.parent_path();
-  if (fs::exists(place) && (!fs::is_directory(place) || !fs::is_empty(place))) {
-    throw InputError(folder.string(), "it exists, and is not an empty folder", "name a new folder, or remove this one");
-  }
-  make_folder(place.parent_path());
+void export_model(const Architecture& architecture, const WeightSource& weights, const ModelFiles& files,
+                  const ExportOptions& options) {
   const auto read = [&](const Parameter& parameter, int64_t first, std::span<float> values) {
     weights.read(parameter, first, values);
   };
   SingleRank alone;
-  export_on(alone, architecture, ParameterTable(architecture, 1), read, files, dtype, place);
+  export_on(alone, architecture, ParameterTable(architecture, 1), read, files, options);
 }
 
 }  // namespace trireme

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 
 #include "base/json.h"
 #include "base/wording.h"
@@ -22,8 +23,8 @@ bool sets_memory(std::string_view key) { return is_among(key, {"parallel.", "tra
 
 bool may_differ(std::string_view key) {
   return names_a_place(key) || sets_memory(key) ||
-         is_among(key, {"train.duration", "train.device", "train.deterministic", "train.stall_timeout", "eval.",
-                        "metrics.", "checkpoint.", "export.", "output"});
+         is_among(key, {"model.verify_base", "train.duration", "train.device", "train.deterministic",
+                        "train.stall_timeout", "eval.", "metrics.", "checkpoint.", "export.", "output"});
 }
 
 std::map<std::string, std::string> by_key(const Job& job) {
@@ -51,6 +52,18 @@ void keep_former_defaults(Job& job, const JobRecord& earlier) {
   }
 }
 
+// An importer now unties the tables that PEFT would. A run that began with them tied goes on so.
+void keep_tables_tied(Job& job, const JobRecord& earlier) {
+  const auto recorded = earlier.settings.find("model.config");
+  if (earlier.started_in_version > 1 || !job.model.lora || job.model.config.empty() ||
+      recorded == earlier.settings.end())
+    return;
+  nlohmann::json changes = nlohmann::json::parse(job.model.config);
+  changes.erase("tie_word_embeddings");
+  if (job.model.freeze.empty() || recorded->second != (changes.empty() ? "null" : changes.dump())) return;
+  apply_override(job, recorded->first + "=" + recorded->second);
+}
+
 // An importer now spells out what a data key's former default gave it. The hash of the samples settles such a case.
 bool is_judged_by_samples(std::string_view key, const JobRecord& earlier) {
   return key.starts_with("data.") && std::ranges::any_of(kFormerDefaults, [&](const FormerDefault& former) {
@@ -69,6 +82,7 @@ bool names_a_place(std::string_view key) {
 
 void keep_earlier_choices(Job& job, const JobRecord& earlier) {
   keep_former_defaults(job, earlier);
+  keep_tables_tied(job, earlier);
   std::map<std::string, std::string> before = completed(earlier);
   for (const auto& [key, value] : by_key(job)) {
     if (value == "auto" && (!may_differ(key) || key.starts_with("export.")))
@@ -100,25 +114,33 @@ void require_same_job(const Job& job, const std::map<std::string, std::string>& 
       continue;
     differences.push_back(fmt::format("{} was {}, and is now {}", key, shorten(before[key], 200), shorten(value, 200)));
   }
+  bool has_other_weights = false;
   for (const auto& [what, value] : fingerprints) {
     const auto found = earlier.fingerprints.find(what);
     if (what == fingerprint::kEvaluationData || found == earlier.fingerprints.end() || found->second == value) continue;
+    if (what == fingerprint::kWeights && !job.model.verify_base) continue;
+    has_other_weights |= what == fingerprint::kWeights;
     differences.push_back(fmt::format("{} had {}, and now has {}", what, found->second, value));
   }
   if (differences.empty()) return;
   std::string list;
   for (const std::string& difference : differences) list += "\n  " + difference;
-  throw InputError(folder, "it holds an earlier run of a different job" + list,
-                   "choose another folder with output=... (and train.from=... to start from its weights), or replace "
-                   "it with --overwrite");
+  throw InputError(
+      folder, "it holds an earlier run of a different job" + list,
+      std::string("choose another folder with output=... (and train.from=... to start from its weights), or replace "
+                  "it with --overwrite") +
+          (has_other_weights ? "; model.verify_base=false accepts other weights" : ""));
 }
 
 void check_starting_weights(const JobRecord& record, const WeightSource& weights, const Job& job) {
   const auto found = record.fingerprints.find(fingerprint::kWeights);
-  if (found == record.fingerprints.end() || found->second == "hash " + as_hex(weights.fingerprint())) return;
+  if (!job.model.verify_base || found == record.fingerprints.end() ||
+      found->second == "hash " + as_hex(weights.fingerprint()))
+    return;
   throw InputError(job.train.from.empty() ? job.model.source : job.train.from,
                    "these are not the weights that the checkpoint's run started from and kept frozen",
-                   "restore those, or name their new place with model.source=... or train.from=...");
+                   "restore those, name their new place with model.source=... or train.from=..., or accept these with "
+                   "model.verify_base=false");
 }
 
 }  // namespace trireme

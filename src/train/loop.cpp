@@ -12,6 +12,12 @@ namespace trireme {
 namespace {
 
 constexpr int kMostNotFiniteInARow = 5;
+constexpr const char* kLowerTheRate = "lower optimizer.lr, or add schedule.warmup";
+
+// For what all ranks know at once.
+Ending fault(const char* cause_id, std::string problem, std::string remedy) {
+  return {ExitStatus::kFault, cause_id, std::move(problem), std::move(remedy), 0};
+}
 
 // Counted from 1, in the order in which `trireme data` shows them.
 std::string name_samples(std::span<const int64_t> indices) {
@@ -37,7 +43,7 @@ std::optional<Ending> TrainingLoop::run() {
   log::info("training for {} ({})", count_of(parts_.schedule.updates, "update"), parts_.job.train.duration.text());
   parts_.ranks.watchdog().leave_stopping_to_the_loop();
   vote();
-  while (!stop_) {
+  while (!stop_ && !divergence_) {
     if (state_.evaluation_pending) {
       evaluate();
     } else if (state_.update == parts_.schedule.updates) {
@@ -50,33 +56,68 @@ std::optional<Ending> TrainingLoop::run() {
       update();
     }
   }
-  if (stop_) return save_and_stop();
+  if (stop_ && !divergence_) return save_and_stop();
 
-  if (state_.steps_taken == 0) {
-    fail("",
-         fmt::format("no update was made: {} not finite, and {} without targets", state_.skipped_not_finite,
-                     state_.skipped_no_targets),
-         "check the model's weights, and the data with `trireme data`");
+  if (!divergence_) {
+    judge_last_weights();
+    // With it, the run can be made longer.
+    if (state_.steps_taken > 0 && (parts_.job.checkpoint.every.amount > 0 || best_loss_))
+      failed_last_save_ = parts_.checkpoints.save_and_wait(state_to_save(), best_loss_);
   }
-  // With it, the run can be made longer.
-  if (parts_.job.checkpoint.every.amount > 0 || best_loss_)
-    failed_last_save_ = parts_.checkpoints.save_and_wait(state_to_save(), best_loss_);
   parts_.checkpoints.finish();
   publish_status();
   return std::nullopt;
 }
 
-void TrainingLoop::check_ending() const {
-  if (failed_last_save_) {
-    Ending ending = *failed_last_save_;
-    ending.cause = "the model was written, but the last checkpoint was not: " + ending.cause;
-    throw SharedError(ending);
+void TrainingLoop::judge_last_weights() {
+  const auto not_finite = [&](std::string_view what) {
+    divergence_ =
+        fault(cause::kNotFinite, fmt::format("the run ended with {} that is not finite", what), kLowerTheRate);
+  };
+  if (state_.steps_taken == 0) {
+    divergence_ = fault(state_.skipped_not_finite > 0 ? cause::kNotFinite : "",
+                        fmt::format("no update was made: {} not finite, and {} without targets",
+                                    state_.skipped_not_finite, state_.skipped_no_targets),
+                        "check the model's weights, and the data with `trireme data`");
+    return;
   }
-  if (state_.not_finite_in_a_row == 0 && std::isfinite(state_.eval_loss.value_or(0))) return;
-  fail(cause::kNotFinite,
-       fmt::format("the model was written, but has probably diverged: its last {} not finite",
-                   state_.not_finite_in_a_row > 0 ? "update was" : "evaluation was"),
-       "check it with `trireme eval`; lower optimizer.lr, or add schedule.warmup");
+  if (state_.not_finite_in_a_row > 0) return not_finite("an update");
+  if (!std::isfinite(state_.eval_loss.value_or(0))) return not_finite("an evaluation");
+
+  // Without an evaluation, nothing has yet run on what the last update left. And the first batch may just have been an
+  // easy one, so a run has diverged only if it has also got far worse on those same samples.
+  const LossHistory& losses = state_.losses;
+  if (losses.recent.empty()) return;  // the first release kept none
+  const bool is_suspect = losses.is_far_above_first(losses.recent_median());
+  if (!is_suspect && !parts_.materials.eval.empty()) return;
+  const double rescored = rescore_first_batch();
+  if (!std::isfinite(rescored)) return not_finite("a loss");
+  if (!is_suspect || !losses.is_far_above_first(rescored)) return;
+  divergence_ =
+      fault(cause::kDiverged,
+            fmt::format("the run diverged: the median loss of its last {} is {:.4g}, and the first loss was {:.4g}",
+                        count_of(std::ssize(losses.recent), "update"), losses.recent_median(), losses.first),
+            kLowerTheRate);
+}
+
+double TrainingLoop::rescore_first_batch() {
+  BatchOrder order(parts_.materials.train, parts_.job.order());
+  while (order.clock().updates + 1 < state_.losses.first_update) order.next();
+  parts_.ranks.now(Activity::kEvaluating);
+  return parts_.engine.step().evaluate(order.next()).loss();
+}
+
+std::optional<int64_t> TrainingLoop::earlier_best() const {
+  const std::optional<RunState::Best>& best = parts_.checkpoints.best();
+  const bool last_is_better = best_loss_ && !divergence_;  // though its save may have failed
+  return best && best->update < state_.update && !last_is_better ? std::optional(best->update) : std::nullopt;
+}
+
+void TrainingLoop::check_last_save() const {
+  if (!failed_last_save_) return;
+  Ending ending = *failed_last_save_;
+  ending.cause = "the model was written, but the last checkpoint was not: " + ending.cause;
+  throw SharedError(ending);
 }
 
 void TrainingLoop::update() {
@@ -95,6 +136,7 @@ void TrainingLoop::update() {
   slowest_update_ = std::max(slowest_update_, seconds);
   recorder_.record({batch, learning_rate, result, seconds, before, order_.clock()});
   count_outcome(result);
+  if (divergence_) return;
 
   const int64_t updates = parts_.schedule.updates;
   state_.evaluation_pending = state_.update == updates || parts_.job.eval.every.recurs(before, order_.clock(), updates);
@@ -108,6 +150,7 @@ void TrainingLoop::update() {
 void TrainingLoop::count_outcome(const UpdateResult& result) {
   if (result.outcome == UpdateResult::Outcome::kApplied) {
     state_.loss = result.score.loss();
+    state_.losses.add(state_.update, result.score.loss());
     state_.not_finite_in_a_row = 0;
     ++state_.steps_taken;
   } else if (result.outcome == UpdateResult::Outcome::kNoTargets) {
@@ -121,10 +164,11 @@ void TrainingLoop::count_outcome(const UpdateResult& result) {
   }
   publish_status();
   if (result.outcome != UpdateResult::Outcome::kNotFinite || state_.not_finite_in_a_row < kMostNotFiniteInARow) return;
-  fail(cause::kNotFinite,
-       fmt::format("the loss or gradient was not finite in {} updates in a row; the last had samples {}",
-                   state_.not_finite_in_a_row, name_samples(order_.indices())),
-       "lower optimizer.lr, or add schedule.warmup; if it was so from the first update, the weights are damaged");
+  divergence_ =
+      fault(cause::kNotFinite,
+            fmt::format("the loss or gradient was not finite in {} updates in a row; the last had samples {}",
+                        state_.not_finite_in_a_row, name_samples(order_.indices())),
+            "lower optimizer.lr, or add schedule.warmup; if it was so from the first update, the weights are damaged");
 }
 
 // It may be cut short by a request to stop, and is then made again after the resume.
@@ -218,13 +262,6 @@ RunState TrainingLoop::state_to_save() const {
   state.updates = parts_.schedule.updates;
   state.next_learning_rate = parts_.schedule.rate(std::min(state.update, state.updates - 1));
   return state;
-}
-
-// For what all ranks know at once.
-void TrainingLoop::fail(const char* cause_id, const std::string& problem, const std::string& remedy) const {
-  parts_.checkpoints.finish();
-  parts_.engine.step().settle();
-  throw SharedError({ExitStatus::kFault, cause_id, problem, remedy, 0});
 }
 
 void TrainingLoop::publish_status() {

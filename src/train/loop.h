@@ -35,9 +35,12 @@ class TrainingLoop {
 
   // Goes on to the last update; or, asked to stop, saves and returns that ending.
   std::optional<Ending> run();
-  // Throws if the last save failed, or the run ended in values that were not finite. For after the export, so that
-  // nothing is lost.
-  void check_ending() const;
+  // After `run`: why the last weights are of no use, if they are not finite or have diverged.
+  const std::optional<Ending>& divergence() const { return divergence_; }
+  // The update of the best checkpoint, if that is better than the last weights.
+  std::optional<int64_t> earlier_best() const;
+  // Throws if the last save failed. For after the export, so that nothing is lost.
+  void check_last_save() const;
   // This rank's, in all updates so far.
   const Stragglers::Work& work() const { return work_; }
 
@@ -45,11 +48,12 @@ class TrainingLoop {
   void update();
   void count_outcome(const UpdateResult& result);
   void evaluate();
+  void judge_last_weights();
+  double rescore_first_batch();
   void vote(const Stragglers::Work& work = {});
   bool time_is_short() const;
   Ending save_and_stop();
   RunState state_to_save() const;
-  [[noreturn]] void fail(const char* cause_id, const std::string& problem, const std::string& remedy) const;
   void publish_status();
 
   Parts parts_;
@@ -60,6 +64,7 @@ class TrainingLoop {
   bool save_is_due_ = false;
   std::optional<double> best_loss_;  // if the evaluation just made is the best so far
   std::optional<Ending> stop_;
+  std::optional<Ending> divergence_;
   std::optional<Ending> failed_last_save_;
   Time last_evaluation_ = std::chrono::steady_clock::now();
   Stragglers::Work work_;

@@ -45,6 +45,15 @@ bool is_run_folder(const fs::path& output) {
   }
 }
 
+// adapter/ is a run's own only if that run kept one. Else the user may have exported to it.
+bool keeps_adapter(const fs::path& output) {
+  try {
+    return JobRecord::parse(read_file(output / JobRecord::kName), "").settings["export.lora"] == "both";
+  } catch (const InputError&) {
+    return false;
+  }
+}
+
 bool holds_results(const fs::path& output) {
   std::error_code no_metrics;
   return is_present(RunFolder::model_path(output)) ||
@@ -67,7 +76,9 @@ void refuse_to_remove_inputs(const Job& job) {
     const bool is_own_checkpoint =
         !job.train.from.empty() && input == job.train.from &&
         (lies_in(input, RunFolder::shelf_location(job)) || (lies_in(input, job.output) && lies_in(job.output, input)));
-    if (is_own_checkpoint || (input.is_absolute() && std::ranges::any_of(kOwnNames, holds_it))) {
+    const bool is_own_result =
+        std::ranges::any_of(kOwnNames, holds_it) || (holds_it("adapter") && keeps_adapter(job.output));
+    if (is_own_checkpoint || (input.is_absolute() && is_own_result)) {
       throw InputError(
           job.place_of("output"),
           fmt::format("a run in {} could remove {}, which this job reads", job.output.string(), input.string()),
@@ -148,6 +159,25 @@ std::optional<std::string> RunFolder::finished_status(std::optional<int64_t> upd
 
 bool RunFolder::tells_of_success() const { return read_status(job_.output)["exit_status"].integer_or(-1) == 0; }
 
+void RunFolder::require_room_for_both(int64_t model_bytes) const {
+  if (is_present(adapter_path(job_.output)) && !keeps_adapter(job_.output)) {
+    throw InputError(
+        job_.place_of("output"),
+        fmt::format("the run would replace {}, which it did not write", adapter_path(job_.output).string()),
+        "move that away, or set export.lora to merged");
+  }
+  fs::path existing = job_.output;
+  while (!is_present(existing) && existing.has_relative_path()) existing = existing.parent_path();
+  std::error_code unknown;
+  const fs::space_info disk = fs::space(existing, unknown);
+  // Some file systems report no size at all.
+  if (unknown || disk.capacity == 0 || disk.available >= static_cast<uintmax_t>(model_bytes)) return;
+  throw InputError(job_.place_of("output"),
+                   fmt::format("the merged model takes {}, and its disk has {} free", format_bytes(model_bytes),
+                               format_bytes(static_cast<int64_t>(disk.available))),
+                   "make room; or set export.lora to adapter, and merge it elsewhere with `trireme export`");
+}
+
 void RunFolder::claim(Shelf& shelf) {
   take_leases(/*creating=*/true);
   if (!had_status_ && is_present(job_.output / "status.json")) {
@@ -158,6 +188,7 @@ void RunFolder::claim(Shelf& shelf) {
   if (overwrite_) {
     for (const Shelf::Entry& entry : shelf.list()) shelf.remove(entry.update);
   }
+  if (overwrite_ && keeps_adapter(job_.output)) fs::remove_all(adapter_path(job_.output));
   for (const char* name : kOwnNames) {
     if (overwrite_ && std::string_view(name) != "status.json") fs::remove_all(job_.output / name);
   }

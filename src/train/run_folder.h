@@ -27,6 +27,9 @@ class RunFolder {
   std::optional<std::string> finished_status(std::optional<int64_t> updates) const;
   bool tells_of_success() const;
 
+  // For export.lora=both: refuses a disk that cannot take the merged model, and an adapter/ that is the user's.
+  void require_room_for_both(int64_t model_bytes) const;
+
   // Creates it if need be. To overwrite, it removes the earlier results, and the checkpoints on `shelf`.
   void claim(Shelf& shelf);
   // Writes job.yaml and the record, and drops the metrics from after `state`, so that each step stands once.
@@ -41,6 +44,7 @@ class RunFolder {
   void secure();
 
   static fs::path model_path(const fs::path& output) { return output / "model"; }
+  static fs::path adapter_path(const fs::path& output) { return output / "adapter"; }
   static fs::path log_path(const fs::path& output, int rank);
   // checkpoint.folder, or its default.
   static std::string shelf_location(const Job& job);

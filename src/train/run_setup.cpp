@@ -5,8 +5,10 @@
 
 #include "base/log.h"
 #include "base/wording.h"
+#include "job/export_form.h"
 #include "job/job_schedule.h"
 #include "text/chat_source.h"
+#include "train/checkpoint/saved_files.h"
 #include "train/job_identity.h"
 #include "train/plan_here.h"
 #include "train/run_status.h"
@@ -30,14 +32,15 @@ void check_keep_best(const Job& job, const Materials& materials) {
 
 // An adapter names model.source as its base, which is wrong if train.from has changed those weights.
 void merge_unless_the_base_is_unchanged(Job& job) {
-  if (!job.model.lora || job.model.export_adapter == false) return;
-  if (job_of(Checkpoint::find(job.train.from, "")->manifest().job, job.train.from).model.export_adapter == true) return;
-  if (job.model.export_adapter) {
+  if (!job.model.lora || job.model.export_lora == LoraExport::kMerged) return;
+  const Job earlier = job_of(Checkpoint::find(job.train.from, "")->manifest().job, job.train.from);
+  if (earlier.model.export_lora != LoraExport::kMerged) return;
+  if (job.model.export_lora) {
     throw InputError(job.place_of("export.lora"),
                      "an adapter would be for the weights of train.from, which no other tool can load",
                      "set it to merged; or `trireme export` that checkpoint, and give the result as model.source");
   }
-  job.model.export_adapter = false;
+  job.model.export_lora = LoraExport::kMerged;
 }
 
 // With checkpoint.folder changed, the run would otherwise start again from nothing.
@@ -92,10 +95,8 @@ void RunSetup::read_and_check(const Job& asked, bool overwrite, const OnDownload
 
   open_starting_weights();  // only now, since they may be a long download
   earlier->require_same(job, record.fingerprints);
-  ranks_.together([&] { model_files.emplace(materials->inputs); });
+  ranks_.together([&] { prepare_export(); });
   Job& resolved = resolution.job;
-  if (!resolved.export_dtype) resolved.export_dtype = start->dtype();
-  resolved.model.export_adapter = !model_files->adapter_base.empty();
   if (!materials->inputs.has_one_length()) resolved.data.max_length.reset();
   resolved.train.stall_timeout = job.train.stall_timeout.value_or(Vitals::kFirstTimeout);
   record.adapter_base = model_files->adapter_base;
@@ -106,6 +107,20 @@ void RunSetup::read_and_check(const Job& asked, bool overwrite, const OnDownload
   log::info("auto: {}", describe_autos(asked, resolved));
 
   finished_status = ranks_.from_leader([&] { return check_what_is_left().value_or(""); });
+  if (!finished_status.empty() || resolved.model.export_lora != LoraExport::kBoth) return;
+  const int64_t parameters = ParameterTable(materials->inputs.architecture(), 1).parameter_count();
+  ranks_.on_leader([&] { folder_->require_room_for_both(parameters * size_of(*resolved.export_dtype)); });
+}
+
+void RunSetup::prepare_export() {
+  // A run that resumes may have outlived the checkpoint that it came from.
+  const bool has_start = job.train.from.empty() || earlier->checkpoint() == nullptr;
+  model_files.emplace(job, materials->inputs).extra_tensors =
+      has_start ? start->extra_tensors() : saved_files(*earlier->checkpoint()).extra_tensors;
+  Job& resolved = resolution.job;
+  if (!resolved.export_dtype) resolved.export_dtype = start->dtype();
+  if (!resolved.model.trainable_tokens) resolved.model.trainable_tokens = materials->inputs.architecture().lora.tokens;
+  resolved.model.export_lora = choose_lora_export(job, materials->inputs);
 }
 
 // Those that must be the same on all ranks, and in a later run, though they depend on when they are made.
@@ -114,6 +129,8 @@ void RunSetup::settle_choices() {
     ranks_.together([&] { keep_earlier_choices(job, *before); });
     record.started_in_version = before->started_in_version;
   }
+  if (const Checkpoint* checkpoint = earlier->checkpoint(); checkpoint != nullptr && !job.model.config.empty())
+    ranks_.together([&] { job.model.resumed_config = saved_files(*checkpoint).config; });
   const std::string today =
       ranks_.from_leader([] { return std::to_string(std::chrono::sys_days(local_date()).time_since_epoch().count()); });
   if (!job.data.chat_date) job.data.chat_date = std::chrono::sys_days(std::chrono::days(std::stoi(today)));
@@ -121,19 +138,22 @@ void RunSetup::settle_choices() {
   job.train.from =
       ranks_.from_leader([&] { return Checkpoint::find(job.train.from, job.place_of("train.from"))->location(); });
   log::info("starting from the weights of {}", job.train.from);
-  ranks_.together([&] { merge_unless_the_base_is_unchanged(job); });
+  ranks_.together([&] {
+    inherit_trainable_tokens(job);
+    merge_unless_the_base_is_unchanged(job);
+  });
 }
 
 // A run that resumes may have outlived the checkpoint that it came from.
 void RunSetup::open_starting_weights() {
   if (job.train.from.empty() || earlier->checkpoint() == nullptr) {
-    start = open_weights(job, materials->inputs, ranks_);
+    start = open_weights(resolution.job, materials->inputs, ranks_);
     record.fingerprints[fingerprint::kWeights] = "hash " + as_hex(start->fingerprint());
     return;
   }
   record.fingerprints.insert(earlier->record()->fingerprints.begin(), earlier->record()->fingerprints.end());
   start = opened_on_demand([this] {
-    SharedWeights weights = starting_weights(job, materials->inputs);
+    SharedWeights weights = starting_weights(resolution.job, materials->inputs);
     check_starting_weights(record, *weights, job);
     return weights;
   });

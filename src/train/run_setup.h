@@ -39,6 +39,7 @@ class RunSetup {
   void settle_choices();
   void open_device();
   void open_starting_weights();
+  void prepare_export();
   std::optional<std::string> check_what_is_left() const;
 
   const Ranks& ranks_;

@@ -51,11 +51,11 @@ std::string RunStatus::details() const {
   const auto number = [](const std::optional<double>& value) { return value ? json_number(*value) : "null"; };
   const auto text = [](const std::string& value) { return value.empty() ? "null" : json_string(value); };
   return fmt::format(
-      R"("updates":{},"loss":{},"eval_loss":{},"skipped_not_finite":{},"skipped_no_targets":{},"resumed_from":{},)"
+      R"("updates":{},"loss":{},"eval_loss":{},"model_update":{},"skipped_not_finite":{},"skipped_no_targets":{},"resumed_from":{},)"
       R"("checkpoint":{},"best_checkpoint":{},"failed_saves":{},"startup_seconds":{:.3f},"data":[{}],"ranks":[{}])",
-      updates, number(loss), number(eval_loss), skipped_not_finite, skipped_no_targets,
-      resumed_from ? std::to_string(*resumed_from) : "null", text(checkpoint), text(best_checkpoint), failed_saves,
-      startup_seconds, fmt::join(data_sets, ","), fmt::join(rank_memory, ","));
+      updates, number(loss), number(eval_loss), model_update ? std::to_string(*model_update) : "null",
+      skipped_not_finite, skipped_no_targets, resumed_from ? std::to_string(*resumed_from) : "null", text(checkpoint),
+      text(best_checkpoint), failed_saves, startup_seconds, fmt::join(data_sets, ","), fmt::join(rank_memory, ","));
 }
 
 std::string RunStatus::json() const { return status_json(ending, last_update, details()); }

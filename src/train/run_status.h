@@ -19,7 +19,8 @@ struct RunStatus {
   int64_t skipped_not_finite = 0;
   int64_t skipped_no_targets = 0;
   std::optional<double> loss;
-  std::optional<double> eval_loss;
+  std::optional<double> eval_loss;      // of the weights in model/, once that is written
+  std::optional<int64_t> model_update;  // after which those weights stood
   std::optional<int64_t> resumed_from;
   std::string checkpoint;  // the newest
   std::string best_checkpoint;

@@ -5,20 +5,15 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/wording.h"
+#include "train/checkpoint/saved_files.h"
 #include "train/job_identity.h"
 #include "train/loop.h"
+#include "train/results.h"
 #include "train/run_setup.h"
 #include "train/time_limit.h"
 
 namespace trireme {
 namespace {
-
-// What `trireme export` needs besides the tensors.
-std::vector<ModelFiles::Entry> source_files(const ModelFiles& exported) {
-  std::vector<ModelFiles::Entry> files = exported.others;
-  files.push_back({"config.json", exported.config});
-  return files;
-}
 
 // One `trireme train`, from its first change to its exported model. All ranks make the same calls.
 class Run {
@@ -62,13 +57,15 @@ class Run {
     const auto time_limit = ranks_.leads() ? slurm_time_limit() : std::nullopt;
     ranks_.now(Activity::kLoading);
     Engine& engine = engine_.emplace(setup_.resolution, *setup_.on, ranks_, options_.profile);
-    ShelfState shelf_state = setup_.earlier->restore(engine, setup_.start);
+    ShelfState shelf_state = setup_.earlier->restore(engine, setup_.start, setup_.materials->inputs.base_hasher(),
+                                                     setup_.record.base_hashes);
+    setup_.model_files->base_hashes = setup_.record.base_hashes;
     const RunState state = shelf_state.newest ? take_up(*shelf_state.newest, shelf_state.whole) : RunState();
     ranks_.on_leader([&] { setup_.folder()->start_from(state, job_, setup_.record); });
 
     Saver& saver =
         saver_.emplace(Saver::Parts{job_, ranks_, engine.step(), setup_.shelf, setup_.record,
-                                    source_files(*setup_.model_files), [this] { setup_.folder()->secure(); }},
+                                    files_to_save(*setup_.model_files), [this] { setup_.folder()->secure(); }},
                        std::move(shelf_state));
     if (job_.checkpoint.every.amount > 0 || job_.checkpoint.keep_best) saver.check_shelf();
     Checkpointing checkpoints(job_, ranks_, saver, setup_.shelf, status_);
@@ -80,11 +77,15 @@ class Run {
     if (engine.profiler() != nullptr) write_profile(*engine.profiler());
     if (stopped) return *stopped;
 
-    ranks_.now(Activity::kExporting);
-    export_model(engine.step(), *setup_.start, *setup_.model_files, *job_.export_dtype,
-                 RunFolder::model_path(job_.output));
-    engine.step().settle();
-    loop.check_ending();
+    const std::optional<Ending>& divergence = loop.divergence();
+    const std::optional<int64_t> best =
+        job_.export_best && job_.checkpoint.keep_best ? loop.earlier_best() : std::nullopt;
+    if (!divergence || best) write_results(setup_, engine, best, ranks_, status_);
+    if (divergence) {
+      engine.step().settle();
+      throw SharedError(*divergence);
+    }
+    loop.check_last_save();
     status_.rank_memory = ranks_.world().exchange(rank_record(engine, loop.work()));
     log::info("wrote {}; peak memory {}", RunFolder::model_path(job_.output).string(),
               format_bytes(peak_resident_bytes()));

@@ -106,7 +106,7 @@ TEST_P(FamilyGolden, TenUpdatesFollowPyTorchAndTheExportIsLaidOutAsItsFiles) {
 INSTANTIATE_TEST_SUITE_P(Families, FamilyGolden,
                          ::testing::Values("mistral", "qwen2", "qwen2_window", "qwen3", "gpt2", "gpt2_relu",
                                            "mpt_alibi", "mpt_learned", "bert", "bert_channels", "roberta", "lora_llama",
-                                           "lora_qwen3", "lora_gpt2", "lora_bert"),
+                                           "lora_qwen3", "lora_gpt2", "lora_bert", "lora_rows", "lora_rows_tied"),
                          [](const auto& each) { return each.param; });
 
 TEST_F(Models, ANewAdapterChangesNothingAndIsExportedAloneOrMerged) {
@@ -206,7 +206,7 @@ TEST_F(Models, AMaskedLmWithDropoutAndDrawnMasksResumesExactly) {
 TEST_F(Models, AFailureToWriteTheModelReachesEveryRank) {
   const Job job = read_job(golden("models/job.json"), Words{"model.source=" + golden("models/gpt2").string()});
   Inputs inputs(job, {});
-  const ModelFiles files(inputs);
+  const ModelFiles files(job, inputs);
   const auto weights = inputs.weights();
   const fs::path below_a_file = folder_.write("file", "") / "model";
   run_as_ranks(2, [&](Collectives& world) {
@@ -215,7 +215,7 @@ TEST_F(Models, AFailureToWriteTheModelReachesEveryRank) {
     Step step({.architecture = inputs.architecture(), .layout = {.ranks = 2, .zero = 3}, .microbatch_tokens = 32},
               {arena, arena}, world);
     step.load(*weights);
-    EXPECT_TRUE(fails(ExitStatus::kFault, [&] { export_model(step, *weights, files, DType::kF32, below_a_file); },
+    EXPECT_TRUE(fails(ExitStatus::kFault, [&] { export_model(step, *weights, files, {.folder = below_a_file}); },
                       {"model.draft"}));
   });
 }

@@ -138,11 +138,13 @@ TEST_F(Train, SkippedUpdatesAreCountedAndRepeatedOnesStopTheRun) {
   EXPECT_FALSE(fs::exists(folder_ / "blown/model"));
 }
 
-TEST_F(Train, ARunThatDivergesAtItsEndKeepsItsModelButFails) {
+TEST_F(Train, ARunThatEndsNonFiniteLeavesItsWeightsOnlyInTheCheckpoint) {
   const Words changes = {"optimizer.lr=1e30", "schedule.warmup=0ba", "train.duration=3ba", "export.dtype=fp16"};
-  EXPECT_TRUE(run(golden_job("train") + changes).exited(4, {"too large for fp16", "probably diverged"}));
+  EXPECT_TRUE(run(golden_job("train") + changes).exited(4, {"ended with an update that is not finite"}));
   EXPECT_EQ(status()["exit_status"].integer(), 4);
-  EXPECT_EQ(WeightFiles::open(folder_ / "out/model").tensors()[0].dtype, DType::kBF16);
+  EXPECT_FALSE(fs::exists(folder_ / "out/model"));
+  ASSERT_TRUE(run({"export", "out", "exported"}).exited(0, {"too large for fp16"}));
+  EXPECT_EQ(WeightFiles::open(folder_ / "exported").tensors()[0].dtype, DType::kBF16);
 }
 
 TEST_F(Train, DroppedSamplesAreCounted) {

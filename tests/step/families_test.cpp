@@ -34,6 +34,7 @@ Architecture model(std::string_view name) {
   if (name == "qwen3_lora")
     a.lora = {.rank = 2, .alpha = 3, .dropout = 0.25F, .targets = {"q_proj", "v_proj", "up_proj", "down_proj"}};
   if (name == "gpt2_lora") a.lora = {.rank = 3, .alpha = 2};
+  if (name.ends_with("_rows")) a.lora = {.rank = 2, .alpha = 3, .tokens = {0, 31, 32, 33, 34, 65, 66, 100, 130}};
   if (name == "bert_lora_new_tokens") {
     a.lora = {.rank = 2, .alpha = 3, .targets = {"value", "output.dense"}};
     a.has_new_tokens = a.channels[1].is_new = true;
@@ -102,11 +103,23 @@ class Family : public ::testing::TestWithParam<const char*> {
       history.gradients = rig.gradients();
       history.evaluation = rig->evaluate(all_of(samples_)).loss();
       history.weights = rig.weights();
+      if (!architecture_.lora.tokens.empty()) {  // a rank's copy of a table may hold the rows that it last used
+        for (const std::string& table : {architecture_.names.embedding, architecture_.names.head}) {
+          if (history.initial.contains(table + ".weight")) restore_rows(history, table + ".weight");
+        }
+      }
       for (const KeptPiece& kept : rig->state().pieces_to_save()) history.saved_elements += kept.piece.size;
     });
     for (int rank = 1; rank < layout.ranks; ++rank) histories[0].saved_elements += histories[rank].saved_elements;
     drop_key_biases(histories[0].gradients, architecture_);
     return histories[0];
+  }
+
+  void restore_rows(History& history, const std::string& table) const {
+    for (const int32_t id : architecture_.lora.tokens) {
+      const int64_t first = id * architecture_.width;
+      std::copy_n(&history.initial.at(table)[first], architecture_.width, &history.weights.at(table)[first]);
+    }
   }
 
   Architecture architecture_ = model(GetParam());
@@ -168,7 +181,8 @@ TEST_P(Family, GradientsWithDropoutAreThoseOfTheLoss) {
 
 INSTANTIATE_TEST_SUITE_P(Sample, Family,
                          ::testing::Values("qwen3", "gpt2", "mpt", "bert", "qwen3_lora", "gpt2_lora",
-                                           "bert_lora_new_tokens", "bert_frozen_below", "gpt2_only_table"),
+                                           "bert_lora_new_tokens", "bert_frozen_below", "gpt2_only_table", "qwen3_rows",
+                                           "gpt2_tied_rows"),
                          [](const auto& each) { return each.param; });
 
 TEST(Dropout, EachRateActsInTrainingOnlyAndDrawsAnewForEachSeedUpdateAndSample) {

@@ -47,6 +47,8 @@ class Oracle : public ::testing::TestWithParam<const char*> {
     if (const Json lora = expected_["lora"]) {
       architecture_.lora = {.rank = lora["rank"].integer(), .alpha = lora["alpha"].number()};
       for (const Json& target : lora["targets"].items()) architecture_.lora.targets.push_back(target.string());
+      for (const Json& id : lora["tokens"] ? lora["tokens"].items() : std::vector<Json>())
+        architecture_.lora.tokens.push_back(static_cast<int32_t>(id.integer()));
     }
   }
 
@@ -74,9 +76,10 @@ class Oracle : public ::testing::TestWithParam<const char*> {
     };
     const ParameterTable table(architecture_, 1);
     Tensors stored;
-    for (const FileTensor& parts : file_tensors(table)) {
-      if (!parts[0]->trains) continue;
-      std::vector<float>& all = stored[architecture_.lora ? name_in_adapter(*parts[0], table) : parts[0]->stored.name];
+    std::vector<NamedTensor> tensors;
+    for (const FileTensor& parts : file_tensors(table)) tensors.push_back({parts[0]->stored.name, parts});
+    for (const auto& [name, parts] : architecture_.lora ? adapter_tensors(architecture_, table) : tensors) {
+      std::vector<float>& all = stored[name];
       stream_tensor(parts, read,
                     [&](std::span<const float> values) { all.insert(all.end(), values.begin(), values.end()); });
     }
@@ -167,7 +170,7 @@ INSTANTIATE_TEST_SUITE_P(Families, Oracle,
                          ::testing::Values("llama2", "llama3_1", "llama3_2", "biases_linear", "yarn", "mistral",
                                            "qwen2", "qwen2_window", "qwen3", "gpt2", "gpt2_relu", "mpt_alibi",
                                            "mpt_learned", "bert", "bert_channels", "roberta", "lora_llama",
-                                           "lora_qwen3", "lora_gpt2", "lora_bert"),
+                                           "lora_qwen3", "lora_gpt2", "lora_bert", "lora_rows", "lora_rows_tied"),
                          [](const auto& each) { return each.param; });
 
 }  // namespace

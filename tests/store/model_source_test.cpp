@@ -42,6 +42,12 @@ TEST_F(ModelSources, AHubNameIsNotLookedUpUntilAFileIs) {
   EXPECT_TRUE(refuses([&] { model.require("vocab.txt"); }, {"owner/model", "repository has no vocab.txt"}));
 }
 
+TEST_F(ModelSources, APinnedNameHasTheCommit) {
+  EXPECT_EQ(ModelSource("owner/model@main", {}).pinned_name(), "owner/model@" + kFirstCommit);
+  const fs::path folder = home.write("mod@el/config.json", "{}").parent_path();
+  EXPECT_EQ(ModelSource(folder, {}).pinned_name(), folder);
+}
+
 TEST_F(ModelSources, FetchesTheShardsThatTheIndexNames) {
   publish(kSecondCommit,
           {{"model.safetensors.index.json", R"({"weight_map": {"a": "1.safetensors", "b": "part 2.safetensors"}})"},

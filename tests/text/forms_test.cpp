@@ -309,6 +309,13 @@ TEST(Export, NamesTheEosOfTheModelIfTheTokenizerHasNone) {
   EXPECT_EQ(load_files(bare.files_to_export(2)).eos(), 2);
 }
 
+TEST(Export, LeavesOutATiktokenFileThatWouldBeTakenForSentencePieces) {
+  const TokenizerSource source{.files = {{"tokenizer.model", file_of("tiktoken", "tokenizer.model")}}};
+  const TokenizerSource exported{.files = source.files_to_export()};
+  EXPECT_EQ(exported.find("tokenizer.model"), nullptr);
+  EXPECT_NE(exported.find("tokenizer.json"), nullptr);
+}
+
 TEST(Export, CopiesWhatItNeedNotChangeOrCannotRead) {
   for (TokenizerSource source :
        {source_of("split_regex"), TokenizerSource{.files = {{"tokenizer.model", "?"}}}, TokenizerSource()}) {

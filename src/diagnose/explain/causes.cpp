@@ -116,6 +116,8 @@ constexpr Cause kCauses[] = {
     {"non-finite-loss", kMayBeOneRank, "the loss or the gradient became NaN or infinite",
      "repeat the step on another device: the same result points to the data (a batch with no targets), the code or "
      "the learning rate, and another result to the hardware"},
+    {"loss-diverged", kWholeJob, "the training loss ended far above where it began",
+     "lower the learning rate or add a warm-up, and start again from before the loss rose"},
 
     {"neuron-mpmd", kWholeJob, "the Neuron ranks ran different compiled graphs around one collective",
      "keep the graph the same on all ranks and steps (shapes, branches, autocast), and update optimum-neuron"},

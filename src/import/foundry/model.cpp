@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "import/foundry/sections.h"
+#include "import/peft_behaviour.h"
 
 namespace trireme::import::foundry {
 namespace {
@@ -122,7 +123,9 @@ void translate_hugging_face(Translation& job, const Entry& model) {
   job.set("model.init", pretrained ? "pretrained" : "random", model["pretrained"]);
   job.set("model.extrapolate", true, "Transformers takes rows beyond the model's own length");
   if (model["config_overrides"]) translate_config_overrides(job, model["config_overrides"], pretrained);
-  if (model["peft_config"]) translate_peft(job, model["peft_config"]);
+  if (!model["peft_config"]) return;
+  translate_peft(job, model["peft_config"]);
+  keep_to_adapters(job, model["peft_config"], pretrained);
 }
 
 }  // namespace

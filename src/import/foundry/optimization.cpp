@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "import/foundry/sections.h"
+#include "import/peft_behaviour.h"
 
 namespace trireme::import::foundry {
 namespace {
@@ -129,6 +130,7 @@ void translate_frozen(Translation& job) {
     }
   }
   if (!patterns.empty()) job.set("model.freeze", Yaml::list(patterns), disabled.or_else(saved));
+  untie_saved_tables(job, saved, saved.texts());
 }
 
 void translate_algorithms(Translation& job) {

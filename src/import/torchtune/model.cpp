@@ -107,6 +107,7 @@ void translate_lora(Translation& t, const Entry& model) {
                    {"targets", Yaml::list(targets)}}),
         modules, "with the builder's other LoRA arguments");
   t.differs("the adapters' first values and their dropout are drawn from train.seed, not by PyTorch");
+  t.set("model.trainable_tokens", std::nullopt, "only the adapters train");
   const Entry only_adapter = t["save_adapter_weights_only"];
   t.set("export.lora", only_adapter.flag() ? "adapter" : "merged", only_adapter);
   if (!only_adapter.flag()) t.differs("the model is written merged; export.lora=adapter writes the adapter instead");

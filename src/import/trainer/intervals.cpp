@@ -54,9 +54,7 @@ void translate_saving(Translation& t, bool evaluates) {
   const Entry load_best = t["load_best_model_at_end"];
   if (evaluates && (load_best.flag() || kind == "best")) {
     translate_best(t, load_best.flag() ? load_best : strategy);
-    if (load_best.flag())
-      t.differs(
-          "model/ holds the last weights; for the best, give `trireme export` the best_checkpoint of status.json");
+    if (!load_best.flag()) t.set("export.weights", "last", strategy, "the best is not loaded at the end");
   } else {
     for (const Entry& idle : {load_best, t["metric_for_best_model"], t["greater_is_better"]}) idle.has_no_effect();
   }

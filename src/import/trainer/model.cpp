@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "base/wording.h"
+#include "import/peft_behaviour.h"
 #include "import/trainer/sections.h"
 #include "import/words.h"
 
@@ -110,6 +111,7 @@ bool translate_lora(Translation& t, Script script) {
                    {"rslora", rslora.flag()},
                    {"targets", lora_targets(targets, defaults.targets_all)}}),
         rank);
+  keep_to_adapters(t, rank, (t["model_name_or_path"] || t["model_id"]) && !t["train_from_scratch"].flag());
   t.differs("the adapters' first values and their dropout are drawn from train.seed, not by PyTorch");
   std::vector<std::string> absent;
   for (const Entry& entry : {rank, alpha, dropout, targets}) {
@@ -122,10 +124,8 @@ bool translate_lora(Translation& t, Script script) {
 
   std::vector<Yaml> trained;
   for (const std::string& module : words_in(whole)) trained.emplace_back("!" + module);
-  if (!trained.empty()) {
-    t.set("model.freeze", Yaml::list(trained), whole, "these train in full");
-    t.differs("a head that is tied to the embedding stays tied, where PEFT trains a copy of each module");
-  }
+  if (!trained.empty()) t.set("model.freeze", Yaml::list(trained), whole, "these train in full");
+  untie_saved_tables(t, whole, words_in(whole));
   return true;
 }
 

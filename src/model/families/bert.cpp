@@ -72,6 +72,7 @@ Architecture read_encoder(const Json& config, const std::string& base, int64_t v
                  .channels = read_channels(config, base),
                  .tied_head = config["tie_word_embeddings"].boolean_or(true),
                  .initialiser = {.deviation = read_scale(config["initializer_range"], 0.02)}};
+  a.runs_in_transformers = a.channels.size() == 1;
   a.key_heads = a.heads;
   read_head_size(a, config["num_attention_heads"], config["num_attention_heads"]);
   a.learned_positions = a.max_positions;

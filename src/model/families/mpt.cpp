@@ -4,6 +4,7 @@
 
 #include <bit>
 #include <cmath>
+#include <nlohmann/json.hpp>
 
 #include "model/families/families.h"
 #include "model/families/fields.h"
@@ -139,9 +140,7 @@ Initialiser read_initialiser(const Architecture& a, const Json& config, bool fro
   return initialiser;
 }
 
-}  // namespace
-
-Architecture read_mpt(const Json& config) {
+Architecture read_as_foundry(const Json& config) {
   refuse_other_arithmetic(config);
   // Transformers leaves its own defaults out of what it saves. Foundry's files point to Foundry's code.
   const bool from_transformers = config["transformers_version"] && !config["auto_map"];
@@ -170,6 +169,25 @@ Architecture read_mpt(const Json& config) {
   const bool by_width = scale.is_string() && scale.string() == "inv_sqrt_d_model";
   a.logit_scale = by_width ? 1 / std::sqrt(static_cast<float>(a.width)) : read_scale(scale, 1);
   a.initialiser = read_initialiser(a, config, from_transformers);
+  return a;
+}
+
+// The model that Transformers' port builds from the config. It ignores every key but these, and always has ALiBi and
+// no biases.
+Architecture read_as_port(const Json& config) {
+  nlohmann::json port = {{"no_bias", true}, {"attn_config", {{"alibi", true}}}};
+  for (const char* key :
+       {"vocab_size", "d_model", "n_layers", "n_heads", "max_seq_len", "layer_norm_epsilon", "tie_word_embeddings"})
+    port[key] = config[key].raw();
+  for (const char* key : {"softmax_scale", "clip_qkv"}) port["attn_config"][key] = config["attn_config"][key].raw();
+  return read_as_foundry(Json::parse(port.dump(), config.place(), "correct the value"));
+}
+
+}  // namespace
+
+Architecture read_mpt(const Json& config) {
+  Architecture a = read_as_foundry(config);
+  a.runs_in_transformers = infers_alike(a, read_as_port(config));
   return a;
 }
 

@@ -14,6 +14,15 @@ void S3Folder::fetch(std::string_view file) {
   cache_.fetch_as(*object, folder() / file);
 }
 
+std::vector<std::string> S3Folder::list(const std::string& subfolder) {
+  folder();
+  std::vector<std::string> names;
+  for (const ListedFile& object : objects_) {
+    if (object.name.starts_with(prefix_ + subfolder + "/")) names.push_back(object.name.substr(prefix_.size()));
+  }
+  return names;
+}
+
 const fs::path& S3Folder::folder() {
   if (folder_) return *folder_;
   objects_ = cache_.list(prefix_, Depth::kAnyDepth);

@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "store/s3/address.h"
 #include "store/s3/cache.h"
@@ -16,6 +17,8 @@ class S3Folder {
   S3Folder(const S3Url& url, OnDownload on_download);
 
   bool has(std::string_view file) { return find(file) != nullptr; }
+  // The names of the files below a subfolder, from the top.
+  std::vector<std::string> list(const std::string& subfolder);
   // Puts a file that it has in folder(). The name must be safe in a path.
   void fetch(std::string_view file);
   // A prefix with nothing under it is an InputError.

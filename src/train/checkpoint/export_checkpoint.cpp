@@ -1,55 +1,85 @@
 #include "train/checkpoint/export_checkpoint.h"
 
 #include "job/job_file.h"
+#include "train/checkpoint/saved_files.h"
 #include "train/checkpoint/saved_weights.h"
+#include "train/checkpoint/shelf.h"
 #include "train/export.h"
 #include "train/job_identity.h"
 
 namespace trireme {
 namespace {
 
-// The files that the run itself had ready for its export.
-void take_saved_files(const Checkpoint& checkpoint, ModelFiles& files) {
-  files.others.clear();
-  for (size_t part = 0; part < checkpoint.manifest().parts.size(); ++part) {
-    const fs::path name = checkpoint.manifest().parts[part].name;
-    if (*name.begin() != Checkpoint::kSourceFolder) continue;
-    if (name.filename() == "config.json") {
-      files.config = checkpoint.read_part(part);
-    } else {
-      files.others.push_back({name.filename().string(), checkpoint.read_part(part)});
-    }
+Job job_with_overrides(const Checkpoint& checkpoint, const ExportRequest& request) {
+  const Job recorded = job_of(checkpoint.manifest().job, checkpoint.location());
+  Job job = recorded;
+  for (const std::string& assignment : request.overrides) apply_override(job, assignment);
+  // The run settled these with its data at hand.
+  if (!job.export_dtype) job.export_dtype = recorded.export_dtype;
+  if (!job.model.export_lora) job.model.export_lora = recorded.model.export_lora;
+  return job;
+}
+
+// A checkpoint that is named is taken as it is. Of a run, it is the one that model/ would come from.
+std::shared_ptr<const Checkpoint> choose_checkpoint(const ExportRequest& request) {
+  std::shared_ptr<const Checkpoint> newest = Checkpoint::find(request.checkpoint, "");
+  const RunState& state = newest->manifest().state;
+  const std::string& location = newest->location();
+  const size_t name = location.rfind(Shelf::name_of(state.update));
+  const bool is_named =
+      name == std::string::npos || request.checkpoint.find(Shelf::name_of(state.update)) != std::string::npos;
+  if (is_named || !state.best || state.best->update == state.update ||
+      !job_with_overrides(*newest, request).export_best)
+    return newest;
+  return Checkpoint::find(location.substr(0, name) + Shelf::name_of(state.best->update), "the best checkpoint");
+}
+
+fs::path new_folder(const fs::path& folder) {
+  fs::path place = fs::weakly_canonical(fs::absolute(folder));
+  if (!place.has_filename()) place = place.parent_path();
+  if (fs::exists(place) && (!fs::is_directory(place) || !fs::is_empty(place))) {
+    throw InputError(folder.string(), "it exists, and is not an empty folder", "name a new folder, or remove this one");
   }
+  make_folder(place.parent_path());
+  return place;
 }
 
 }  // namespace
 
 Exported export_checkpoint(const ExportRequest& request, const OnDownload& on_download) {
-  const std::shared_ptr<const Checkpoint> checkpoint = Checkpoint::find(request.checkpoint, "");
+  const std::shared_ptr<const Checkpoint> checkpoint = choose_checkpoint(request);
   const JobRecord& record = checkpoint->manifest().job;
-  Job job = job_of(record, checkpoint->location());
-  const Auto<DType> own_dtype = job.export_dtype;
-  for (const std::string& assignment : request.overrides) apply_override(job, assignment);
+  const Job job = job_with_overrides(*checkpoint, request);
 
   // The architecture follows from the checkpoint's own copies, so the model's folder is needed only for frozen weights.
   Job self_contained = job;
   self_contained.model.source = checkpoint->location() + "/" + Checkpoint::kSourceFolder;
   self_contained.model.tokenizer.clear();
   self_contained.data = {};
-  Inputs inputs(self_contained, on_download);
-  ModelFiles files(inputs);
-  take_saved_files(*checkpoint, files);
-  const bool base_is_as_recorded = !record.adapter_base.empty() && !job.origins.contains("model.source");
-  if (!files.adapter_base.empty()) files.adapter_base = base_is_as_recorded ? record.adapter_base : job.model.source;
+  const Inputs inputs(self_contained, on_download);
+  ModelFiles files = saved_files(*checkpoint);
+  if (files.adapter_base.empty() || job.origins.contains("model.source")) files.adapter_base = job.model.source;
 
-  const SharedWeights weights = saved_tensors(checkpoint, Kept::kWeights, opened_on_demand([&] {
-                                                Inputs original(job, on_download);
-                                                SharedWeights start = starting_weights(job, original);
-                                                check_starting_weights(record, *start, job);
-                                                return start;
-                                              }));
-  export_model(inputs.architecture(), *weights, files, job.export_dtype.value_or(own_dtype.value_or(DType::kF32)),
-               request.folder);
+  std::optional<Inputs> original;
+  const auto open_frozen_weights = [&] {
+    SharedWeights start = starting_weights(job, original.emplace(job, on_download));
+    check_starting_weights(record, *start, job);
+    if (BaseHasher* hasher = original->base_hasher()) {
+      hasher->expect("the checkpoint " + checkpoint->location(), record.base_hashes);
+      hasher->begin();
+    }
+    return start;
+  };
+  const auto check_frozen_weights = [&] {
+    if (BaseHasher* hasher = original ? original->base_hasher() : nullptr) hasher->verify(hasher->end());
+  };
+  export_model(inputs.architecture(), *saved_tensors(checkpoint, Kept::kWeights, opened_on_demand(open_frozen_weights)),
+               files,
+               {.folder = new_folder(request.folder),
+                .dtype = job.export_dtype.value_or(DType::kF32),
+                .seed = static_cast<uint64_t>(job.train.seed),
+                .as_adapter = job.model.export_lora == LoraExport::kAdapter,
+                .check_weights = check_frozen_weights});
   return {checkpoint->location(), checkpoint->manifest().state.update};
 }
 

@@ -20,7 +20,7 @@ struct Exported {
 };
 
 // Writes the model that the run would have written, had it ended at that checkpoint. It needs no ranks, and its
-// memory does not grow with the model.
+// memory does not grow with the model. A `folder` that has anything in it is an InputError.
 Exported export_checkpoint(const ExportRequest& request, const OnDownload& on_download);
 
 }  // namespace trireme

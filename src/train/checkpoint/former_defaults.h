@@ -14,6 +14,9 @@ struct FormerDefault {
 };
 
 inline constexpr auto kFormerDefaults = std::to_array<FormerDefault>({
+    {"model.trainable_tokens", "null", 1},
+    {"optimizer.lr", "2.0e-05", 1},
+    {"export.weights", "last", 1},
     {"data.version", "1", 1},
     {"data.pair_tokens", "apart", 1},
     // Under data.version 1, these defaults still mean what they did.

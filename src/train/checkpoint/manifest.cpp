@@ -50,7 +50,8 @@ Object to_object(const JobRecord& job) {
           {"settings", job.settings},
           {"fingerprints", job.fingerprints},
           {"ranks", job.ranks},
-          {"adapter_base", job.adapter_base}};
+          {"adapter_base", job.adapter_base},
+          {"base_hashes", hashes_as_json(job.base_hashes)}};
 }
 
 JobRecord job_in(const Json& json) {
@@ -62,6 +63,7 @@ JobRecord job_in(const Json& json) {
   }
   JobRecord job{.ranks = static_cast<int>(count_in(json["ranks"], 1, 1 << 24)),
                 .adapter_base = json["adapter_base"].string_or(""),
+                .base_hashes = read_hashes(json["base_hashes"]),
                 .started_in_version = static_cast<int>(json["started_in_version"].integer_or(version))};
   for (const std::string& key : json["settings"].keys()) job.settings[key] = json["settings"][key].string();
   for (const std::string& key : json["fingerprints"].keys()) job.fingerprints[key] = json["fingerprints"][key].string();
@@ -72,18 +74,28 @@ JobRecord job_in(const Json& json) {
 }
 
 Object to_object(const RunState& s) {
-  return {{"update", s.update},
-          {"steps_taken", s.steps_taken},
-          {"skipped_not_finite", s.skipped_not_finite},
-          {"skipped_no_targets", s.skipped_no_targets},
-          {"not_finite_in_a_row", s.not_finite_in_a_row},
-          {"evaluation_pending", s.evaluation_pending},
-          {"loss", from_loss(s.loss)},
-          {"eval_loss", from_loss(s.eval_loss)},
-          {"best", s.best ? Object{{"update", s.best->update}, {"loss", s.best->loss}} : Object()},
-          {"updates", s.updates},
-          {"next_learning_rate", s.next_learning_rate},
-          {"save_seconds", s.save_seconds ? Object(*s.save_seconds) : Object()}};
+  return {
+      {"update", s.update},
+      {"steps_taken", s.steps_taken},
+      {"skipped_not_finite", s.skipped_not_finite},
+      {"skipped_no_targets", s.skipped_no_targets},
+      {"not_finite_in_a_row", s.not_finite_in_a_row},
+      {"evaluation_pending", s.evaluation_pending},
+      {"loss", from_loss(s.loss)},
+      {"eval_loss", from_loss(s.eval_loss)},
+      {"best", s.best ? Object{{"update", s.best->update}, {"loss", s.best->loss}} : Object()},
+      {"updates", s.updates},
+      {"next_learning_rate", s.next_learning_rate},
+      {"save_seconds", s.save_seconds ? Object(*s.save_seconds) : Object()},
+      {"losses", {{"first_update", s.losses.first_update}, {"first", s.losses.first}, {"recent", s.losses.recent}}}};
+}
+
+// The first release kept none.
+LossHistory losses_in(const Json& json, int64_t update) {
+  if (!json) return {};
+  LossHistory losses{count_in(json["first_update"], 0, update), json["first"].number()};
+  for (const Json& loss : json["recent"].items()) losses.recent.push_back(loss.number());
+  return losses;
 }
 
 RunState state_in(const Json& s) {
@@ -99,7 +111,8 @@ RunState state_in(const Json& s) {
                             : std::nullopt,
           .updates = count_in(s["updates"]),
           .next_learning_rate = s["next_learning_rate"].number(),
-          .save_seconds = s["save_seconds"] ? std::optional(s["save_seconds"].number()) : std::nullopt};
+          .save_seconds = s["save_seconds"] ? std::optional(s["save_seconds"].number()) : std::nullopt,
+          .losses = losses_in(s["losses"], s["update"].integer())};
 }
 
 Manifest::Part part_in(const Json& json) {

@@ -12,6 +12,8 @@
 #include "base/dtype.h"
 #include "base/error.h"
 #include "base/window.h"
+#include "model/base_hasher.h"
+#include "train/loss_history.h"
 
 namespace trireme {
 
@@ -29,7 +31,8 @@ struct JobRecord {
   std::map<std::string, std::string> settings;      // every key, resolved, as YAML
   std::map<std::string, std::string> fingerprints;  // of what its files hold
   int ranks = 1;
-  std::string adapter_base;                 // the model that its adapter is for, if it exports one
+  std::string adapter_base;                 // the model that its adapter is for, if it can export one
+  TensorHashes base_hashes;                 // of the frozen weights that came from the model's files
   int started_in_version = kFormatVersion;  // the format of the run's first record, whose defaults it keeps
 
   std::string json() const;
@@ -57,6 +60,7 @@ struct RunState {
   int64_t updates = 0;            // that the run was to have
   double next_learning_rate = 0;  // by that schedule
   std::optional<double> save_seconds;
+  LossHistory losses;
 };
 
 struct Manifest {

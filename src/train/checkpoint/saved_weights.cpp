@@ -8,6 +8,8 @@
 #include "base/hash.h"
 #include "base/wording.h"
 #include "job/job_file.h"
+#include "model/token_rows.h"
+#include "train/checkpoint/saved_files.h"
 #include "train/checkpoint/writing.h"
 
 namespace trireme {
@@ -22,6 +24,8 @@ class SavedTensors final : public WeightSource {
     const auto& tensors = checkpoint_->manifest().tensors;
     const auto found = tensors.find(saved_name(kind_, parameter));
     if (found != tensors.end()) return checkpoint_->read(found->second, first, values);
+    if (parameter.kind == Kind::kTokenRows && kind_ == Kept::kWeights)
+      return read_rows_of_table(parameter, first, values, std::bind_front(&SavedTensors::read, this));
     if (rest_) return rest_->read(parameter, first, values);
     throw Damage(checkpoint_->location(), "it lacks " + saved_name(kind_, parameter));
   }
@@ -36,6 +40,8 @@ class SavedTensors final : public WeightSource {
       hash = hash_of(std::as_bytes(std::span(part.checksums)), hash);
     return hash;
   }
+
+  std::vector<ExtraTensor> extra_tensors() const override { return saved_files(*checkpoint_).extra_tensors; }
 
  private:
   std::shared_ptr<const Checkpoint> checkpoint_;
@@ -83,7 +89,30 @@ void check_fit(const Checkpoint& checkpoint, const Shapes& wanted) {
                    "give the job the `model` section of the run that wrote it");
 }
 
+std::vector<int32_t> trainable_tokens_of(const Checkpoint& checkpoint) {
+  return job_of(checkpoint.manifest().job, checkpoint.location())
+      .model.trainable_tokens.value_or(std::vector<int32_t>());
+}
+
+// Rows for other tokens might have the same shape.
+void check_same_tokens(const Checkpoint& checkpoint, const Architecture& architecture) {
+  std::vector<int32_t> tokens = trainable_tokens_of(checkpoint);
+  std::ranges::sort(tokens);
+  tokens.erase(std::unique(tokens.begin(), tokens.end()), tokens.end());
+  if (tokens.empty() || !architecture.lora || tokens == architecture.lora.tokens) return;
+  throw InputError(
+      checkpoint.location(),
+      fmt::format("it trained the rows of the tokens {}, and the job has {}", tokens, architecture.lora.tokens),
+      fmt::format("set model.trainable_tokens to {}", tokens));
+}
+
 }  // namespace
+
+void inherit_trainable_tokens(Job& job) {
+  if (job.train.from.empty() || !job.model.lora || job.model.trainable_tokens) return;
+  std::vector<int32_t> tokens = trainable_tokens_of(*Checkpoint::find(job.train.from, job.place_of("train.from")));
+  if (!tokens.empty()) job.model.trainable_tokens = std::move(tokens);
+}
 
 SharedWeights saved_tensors(std::shared_ptr<const Checkpoint> checkpoint, Kept kind, SharedWeights rest) {
   return std::make_shared<SavedTensors>(std::move(checkpoint), kind, std::move(rest));
@@ -94,7 +123,8 @@ SharedWeights opened_on_demand(std::function<SharedWeights()> open) {
 }
 
 SharedWeights starting_weights(const Job& job, Inputs& inputs) {
-  if (job.train.from.empty()) return inputs.weights();
+  const DType precision = job.train.precision.value_or(DType::kF32);
+  if (job.train.from.empty()) return inputs.weights(precision);
   std::shared_ptr<const Checkpoint> checkpoint = Checkpoint::find(job.train.from, job.place_of("train.from"));
   Shapes wanted;
   const ParameterTable table(inputs.architecture(), 1);
@@ -107,7 +137,10 @@ SharedWeights starting_weights(const Job& job, Inputs& inputs) {
   std::vector<std::shared_ptr<const Checkpoint>> chain;
   std::set<std::string> seen;
   while (checkpoint && seen.insert(checkpoint->location()).second) {
+    check_same_tokens(*checkpoint, inputs.architecture());
     check_fit(*checkpoint, wanted);
+    if (BaseHasher* hasher = inputs.base_hasher())
+      hasher->expect("the checkpoint " + checkpoint->location(), checkpoint->manifest().job.base_hashes);
     std::erase_if(lacking, [&](const auto& entry) { return checkpoint->manifest().tensors.contains(entry.first); });
     const std::string from =
         lacking.empty() ? "" : job_of(checkpoint->manifest().job, checkpoint->location()).train.from;
@@ -115,7 +148,7 @@ SharedWeights starting_weights(const Job& job, Inputs& inputs) {
     checkpoint = from.empty() ? nullptr : Checkpoint::find(from, chain.back()->location() + ": train.from");
   }
 
-  SharedWeights weights = lacking.empty() ? nullptr : SharedWeights(inputs.weights());
+  SharedWeights weights = lacking.empty() ? nullptr : SharedWeights(inputs.weights(precision));
   for (; !chain.empty(); chain.pop_back()) weights = saved_tensors(chain.back(), Kept::kWeights, weights);
   return weights;
 }

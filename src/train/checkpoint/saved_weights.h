@@ -16,7 +16,11 @@ SharedWeights saved_tensors(std::shared_ptr<const Checkpoint> checkpoint, Kept k
 
 // The weights with which the job starts: its model's, or those of train.from. What that checkpoint lacks comes from
 // the one that its own run started from, and so on down to the model. Tensors that do not fit are an InputError.
+// `job` has its train.precision resolved.
 SharedWeights starting_weights(const Job& job, Inputs& inputs);
+
+// Settles model.trainable_tokens=auto, if the checkpoint of train.from trained any.
+void inherit_trainable_tokens(Job& job);
 
 // Calls `open` when it is first used, if ever.
 SharedWeights opened_on_demand(std::function<SharedWeights()> open);

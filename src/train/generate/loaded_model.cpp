@@ -65,7 +65,10 @@ void LoadedModel::reserve(int64_t positions) {
   require_room(device_->info(), bytes);
   arena_.emplace(*device_, bytes);
   decoder_.emplace(architecture, dtype_, positions, *arena_);
-  decoder_->load(*inputs_.weights());
+  BaseHasher& hasher = *inputs_.base_hasher();
+  hasher.begin();
+  decoder_->load(*inputs_.weights(dtype_));
+  hasher.verify(hasher.end());
   positions_ = positions;
 }
 

@@ -64,8 +64,4 @@ void add_chat_files(Inputs& inputs, std::vector<Entry>& files) {
   files.push_back({kConfigName, config.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + "\n"});
 }
 
-std::vector<int32_t> turn_end_ids(Inputs& inputs) {
-  return (inputs.train_traits() & kHasChats) != 0 ? inputs.chat_format()->end_ids() : std::vector<int32_t>();
-}
-
 }  // namespace trireme

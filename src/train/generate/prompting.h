@@ -15,13 +15,8 @@ enum class Prompting { kPlain, kChat, kChatWithoutThinking };
 // As `add_chat_files` recorded it; nothing for a model from elsewhere.
 std::optional<Prompting> recorded_prompting(const TokenizerSource& tokenizer);
 
-// Both need the training samples to have been read.
-
 // Puts the job's template in place of the model's among a tokenizer's `files`. If there is either, it records in
-// tokenizer_config.json whether the samples went through it.
+// tokenizer_config.json whether the samples went through it, so those must have been read.
 void add_chat_files(Inputs& inputs, std::vector<TokenizerSource::Entry>& files);
-
-// The tokens with which the training samples' turns end.
-std::vector<int32_t> turn_end_ids(Inputs& inputs);
 
 }  // namespace trireme

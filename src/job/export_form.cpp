@@ -1,0 +1,67 @@
+#include "job/export_form.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/log.h"
+
+namespace trireme {
+namespace {
+
+bool has_chats(const Inputs& inputs) { return (inputs.train_traits() & kHasChats) != 0; }
+
+std::optional<int32_t> first_unknown_to_base(const std::vector<int32_t>& ends, Inputs& inputs) {
+  if (ends.empty()) return std::nullopt;
+  const std::vector<int32_t> known =
+      inputs.origin() != nullptr ? inputs.origin()->base_eos_ids() : inputs.config().eos_ids;
+  const auto found = std::ranges::find_if(ends, [&](int32_t id) { return std::ranges::count(known, id) == 0; });
+  return found == ends.end() ? std::nullopt : std::optional(*found);
+}
+
+// PEFT builds the base from the base's own config and generation_config.json, whatever lies beside the adapter.
+// Returns what that would lose, or nothing.
+std::string lost_by_peft(Inputs& inputs) {
+  if (const std::optional<int32_t> end = first_unknown_to_base(taught_end_ids(inputs), inputs))
+    return fmt::format("the base model does not stop at {}", inputs.tokenizer().token_text(*end));
+
+  const Json base_config = inputs.origin()->base_config();
+  ModelConfig base = read_model_config(base_config);
+  const ModelConfig trained = read_model_config(Json::parse(inputs.config().text, "config.json", "correct the file"));
+  const Architecture& a = trained.architecture;
+  // PEFT grows the tables to fit the adapter's tokenizer, and parts tied ones as it saves them.
+  if (a.vocabulary > base.architecture.vocabulary && inputs.tokenizer_source().has_vocabulary())
+    base.architecture.vocabulary = inputs.tokenizer().size();
+  if (inputs.architecture().lora.tokens.empty()) base.architecture.tied_head &= a.tied_head;
+  if (!infers_alike(a, base.architecture) || trained.eos_ids != base.eos_ids)
+    return "the model's config differs from the base's";
+  if (base_config["model_type"].string() != exported_model_type(a)) return "Transformers computes the base wrongly";
+  return "";
+}
+
+}  // namespace
+
+std::vector<int32_t> taught_end_ids(Inputs& inputs) {
+  if (has_chats(inputs)) return inputs.chat_format()->end_ids();
+  const Tokenizer* tokenizer = inputs.architecture().masked_lm ? nullptr : inputs.tokenizer_if_used();
+  return tokenizer != nullptr && tokenizer->eos() ? std::vector{*tokenizer->eos()} : std::vector<int32_t>();
+}
+
+std::optional<int32_t> new_turn_end(Inputs& inputs) {
+  return has_chats(inputs) ? first_unknown_to_base(taught_end_ids(inputs), inputs) : std::nullopt;
+}
+
+LoraExport choose_lora_export(const Job& job, Inputs& inputs) {
+  if (inputs.config().adapter_base.empty() || job.model.export_lora == LoraExport::kMerged) return LoraExport::kMerged;
+  const std::string lost = lost_by_peft(inputs);
+  const LoraExport form = job.model.export_lora.value_or(lost.empty() ? LoraExport::kAdapter : LoraExport::kBoth);
+  if (lost.empty()) return form;
+  if (form == LoraExport::kAdapter) {
+    log::warning("export.lora is adapter, but {}, and PEFT goes by the base; export.lora=both also merges it", lost);
+  } else {
+    log::info("model/ will be merged, and the adapter kept in adapter/, since {}", lost);
+  }
+  return form;
+}
+
+}  // namespace trireme

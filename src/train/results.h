@@ -1,0 +1,15 @@
+#pragma once
+
+#include <optional>
+
+#include "train/engine.h"
+#include "train/run_setup.h"
+#include "train/run_status.h"
+
+namespace trireme {
+
+// Writes a run's model/, and adapter/ if the job keeps both: from the checkpoint of update `best`, or else from the
+// engine's weights. `status` gets that update and its evaluation loss. All ranks call it.
+void write_results(RunSetup& setup, Engine& engine, std::optional<int64_t> best, const Ranks& ranks, RunStatus& status);
+
+}  // namespace trireme
