@@ -49,7 +49,9 @@ void add_job_commands(CLI::App& app, Arguments& a) {
   add_ranks(plan, a, "The cluster's ranks (default: tensor x pipeline)");
   plan.add_option("--ranks-per-node", a.plan.ranks_per_node, "Default: 8 GPUs, or all CPU ranks on one host")
       ->check(CLI::Range(1, kMostRanks).description(""));
-  plan.add_option("--device", a.plan.device, "cpu, a100-40gb, a100-80gb, l40s, h100 or h200 (default: this machine)");
+  plan.add_option("--device", a.plan.device,
+                  "cpu, rtx-4090, a100-40gb, a100-80gb, l40s, h100, h200 or b200; for memory only, mi300x, gaudi2 or "
+                  "trainium (default: this machine)");
   plan.add_option("--device-memory", a.plan.device_memory, "Per device, as 80GiB (default: the profile's)");
   plan.add_option("--host-memory", a.plan.host_memory,
                   "Per node, as 1TiB (default: this machine's for CPUs, else 1TiB)");

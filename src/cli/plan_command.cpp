@@ -115,7 +115,12 @@ void run_plan(const Arguments& arguments, Console& console) {
   warn_of_idle_ranks(plan.resolution.settings);
   plan.rehearsal = rehearse(plan.resolution.settings, data.batch, cluster);
   const bool fits = plan.resolution.footprint.fits();
-  if (!fits) plan.advice = advise(job, data.workload, cluster);
+  plan.updates = data.updates;
+  if (fits) {
+    plan.faster = much_faster_layout(job, data.workload, data.batch, cluster, {plan.resolution, plan.rehearsal});
+  } else {
+    plan.advice = advise(job, data.workload, cluster);
+  }
   const bool draws = is_capable_terminal(STDOUT_FILENO);
   print(arguments.json ? plan_as_json(plan)
                        : plan_as_text(plan, draws ? memory_bars(plan, may_colour(STDOUT_FILENO)) : ""));

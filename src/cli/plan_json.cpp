@@ -39,6 +39,18 @@ Object resolved_settings(const Job& job) {
   return object;
 }
 
+template <class Value>
+Object or_null(const std::optional<Value>& value) {
+  return value ? Object(*value) : Object();
+}
+
+Object layout_entry(const RankedLayout& layout) {
+  return {{"overrides", layout.overrides()},
+          {"estimated_seconds", or_null(layout.rehearsal.seconds)},
+          {"device_bytes", layout.resolution.footprint.device_peak},
+          {"node_bytes", layout.resolution.footprint.node_peak}};
+}
+
 }  // namespace
 
 std::string plan_as_json(const Plan& plan) {
@@ -48,6 +60,7 @@ std::string plan_as_json(const Plan& plan) {
   Object object = {{"parameters", ParameterTable(settings.architecture, 1).parameter_count()},
                    {"fits", footprint.fits()},
                    {"device", plan.cluster.device.name},
+                   {"memory_only", !plan.cluster.device.has_rates()},
                    {"device_memory", plan.cluster.device.memory_bytes},
                    {"host_memory", plan.cluster.host_memory},
                    {"node_bytes", footprint.node_peak},
@@ -56,6 +69,11 @@ std::string plan_as_json(const Plan& plan) {
                    {"microbatches", r.microbatches},
                    {"flops", r.flops},
                    {"bubble", r.bubble},
+                   {"updates", or_null(plan.updates)},
+                   {"estimated_seconds", or_null(r.seconds)},
+                   {"estimated_run_seconds", or_null(plan.run_seconds())},
+                   {"faster_layout", plan.faster ? layout_entry(*plan.faster) : Object()},
+                   {"traced_ranks", r.traced_ranks},
                    {"traffic",
                     {{"tensor", r.traffic.tensor},
                      {"pipeline", r.traffic.pipeline},
@@ -78,12 +96,7 @@ std::string plan_as_json(const Plan& plan) {
 
 std::string search_as_json(const std::vector<RankedLayout>& layouts) {
   Object object = {{"fits", !layouts.empty()}, {"cost_model", kCostModel}, {"layouts", Object::array()}};
-  for (const RankedLayout& layout : layouts) {
-    object["layouts"].push_back({{"overrides", layout.overrides()},
-                                 {"estimated_seconds", layout.rehearsal.seconds},
-                                 {"device_bytes", layout.resolution.footprint.device_peak},
-                                 {"node_bytes", layout.resolution.footprint.node_peak}});
-  }
+  for (const RankedLayout& layout : layouts) object["layouts"].push_back(layout_entry(layout));
   return object.dump() + "\n";
 }
 

@@ -21,7 +21,8 @@ std::string value_of(const Job& job, std::string_view key) {
 std::string line(std::string_view label, const std::string& text) { return fmt::format("{:<12}{}\n", label, text); }
 
 std::string describe_cluster(const Cluster& cluster) {
-  return fmt::format("{} x {} on {}", cluster.ranks, cluster.device.name, count_of(cluster.nodes(), "node"));
+  return fmt::format("{} x {} on {}{}", cluster.ranks, cluster.device.name, count_of(cluster.nodes(), "node"),
+                     cluster.device.has_rates() ? "" : " (memory arithmetic only)");
 }
 
 std::string describe_layout(const Resolution& resolution) {
@@ -80,7 +81,43 @@ std::string describe_traffic(const Traffic& traffic) {
   return parts.empty() ? "none" : "per rank and update, " + list_of(parts);
 }
 
+// An estimate gets two digits.
+std::string about(double seconds) {
+  constexpr std::pair<double, const char*> kUnits[] = {
+      {86400, "days"}, {3600, "hours"}, {60, "minutes"}, {0.001, "ms"}};
+  double amount = seconds;
+  const char* unit = "s";
+  for (const auto& [length, name] : kUnits) {
+    if (length < 1 ? seconds >= 0.1 : seconds < 2 * length) continue;
+    amount = seconds / length;
+    unit = name;
+    break;
+  }
+  return fmt::format("{:.{}f} {}", amount, amount < 1 ? 2 : (amount < 10 ? 1 : 0), unit);
+}
+
+std::string describe_time(const Plan& plan) {
+  const DeviceProfile& device = plan.cluster.device;
+  if (!plan.rehearsal.seconds) return fmt::format("not estimated: Trireme does not run on {}", device.name);
+  const std::string run =
+      plan.updates ? fmt::format(" and {} for {}", about(*plan.run_seconds()), count_of(*plan.updates, "update")) : "";
+  return fmt::format("about {} per update{}, at half of {:g} TFLOP/s per rank{}", about(*plan.rehearsal.seconds), run,
+                     device.peak_flops(plan.resolution.settings.dtypes.compute) / 1e12,
+                     plan.updates ? "" : "; an epoch's length needs the data");
+}
+
+std::string describe_ranks(int traced, int all) {
+  return fmt::format(
+      "{} agree on their collectives, and every send meets a receive",
+      traced == all ? fmt::format("all {}", all) : fmt::format("the {} of {} that were traced", traced, all));
+}
+
 }  // namespace
+
+std::optional<double> Plan::run_seconds() const {
+  if (!rehearsal.seconds || !updates) return std::nullopt;
+  return *rehearsal.seconds * static_cast<double>(*updates);
+}
 
 std::string plan_as_text(const Plan& plan, const std::string& bars) {
   const StepSettings& settings = plan.resolution.settings;
@@ -111,11 +148,14 @@ std::string plan_as_text(const Plan& plan, const std::string& bars) {
         line("Pipeline", fmt::format("blocks {}; bubble {:.1f}%", fmt::join(blocks, " + "), 100 * rehearsal.bubble));
   }
   text += line("Work", fmt::format("{:.3g} FLOPs per update", rehearsal.flops));
+  text += line("Time", describe_time(plan));
   text += line("Checkpoint", format_bytes(checkpoint_bytes(settings)));
-  if (cluster.ranks > 1)
-    text +=
-        line("Ranks", fmt::format("all {} agree on their collectives, and every send meets a receive", cluster.ranks));
-  return text + (footprint.fits() ? "\nThe job fits.\n" : "\nThe job does not fit.\n");
+  if (cluster.ranks > 1) text += line("Ranks", describe_ranks(rehearsal.traced_ranks, cluster.ranks));
+  text += footprint.fits() ? "\nThe job fits.\n" : "\nThe job does not fit.\n";
+  if (!plan.faster) return text;
+  const double seconds = *plan.faster->rehearsal.seconds;
+  return text + fmt::format("--search finds a layout that is about {:.1f} times as fast, at {} per update:\n  {}\n",
+                            *rehearsal.seconds / seconds, about(seconds), fmt::join(plan.faster->overrides(), " "));
 }
 
 std::string search_as_text(const std::vector<RankedLayout>& layouts, const Cluster& cluster) {
@@ -129,13 +169,15 @@ std::string search_as_text(const std::vector<RankedLayout>& layouts, const Clust
   for (const RankedLayout& each : std::span(layouts).first(std::min(kShown, layouts.size()))) {
     const Resolution& r = each.resolution;
     const Layout& layout = r.settings.layout;
-    text += fmt::format(kRow, fmt::format("{:.3g}", each.rehearsal.seconds), layout.tensor, layout.pipeline,
+    const std::optional<double> seconds = each.rehearsal.seconds;
+    text += fmt::format(kRow, seconds ? fmt::format("{:.3g}", *seconds) : "-", layout.tensor, layout.pipeline,
                         layout.interleave, layout.zero, layout.mesh().shards, value_of(r.job, "parallel.offload"),
                         value_of(r.job, "parallel.recompute"), r.settings.microbatch_tokens,
                         format_bytes(r.footprint.device_peak), format_bytes(r.footprint.node_peak));
   }
-  return text + fmt::format("\nThe first is: {}\n\nTimes are estimates, for ranking only. The cost model: {}.\n",
-                            fmt::join(layouts.front().overrides(), " "), kCostModel);
+  text += fmt::format("\nThe first is: {}\n\n", fmt::join(layouts.front().overrides(), " "));
+  if (!cluster.device.has_rates()) return text + "They are in the order of their memory on a device.\n";
+  return text + fmt::format("Times are estimates. The cost model: {}.\n", kCostModel);
 }
 
 }  // namespace trireme

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -14,7 +15,11 @@ struct Plan {
   bool data_is_assumed = false;
   Resolution resolution;
   Rehearsal rehearsal;
+  std::optional<int64_t> updates;
   std::vector<Advice> advice;
+  std::optional<RankedLayout> faster;
+
+  std::optional<double> run_seconds() const;
 };
 
 // For a terminal: a bar for each kind of device and one for the fullest node, against what they have.

@@ -4,7 +4,9 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <queue>
+#include <bit>
+#include <numeric>
+#include <optional>
 
 #include "base/wording.h"
 #include "job/job_file.h"
@@ -13,74 +15,129 @@ namespace trireme {
 namespace {
 
 constexpr size_t kMostAdvice = 5;
-constexpr size_t kMostLevers = 4;
-constexpr int kMostTries = 2000;
 
-// One change. Its cost is a judgement: first what takes a little speed, then much speed, then precision, then
-// more hardware, and last what changes the data.
+// What a remedy gives up besides speed, as bits, in the order in which remedies are listed.
+enum Price : unsigned { kSpeed = 0, kPrecision = 1, kFullTraining = 2, kHardware = 4, kLength = 8 };
+constexpr unsigned kAllPrices = 15;
+
+// A key whose values each take no more memory than the one before.
 struct Lever {
+  Price price;
   std::string key;
-  std::string value;
-  int cost;
+  std::vector<std::string> values;
+  size_t pulled = values.size();  // 0 leaves the job's own value
 };
 
+// Those that are given up most gladly come first.
 std::vector<Lever> levers_for(const Job& job, const Workload& workload, const Cluster& cluster) {
   std::vector<Lever> levers;
-  const auto offer = [&](bool useful, std::string key, const auto& value, int cost) {
-    if (useful) levers.push_back({std::move(key), fmt::format("{}", value), cost});
+  const auto offer = [&](bool useful, Price price, const std::string& key, const auto& value) {
+    if (!useful) return;
+    if (levers.empty() || levers.back().key != key) levers.push_back({price, key, {}});
+    levers.back().values.push_back(fmt::format("{}", value));
+    ++levers.back().pulled;
   };
   const auto& parallel = job.parallel;
-  offer(job.train.microbatch_tokens.has_value(), "train.microbatch_tokens", "auto", 1);
-  offer(parallel.recompute == Recompute::kNone, "parallel.recompute", "selective", 1);
-  offer(parallel.shard_group > 0, "parallel.shard_group", "all", 2);
-  for (int zero = 1; zero <= 3; ++zero) offer(parallel.zero.value_or(3) < zero, "parallel.zero", zero, zero);
-  offer(parallel.recompute.value_or(Recompute::kFull) != Recompute::kFull, "parallel.recompute", "full", 5);
-  offer(job.train.precision == DType::kF32 && cluster.device.fast_bf16, "train.precision", "bf16", 9);
+  offer(job.train.microbatch_tokens.has_value(), kSpeed, "train.microbatch_tokens", "auto");
+  offer(parallel.shard_group > 0, kSpeed, "parallel.shard_group", "all");
+  for (int zero = 1; zero <= 3; ++zero) offer(parallel.zero.value_or(3) < zero, kSpeed, "parallel.zero", zero);
+  offer(parallel.recompute == Recompute::kNone, kSpeed, "parallel.recompute", "selective");
+  offer(parallel.recompute.value_or(Recompute::kFull) != Recompute::kFull, kSpeed, "parallel.recompute", "full");
 
-  offer(parallel.offload != Offload::kNone, "parallel.offload", "none", 1);
-  offer(!cluster.on_cpus() && parallel.offload != Offload::kOptimizer, "parallel.offload", "optimizer", 7);
-  offer(!cluster.on_cpus() && parallel.offload != Offload::kAll, "parallel.offload", "all", 8);
-  for (const int degree : tensor_degrees(workload.architecture)) {
-    offer(!cluster.on_cpus() && degree > parallel.tensor && degree <= cluster.ranks_per_node, "parallel.tensor", degree,
-          5 + degree / 4);
+  const bool may_compute_in_bf16 = cluster.device.fast_bf16 || job.train.precision == DType::kBF16;
+  offer(job.train.precision == DType::kF32 && may_compute_in_bf16, kPrecision, "train.precision", "bf16");
+  if (workload.trains) {
+    offer(job.optimizer.state_dtype == DType::kF32, kPrecision, "optimizer.state_dtype", "bf16");
+    offer(job.train.gradient_dtype == DType::kF32, kPrecision, "train.gradient_dtype", "bf16");
+    // Products in fp32 would need a copy of bf16 master weights.
+    offer(job.train.master_dtype == DType::kF32 && may_compute_in_bf16, kPrecision, "train.master_dtype", "bf16");
+    // Adapters need trained weights under them, and could have all their targets frozen.
+    offer(job.model.pretrained && !job.model.lora && job.model.freeze.empty(), kFullTraining, "model.lora.rank", 16);
   }
-  offer(!cluster.on_cpus(), "parallel.pipeline", 2 * parallel.pipeline, 6);
-
-  offer(workload.trains && job.optimizer.state_dtype == DType::kF32, "optimizer.state_dtype", "bf16", 10);
-  offer(workload.trains && job.train.gradient_dtype == DType::kF32, "train.gradient_dtype", "bf16", 11);
-  offer(workload.trains && job.train.master_dtype == DType::kF32, "train.master_dtype", "bf16", 12);
 
   // More nodes like the present ones.
-  for (int doublings = 1; doublings <= 6; ++doublings)
-    offer(true, "ranks", cluster.ranks << doublings, 12 + 8 * doublings);
+  for (int doublings = 1; doublings <= 6; ++doublings) offer(true, kHardware, "ranks", cluster.ranks << doublings);
   for (int halvings = 1; halvings <= 4; ++halvings) {
     const int64_t length = workload.batch.longest_sample >> halvings;
-    offer(length >= std::max<int64_t>(256, workload.longest_whole_row), "data.max_length", length, 24 + 8 * halvings);
+    offer(length >= std::max<int64_t>(256, workload.longest_whole_row), kLength, "data.max_length", length);
   }
-  std::ranges::stable_sort(levers, {}, &Lever::cost);
   return levers;
 }
 
-std::optional<Advice> try_levers(const std::vector<Lever>& levers, const std::vector<size_t>& chosen, Job job,
-                                 Workload workload, Cluster cluster) {
-  Advice advice;
-  for (const size_t index : chosen) {
-    const Lever& lever = levers[index];
-    if (lever.key == "ranks") {
-      advice.ranks = cluster.ranks = std::stoi(lever.value);
-      continue;
+// Offload and model parallelism move memory elsewhere, so more of them may fit worse, and each mix is tried.
+struct Arrangement {
+  std::vector<std::string> overrides;
+  int cost = 0;  // a judgement of the speed that it takes
+};
+
+// Cheapest first, which is the job's own.
+std::vector<Arrangement> arrangements_for(const Job& job, const Workload& workload, const Cluster& cluster) {
+  std::vector<Arrangement> all(1);
+  const auto offer = [&](bool useful, const std::string& key, const auto& value, int cost) {
+    for (size_t i = 0, count = all.size(); useful && i < count; ++i) {
+      if (!all[i].overrides.empty() && all[i].overrides.back().starts_with(key)) continue;
+      all.push_back(Arrangement(all[i]));
+      all.back().overrides.push_back(fmt::format("{}={}", key, value));
+      all.back().cost += cost;
     }
-    advice.overrides.push_back(lever.key + "=" + lever.value);
-    apply_override(job, advice.overrides.back());
-    if (lever.key == "data.max_length") workload.max_length = workload.batch.longest_sample = *job.data.max_length;
-    advice.changes_training |= lever.value == "bf16" || lever.key == "data.max_length";
+  };
+  const auto& parallel = job.parallel;
+  const bool on_gpus = !cluster.on_cpus();
+  for (const int degree : tensor_degrees(workload.architecture))
+    offer(on_gpus && degree > parallel.tensor && degree <= cluster.ranks_per_node, "parallel.tensor", degree,
+          5 + degree / 4);
+  offer(on_gpus, "parallel.pipeline", 2 * parallel.pipeline, 6);
+  offer(parallel.offload != Offload::kNone, "parallel.offload", "none", 1);
+  offer(on_gpus && parallel.offload != Offload::kOptimizer, "parallel.offload", "optimizer", 7);
+  offer(on_gpus && parallel.offload != Offload::kAll, "parallel.offload", "all", 8);
+  std::ranges::stable_sort(all, {}, &Arrangement::cost);
+  return all;
+}
+
+// A job with a remedy applied.
+struct Trial {
+  Job job;
+  Workload workload;
+  Cluster cluster;
+  Advice advice;
+  unsigned prices = kSpeed;
+
+  bool fits() const { return can_fit(job, workload, cluster); }
+};
+
+Trial changed(Trial trial, const Arrangement& arrangement, const std::vector<Lever>& levers) {
+  Advice& advice = trial.advice;
+  advice.overrides = arrangement.overrides;
+  for (const Lever& lever : levers) {
+    if (lever.pulled == 0) continue;
+    const std::string& value = lever.values[lever.pulled - 1];
+    trial.prices |= lever.price;
+    if (lever.price == kHardware) {
+      advice.ranks = trial.cluster.ranks = std::stoi(value);
+      advice.ranks_per_node = std::min(advice.ranks, trial.cluster.ranks_per_node);
+    } else {
+      advice.overrides.push_back(lever.key + "=" + value);
+    }
   }
-  if (!can_fit(job, workload, cluster)) return std::nullopt;
-  const Footprint footprint = resolve(job, workload, cluster).footprint;
-  advice.device_peak = footprint.device_peak;
-  advice.node_peak = footprint.node_peak;
-  if (advice.ranks > 0) advice.ranks_per_node = cluster.ranks_per_node;
-  return advice;
+  for (const std::string& override : advice.overrides) apply_override(trial.job, override);
+  if ((trial.prices & kFullTraining) != 0) trial.workload.architecture.lora = trial.job.model.lora;
+  if ((trial.prices & kLength) != 0)
+    trial.workload.max_length = trial.workload.batch.longest_sample = *trial.job.data.max_length;
+  advice.changes_training = (trial.prices & ~kHardware) != 0;
+  return trial;
+}
+
+// Pulls all the levers as far as they go, and then eases each, the dearest first, for as long as the job still fits.
+std::optional<Trial> mildest_remedy(const Trial& asked, std::span<const Arrangement> arrangements,
+                                    std::vector<Lever> levers) {
+  const auto fits = [&](const Arrangement& arrangement) { return changed(asked, arrangement, levers).fits(); };
+  const auto arrangement = std::ranges::find_if(arrangements, fits);
+  if (arrangement == arrangements.end()) return std::nullopt;
+  for (auto lever = levers.rbegin(); lever != levers.rend(); ++lever) {
+    lever->pulled = 0;
+    while (lever->pulled < lever->values.size() && !fits(*arrangement)) ++lever->pulled;
+  }
+  return changed(asked, *arrangement, levers);
 }
 
 }  // namespace
@@ -93,39 +150,26 @@ std::string Advice::text() const {
 }
 
 std::vector<Advice> advise(const Job& job, const Workload& workload, const Cluster& cluster) {
-  // Sets of levers, as rising indices, come off the queue in the order of their total cost. Each set leads to
-  // two dearer ones: with its last lever replaced by the next, and with the next added.
   const std::vector<Lever> levers = levers_for(job, workload, cluster);
-  using Entry = std::pair<int, std::vector<size_t>>;
-  std::priority_queue<Entry, std::vector<Entry>, std::greater<>> queue;
-  queue.push({levers.front().cost, {0}});
+  const std::vector<Arrangement> arrangements = arrangements_for(job, workload, cluster);
+  std::vector<unsigned> mixes(kAllPrices + 1);
+  std::iota(mixes.begin(), mixes.end(), 0);
+  std::ranges::stable_sort(mixes, {}, [](unsigned prices) { return std::popcount(prices); });
 
   std::vector<Advice> found;
-  std::vector<std::vector<std::string>> found_keys;
-  for (int tries = 0; !queue.empty() && found.size() < kMostAdvice && tries < kMostTries;) {
-    const auto [cost, chosen] = Entry(queue.top());
-    queue.pop();
-    if (const size_t next = chosen.back() + 1; next < levers.size()) {
-      Entry added{cost + levers[next].cost, chosen};
-      Entry replaced{added.first - levers[chosen.back()].cost, chosen};
-      added.second.push_back(next);
-      replaced.second.back() = next;
-      if (chosen.size() < kMostLevers) queue.push(std::move(added));
-      queue.push(std::move(replaced));
-    }
-
-    std::vector<std::string> keys;
-    for (const size_t index : chosen) keys.push_back(levers[index].key);
-    std::ranges::sort(keys);
-    const bool repeats_a_key = std::ranges::adjacent_find(keys) != keys.end();
-    const auto is_part = [&](const std::vector<std::string>& earlier) { return std::ranges::includes(keys, earlier); };
-    if (repeats_a_key || std::ranges::any_of(found_keys, is_part)) continue;
-
-    ++tries;
-    if (auto advice = try_levers(levers, chosen, job, workload, cluster)) {
-      found.push_back(std::move(*advice));
-      found_keys.push_back(std::move(keys));
-    }
+  std::vector<unsigned> enough;
+  for (const unsigned prices : mixes) {
+    if (found.size() == kMostAdvice) break;
+    if (std::ranges::any_of(enough, [&](unsigned fewer) { return (fewer & ~prices) == 0; })) continue;
+    std::vector<Lever> allowed = levers;
+    std::erase_if(allowed, [&](const Lever& lever) { return (lever.price & ~prices) != 0; });
+    std::optional<Trial> trial = mildest_remedy({job, workload, cluster}, arrangements, std::move(allowed));
+    if (!trial || trial->prices != prices) continue;  // a remedy that needs less is listed already
+    if (prices != kSpeed) enough.push_back(prices);
+    const Footprint footprint = resolve(trial->job, trial->workload, trial->cluster).footprint;
+    trial->advice.device_peak = footprint.device_peak;
+    trial->advice.node_peak = footprint.node_peak;
+    found.push_back(std::move(trial->advice));
   }
   return found;
 }

@@ -33,12 +33,17 @@ struct DeviceProfile {
   double node_bandwidth = 0;
   double network_bandwidth = 0;
   double host_bandwidth = 0;
+
+  // False for a device that Trireme cannot run on, whose plan is memory arithmetic only.
+  bool has_rates() const { return bf16_flops > 0; }
+  double peak_flops(DType compute) const { return compute == DType::kBF16 ? bf16_flops : fp32_flops; }
 };
 
 std::span<const DeviceProfile> device_profiles();
 // An unknown name is an InputError.
 DeviceProfile find_profile(std::string_view name);
-// For a GPU that is present. The cost model's rates are those of the profile with the nearest amount of memory.
+// For a GPU that is present. Its links, and its peaks if its name is unknown, are those of the profile nearest in
+// memory.
 DeviceProfile gpu_profile(std::string name, int64_t memory_bytes, AttentionBackend attention);
 // For a device that this process has open. Of a GPU's memory it has what other programs leave.
 DeviceProfile profile_of(const DeviceInfo& info);

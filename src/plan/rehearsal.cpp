@@ -15,6 +15,9 @@ namespace {
 
 constexpr double kShareOfPeak = 0.5;
 
+// Each rank packs the whole batch and lists its groups, so tracing them all would take quadratic time.
+constexpr int kMostTracedRanks = 256;
+
 struct RankWork {
   double flops = 0;
   int64_t microbatches = 0;
@@ -51,16 +54,34 @@ RankWork run_rank(const StepSettings& settings, std::span<const Sample> batch, i
   return work;
 }
 
-// Runs the ranks 0, `stride`, 2 * `stride`, ...
-std::vector<RankWork> run_ranks(const StepSettings& settings, std::span<const Sample> batch, int stride) {
+std::vector<RankWork> run_ranks(const StepSettings& settings, std::span<const Sample> batch,
+                                std::span<const int> ranks) {
   const Layout& layout = settings.layout;
   const double attention_per_block = attention_flops(settings, batch) / (layout.tensor * layout.data());
-  std::vector<RankWork> works(layout.ranks / stride);
+  std::vector<RankWork> works(ranks.size());
   parallel_for(std::ssize(works), 1, [&](int64_t first, int64_t last) {
-    for (auto i = static_cast<int>(first); i < last; ++i)
-      works[i] = run_rank(settings, batch, i * stride, attention_per_block);
+    for (int64_t i = first; i < last; ++i) works[i] = run_rank(settings, batch, ranks[i], attention_per_block);
   });
   return works;
+}
+
+// Whole copies of the model, spread evenly from the first data-parallel rank, which gets the longest sample, to the
+// last.
+std::vector<int> ranks_to_trace(const Layout& layout) {
+  const int copies = std::min(layout.data(), std::max(2, kMostTracedRanks / (layout.tensor * layout.pipeline)));
+  std::vector<int> ranks;
+  for (int stage = 0; stage < layout.pipeline; ++stage) {
+    for (int copy = 0; copy < copies; ++copy) {
+      const int data_rank = copy * (layout.data() - 1) / std::max(1, copies - 1);
+      for (int part = 0; part < layout.tensor; ++part)
+        ranks.push_back((stage * layout.data() + data_rank) * layout.tensor + part);
+    }
+  }
+  return ranks;
+}
+
+double seconds_for(double flops, const StepSettings& settings, const Cluster& cluster) {
+  return flops / (kShareOfPeak * cluster.device.peak_flops(settings.dtypes.compute));
 }
 
 double estimate_seconds(const Rehearsal& r, const StepSettings& settings, const Cluster& cluster) {
@@ -71,8 +92,7 @@ double estimate_seconds(const Rehearsal& r, const StepSettings& settings, const 
     return cluster.nodes() == 1 || cluster.ranks_per_node % span == 0 ? device.node_bandwidth
                                                                       : device.network_bandwidth;
   };
-  const double peak = settings.dtypes.compute == DType::kBF16 ? device.bf16_flops : device.fp32_flops;
-  const double products = r.busiest_flops / (kShareOfPeak * peak) / (1 - r.bubble);
+  const double products = seconds_for(r.busiest_flops, settings, cluster) / (1 - r.bubble);
   const double hidden = r.traffic.shards / link(mesh.tensor * mesh.shards) +
                         r.traffic.replicas / link(mesh.tensor * mesh.data()) + r.traffic.pipeline / link(mesh.ranks());
   return std::max(products, hidden) + r.traffic.tensor / link(mesh.tensor) + r.traffic.host / device.host_bandwidth;
@@ -83,6 +103,7 @@ Rehearsal sum_up(const std::vector<RankWork>& works, const StepSettings& setting
   Rehearsal r{.samples = std::ssize(batch),
               .tokens = tokens_in(batch),
               .microbatches = works[0].microbatches,
+              .traced_ranks = static_cast<int>(works.size()),
               .bubble = works[0].bubble};
   for (const RankWork& work : works) {
     r.flops += work.flops * cluster.ranks / static_cast<double>(works.size());
@@ -92,17 +113,17 @@ Rehearsal sum_up(const std::vector<RankWork>& works, const StepSettings& setting
       r.traffic.*kind = std::max(r.traffic.*kind, work.traffic.*kind);
     }
   }
-  r.seconds = estimate_seconds(r, settings, cluster);
+  if (cluster.device.has_rates()) r.seconds = estimate_seconds(r, settings, cluster);
   return r;
 }
 
 }  // namespace
 
 Rehearsal rehearse(const StepSettings& settings, std::span<const Sample> batch, const Cluster& cluster) {
-  const std::vector<RankWork> works = run_ranks(settings, batch, 1);
-  std::vector<RankRecord> records;
-  records.reserve(works.size());
-  for (const RankWork& work : works) records.push_back(work.record);
+  const std::vector<int> ranks = ranks_to_trace(settings.layout);
+  const std::vector<RankWork> works = run_ranks(settings, batch, ranks);
+  std::vector<RankRecord> records(cluster.ranks);
+  for (size_t i = 0; i < ranks.size(); ++i) records[ranks[i]] = works[i].record;
   if (const auto mismatch = find_mismatch(records)) {
     throw RunError("", "the ranks would not agree on their collectives: " + *mismatch,
                    "this is a bug in Trireme; please report it with the job file, and use another layout meanwhile");
@@ -111,7 +132,13 @@ Rehearsal rehearse(const StepSettings& settings, std::span<const Sample> batch, 
 }
 
 Rehearsal rehearse_briefly(const StepSettings& settings, std::span<const Sample> batch, const Cluster& cluster) {
-  return sum_up(run_ranks(settings, batch, cluster.ranks / settings.layout.pipeline), settings, batch, cluster);
+  std::vector<int> ranks;
+  for (int rank = 0; rank < cluster.ranks; rank += cluster.ranks / settings.layout.pipeline) ranks.push_back(rank);
+  return sum_up(run_ranks(settings, batch, ranks), settings, batch, cluster);
+}
+
+double least_seconds(const StepSettings& settings, std::span<const Sample> batch, const Cluster& cluster) {
+  return seconds_for(ModelFlops(settings.architecture).of(batch) / cluster.ranks, settings, cluster);
 }
 
 int64_t checkpoint_bytes(const StepSettings& settings) {

@@ -7,7 +7,13 @@
 namespace trireme {
 namespace {
 
-constexpr int kMostStages = 16;
+struct Reach {
+  int stages;
+  int interleave;
+};
+constexpr Reach kFullSearch{16, 4};
+constexpr Reach kQuickSearch{4, 1};  // every stage is traced, so deep pipelines are most of a search's time
+constexpr double kMuchFaster = 1.3;  // times
 
 // For one shape of the mesh: the least sharding that fits, full sharding, and sharding within a node. Offload
 // is slower than any of those, so it is tried only where none fits.
@@ -27,26 +33,15 @@ void add_fitting(Job job, const Workload& workload, const Cluster& cluster, std:
   }
 }
 
-}  // namespace
-
-std::vector<std::string> RankedLayout::overrides() const {
-  std::vector<std::string> words;
-  for (const Setting& setting : settings_of(resolution.job)) {
-    if (setting.key.starts_with("parallel.") || setting.key == "train.microbatch_tokens")
-      words.push_back(setting.key + "=" + setting.value);
-  }
-  return words;
-}
-
-std::vector<RankedLayout> search_layouts(const Job& job, const Workload& workload, std::span<const Sample> batch,
-                                         const Cluster& cluster) {
+std::vector<RankedLayout> search(const Reach& reach, const Job& job, const Workload& workload,
+                                 std::span<const Sample> batch, const Cluster& cluster) {
   std::vector<Job> jobs;
   Job variant = job;
   variant.train.microbatch_tokens = std::nullopt;
   for (const int tensor : tensor_degrees(workload.architecture)) {
-    for (int pipeline = 1; pipeline <= kMostStages; ++pipeline) {
+    for (int pipeline = 1; pipeline <= reach.stages; ++pipeline) {
       if (cluster.ranks % (tensor * pipeline) != 0) continue;
-      for (int interleave = 1; interleave <= (pipeline > 1 ? 4 : 1); interleave *= 2) {
+      for (int interleave = 1; interleave <= (pipeline > 1 ? reach.interleave : 1); interleave *= 2) {
         variant.parallel = {.tensor = tensor, .pipeline = pipeline, .interleave = interleave};
         add_fitting(variant, workload, cluster, jobs);
       }
@@ -60,8 +55,37 @@ std::vector<RankedLayout> search_layouts(const Job& job, const Workload& workloa
     layout.rehearsal = rehearse_briefly(layout.resolution.settings, batch, cluster);
     layouts.push_back(std::move(layout));
   }
-  std::ranges::stable_sort(layouts, {}, [](const RankedLayout& layout) { return layout.rehearsal.seconds; });
+  std::ranges::stable_sort(layouts, {}, [](const RankedLayout& layout) {
+    return layout.rehearsal.seconds.value_or(static_cast<double>(layout.resolution.footprint.device_peak));
+  });
   return layouts;
+}
+
+}  // namespace
+
+std::vector<std::string> RankedLayout::overrides() const {
+  std::vector<std::string> words;
+  for (const Setting& setting : settings_of(resolution.job)) {
+    if (setting.key.starts_with("parallel.") || setting.key == "train.microbatch_tokens")
+      words.push_back(setting.key + "=" + setting.value);
+  }
+  return words;
+}
+
+std::vector<RankedLayout> search_layouts(const Job& job, const Workload& workload, std::span<const Sample> batch,
+                                         const Cluster& cluster) {
+  return search(kFullSearch, job, workload, batch, cluster);
+}
+
+std::optional<RankedLayout> much_faster_layout(const Job& job, const Workload& workload, std::span<const Sample> batch,
+                                               const Cluster& cluster, const RankedLayout& own) {
+  if (!own.rehearsal.seconds) return std::nullopt;
+  const double to_beat = *own.rehearsal.seconds / kMuchFaster;
+  if (least_seconds(own.resolution.settings, batch, cluster) > to_beat) return std::nullopt;
+  std::vector<RankedLayout> layouts = search(kQuickSearch, job, workload, batch, cluster);
+  if (layouts.empty() || layouts.front().rehearsal.seconds > to_beat || layouts.front().overrides() == own.overrides())
+    return std::nullopt;
+  return std::move(layouts.front());
 }
 
 }  // namespace trireme

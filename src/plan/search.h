@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -15,9 +16,14 @@ struct RankedLayout {
   std::vector<std::string> overrides() const;  // that select it
 };
 
-// The layouts with which the job fits the cluster, fastest first by kCostModel. The job's own `parallel` section
-// and microbatch size are set aside; its dtypes are kept.
+// The layouts with which the job fits the cluster, fastest first by kCostModel, or smallest first on a device without
+// rates. The job's own `parallel` section and microbatch size are set aside; its dtypes are kept.
 std::vector<RankedLayout> search_layouts(const Job& job, const Workload& workload, std::span<const Sample> batch,
                                          const Cluster& cluster);
+
+// The fastest of those with a short pipeline, if it is much faster than the job's own. It searches only where one
+// could be.
+std::optional<RankedLayout> much_faster_layout(const Job& job, const Workload& workload, std::span<const Sample> batch,
+                                               const Cluster& cluster, const RankedLayout& own);
 
 }  // namespace trireme

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/log.h"
 #include "base/wording.h"
@@ -34,6 +35,26 @@ Workload assumed_workload(const Job& job, const Architecture& architecture, int6
           .max_length = max_length,
           .batch = {samples, max_length},
           .most_batch_tokens = samples * max_length};
+}
+
+// Takes the run to go on at the pace of `so_far`. Nothing if that is no progress in the duration's unit.
+std::optional<int64_t> updates_at_pace(const Duration& duration, const Clock& so_far) {
+  constexpr double kSlack = 1e-6;  // for the rounding of a quotient that is whole
+  constexpr double kMost = 1e18;
+  const double reading = duration.reading(so_far, 0);
+  if (reading == 0) return std::nullopt;
+  return std::llround(
+      std::min(kMost, std::ceil(duration.amount * static_cast<double>(so_far.updates) / reading - kSlack)));
+}
+
+// Goes through one epoch at most, where `updates_to_reach` would go through all.
+std::optional<int64_t> estimate_updates(const Duration& duration, BatchOrder order) {
+  const Clock& clock = order.clock();
+  do {
+    order.next();
+  } while (duration.unit != Duration::Unit::kUpdates && clock.epochs < 1 &&
+           duration.reading(clock, 0) < duration.amount);
+  return duration.reading(clock, 0) < duration.amount ? updates_at_pace(duration, clock) : clock.updates;
 }
 
 }  // namespace
@@ -92,11 +113,13 @@ PlanningData::PlanningData(const Job& job, Inputs& inputs)
     samples.add(ids, ids, length);
     workload = assumed_workload(job, inputs.architecture(), length);
     batch.assign(workload.batch.samples, samples[0]);
+    updates = updates_at_pace(job.train.duration, {1, workload.batch.samples, workload.most_batch_tokens});
     return;
   }
 
   workload = training_workload(job, inputs.architecture(), inputs.max_length(), samples, eval);
   workload.longest_whole_row = inputs.longest_whole_row();
+  updates = estimate_updates(job.train.duration, BatchOrder(samples, job.order()));
   BatchOrder order(samples, job.order());
   do {
     const std::span<const Sample> next = order.next();

@@ -116,6 +116,87 @@ TEST_F(Plan, TheTextMarksAllowancesAndShowsThePipeline) {
                                      "every send meets a receive", "The job fits."}));
 }
 
+TEST_F(Plan, TimesAnUpdateAndTheRun) {
+  const Words job = {"--ranks=8", "--device-memory=8TiB", "--host-memory=8TiB"};
+  const Json json = plan(job + Words{"train.duration=1e9tok"}).json();
+  // Nothing here outlasts the products, which run at half of an A100's 312 TFLOP/s.
+  const double seconds = json["flops"].number() / (8 * 156e12);
+  EXPECT_NEAR(json["estimated_seconds"].number(), seconds, 1e-6);
+  EXPECT_EQ(json["updates"].integer(), 7630);  // of 32 x 4,096 tokens
+  EXPECT_NEAR(json["estimated_run_seconds"].number(), 7630 * seconds, 1);
+  EXPECT_FALSE(json["faster_layout"]);
+
+  const Words text = Words{"plan", "job.yaml", "--device=a100-80gb"} + job;
+  EXPECT_TRUE(
+      mentions(run(text + Words{"train.duration=1000ba"}).out, {"s per update and 13 hours for 1,000 updates"}));
+  EXPECT_TRUE(mentions(run(text + Words{"train.duration=1ep"}).out, {"an epoch's length needs the data"}));
+}
+
+TEST_F(Plan, CountsTheUpdatesThatTrainingMakes) {
+  for (const std::string duration : {"3ba", "0.5ep", "2ep"}) {
+    const Words keys = {"train.duration=" + duration, "output=out" + duration};
+    ASSERT_TRUE(run(golden_job("train") + keys).exited(0));
+    const Json status = Json::read(folder_ / ("out" + duration) / "status.json", "");
+    EXPECT_EQ(run(golden_job("plan") + keys + Words{"--json"}).json()["updates"].integer(),
+              status["last_update"].integer());
+  }
+}
+
+TEST_F(Plan, PointsToALayoutThatIsMuchFaster) {
+  // Tensor groups of 8 on nodes of 4 cross the network in every block.
+  const Words cluster = {"--ranks=8", "--ranks-per-node=4", "--device-memory=8TiB", "--host-memory=8TiB"};
+  const Json slow = plan(cluster + Words{"parallel.tensor=8"}).json();
+  ASSERT_TRUE(slow["faster_layout"]);
+  const Json fast = plan(cluster + words_in(slow["faster_layout"]["overrides"])).json();
+  EXPECT_LT(1.3 * fast["estimated_seconds"].number(), slow["estimated_seconds"].number());
+  EXPECT_FALSE(fast["faster_layout"]);
+}
+
+TEST_F(Plan, OffersLoraAndTheThreeBf16KeysWhereOnlyTheyKeepTheHardware) {
+  // The 8 devices hold 10 bytes a parameter, and the host none.
+  const Words cluster = {"--ranks=8", "--device-memory=100GB", "--host-memory=100GB"};
+  const Outcome outcome = plan(cluster);
+  EXPECT_TRUE(outcome.exited(3, {"\n  optimizer.state_dtype=bf16 train.gradient_dtype=bf16 train.master_dtype=bf16  (",
+                                 "\n  model.lora.rank=16  (", "\n  on 32 ranks"}));
+  const Json lora = outcome.json()["suggestions"].items().at(1);
+  EXPECT_TRUE(lora["changes_result"].boolean());
+  const Json planned = plan(cluster + words_in(lora["overrides"])).json();
+  EXPECT_TRUE(planned["fits"].boolean());
+  EXPECT_EQ(planned["ranks"].items().front()["device_bytes"].integer(), lora["device_bytes"].integer());
+  EXPECT_EQ(plan(cluster + Words{"model.pretrained=false"}).err.find("lora"), std::string::npos);
+}
+
+TEST_F(Plan, DevicesWithoutABackEndGetMemoryAndNoTimes) {
+  for (const std::string device : {"RTX 4090", "b200", "mi300x", "gaudi2", "trainium"}) {
+    const bool runs = device == "RTX 4090" || device == "b200";
+    const Words command = {"plan", "job.yaml", "--device=" + device, "--device-memory=8TiB", "--host-memory=8TiB"};
+    const Json json = run(command + Words{"--json"}).json();
+    EXPECT_EQ(json["memory_only"].boolean(), !runs) << device;
+    EXPECT_EQ(static_cast<bool>(json["estimated_seconds"]), runs) << device;
+    EXPECT_EQ(run(command).out.find("memory arithmetic only") == std::string::npos, runs) << device;
+  }
+  const Json search = run({"plan", "job.yaml", "--device=mi300x", "--ranks=8", "--search", "--json"}).json();
+  const std::vector<Json> layouts = search["layouts"].items();
+  ASSERT_GT(layouts.size(), 1);
+  EXPECT_LT(layouts.front()["device_bytes"].integer(), layouts.back()["device_bytes"].integer());
+}
+
+TEST_F(Plan, TracesNoMoreRanksOfALargerCluster) {
+  write_config(R"("vocab_size": 256, "hidden_size": 64, "intermediate_size": 128, "num_hidden_layers": 2,
+                  "num_attention_heads": 2, "num_key_value_heads": 2, "max_position_embeddings": 4096)");
+  const auto on = [&](int ranks) {
+    return plan({"--ranks=" + std::to_string(ranks), "train.batch=" + std::to_string(ranks), "data.max_length=64",
+                 "parallel.tensor=2", "parallel.pipeline=2", "parallel.zero=3", "parallel.shard_group=4"})
+        .json();
+  };
+  const Json whole = on(256);
+  const Json sampled = on(2560);
+  EXPECT_EQ(whole["traced_ranks"].integer(), 256);
+  EXPECT_EQ(sampled["traced_ranks"].integer(), 256);
+  EXPECT_EQ(sampled["ranks"].items().size(), 2560);
+  EXPECT_NEAR(sampled["flops"].number() / whole["flops"].number(), 10, 1e-9);
+}
+
 TEST_F(Plan, WrongOptionsExit2) {
   EXPECT_TRUE(plan({"--ranks=32", "parallel.tensor=16"}).exited(2, {"parallel.tensor", "1, 2, 4 or 8"}));
   EXPECT_TRUE(plan({"--host-memory=lots"}).exited(2, {"--host-memory", "'lots'"}));

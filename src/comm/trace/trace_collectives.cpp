@@ -87,23 +87,27 @@ struct Sorted {
 };
 
 std::optional<std::string> find_mismatch_in_split(std::span<const RankRecord> ranks, size_t split) {
-  std::vector<Sorted> sorted;
-  sorted.reserve(ranks.size());
-  for (const RankRecord& rank : ranks) sorted.emplace_back(*rank[split]);
+  std::map<int, Sorted> sorted;
+  for (int rank = 0; rank < std::ssize(ranks); ++rank) {
+    if (!ranks[rank].empty()) sorted.emplace(rank, *ranks[rank][split]);
+  }
+  const auto is_traced = [&](int rank) { return !ranks[rank].empty(); };
   const auto same_size = [](const Call& a, const Call& b) { return a.bytes == b.bytes; };
 
-  for (int rank = 0; rank < std::ssize(ranks); ++rank) {
+  for (auto& [rank, own] : sorted) {
     const std::vector<int>& members = ranks[rank][split]->members;
-    const int leader = members.empty() ? 0 : members.front();
+    const int leader = members.empty() ? 0 : *std::ranges::find_if(members, is_traced);
     if (members != ranks[leader][split]->members)
       return fmt::format("ranks {} and {} disagree on a group", leader, rank);
-    if (auto found = compare(leader, sorted[leader].collectives, rank, sorted[rank].collectives, std::equal_to()))
+    if (auto found = compare(leader, sorted.at(leader).collectives, rank, own.collectives, std::equal_to()))
       return found;
-    for (const auto& [to, calls] : sorted[rank].sends) {
-      if (auto found = compare(rank, calls, to, sorted[to].receives[rank], same_size)) return found;
+    for (const auto& [to, calls] : own.sends) {
+      if (!is_traced(to)) continue;
+      if (auto found = compare(rank, calls, to, sorted.at(to).receives[rank], same_size)) return found;
     }
-    for (const auto& [from, calls] : sorted[rank].receives) {
-      if (auto found = compare(from, sorted[from].sends[rank], rank, calls, same_size)) return found;
+    for (const auto& [from, calls] : own.receives) {
+      if (!is_traced(from)) continue;
+      if (auto found = compare(from, sorted.at(from).sends[rank], rank, calls, same_size)) return found;
     }
   }
   return std::nullopt;
@@ -119,7 +123,7 @@ double traced_bytes_sent(const Collectives& group) { return dynamic_cast<const T
 
 std::optional<std::string> find_mismatch(std::span<const RankRecord> ranks) {
   for (size_t rank = 0; rank < ranks.size(); ++rank) {
-    if (ranks[rank].size() != ranks[0].size())
+    if (!ranks[rank].empty() && ranks[rank].size() != ranks[0].size())
       return fmt::format("ranks 0 and {} make different numbers of groups", rank);
   }
   for (size_t split = 0; split < ranks[0].size(); ++split) {

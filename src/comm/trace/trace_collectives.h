@@ -36,7 +36,8 @@ std::unique_ptr<Collectives> make_trace_collectives(int rank, int size, RankReco
 double traced_bytes_sent(const Collectives& group);
 
 // Checks that the ranks of each group made the same collective calls in the same order and size, and that every
-// send meets a receive. Returns the first mismatch, with both calls.
+// send meets a receive. Returns the first mismatch, with both calls. A rank other than 0 may have an empty record,
+// and is then left out.
 std::optional<std::string> find_mismatch(std::span<const RankRecord> ranks);
 
 }  // namespace trireme
