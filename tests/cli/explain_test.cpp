@@ -108,6 +108,23 @@ TEST_F(Explain, ColoursAndLineEndingsChangeNothing) {
   }
 }
 
+TEST_F(Explain, NoPreambleOrEpilogueHidesTheTracebackThatEndedARun) {
+  const Words preambles = {"", "step 1 | loss 2.5\nstep 2 | loss 2.25\n",
+                           "UserWarning: CUDA initialization: Error 802: system not yet initialized\n",
+                           "WARNING: CUDA out of memory, retrying\n", " 50%|#####  | 1/2 [00:01<00:01,  1.00s/it]"};
+  const Words epilogues = {"", "Done\n", "Aborted (core dumped)\n",
+                           "wandb: train/global_step 9\nwandb: train/epoch 3\nwandb: train/loss 1.5\n"};
+  for (const std::string& preamble : preambles) {
+    for (const std::string& epilogue : epilogues) {
+      const std::string log =
+          preamble + "Traceback (most recent call last):\n  File \"a.py\", line 1, in f\nKeyError: 'text'\n" + epilogue;
+      const Explanation explanation = of_log(log);
+      ASSERT_EQ(explanation.cause, "unknown-or-new") << log;
+      EXPECT_EQ(explanation.evidence.at(0).text, "KeyError: 'text'") << log;
+    }
+  }
+}
+
 TEST_F(Explain, AgreesWithTheLabelsOfTheSampleLogs) {
   const auto samples = environment_variable("TRIREME_SAMPLES");
   if (!samples) GTEST_SKIP() << "TRIREME_SAMPLES is not set";
@@ -198,6 +215,9 @@ TEST_F(Explain, TakesARunsOwnVerdict) {
   EXPECT_EQ(label_of(of_paths({"run"})), "unknown-or-new -");
   write_status(
       R"("exit_status":4,"cause_id":"host-oom-kill","cause":"killed; its cgroup counts 0 OOM kills","rank":2)");
+  EXPECT_EQ(label_of(of_paths({"run"})), "unknown-or-new 2");
+  write_status(
+      R"("exit_status":4,"cause_id":"rank-killed","cause":"was killed (SIGKILL); its cgroup counts 0 OOM kills","rank":2)");
   EXPECT_EQ(label_of(of_paths({"run"})), "unknown-or-new 2");
   write_status(R"("exit_status":75,"cause_id":"stopped-by-signal","cause":"stopped by SIGTERM")");
   EXPECT_EQ(label_of(of_paths({"run"})), "launcher-teardown -");

@@ -103,6 +103,16 @@ TEST_F(Trial, ADeathOutranksAComplaintThatCameFirstAndItsHostCountsTheKill) {
   EXPECT_TRUE(mentions(
       cause(), {"rank 3 on node0 was killed (SIGKILL) in update 13", "7.00 GiB", "limit is 8.00 GiB", "1 OOM kill"}));
   EXPECT_TRUE(mentions(verdict_of(judge_, 0).remedy, {"ran out of memory"}));
+  EXPECT_EQ(verdict_of(judge_, 0).cause_id, "host-oom-kill");
+}
+
+TEST_F(Trial, AKillThatTheCgroupDidNotCountIsNotPutDownToMemory) {
+  judge_.lose(3);
+  pass(1, {0, 1, 2}, {});
+  EXPECT_TRUE(mentions(cause(), {"was killed (SIGKILL)", "counts 0 OOM kills"}));
+  const Ending ending = verdict_of(judge_, 0);
+  EXPECT_EQ(ending.cause_id, "rank-killed");
+  EXPECT_EQ(ending.remedy.find("memory"), std::string::npos);
 }
 
 TEST_F(Trial, ARankThatAbortsOverADeadPeerIsNotBlamed) {

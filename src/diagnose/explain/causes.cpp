@@ -75,15 +75,17 @@ constexpr Cause kCauses[] = {
     {"collective-mismatch", kMayBeOneRank, "the ranks issued different collectives",
      "give all ranks the same number of batches, and remove branches and logged values that depend on a rank's data; "
      "TORCH_DISTRIBUTED_DEBUG=DETAIL shows the call. A longer timeout will not help"},
-    {"mpi-unsupported-dtype", kMayBeOneRank, "PyTorch's MPI back end met a dtype that it cannot send, such as bf16",
-     "use the NCCL or Gloo back end, or communicate in fp32"},
+    {"mpi-unsupported-dtype", kMayBeOneRank,
+     "PyTorch's MPI back end met a dtype that it cannot send, such as bool, bf16 or fp16",
+     "use the NCCL or Gloo back end, or cast what is sent: masks and other bool buffers, which DDP broadcasts at "
+     "start-up, to uint8, and half precision to fp32"},
 
     {"driver-mismatch", kMayBeOneRank, "the NVIDIA driver does not fit the CUDA libraries",
      "if the driver is too old, update it or use a build for an older CUDA; if it was upgraded while loaded, reboot "
      "the node and pin its version"},
     {"nvml-symbol-missing", kMayBeOneRank,
-     "the driver's NVML lacks a function that PyTorch calls, which may hide that the device ran out of memory",
-     "update the driver; and since PyTorch loads NVML to write its out-of-memory report, try a smaller microbatch too"},
+     "the device probably ran out of memory, and PyTorch's report of that failed on a function that NVML lacks",
+     "try a smaller microbatch or shorter sequences first; update the driver to see the report itself"},
     {"binary-mismatch", kMayBeOneRank, "an extension was built for another version of PyTorch or CUDA",
      "reinstall it for the versions in use, or rebuild it with the CUDA toolkit that PyTorch was built with"},
     {"unsupported-gpu-arch", kMayBeOneRank, "a library has no code for this generation of GPU",

@@ -61,7 +61,8 @@ const std::vector<Signature> kSignatures = {
      {"NET/Plugin", "libibverbs", "OVERFLOW!", "destroy_process_group() was not called", "allocator cache flushes",
       "accepting this combination", "libaio", "Unable to register cu", "ld.so: object", "pip's dependency resolver",
       "ld returned 1 exit status", "Failed to load image Python extension", "error: spank", "ERROR_HANDLING",
-      "ERRORS_ARE_FATAL", "wandb:", "Lmod"}},
+      "ERRORS_ARE_FATAL", "wandb:", "Lmod", "going to /tmp instead"}},
+    {kTracker, "", {"^wandb:", "^COMET ", "^swanlab:", "^[neptune]"}},
     {kPythonSocket, "", {"ConnectionResetError", "[Errno 104]"}},
 
     {kTraceback, "", {"Traceback (most recent call last)"}},

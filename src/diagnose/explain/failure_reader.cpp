@@ -9,12 +9,6 @@ namespace {
 constexpr size_t kLongestFrameQuote = 300;
 constexpr int kMostTries = 8;  // an endless line may hold thousands of near misses
 
-const Signature* exception_signature() {
-  static const Signature* const kSignature =
-      &*std::ranges::find(aftermath_signatures(), Role::kException, &Signature::role);
-  return kSignature;
-}
-
 // "ERROR" but not "ERROR_FILE"; and "error" only as a column, as in Trireme's own logs.
 bool is_level(std::string_view body, const Match& match) {
   if (body.substr(0, match.end).ends_with("error"))
@@ -50,6 +44,12 @@ bool is_in_warning(const MarkedLine& line, int at) {
 
 }  // namespace
 
+const Signature* exception_signature() {
+  static const Signature* const kSignature =
+      &*std::ranges::find(aftermath_signatures(), Role::kException, &Signature::role);
+  return kSignature;
+}
+
 void FailureReader::follow_traceback(const MarkedLine& line, int64_t position) {
   if (line.roles.has(Role::kHandled) && !line.roles.has(Role::kHarmless)) handled_at_ = position;
   if (line.roles.has(Role::kIgnored)) ignored_at_ = position;
@@ -59,6 +59,7 @@ void FailureReader::follow_traceback(const MarkedLine& line, int64_t position) {
     is_handled_ = position - handled_at_ <= 1 || (is_chained_ && is_handled_);
     is_ignored_ = position - ignored_at_ <= 2 || (is_chained_ && is_ignored_);
     traceback_at_ = position;
+    has_raised_ = false;
     frame_.text.clear();
   }
   if (line.roles.has(Role::kFrame)) {
@@ -88,10 +89,11 @@ std::optional<Failure> FailureReader::read(const MarkedLine& line, int64_t posit
   const std::optional<int> exception = find_exception(line, position);
   if (best == nullptr && !exception) return std::nullopt;
 
+  has_raised_ |= exception.has_value() || (best->role != Role::kLoggedError && !line.body.starts_with(' '));
   Failure failure{};
   failure.ends_traceback = exception && is_in_traceback(position);
   // With no traceback, a class's name in mid-line is only something that a program logged.
-  failure.is_exception = failure.ends_traceback || (exception && is_blank(line.body.substr(0, *exception)));
+  failure.is_exception = failure.ends_traceback || (exception && starts_a_line(line.body, *exception));
   if (best != nullptr && (best->role < Role::kException || !exception)) {
     failure.match = *best;
   } else {
@@ -109,6 +111,8 @@ std::optional<Failure> FailureReader::read(const MarkedLine& line, int64_t posit
     failure.is_handled = failure.ends_traceback ? is_handled_ || is_ignored_ || line.has_before(Role::kHandled, begin)
                                                 : line.roles.has(Role::kHandled);
   }
+  failure.is_grave_warning =
+      match.role == Role::kCauseEvenAsWarning && !failure.ends_traceback && is_in_warning(line, begin);
   failure.is_chained = failure.ends_traceback && is_chained_;
   const bool is_ignored = line.roles.has(Role::kIgnored) || (failure.ends_traceback && is_ignored_);
   if (match.role >= Role::kSymptom && is_ignored) return std::nullopt;

@@ -43,7 +43,8 @@ struct Event {
   bool ends_traceback = false;
   bool is_chained = false;  // raised while the exception before it was being handled
   bool is_warning = false;
-  bool is_handled = false;  // the program said that it goes on
+  bool is_grave_warning = false;  // worded as a warning, but of a fault that few runs outlive
+  bool is_handled = false;        // the program said that it goes on
 
   // From event_facts.h.
   std::optional<int> exit_code;  // negative for a signal

@@ -5,6 +5,7 @@
 
 #include "diagnose/explain/causes.h"
 #include "diagnose/explain/event_selection.h"
+#include "diagnose/explain/regex.h"
 
 namespace trireme::diagnose {
 namespace {
@@ -16,6 +17,11 @@ bool is_candidate(const Event& event) {
   if (event.is_follow_on || event.is_soft()) return false;
   return event.role <= Role::kSignIfTensorParallel || event.is_raised() || event.role == Role::kSymptom ||
          (event.is_death && event.exit_code != -SIGABRT);
+}
+
+bool is_symptom_of_the_gpu(const Event& event) {
+  static const Regex kOfGpus("(?i)gpu|cuda|cublas|cudnn|nccl");
+  return event.role == Role::kSymptom && kOfGpus.find(event.quote.text);
 }
 
 // The start of an unknown error's message, less the numbers that differ from rank to rank.
@@ -112,6 +118,10 @@ std::optional<Verdict> find_first_error(const Events& events) {
   // Trireme has watched all ranks, and knows more than their launcher.
   if (has([](const Event& event) { return !event.own_fix.empty(); }))
     drop([](const Event& event) { return event.own_fix.empty() && (event.is_death || event.is_unknown_error()); });
+  // A warning outranks only an error which says no more than that the GPU is of no use.
+  if (has([](const Event& event) { return event.is_exception || event.is_raised(); }) && !has(is_symptom_of_the_gpu))
+    drop(std::mem_fn(&Event::is_grave_warning));
+  if (has(is_killed)) drop(std::mem_fn(&Event::is_grave_warning));
   // These follow from so much that a named cause wins wherever it stands in the log.
   if (has(std::mem_fn(&Event::is_known))) {
     drop([](const Event& event) { return event.role == Role::kSymptom || event.is_death || event.needs_all_alive(); });

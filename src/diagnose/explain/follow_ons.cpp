@@ -33,7 +33,10 @@ void join_with_opening_lines(std::vector<Event>& events, size_t index) {
     if (opening.ends_traceback) {
       event.is_exception = event.ends_traceback = true;
       event.is_chained = opening.is_chained;
-      return;
+      // A message of several lines may have several that look like an exception.
+      const bool shares_traceback =
+          index > 0 && opening.frame.line > 0 && events[index - 1].frame.line == opening.frame.line;
+      if (!shares_traceback) return;
     }
   }
 }

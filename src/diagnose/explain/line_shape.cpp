@@ -124,6 +124,15 @@ std::optional<int> bar_count(std::string_view text, size_t at) {
   return slash == kNowhere ? std::nullopt : number_before(text, first + slash);
 }
 
+bool starts_a_line(std::string_view text, size_t at) {
+  if (is_blank(text.substr(0, at))) return true;
+  const std::string_view before = text.substr(at - std::min(at, kReach), std::min(at, kReach));
+  const size_t last = before.find_last_not_of(' ');
+  if (last == kNowhere || before[last] != ']') return false;
+  const std::string_view figures = before.substr(before.rfind('[') + 1);
+  return is_digit(figures.front()) && (figures.find("/s") != kNowhere || figures.find("s/") != kNowhere);
+}
+
 std::optional<size_t> exception_begin(std::string_view text, size_t end) {
   if (text[end - 1] == ':') --end;
   size_t first = end;

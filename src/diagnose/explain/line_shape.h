@@ -43,6 +43,9 @@ std::string_view loss_after(std::string_view text, size_t at);
 // The 17 of a progress bar's "17/512 [", before the rate that ends at `at`.
 std::optional<int> bar_count(std::string_view text, size_t at);
 
+// Whether a message that begins at `at` starts its own line. A progress bar leaves its line open for the next writer.
+bool starts_a_line(std::string_view text, size_t at);
+
 // Where the name of an exception's class begins, if one ends at `end`: "torch.cuda.OutOfMemoryError".
 std::optional<size_t> exception_begin(std::string_view text, size_t end);
 // Whether `text` is how Python ends a traceback, whatever the class is called: "a.b.Name: ..." or "TwoWords".

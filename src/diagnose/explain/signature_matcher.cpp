@@ -80,7 +80,7 @@ void SignatureMatcher::complete(int index, std::string_view line, int end) {
   }
   const int64_t first_end = pattern.leading.empty() ? end : fragments_[pattern.leading[0]].last_end - line_begin_;
   const int begin = static_cast<int>(first_end) - pattern.first_length;
-  if (pattern.starts_line && (begin < 0 || !is_blank(line.substr(0, begin)))) return;
+  if (pattern.starts_line && (begin < 0 || !starts_a_line(line, begin))) return;
   if (pattern.ends_line && line.find_first_not_of(" .", end) != std::string_view::npos) return;
   matches_.push_back({pattern.signature, pattern.signature->role, index, begin, end});
 }

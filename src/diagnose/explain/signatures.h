@@ -46,6 +46,7 @@ enum class Role : uint8_t {
   kIgnored,
   kHedge,
   kHarmless,
+  kTracker,       // an experiment tracker speaks, and not the training loop
   kPythonSocket,  // a lost connection that no collective uses
   kTraceback,
   kFrame,
@@ -78,8 +79,8 @@ enum class Role : uint8_t {
 constexpr bool is_failure(Role role) { return role <= Role::kLoggedError; }
 
 // In a pattern, case counts and spaces do not. " ... " stands for anything, within a line or over one line break.
-// "^" and "$" tie a short pattern to the ends of the line, less the launcher's prefix. A single short word must start
-// a word in the log, and a number must end there.
+// "^" and "$" tie a short pattern to the ends of the line, less the launcher's prefix or a progress bar. A single
+// short word must start a word in the log, and a number must end there.
 struct Signature {
   Role role;
   std::string_view cause;  // an id of causes.h; empty unless the role needs one

@@ -38,6 +38,7 @@ void StreamReader::read(const MarkedLine& line, const LineReader& reader) {
   follow_entries(line);
   follow_progress(line, failure.has_value());
   if (line.roles.has(Role::kTraceback)) keep_activity();
+  if (line.roles.has(Role::kFrame)) steps_at_frame_ = stream_.steps;
   if (!failure) follow_finish(line);
   // A timeout may land in the line of the slow rank's progress bar.
   if (!failure || (failure->match.role == Role::kTimeout && line.has_before(Role::kSoloWork, failure->match.begin)))
@@ -47,9 +48,21 @@ void StreamReader::read(const MarkedLine& line, const LineReader& reader) {
 
 void StreamReader::finish() {
   keep_activity();
+  keep_cut_off_traceback();
   for (Streak& streak : streaks_) {
     if (streak.repeats >= kLeastRepeats && !is_broken(streak)) store_.add(std::move(streak.first));
   }
+}
+
+// Its exception is missing, or has a name that looks like none. Its last frame is then all that can be shown.
+void StreamReader::keep_cut_off_traceback() {
+  if (!failures_.is_cut_off(stream_.lines) || failures_.last_frame().text.empty() || steps_at_frame_ != stream_.steps)
+    return;
+  const Quote& frame = failures_.last_frame();
+  const MarkedLine line{.text = frame.text, .number = frame.line, .prefix = read_prefix(frame.text)};
+  Event event{.is_exception = true, .ends_traceback = true};
+  fill(event, line, {exception_signature(), Role::kException, -1});
+  store_.add(std::move(event));
 }
 
 // A message may go on in the next line, and a program may say there that it carries on.
@@ -92,6 +105,8 @@ void StreamReader::follow_progress(const MarkedLine& line, bool is_failure) {
   if (line.roles.has(Role::kJoined) && activity_.role == Role::kJoining) activity_.signature = nullptr;
   if (line.roles.has(Role::kRestarted)) stream_.restarted_at = stream_.lines;
   if (is_failure && !line.roles.has(Role::kBar)) return;  // "failed at step 12" is no step
+  // Nor is a line of source code, or the last step that a tracker repeats as it shuts down.
+  if (line.roles.has(Role::kTracker) || line.roles.has(Role::kFrame)) return;
 
   const ProgressReader::Reading reading = progress_.read(line);
   const bool is_repeat = line.roles.has(Role::kEveryStep) || line.roles.has(Role::kMostSteps);
@@ -196,6 +211,7 @@ void StreamReader::record(const MarkedLine& line, const LineReader& reader, cons
                 .ends_traceback = failure.ends_traceback,
                 .is_chained = failure.is_chained,
                 .is_warning = failure.is_warning,
+                .is_grave_warning = failure.is_grave_warning,
                 .is_handled = failure.is_handled};
     fill(event, line, match);
     if (match.begin < 0) {

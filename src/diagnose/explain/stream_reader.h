@@ -35,6 +35,7 @@ class StreamReader {
   void follow_activity(const MarkedLine& line);
   void follow_streak(const MarkedLine& line, const Match& match);
   void keep_activity();
+  void keep_cut_off_traceback();
   bool is_broken(const Streak& streak) const;
   void record(const MarkedLine& line, const LineReader& reader, const Failure& failure);
   Who author_of(const MarkedLine& line, const Match& match) const;
@@ -52,7 +53,8 @@ class StreamReader {
   Event activity_;  // the latest since the last step, if it has a signature
   std::array<Streak, 2> streaks_;
   int64_t losses_ = 0;
-  bool may_go_on_ = false;  // what was finished may have been something else
+  int64_t steps_at_frame_ = 0;  // of the last frame of a traceback
+  bool may_go_on_ = false;      // what was finished may have been something else
 };
 
 }  // namespace trireme::diagnose

@@ -65,8 +65,9 @@ bool is_last(const Event& event, const Stream& stream, const Ending& ending) {
   if (ends_the_job(event)) return true;
   if (event.position < stream.finished_at) return false;
   // Ranks that finish at different times complain of each other as they go.
-  const bool is_error = !event.is_soft() && (event.role <= Role::kSignIfTensorParallel ||
-                                             (event.is_unknown_error() && event.role != Role::kLoggedError));
+  const bool is_error =
+      !event.is_soft() && !event.is_grave_warning &&
+      (event.role <= Role::kSignIfTensorParallel || (event.is_unknown_error() && event.role != Role::kLoggedError));
   return is_error || !ending.has_finished || ending.has_failed;
 }
 

@@ -55,7 +55,7 @@ const Event* find_quiet_error(const Events& events, const Findings& findings) {
     if (!event.is_soft())
       return event.role == Role::kLoggedError && (event.steps > 0 || end - event.position <= kNearby);
     if (event.is_unknown_error() && !event.ends_traceback) return false;
-    if (ending == nullptr) return event.ends_traceback && end == event.position;
+    if (ending == nullptr) return event.ends_traceback && end - event.position <= kNearby;
     return event.steps > 0 || (event.ends_traceback && has_error_exit);
   });
 }
@@ -94,7 +94,7 @@ std::optional<Verdict> judge_consequences(const Events& events, const Findings& 
   if (first == nullptr) first = earliest(events, is_consequence);
   if (first == nullptr) return std::nullopt;
   if (auto silence = judge_silence(events, findings)) return silence;
-  return Verdict{.cause = "launcher-teardown", .evidence = {first}};
+  return Verdict{.cause = "launcher-teardown", .note = std::string(first->signature->note), .evidence = {first}};
 }
 
 // A job that had already failed may hang until the scheduler ends it.
@@ -128,6 +128,8 @@ Verdict decide(const Survival& survival, const Findings& findings) {
     if (event.role == Role::kStopFromOutside) return find_earlier_failure(event, survival, findings).value_or(*error);
     return streak && error->cause == kUnknown && kNotFinite.find(event.quote.text) ? *streak : *error;
   }
+  if (streak && survival.has_finished)
+    return {.cause = kNoFailure, .note = "the run finished, though its last updates overflowed or were not finite"};
   if (streak) return *streak;
   if (const Event* quiet = find_quiet_error(survival.last, findings)) return blame(*quiet, survival.last);
   if (auto verdict = judge_consequences(events, findings)) return *std::move(verdict);
@@ -142,7 +144,9 @@ Verdict judge(const Findings& findings) {
   const Survival survival = sort_by_survival(findings);
   Verdict verdict = decide(survival, findings);
   std::set<std::string_view> causes = {verdict.cause};
-  verdict.survived = those(survival.survived, [&](const Event& event) { return causes.insert(event.cause).second; });
+  Events survived = survival.has_finished ? survival.streaks : Events();
+  survived.insert(survived.end(), survival.survived.begin(), survival.survived.end());
+  verdict.survived = those(survived, [&](const Event& event) { return causes.insert(event.cause).second; });
   return verdict;
 }
 

@@ -11,7 +11,8 @@ namespace trireme {
 
 // Trireme's own causes, as status.json names them. docs/diagnosing.md says what `trireme explain` makes of each.
 namespace cause {
-inline constexpr const char* kKilled = "host-oom-kill";
+inline constexpr const char* kOutOfMemory = "host-oom-kill";  // or a SIGKILL where no cgroup counts OOM kills
+inline constexpr const char* kKilled = "rank-killed";
 inline constexpr const char* kCrashed = "rank-crashed";
 inline constexpr const char* kSilent = "rank-frozen";
 inline constexpr const char* kStalled = "slow-rank-timeout";

@@ -40,12 +40,17 @@ class Wording {
                                kResumesFromCheckpoint));
     }
     const std::optional<int64_t> kills = new_oom_kills();
+    const std::string what = fmt::format("{} was killed (SIGKILL) {}{}", who(), when(), memory(kills));
+    if (kills > 0) {
+      return fault(
+          cause::kOutOfMemory, what,
+          "it ran out of memory: ask for more, or put fewer ranks on the host; `trireme plan` shows what it needs");
+    }
     return fault(
-        cause::kKilled, fmt::format("{} was killed (SIGKILL) {}{}", who(), when(), memory(kills)),
-        kills > 0
-            ? "it ran out of memory: ask for more, or put fewer ranks on the host; `trireme plan` shows what it needs"
-            : fmt::format("find out what killed it (a user, the scheduler, or the kernel for memory); {}",
-                          kResumesFromCheckpoint));
+        kills ? cause::kKilled : cause::kOutOfMemory, what,
+        fmt::format("find out what killed it ({}); {}",
+                    kills ? "a user, the scheduler or a daemon" : "a user, the scheduler, or the kernel for memory",
+                    kResumesFromCheckpoint));
   }
 
   Ending silent(double seconds) const {
@@ -134,8 +139,9 @@ class Wording {
       most = std::max(most, std::optional(*other.beat.oom_kills - *other.hello->oom_kills));
     }
     const bool is_here = it_.hello->process.state() != ProcessId::State::kElsewhere;
-    if (const auto now = is_here && !most && it_.hello->oom_kills ? oom_kills() : std::nullopt)
-      return *now - *it_.hello->oom_kills;
+    // Their last reports may be older than the kill.
+    if (const auto now = is_here && it_.hello->oom_kills ? oom_kills() : std::nullopt)
+      most = std::max(most, std::optional(*now - *it_.hello->oom_kills));
     return most;
   }
 
