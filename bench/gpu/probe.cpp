@@ -88,21 +88,20 @@ bool describe_card(CudaDevice& gpu, bool tiny) {
 }
 
 bool run_self_test(CudaDevice& gpu, std::string_view which) {
-  std::vector<std::string> failures;
-  const auto on_failure = [&](const std::string& failure) {
-    failures.push_back(failure);
-    print({{"failures", failures}});
+  const auto report = [&](const json& running, const SelfTestResult& result) {
+    print({{"running", running},
+           {"failures", result.failures},
+           {"op_cases", result.op_cases},
+           {"models", result.models},
+           {"worst_share_of_tolerance", result.worst_shares},
+           {"attention_by_cudnn", gpu.attention_use().by_cudnn},
+           {"attention_by_own_kernels", gpu.attention_use().by_own_kernels}});
   };
   const SelfTestOptions options{which == "short" ? SelfTestForm::kShort : SelfTestForm::kFull,
-                                std::string(which == "short" || which == "full" ? "" : which), on_failure};
+                                std::string(which == "short" || which == "full" ? "" : which), report};
   const SelfTestResult result = self_test(DeviceVariants(gpu).all, options);
-  print({{"failures", failures},
-         {"op_cases", result.op_cases},
-         {"models", result.models},
-         {"worst_share_of_tolerance", result.worst_shares},
-         {"attention_by_cudnn", gpu.attention_use().by_cudnn},
-         {"attention_by_own_kernels", gpu.attention_use().by_own_kernels}});
-  return failures.empty() && result.op_cases > 0;
+  report(nullptr, result);
+  return result.failures.empty() && result.op_cases > 0;
 }
 
 bool check_nccl(CudaDevice& gpu) {

@@ -73,7 +73,9 @@ Trials trials_for(const StepSettings& job) {
     if (op_case.kind <= OpCase::kGradients && std::ranges::includes(features, features_of(op_case)))
       trials.ops.push_back({op_case, dtypes});
   }
-  for (TinyModel model : tiny_models()) {
+  std::vector<TinyModel> models = {tiny_qwen2(round_up(job.architecture.head_size, 2))};
+  models.insert(models.end(), tiny_models().begin() + 1, tiny_models().end());
+  for (TinyModel& model : models) {
     model.settings.dtypes = state;
     if (trials.models.empty() && std::ranges::includes(features, features_of(model.settings)))
       trials.models.push_back({std::move(model), {state.compute}});
@@ -93,8 +95,9 @@ std::string describe(const Trials& trials) {
 
 class Tester {
  public:
-  Tester(std::span<const TestedDevice> devices, std::function<void(const std::string&)> on_failure)
-      : devices_(devices), on_failure_(std::move(on_failure)) {}
+  using OnTrial = decltype(SelfTestOptions::on_trial);
+
+  Tester(std::span<const TestedDevice> devices, OnTrial on_trial) : devices_(devices), on_trial_(std::move(on_trial)) {}
 
   SelfTestResult run(const Trials& trials) && {
     const auto start = std::chrono::steady_clock::now();
@@ -115,7 +118,6 @@ class Tester {
         if (!run_on_each(trial.name(), fault_of)) return;
       }
     }
-    if (!result_.failures.empty()) return;  // the models would only repeat them, and less clearly
 
     result_.updates = trials.updates;
     for (const auto& [model, dtypes] : trials.models) {
@@ -130,25 +132,21 @@ class Tester {
   // False once a device no longer works.
   bool run_on_each(const std::string& name, const std::function<std::string(Device&)>& fault_of) {
     for (const auto& [device, prefix] : devices_) {
+      if (on_trial_) on_trial_(prefix + name, result_);
       try {
-        if (const std::string fault = fault_of(device); !fault.empty()) fail(prefix + fault);
+        if (const std::string fault = fault_of(device); !fault.empty()) result_.failures.push_back(prefix + fault);
       } catch (const MemoryError&) {
         throw;
       } catch (const Error& error) {
-        fail(fmt::format("{}{} failed: {}", prefix, name, error.what()));
+        result_.failures.push_back(fmt::format("{}{} failed: {}", prefix, name, error.what()));
         if (!still_works(device)) return false;
       }
     }
     return true;
   }
 
-  void fail(std::string failure) {
-    if (on_failure_) on_failure_(failure);
-    result_.failures.push_back(std::move(failure));
-  }
-
   std::span<const TestedDevice> devices_;
-  std::function<void(const std::string&)> on_failure_;
+  OnTrial on_trial_;
   SelfTestResult result_;
 };
 
@@ -173,7 +171,7 @@ void leave_mark(const fs::path& mark, const std::string& text) {
 }  // namespace
 
 SelfTestResult self_test(std::span<const TestedDevice> devices, const SelfTestOptions& options) {
-  return Tester(devices, options.on_failure).run(trials_of(options));
+  return Tester(devices, options.on_trial).run(trials_of(options));
 }
 
 void require_tested_device(Device& device, const std::string& identity, const StepSettings& job) {

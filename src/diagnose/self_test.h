@@ -18,12 +18,6 @@ enum class SelfTestForm {
   kFull,   // the large cases too, in bf16, and every model in both precisions
 };
 
-struct SelfTestOptions {
-  SelfTestForm form = SelfTestForm::kFull;
-  std::string only;                                    // if given, only the op cases whose names start with it
-  std::function<void(const std::string&)> on_failure;  // hears of each at once, in case the test never ends
-};
-
 struct SelfTestResult {
   int op_cases = 0;
   int models = 0;
@@ -31,6 +25,13 @@ struct SelfTestResult {
   double seconds = 0;
   std::vector<std::string> failures;           // "op Matmul is wrong in bf16 (case linear, ...)"
   std::map<std::string, double> worst_shares;  // of the first device; see OpTrial
+};
+
+struct SelfTestOptions {
+  SelfTestForm form = SelfTestForm::kFull;
+  std::string only;  // if given, only the op cases whose names start with it
+  // Called before each trial, for a caller that must be left with something if the test hangs.
+  std::function<void(const std::string& trial, const SelfTestResult& so_far)> on_trial;
 };
 
 // One way of opening a device. Several are held to the same reference, which takes most of the time.

@@ -103,13 +103,18 @@ Resolution plan_here(const Job& job, const Materials& materials, RankDevice& on,
     // NCCL and the libraries' kernels take memory as they are first used, so the plan that counts is made after that.
     on.connect(resolution.settings.layout.mesh());
     if (workload.trains) test_gpu(resolution, on, ranks);
-    int64_t most = cluster.device.memory_bytes;
-    do {
+    cluster = cluster_now(on, ranks);
+    resolution = resolve_to_fit(choose(), workload, cluster, ranks);
+    while (const std::optional<Ending> failure =
+               on.reserve(resolution.footprint.of_rank(ranks.rank()).device_arena.total())) {
+      if (failure->status != ExitStatus::kDoesNotFit) throw SharedError(*failure);
+      // The driver may call free what it has just refused, as when that lies in pieces.
       cluster = cluster_now(on, ranks);
-      cluster.device.memory_bytes = std::min(cluster.device.memory_bytes, most);
-      resolution = resolve_to_fit(choose(), workload, cluster, ranks);
-      most = resolution.footprint.device_peak - 1;
-    } while (!on.reserve(resolution.footprint.of_rank(ranks.rank()).device_arena.total()));
+      cluster.device.memory_bytes = std::min(cluster.device.memory_bytes, resolution.footprint.device_peak - 1);
+      ranks.together([&] { resolution = resolve(choose(), workload, cluster); });
+      if (!resolution.footprint.fits()) throw SharedError(*failure);
+      log::warning("{}; planning again for less", failure->cause);
+    }
   }
 
   if (preferred && &choose() == &job)

@@ -96,13 +96,10 @@ void RankDevice::connect(const MeshShape& shape) const {
   ranks_.now(Activity::kReading);
 }
 
-bool RankDevice::reserve(int64_t bytes) {
-  const std::optional<Ending> failure = ranks_.first_failure([&] { reserved_.emplace(*device_, bytes); });
-  if (!failure) return true;
-  if (failure->status != ExitStatus::kDoesNotFit) throw SharedError(*failure);
-  log::warning("{}; planning again for less", failure->cause);
-  reserved_.reset();
-  return false;
+std::optional<Ending> RankDevice::reserve(int64_t bytes) {
+  std::optional<Ending> failure = ranks_.first_failure([&] { reserved_.emplace(*device_, bytes); });
+  if (failure) reserved_.reset();
+  return failure;
 }
 
 std::string RankDevice::ranks_description() const {

@@ -35,8 +35,8 @@ class RankDevice {
   // Has NCCL take the memory that these groups will need. All ranks call it at once.
   void connect(const MeshShape& shape) const;
   // Takes a GPU's memory for the arena now, and keeps it. All ranks call it at once. If any rank cannot have its
-  // bytes, none keeps any, and all warn of it and return false.
-  bool reserve(int64_t bytes);
+  // bytes, none keeps any, and all get the reason.
+  std::optional<Ending> reserve(int64_t bytes);
   // An arena of that size for `device`, which is `device()` or stands for it: the reserved memory, if there is any.
   Arena arena(Device& device, int64_t bytes) const {
     return reserved_ ? Arena(device, *reserved_) : Arena(device, bytes);

@@ -148,7 +148,8 @@ TEST_F(Gpu, PlansAgainIfTheArenaCannotBeHad) {
   const ScopedVariable largest("SIMULATED_LARGEST_MIB", "64");
   EXPECT_TRUE(run(job("train") + options).exited(0, {"out of GPU memory", "planning again"}));
   EXPECT_LE(status()["ranks"].items().front()["arena_bytes"].integer(), 64 << 20);
-  EXPECT_TRUE(run(job("train", "fixed") + options + Words{"parallel.recompute=none"}).exited(3, {"does not fit"}));
+  EXPECT_TRUE(run(job("train", "fixed") + options + Words{"parallel.recompute=none"})
+                  .exited(3, {"out of GPU memory", "of 8.00 GiB is free"}));
   EXPECT_FALSE(fs::exists(folder_ / "fixed"));
 }
 

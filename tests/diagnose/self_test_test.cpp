@@ -89,6 +89,19 @@ TEST(SelfTest, SeesAModelTrainWrongly) {
   EXPECT_TRUE(mentions(trial.fault_of(unclean), {"nan"}));
 }
 
+// A job's short test gives a tiny model the job's own dtypes and size of head.
+TEST(SelfTest, AHealthyDevicePassesWithAnyJobsDtypes) {
+  std::vector models(tiny_models().begin(), tiny_models().end());
+  models.push_back(tiny_qwen2(128));
+  for (TinyModel& model : models) {
+    for (const StateDTypes& dtypes :
+         {StateDTypes{kBF16, kBF16, kBF16, kBF16}, StateDTypes{.compute = kBF16, .gradient = kBF16}}) {
+      model.settings.dtypes = dtypes;
+      EXPECT_EQ(ModelTrial(model, kBF16, 3).fault_of(*make_cpu_device()), "");
+    }
+  }
+}
+
 TEST(SelfTest, EndsWhenADeviceIsLost) {
   auto lost = WrongDevice::lost();
   const auto cpu = make_cpu_device();
@@ -140,7 +153,8 @@ TEST(SelfTest, AFaultInWhatAJobDoesNotUseDoesNotStopItButStopsAJobThatDoes) {
   WrongDevice device([](Op& op) {
     const auto* attention = std::get_if<op::Attention>(&op);
     const auto* matmul = std::get_if<op::Matmul>(&op);
-    if (std::holds_alternative<op::Lion>(op) || (attention != nullptr && attention->slopes) ||
+    if (std::holds_alternative<op::Lion>(op) ||
+        (attention != nullptr && (attention->slopes || attention->head_size == 128)) ||
         (matmul != nullptr && matmul->a.dtype == DType::kF32))
       throw RunError("", "no kernel", "none");
   });
@@ -151,6 +165,7 @@ TEST(SelfTest, AFaultInWhatAJobDoesNotUseDoesNotStopItButStopsAJobThatDoes) {
   StepSettings with_lion = job_in(kBF16);
   with_lion.optimizer.name = OptimizerName::kLion;
   EXPECT_TRUE(stops(with_lion, "Lion"));
+  EXPECT_TRUE(stops(tiny_qwen2(128).settings, "attention_head_128"));
   EXPECT_TRUE(stops(job_in(DType::kF32), "Matmul"));
   EXPECT_TRUE(stops(std::ranges::find(tiny_models(), "mpt with its optimizer offloaded", &TinyModel::name)->settings,
                     "attention_alibi"));

@@ -47,7 +47,7 @@ PARTS: dict[str, Callable[[Runner], None]] = {
 }
 DEFAULT_PARTS = list(PARTS)[:9]
 
-# Each part's share of the budget. It also gets what those before it have left, but can take nothing from those after.
+# Each part's share of the budget. See `run_within_budget` for when it may take more.
 MODES = {
     "quick": {
         "card": 20,
@@ -86,11 +86,14 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def run_within_budget(runner: Runner, shares: dict[str, int], started: float, budget: float) -> None:
-    usable = 0.98 * budget  # the rest is for writing the files
-    used = 0
-    for name, share in shares.items():
-        used += share
-        runner.run_part(name, PARTS[name], deadline=started + usable * used / sum(shares.values()))
+    """A part has what those before it have left, and twice its share if that leaves the later ones half of theirs."""
+    end = started + 0.98 * budget  # the rest is for writing the files
+    seconds = {name: (end - started) * share / sum(shares.values()) for name, share in shares.items()}
+    for name in shares:
+        own = seconds.pop(name)
+        later = sum(seconds.values())
+        deadline = min(max(end - later, time.monotonic() + 2 * own), end - later / 2)
+        runner.run_part(name, PARTS[name], deadline)
 
 
 def main() -> int:

@@ -23,6 +23,8 @@ LEFT_OUT = re.compile(
 
 
 def make_bundle(build: Path | None, out: Path | None) -> None:
+    if (ROOT / "COMMIT").exists():
+        refuse("this is a bundle already", "run `scripts/gpu-check quick`")
     if build is None and subprocess.run([ROOT / "scripts/build"], check=False).returncode != 0:
         refuse("the build failed", "see its message above")
     build = build or ROOT / "build/release"

@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
+import gc
 import json
 import sys
 import time
-from collections.abc import Callable
+import traceback
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -94,25 +98,43 @@ def time_updates(model: Any, rows: Any, loss_of: Callable[..., Any], lr: float) 
     return steps
 
 
-def time_each_form(path: Path, config: dict[str, Any], lr: float) -> None:
-    """All in bf16, as the benchmark is. Blocks are compiled one by one, which takes a twentieth of the time."""
+def time_form(rows: Any, config: dict[str, Any], lr: float, compiled: bool, cudnn: bool) -> list[dict[str, float]]:
+    """All in bf16, as the benchmark is. Blocks are compiled one by one, which is far quicker than the whole."""
     from torch.nn.attention import SDPBackend, sdpa_kernel
 
-    rows = torch.tensor([row["input_ids"] for row in json_lines(path.read_text())], device=DEVICE)
+    torch.compiler.reset()
     with torch.device(DEVICE):
         model = transformers.Qwen2ForCausalLM(transformers.Qwen2Config(**QWEN_CONFIG | config)).bfloat16().train()
-    report("eager", time_updates(model, rows, head_loss, lr))
-    for module in (*model.model.layers, model.model.norm):
+    for module in (*model.model.layers, model.model.norm) if compiled else ():
         module.compile()
-    compiled_loss = torch.compile(head_loss)
-    report("compiled", time_updates(model, rows, compiled_loss, lr))
+    with sdpa_kernel(SDPBackend.CUDNN_ATTENTION) if cudnn else contextlib.nullcontext():
+        return time_updates(model, rows, torch.compile(head_loss) if compiled else head_loss, lr)
+
+
+def forms(path: Path, config: dict[str, Any], lr: float) -> dict[str, Callable[[], object]]:
+    """Those that are likely to be fastest come first, in case the time runs out."""
+    rows = torch.tensor([row["input_ids"] for row in json_lines(path.read_text())], device=DEVICE)
+    form = partial(time_form, rows, config, lr)
+    found: dict[str, Callable[[], object]] = {"compiled": partial(form, compiled=True, cudnn=False)}
     if DEVICE == "cuda" and torch.cuda.get_device_capability()[0] >= 9:
-        torch.compiler.reset()
-        with sdpa_kernel(SDPBackend.CUDNN_ATTENTION):
-            report("compiled, with cuDNN's attention", time_updates(model, rows, compiled_loss, lr))
+        found["compiled, with cuDNN's attention"] = partial(form, compiled=True, cudnn=True)
+    return {**found, "eager": partial(form, compiled=False, cudnn=False)}
 
 
-def main() -> None:
+def run_each(jobs: Mapping[str, Callable[[], object]]) -> bool:
+    """One that fails, for want of memory say, does not cost the others."""
+    all_ran = True
+    for name, job in jobs.items():
+        try:
+            report(name, job())
+        except Exception:
+            traceback.print_exc()
+            all_ran = False
+        gc.collect()
+    return all_ran
+
+
+def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", choices=["train", "time"])
     parser.add_argument("paths", type=Path, nargs="+")
@@ -122,11 +144,11 @@ def main() -> None:
     arguments = parser.parse_args()
     report("versions", f"PyTorch {torch.__version__} and Transformers {transformers.__version__}, on {DEVICE}")
     if arguments.work == "time":
-        time_each_form(arguments.paths[0], arguments.config, arguments.lr)
-        return
-    for folder in arguments.paths:
-        report(folder.name, train_as_main_job(folder, arguments.updates))
+        jobs = forms(arguments.paths[0], arguments.config, arguments.lr)
+    else:
+        jobs = {folder.name: partial(train_as_main_job, folder, arguments.updates) for folder in arguments.paths}
+    return 0 if run_each(jobs) else 1
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

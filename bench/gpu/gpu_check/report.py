@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import math
+import os
+import sys
 import tarfile
 import time
 from dataclasses import asdict, dataclass, field
@@ -37,12 +40,14 @@ class Report:
         return self.logs / f"{part}.log"
 
     def has_passed(self) -> bool:
-        return all(part.status in ("ok", "skipped") for part in self.parts.values())
+        """Not if everything was skipped."""
+        return {part.status for part in self.parts.values()} - {"skipped"} == {"ok"}
 
     def say(self, status: str, part: str, text: str) -> str:
         """Prints a line of the summary, and returns it."""
         line = f"{status:<8}{part:<11} {text}"
-        print(line, flush=True)
+        with contextlib.suppress(BrokenPipeError):  # the files matter more
+            os.write(sys.stdout.fileno(), f"{line}\n".encode())
         return line
 
     def save(self) -> None:

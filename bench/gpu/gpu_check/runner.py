@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import contextlib
-import importlib.util
 import json
 import os
 import shlex
@@ -36,11 +35,20 @@ def commit() -> str:
     return "unknown"
 
 
-def library_path() -> str:
+def library_path(python: str) -> str:
     """The bundle's libraries, the user's, and then those that PyTorch installs, which may be a machine's only cuDNN."""
-    nvidia = importlib.util.find_spec("nvidia")
-    packages = nvidia.submodule_search_locations or [] if nvidia else []
-    of_pytorch = [str(folder) for package in packages for folder in sorted(Path(package).glob("*/lib"))]
+    try:
+        found = subprocess.run(
+            [python, "-c", "import nvidia; print(*nvidia.__path__, sep='\\n')"],
+            capture_output=True,
+            text=True,
+            check=False,
+        )
+    except OSError as error:
+        refuse(f"--python {python} does not run: {error.strerror}", "name an interpreter")
+    of_pytorch = [
+        str(folder) for package in found.stdout.splitlines() for folder in sorted(Path(package).glob("*/lib"))
+    ]
     return ":".join(filter(None, [str(ROOT / "libraries"), os.environ.get("LD_LIBRARY_PATH"), *of_pytorch]))
 
 
@@ -60,10 +68,12 @@ class Ended:
         return {key: value for line in json_lines(self.out) for key, value in line.items()}
 
     def require_success(self) -> Ended:
-        require(not self.is_late, "out of time")
+        running = self.facts().get("running") if self.status != 0 else None
+        where = f", in {running}" if running else ""
+        require(not self.is_late, f"out of time{where}")
         lines = self.err.strip().splitlines() or self.out.strip().splitlines() or ["it printed nothing"]
         reason = next((line for line in lines if line.startswith("error")), lines[-1])
-        require(not self.status, f"exit status {self.status}: {reason[:500]}")
+        require(not self.status, f"exit status {self.status}{where}: {reason[:500]}")
         return self
 
 
@@ -80,7 +90,11 @@ class Runner:
         self._scratch = scratch
         self._python: str = arguments.python
         self._overrides: list[str] = arguments.overrides
-        self._variables = {"LD_LIBRARY_PATH": library_path(), "TRIREME_CACHE": str(scratch / "cache"), "NO_COLOR": "1"}
+        self._variables = {
+            "LD_LIBRARY_PATH": library_path(self._python),
+            "TRIREME_CACHE": str(scratch / "cache"),
+            "NO_COLOR": "1",
+        }
         report.heading.update(commit=commit(), budget_seconds=arguments.budget, tiny=self.tiny)
         report.heading.update(overrides=self._overrides)
 

@@ -35,17 +35,19 @@ def tokens_per_second(steps: Steps) -> float:
     return float(sum(step["tokens"] for step in steps[1:]) / sum(step["seconds"] for step in steps[1:]))
 
 
-def time_training(runner: Runner, size: str, updates: int, *keys: str, **variables: str) -> Steps:
+def time_training(runner: Runner, size: str, updates: int, *keys: str, **variables: str) -> None:
     """The run is ended before its export, which for 7B would take longer than the updates."""
     keys = (*keys, f"train.duration={updates + 9}ba")
     variables = {"TRIREME_SELF_TEST": "skip", **variables}
-    steps = runner.train(f"qwen2.5-{size}", "timed", *keys, variables=variables, updates=updates)[:updates]
+    ended = runner.start_training(f"qwen2.5-{size}", "timed", *keys, variables=variables, updates=updates)
+    steps = runner.steps("timed")[:updates]
     runner.facts.update(losses=[step["loss"] for step in steps], seconds=[step["seconds"] for step in steps])
+    if len(steps) > 1:
+        rate, to_pass = tokens_per_second(steps), LLMQ_TOKENS_PER_SECOND[size]
+        runner.facts.update(tokens_per_second=rate, tokens_per_update=steps[-1]["tokens"], mfu=steps[-1].get("mfu"))
+        runner.say("speed", f"{rate:.0f} tokens/s; llmq gives {to_pass} on one H100 (ratio {rate / to_pass:.2f})")
+    ended.require_success()
     require_falling_loss(steps)
-    rate, to_pass = tokens_per_second(steps), LLMQ_TOKENS_PER_SECOND[size]
-    runner.facts.update(tokens_per_second=rate, tokens_per_update=steps[-1]["tokens"], mfu=steps[-1].get("mfu"))
-    runner.say("speed", f"{rate:.0f} tokens/s; llmq gives {to_pass} on one H100 (ratio {rate / to_pass:.2f})")
-    return steps
 
 
 def check_memory(runner: Runner, steps: Steps) -> None:
@@ -99,10 +101,9 @@ def benchmark(runner: Runner, size: str) -> None:
 def short_small_run(runner: Runner, with_cudnn: bool) -> None:
     keys = write_rows(runner)
     variables = {} if with_cudnn else {"TRIREME_CUDNN": "off"}
-    steps: Steps = []
     with runner.check("Qwen2.5 0.5B trains, and its loss falls"):
-        steps = time_training(runner, "0.5b", 3, *keys, **variables)
-    if steps:
+        time_training(runner, "0.5b", 3, *keys, **variables)
+    if steps := runner.steps("timed"):
         check_attention(runner, steps, with_cudnn)
         check_memory(runner, steps)
     with runner.check("each op is timed"):
@@ -111,10 +112,9 @@ def short_small_run(runner: Runner, with_cudnn: bool) -> None:
 
 def short_large_run(runner: Runner) -> None:
     """With an eighth of the benchmark's batch, so that the optimizer has eight times its share."""
-    steps: Steps = []
     with runner.check("Qwen2.5 7B trains, and its loss falls"):
-        steps = time_training(runner, "7b", 3, "train.batch=65536tok", *write_rows(runner))
-    if steps:
+        time_training(runner, "7b", 3, "train.batch=65536tok", *write_rows(runner))
+    if steps := runner.steps("timed"):
         check_attention(runner, steps, with_cudnn=True)
         check_memory(runner, steps)
 
@@ -137,4 +137,4 @@ def beside_pytorch(runner: Runner) -> None:
         if ours := runner.facts_of("short-0.5b").get("tokens_per_second"):
             runner.facts["trireme_over_pytorch"] = ours / rates[fastest]
             text += f"; Trireme has {ours / rates[fastest]:.2f} times that"
-        runner.say("speed", text if ended.status == 0 else f"{text}, but a form that may be faster did not finish")
+        runner.say("speed", text if ended.status == 0 else f"{text}, but not every form finished")

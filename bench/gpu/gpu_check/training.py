@@ -110,7 +110,11 @@ def main_job(runner: Runner) -> None:
         ended.require_success()
     for name in (name for name in trained if name in found):
         with runner.check(f"{name}: losses and gradient norms are PyTorch's"):
-            require_alike(runner.facts[name]["steps"], found[name]["steps"], loss=0.005, grad_norm=0.05)
+            steps, expected = runner.facts[name]["steps"], found[name]["steps"]
+            require_alike(steps, expected, loss=0.005, grad_norm=0.05)
+            # A few updates may move the loss by less than that.
+            fall, wanted = (each[0]["loss"] - each[-1]["loss"] for each in (steps, expected))
+            require(abs(fall - wanted) <= 0.2 * wanted + 1e-3, f"the loss falls by {fall}, not {wanted}")
         with runner.check(f"{name}: Transformers gives the export the loss that the run reported"):
             ours, theirs = runner.facts[name]["final_loss"], found[name]["loss_of_export"]
             require(abs(theirs - ours) <= 0.002 * ours, f"it gives {theirs}, not {ours}")

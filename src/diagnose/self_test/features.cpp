@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <bit>
 #include <vector>
 
 #include "device/op_name.h"
@@ -17,12 +18,18 @@ void add_attention_features(const op::Attention& op, Features& features) {
   if (op.slopes) features.insert("ALiBi");
   if (op.dropout) features.insert("attention dropout");
   if (op.past() > 0) features.insert("KV cache");
-  if (op.head_size > 128) features.insert("large heads");
+  // Each power of two has kernels of its own. The smallest carry the cases of all the features above, so always count.
+  if (op.head_size > 32)
+    features.insert(fmt::format("heads of up to {}", std::bit_ceil(static_cast<uint64_t>(op.head_size))));
 }
 
 // A backward op adds nothing to its forward op.
 void add_features(const Op& op, Features& features) {
   if (const auto* attention = std::get_if<op::Attention>(&op)) add_attention_features(*attention, features);
+  if (const auto* matmul = std::get_if<op::Matmul>(&op); matmul != nullptr && matmul->scale != 1)
+    features.insert("scaled matmul");
+  if (const auto* scatter = std::get_if<op::ScatterAddRows>(&op); scatter != nullptr && scatter->is_dithered())
+    features.insert("dithered scatter");
   if (const auto* norm = std::get_if<op::Norm>(&op)) {
     features.insert(norm->centred ? "LayerNorm" : "RMSNorm");
     if (norm->rounded) features.insert("post-norm");

@@ -26,12 +26,6 @@ TinyModel tiny(std::string name, std::string_view fields) {
 }
 
 std::vector<TinyModel> make_models() {
-  TinyModel qwen2 = tiny("qwen2 with bf16 state", R"(
-      "model_type": "qwen2", "hidden_size": 64, "intermediate_size": 96, "num_hidden_layers": 2, "head_dim": 64,
-      "num_attention_heads": 2, "num_key_value_heads": 1, "tie_word_embeddings": true)");
-  qwen2.settings.dtypes = {kBF16, kBF16, kBF16, kBF16};
-  qwen2.settings.head.logit_bytes = 1 << 20;  // one chunk, as the head needs if its gradient is to be bf16
-
   TinyModel qwen3 = tiny("qwen3 with adapters", R"(
       "model_type": "qwen3", "hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "head_dim": 128,
       "num_attention_heads": 1, "num_key_value_heads": 1)");
@@ -56,10 +50,20 @@ std::vector<TinyModel> make_models() {
       "model_type": "bert", "hidden_size": 64, "intermediate_size": 64, "num_hidden_layers": 2,
       "num_attention_heads": 1, "max_position_embeddings": 128, "attention_probs_dropout_prob": 0)");
 
-  return {std::move(qwen2), std::move(qwen3), std::move(mistral), std::move(mpt), std::move(gpt2), std::move(bert)};
+  return {tiny_qwen2(64), std::move(qwen3), std::move(mistral), std::move(mpt), std::move(gpt2), std::move(bert)};
 }
 
 }  // namespace
+
+TinyModel tiny_qwen2(int64_t head_size) {
+  TinyModel qwen2 = tiny("qwen2", fmt::format(R"(
+      "model_type": "qwen2", "hidden_size": 64, "intermediate_size": 96, "num_hidden_layers": 2, "head_dim": {},
+      "num_attention_heads": 2, "num_key_value_heads": 1, "tie_word_embeddings": true)",
+                                              head_size));
+  qwen2.settings.dtypes = {kBF16, kBF16, kBF16, kBF16};
+  qwen2.settings.head.logit_bytes = 1 << 20;  // one chunk, as the head needs if its gradient is to be bf16
+  return qwen2;
+}
 
 std::span<const TinyModel> tiny_models() {
   static const std::vector<TinyModel> models = make_models();

@@ -15,5 +15,7 @@ struct TinyModel {
 // Between them they have every feature of every family, and each way of saving memory on one rank. Their heads and
 // widths are ones that a GPU's libraries take.
 std::span<const TinyModel> tiny_models();
+// The first of them, with heads of another size.
+TinyModel tiny_qwen2(int64_t head_size);
 
 }  // namespace trireme
