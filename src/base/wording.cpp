@@ -8,6 +8,8 @@
 #include <numeric>
 #include <vector>
 
+#include "base/passwords.h"
+
 namespace trireme {
 namespace {
 
@@ -65,9 +67,11 @@ std::string list_of(std::span<const std::string> names, std::string_view last, s
 }
 
 std::string shorten(std::string_view text, size_t most) {
-  if (text.size() <= most) return std::string(text);
-  while (most > 0 && (static_cast<unsigned char>(text[most]) & 0xc0) == 0x80) --most;
-  return std::string(text.substr(0, most)) + "...";
+  constexpr size_t kLookAhead = 4096;  // a password that is cut in two could not be told later
+  std::string start = without_passwords(text.substr(0, std::min(most, text.size()) + kLookAhead));
+  if (start.size() <= most) return start;
+  while (most > 0 && (static_cast<unsigned char>(start[most]) & 0xc0) == 0x80) --most;
+  return start.substr(0, most) + "...";
 }
 
 std::string printable(std::string_view text) {
@@ -84,7 +88,7 @@ std::string printable(std::string_view text) {
       safe += text[i];
     }
   }
-  return safe;
+  return without_passwords(safe);
 }
 
 std::optional<std::string> nearest_name(std::string_view name, std::span<const std::string> candidates) {

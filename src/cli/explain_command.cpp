@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include "base/json.h"
+#include "base/passwords.h"
 #include "base/wording.h"
 #include "diagnose/explain.h"
 #include "text/utf8.h"
@@ -60,7 +61,7 @@ std::string as_text(const Explanation& explanation) {
 void run_explain(const Arguments& arguments, Console& console) {
   const Explanation explanation = explain(arguments.explain.paths);
   console.clear_progress();
-  if (arguments.json) return print(as_json(explanation));
+  if (arguments.json) return print(without_passwords(as_json(explanation)));
   // A log holds any bytes, and must not steer the terminal of whoever reads it.
   std::string text;
   utf8::append_repaired(as_text(explanation), text);

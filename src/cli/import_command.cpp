@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include "base/json.h"
+#include "base/passwords.h"
 #include "base/wording.h"
 #include "cli/console.h"
 #include "cli/load_job.h"
@@ -38,7 +39,7 @@ void run_import(const Arguments& arguments) {
                      "a Trireme job needs no import; docs/migrating.md says how the others are recognised");
   }
   if (arguments.json) announce(*imported);
-  print(arguments.json ? as_json(*imported) : write_imported(*imported));
+  print(without_passwords(arguments.json ? as_json(*imported) : write_imported(*imported)));
 }
 
 }  // namespace trireme

@@ -29,5 +29,17 @@ TEST(Wording, UsersTextStaysText) {
   EXPECT_EQ(shorten("ab\xc3\xa9", 3), "ab...");
 }
 
+TEST(Wording, PasswordsInUrlsAreHidden) {
+  EXPECT_EQ(printable("get https://bob:hush@host/a@b, s3://id:hu/sh+@bucket"),
+            "get https://bob:***@host/a@b, s3://id:***@bucket");
+  EXPECT_EQ(printable("/work/http:/bob@mail:h@u:sh@host:80/a"), "/work/http:/bob@mail:***@host:80/a");
+  EXPECT_EQ(printable("redis://:123@host"), "redis://:***@host");
+  EXPECT_EQ(shorten("https://bob:hushhushhush@host", 16), "https://bob:***@...");
+  EXPECT_STREQ(InputError("ftp://bob:hush@host", "no", "").what(), "ftp://bob:***@host: no");
+  for (const char* plain : {"hf://datasets/a/b@main/c:d", "http://host:80/a@b", "http://[::1]:80/a@b", "a:/",
+                            "x://a:", "http://host:80 and bob@mail", R"({"a":"http://host:80","b":"bob@mail"})"})
+    EXPECT_EQ(printable(plain), plain);
+}
+
 }  // namespace
 }  // namespace trireme::test
