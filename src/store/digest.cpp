@@ -4,6 +4,8 @@
 #include <openssl/evp.h>
 #include <openssl/hmac.h>
 
+#include <array>
+
 #include "base/error.h"
 
 namespace trireme {
@@ -22,6 +24,14 @@ std::string sha256_hex(std::string_view bytes) {
   check(EVP_Digest(bytes.data(), bytes.size(), reinterpret_cast<unsigned char*>(digest.data()), nullptr, EVP_sha256(),
                    nullptr) == 1);
   return to_hex(digest);
+}
+
+std::string md5_base64(std::string_view bytes) {
+  std::array<unsigned char, EVP_MAX_MD_SIZE> digest{};
+  unsigned size = 0;
+  if (EVP_Digest(bytes.data(), bytes.size(), digest.data(), &size, EVP_md5(), nullptr) != 1) return {};
+  std::array<unsigned char, size_t{2} * EVP_MAX_MD_SIZE> text{};
+  return {text.begin(), text.begin() + EVP_EncodeBlock(text.data(), digest.data(), static_cast<int>(size))};
 }
 
 std::string hmac_sha256(std::string_view key, std::string_view bytes) {

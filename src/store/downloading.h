@@ -12,10 +12,28 @@
 
 namespace trireme {
 
-// Takes the lock at `path`, which lasts until the file closes. While another process has it, waits for as long as
-// `bytes_arrived` keeps changing; after `timeout` without a change, throws RunError.
+// Takes the lock at `path`, which lasts until the file closes, and only saves work. While another process has it, waits
+// for as long as `bytes_arrived(stem)` keeps changing; after `timeout` without a change, throws RunError.
 File lock_download(const fs::path& path, std::string_view file, std::chrono::milliseconds timeout,
-                   const std::function<int64_t()>& bytes_arrived);
+                   const fs::path& stem);
+
+// Makes `target`, a file of `bytes` bytes. `complete` gets a file that may hold the first of them, from a download that
+// broke off, and must leave all of them there or throw. No other process writes that file, so this is right with no
+// lock: on Lustre with localflock, and on NFS with nolock, each host may hold the same one.
+//
+//   STEM.incomplete                  what a failed download left, for whoever renames it first
+//   STEM.trireme-PROCESS.incomplete  that process's own
+void download_alone(const fs::path& stem, const fs::path& target, int64_t bytes,
+                    const std::function<void(const fs::path&)>& complete);
+
+// The size of all files whose names start as `stem`'s does.
+int64_t bytes_arrived(const fs::path& stem);
+
+// -1 if there is no such file.
+int64_t size_on_disk(const fs::path& path);
+
+// A name beside `path` that no process on any host will choose again.
+fs::path unique_draft(const fs::path& path);
 
 // Throws RunError unless the disk that holds `partial` has room. `variable` is the one that moves the cache.
 void require_space(const fs::path& partial, std::string_view file, int64_t bytes, std::string_view variable);

@@ -7,12 +7,15 @@
 #include <array>
 #include <exception>
 #include <random>
+#include <sstream>
 #include <thread>
 #include <utility>
 
 #include "base/error.h"
 #include "base/files.h"
+#include "base/log.h"
 #include "base/pulse.h"
+#include "base/wording.h"
 #include "store/words.h"
 
 namespace trireme {
@@ -23,6 +26,7 @@ using HeaderList = std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)>;
 
 constexpr size_t kMostKeptBytes = 16 << 20;
 constexpr int64_t kLongestRetryAfterSeconds = 60;
+constexpr int64_t kLongestRateLimitSeconds = 600;
 constexpr Milliseconds kLongestPause{20'000};
 constexpr Milliseconds kBeatInterval{250};
 
@@ -33,6 +37,7 @@ struct Exchange {
   HttpResponse response;
   Clock::time_point last_heard = Clock::now();
   curl_off_t bytes_sent = 0;
+  bool was_connected = false;
   std::exception_ptr thrown;  // exceptions must not unwind through C
 };
 
@@ -72,6 +77,30 @@ int abort_if_stalled(void* context, curl_off_t, curl_off_t, curl_off_t, curl_off
   pulse::beat();
   if (std::exchange(exchange.bytes_sent, bytes_sent) != bytes_sent) exchange.last_heard = Clock::now();
   return Clock::now() - exchange.last_heard > exchange.request.stall_timeout ? 1 : 0;
+}
+
+// libcurl calls this once any proxy's tunnel and TLS stand.
+int note_connection(void* context, char*, char*, int, int) {
+  static_cast<Exchange*>(context)->was_connected = true;
+  return CURL_PREREQFUNC_OK;
+}
+
+// The seconds until every quota that is used up starts afresh: `"api";r=0;t=55, "pages";r=7;t=200` gives 55.
+int64_t seconds_until_reset(const std::string& rate_limit) {
+  int64_t longest = 0;
+  std::istringstream quotas(rate_limit);
+  for (std::string quota; std::getline(quotas, quota, ',');) {
+    std::optional<int64_t> remaining;
+    std::optional<int64_t> seconds;
+    std::istringstream parameters(quota);
+    for (std::string text; std::getline(parameters, text, ';');) {
+      const std::string_view parameter = stripped(text);
+      if (parameter.starts_with("r=")) remaining = parse_count(parameter.substr(2));
+      if (parameter.starts_with("t=")) seconds = parse_count(parameter.substr(2));
+    }
+    if (remaining.value_or(0) == 0) longest = std::max(longest, seconds.value_or(0));
+  }
+  return longest;
 }
 
 CURL* new_handle() {
@@ -131,6 +160,8 @@ void attach(Exchange& exchange) {
   curl_easy_setopt(exchange.handle, CURLOPT_WRITEDATA, &exchange);
   curl_easy_setopt(exchange.handle, CURLOPT_XFERINFOFUNCTION, abort_if_stalled);
   curl_easy_setopt(exchange.handle, CURLOPT_XFERINFODATA, &exchange);
+  curl_easy_setopt(exchange.handle, CURLOPT_PREREQFUNCTION, note_connection);
+  curl_easy_setopt(exchange.handle, CURLOPT_PREREQDATA, &exchange);
   curl_easy_setopt(exchange.handle, CURLOPT_NOPROGRESS, 0L);
 }
 
@@ -157,6 +188,12 @@ std::string HttpResponse::header(std::string_view name) const {
 
 std::optional<int64_t> HttpResponse::header_count(std::string_view name) const { return parse_count(header(name)); }
 
+std::chrono::seconds HttpResponse::asked_pause() const {
+  const int64_t retry_after = std::min(header_count("retry-after").value_or(0), kLongestRetryAfterSeconds);
+  const int64_t reset = status == 429 ? seconds_until_reset(header("ratelimit")) : 0;
+  return std::chrono::seconds(std::max(retry_after, std::min(reset, kLongestRateLimitSeconds)));
+}
+
 std::string HttpResponse::summary() const {
   return failure.empty() ? fmt::format("the server answered {}", status) : failure;
 }
@@ -179,6 +216,7 @@ HttpResponse HttpClient::send(const HttpRequest& request) {
   curl_easy_reset(handle);  // forgets the pointers to this frame and keeps the connections
 
   if (exchange.thrown) std::rethrow_exception(exchange.thrown);
+  exchange.response.was_connected = exchange.was_connected;
   if (result == CURLE_ABORTED_BY_CALLBACK) {
     exchange.response.failure =
         fmt::format("nothing arrived for {:g}s", std::chrono::duration<double>(request.stall_timeout).count());
@@ -191,10 +229,13 @@ HttpResponse HttpClient::send(const HttpRequest& request) {
 bool Backoff::wait_after(const HttpResponse& failed) {
   if (is_spent()) return false;
   --retries_left_;
-  const std::chrono::seconds asked(std::min(failed.header_count("retry-after").value_or(0), kLongestRetryAfterSeconds));
+  const std::chrono::seconds asked = failed.asked_pause();
+  if (asked > pause_)
+    log::info("{}, and asks for a pause of {}", failed.summary(), format_seconds(static_cast<double>(asked.count())));
   std::random_device entropy;
   const Milliseconds spread(std::uniform_int_distribution<int64_t>(0, pause_.count() / 4)(entropy));
-  for (auto left = std::max<Milliseconds>(pause_ - spread, asked); left.count() > 0; left -= kBeatInterval) {
+  // The own pause comes on top, since the server rounds its seconds and ranks must not return in step.
+  for (auto left = asked + pause_ - spread; left.count() > 0; left -= kBeatInterval) {
     std::this_thread::sleep_for(std::min(left, kBeatInterval));
     pulse::beat();
   }

@@ -19,9 +19,14 @@ struct HttpResponse {
   std::map<std::string, std::string, std::less<>> headers;  // by lower-case name
   std::string failure;                                      // why the exchange did not complete; empty if it did
   std::string body;                                         // unless `on_body` took it; one of over 16 MiB is a failure
+  bool was_connected = false;                               // the server was reached, whether or not it answered
 
   std::string header(std::string_view name) const;                   // empty if absent
   std::optional<int64_t> header_count(std::string_view name) const;  // if it is a whole number, 0 or more
+
+  // How long the server asks to be left alone: by Retry-After, up to a minute, or by the Hub's
+  // `RateLimit: "api";r=0;t=SECONDS`, up to ten. Zero if it does not say.
+  std::chrono::seconds asked_pause() const;
 
   bool succeeded() const { return failure.empty() && status / 100 == 2; }
   bool is_redirect() const { return status / 100 == 3 && headers.contains("location"); }
@@ -63,7 +68,7 @@ class HttpClient {
 };
 
 // Paces the attempts at one task. Pauses double up to 20 s, less a random part that keeps ranks from asking in step.
-// They last as long as the server's Retry-After asks, up to a minute.
+// They last at least as long as the server asks.
 class Backoff {
  public:
   Backoff(int attempts, Milliseconds first_pause) : retries_left_(attempts - 1), pause_(first_pause) {}

@@ -78,14 +78,8 @@ std::vector<RemoteFile> fetch_from_hub(const std::string& source, const FileFilt
         return snapshot.list(slash == std::string::npos ? "" : prefix.substr(0, slash), depth);
       }};
   std::vector<RemoteFile> files;
-  for (const ListedFile& file : select_files(tree, url.path, source, wanted)) {
-    const std::string file_url = fmt::format("{}/{}", url.name.shown(), file.name);
-    if (!snapshot.fetch(file.name, HubSnapshot::Need::kRequired)) {
-      throw RunError(file_url, "the Hub lists this file but does not serve it",
-                     "try again, or through another HF_ENDPOINT");
-    }
-    files.push_back({file_url, snapshot.folder() / file.name});
-  }
+  for (const ListedFile& file : select_files(tree, url.path, source, wanted))
+    files.push_back({fmt::format("{}/{}", url.name.shown(), file.name), snapshot.fetch_listed(file.name)});
   if (files.empty()) {
     throw InputError(source, "no file in the data set matches", "check the name on the data set's page, under Files");
   }

@@ -7,6 +7,7 @@
 #include "base/wording.h"
 #include "job/export_form.h"
 #include "job/job_schedule.h"
+#include "store/hub/pins.h"
 #include "text/chat_source.h"
 #include "train/checkpoint/saved_files.h"
 #include "train/job_identity.h"
@@ -96,6 +97,7 @@ void RunSetup::read_and_check(const Job& asked, bool overwrite, const OnDownload
   open_starting_weights();  // only now, since they may be a long download
   earlier->require_same(job, record.fingerprints);
   ranks_.together([&] { prepare_export(); });
+  record.fingerprints.merge(hub_pins());
   Job& resolved = resolution.job;
   if (!materials->inputs.has_one_length()) resolved.data.max_length.reset();
   resolved.train.stall_timeout = job.train.stall_timeout.value_or(Vitals::kFirstTimeout);
@@ -125,6 +127,7 @@ void RunSetup::prepare_export() {
 
 // Those that must be the same on all ranks, and in a later run, though they depend on when they are made.
 void RunSetup::settle_choices() {
+  pin_hub_commits(earlier->record() != nullptr ? earlier->record()->fingerprints : HubPins());
   if (const JobRecord* before = earlier->record()) {
     ranks_.together([&] { keep_earlier_choices(job, *before); });
     record.started_in_version = before->started_in_version;

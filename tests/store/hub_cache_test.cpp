@@ -3,6 +3,7 @@
 #include <future>
 
 #include "hub_fixture.h"
+#include "store/hub/pins.h"
 
 namespace trireme::test {
 namespace {
@@ -196,6 +197,39 @@ TEST_F(HubCaching, DoesNotWaitForEverOnAStuckProcess) {
   impatient.lock_timeout = Milliseconds(100);
   EXPECT_TRUE(fails(ExitStatus::kFault, [&] { ModelSource("owner/model", {}, impatient).fetch_weights(); },
                     {".lock", "another process", "no progress"}));
+}
+
+TEST_F(HubCaching, ASlowOrFailingHubIsNotTakenForAMissingFile) {
+  publish(kFirstCommit, {{"config.json", kConfig}, {"a.json", "a"}, {"b.json", "b"}});
+  source().require("config.json");
+  HubSettings impatient = settings();
+  impatient.cached_contact_timeout = Milliseconds(50);
+  tamper_with_hub([](const Request& request, Reply& reply) {
+    if (request.target.find("/main/") != std::string::npos) reply = {.status = 0, .stall = true};
+  });
+  EXPECT_TRUE(ModelSource("owner/model", {}, impatient).find("a.json"));
+
+  impatient.first_contact_timeout = Milliseconds(50);
+  for (const Reply& reply : {Reply{.status = 0, .stall = true}, Reply{.status = 503}}) {
+    hub.set_handler([reply](const Request&) { return reply; });
+    ModelSource model("owner/model", {}, impatient);
+    EXPECT_TRUE(model.find("a.json"));
+    EXPECT_TRUE(fails(ExitStatus::kFault, [&] { model.find("b.json"); }, {"b.json", "HF_HUB_OFFLINE"}));
+  }
+}
+
+TEST_F(HubCaching, PinsHoldANameToItsFirstCommit) {
+  pin_hub_commits({{"the weights", kSecondCommit}});
+  source().require("config.json");
+  const HubPins recorded = hub_pins();
+  EXPECT_EQ(recorded, (HubPins{{"commit of owner/model", kFirstCommit}}));
+
+  publish(kSecondCommit, {{"config.json", "new"}});
+  pin_hub_commits(recorded);
+  EXPECT_EQ(source().fetch_weights().filename(), kFirstCommit);
+  EXPECT_EQ(read_file(source("owner/model@" + kSecondCommit).require("config.json")), "new");
+  unpin_hub_commits();
+  EXPECT_EQ(read_file(source().require("config.json")), "new");
 }
 
 }  // namespace

@@ -158,5 +158,16 @@ TEST_F(HubRequests, AFileFromAnotherCommitIsRefused) {
   EXPECT_TRUE(refuses([&] { model.fetch_weights(); }, {"X-Repo-Commit"}));
 }
 
+TEST(HubRateLimit, SaysHowLongToWait) {
+  const auto pause = [](int status, const char* header) {
+    return HttpResponse{.status = status, .headers = {{"ratelimit", header}}}.asked_pause().count();
+  };
+  EXPECT_EQ(pause(429, R"("resolvers";r=0;t=287)"), 287);
+  EXPECT_EQ(pause(429, R"("api"; r=0; t=55, "pages";r=7;t=200)"), 55);
+  EXPECT_EQ(pause(429, R"("api";r=0;t=9000000000000000000)"), 600);
+  EXPECT_EQ(pause(429, R"(;,t=;t=-4;r=x)"), 0);
+  EXPECT_EQ(pause(503, R"("api";r=0;t=55)"), 0);
+}
+
 }  // namespace
 }  // namespace trireme::test

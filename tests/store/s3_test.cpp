@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/pulse.h"
 #include "mock_server.h"
+#include "store/block_cache.h"
 #include "store/digest.h"
 #include "store/s3/address.h"
 #include "store/s3/s3_storage.h"
@@ -176,10 +177,10 @@ TEST_F(S3Mock, BadSettingsAreNamed) {
   environment.home.write("credentials", "[default]\nstray-secret\n");
   EXPECT_TRUE(refuses(storage, {"credentials:2", "neither a [section] nor a setting"}));
   environment.home.write("credentials", "");
-  environment.home.write("config", "[default]\ncredential_process = fetch-keys\n");
+  environment.home.write("config", "[default]\nsso_session = work\n");
   write();
   environment.forget_keys();
-  EXPECT_TRUE(refuses(write, {"config:2", "credential_process", "export-credentials"}));
+  EXPECT_TRUE(refuses(write, {"config:2", "sso_session", "credential_process = aws configure export-credentials"}));
 }
 
 TEST_F(S3Mock, SignsWithTheVariablesThenTheProfileThenNothing) {
@@ -386,6 +387,109 @@ TEST_F(S3Mock, RemovingAFolderAbortsItsUploadsWhereThatIsAllowed) {
   answer({no_objects, error(403, "AccessDenied")});
   storage()->remove_folder("x");
   EXPECT_TRUE(mentions(messages, {"unfinished uploads may remain", "s3:ListBucketMultipartUploads"}));
+}
+
+TEST_F(S3Mock, EveryPutCarriesItsChecksum) {
+  write();
+  EXPECT_THAT(sent("content-md5"), ElementsAre("kAFQmDzST7DWlj99KOF/cg=="));  // RFC 1321's, for "abc"
+  answer({kStarted, kStored, kStored, kCompleted});
+  storage()->write("a", "....abc");
+  EXPECT_EQ(sent("content-md5").at(2), "kAFQmDzST7DWlj99KOF/cg==");
+}
+
+class S3Process : public S3Mock {
+ protected:
+  // The program numbers its keys, and fails while there is a file "fail".
+  void use_process(const std::string& output) {
+    environment.forget_keys();
+    const fs::path program = environment.home.write(
+        "fetch keys", "cd \"$1\"; echo >>runs; n=$(wc -l <runs); test -e fail && exit 3; cat <<E\n" + output + "\nE\n");
+    environment.home.write("config", fmt::format("[default]\ncredential_process = sh \"{}\" '{}'\n", program.string(),
+                                                 environment.home.path().string()));
+  }
+  void use_keys_until(const std::string& expiration) {
+    use_process(
+        R"({"Version": 1, "AccessKeyId": "K$n", "SecretAccessKey": "s", "SessionToken": "T$n", "Expiration": ")" +
+        expiration + "\"}");
+  }
+};
+
+TEST_F(S3Process, RunsOnceUntilTheServerCallsItsKeysExpired) {
+  use_keys_until("9999-01-01T00:00:00.25+02:00");
+  write();
+  write();
+  EXPECT_THAT(sent("x-amz-security-token"), ElementsAre("T1", "T1"));
+  answer({error(400, "ExpiredToken"), kStored});
+  write();
+  EXPECT_THAT(sent("x-amz-security-token"), ElementsAre("T1", "T2"));
+}
+
+TEST_F(S3Process, KeysAreRenewedByTheirExpirationAndOutlastAFailure) {
+  use_keys_until("2020-01-01T00:00:00Z");
+  write();
+  write();
+  environment.home.write("fail", "");
+  write();
+  EXPECT_THAT(sent("x-amz-security-token"), ElementsAre("T1", "T2", "T2"));
+  EXPECT_THAT(messages, HasSubstr("ended with status 3; using its last keys"));
+}
+
+TEST_F(S3Process, FailuresAreNamedWithoutTheOutput) {
+  for (const char* output : {"export AWS_SECRET_ACCESS_KEY=hush", "[\"hush\"]",
+                             R"({"Version": 2, "AccessKeyId": "K", "SecretAccessKey": "hush"})",
+                             R"({"Version": 1, "AccessKeyId": "K\r", "SecretAccessKey": "hush"})",
+                             R"({"Version": 1, "AccessKeyId": "K", "SecretAccessKey": "s", "Expiration": "hush"})"}) {
+    use_process(output);
+    EXPECT_THAT(write, ::testing::ThrowsMessage<InputError>(AllOf(HasSubstr("config:2"), Not(HasSubstr("hush")))));
+  }
+  environment.home.write("config", "[default]\ncredential_process = /no/such/program\n");
+  EXPECT_TRUE(refuses(write, {"config:2", "/no/such/program", "cannot be started"}));
+  EXPECT_TRUE(requests().empty());
+}
+
+class S3Ranges : public S3Mock {
+ protected:
+  // Each byte is its offset modulo 251.
+  S3Ranges() {
+    server.set_handler([this](const Request& request) {
+      const std::string& asked = request.headers.at("range");
+      const int64_t first = std::stol(asked.substr(asked.find('=') + 1));
+      std::string body(std::stol(asked.substr(asked.find('-') + 1)) + 1 - first, '\0');
+      for (int64_t i = 0; i < std::ssize(body); ++i) body[i] = static_cast<char>((first + i) % 251);
+      bytes_served += std::ssize(body);
+      return range(fmt::format("{}-", first), body);
+    });
+  }
+
+  std::atomic<int64_t> bytes_served = 0;
+};
+
+TEST_F(S3Ranges, ALargeReadIsSplit) {
+  std::vector<std::byte> bytes((16 << 20) + 5);
+  storage()->read("a", 3, bytes);
+  EXPECT_THAT(sent("range"),
+              ::testing::UnorderedElementsAre("bytes=3-8388610", "bytes=8388611-16777218", "bytes=16777219-16777223"));
+  EXPECT_TRUE(std::ranges::all_of(bytes, [at = 3](std::byte byte) mutable { return byte == std::byte(at++ % 251); }));
+}
+
+TEST_F(S3Ranges, BlocksAreReadAheadOnlyWhileThatPays) {
+  const std::unique_ptr<Storage> run = storage();
+  const auto read_every = [&](int64_t stride, const StoredFile& file) {
+    BlockCache cache(*run, {.block_bytes = 10, .blocks_kept = 64, .blocks_per_read = 16});
+    for (int64_t index = 0; index * 10 < file.bytes; index += stride) {
+      int checks = 0;
+      cache.get(file, index, [&](auto) { ++checks; });
+      const BlockCache::Block block = cache.get(file, index, [&](auto) { ++checks; });
+      ASSERT_EQ(checks, 1);
+      ASSERT_EQ(std::ssize(*block), std::min<int64_t>(10, file.bytes - index * 10));
+      ASSERT_EQ(block->front(), std::byte(index * 10 % 251));
+    }
+  };
+  read_every(1, {"a", 1595});
+  EXPECT_EQ(requests().size(), 10);
+  EXPECT_EQ(bytes_served.exchange(0), 1595);
+  read_every(50, {"a", 100'000});
+  EXPECT_LT(bytes_served, 2 * 2000);
 }
 
 }  // namespace

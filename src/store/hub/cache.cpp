@@ -25,6 +25,13 @@ bool is_file(const fs::path& path) {
   return fs::is_regular_file(path, ignored);
 }
 
+bool takes_links(const fs::path& folder) {
+  const fs::path probe = unique_draft(folder / "link");
+  std::error_code error;
+  fs::create_symlink(".", probe, error);
+  return !error && fs::remove(probe, error);
+}
+
 // Empty if the file is absent or unreadable.
 std::string read_ref(const fs::path& path) {
   try {
@@ -97,49 +104,26 @@ void HubCache::add(std::string_view commit, std::string_view file, const Blob& b
   const fs::path blob_path = folder_ / "blobs" / blob.etag;
   make_folder(blob_path.parent_path());
   try {
-    const File held =
-        lock_download(locks_ / (blob.etag + ".lock"), file, lock_timeout_, [&] { return bytes_arrived(blob); });
+    const File held = lock_download(locks_ / (blob.etag + ".lock"), file, lock_timeout_, blob_path);
     if (is_file(entry)) return;
-    const bool is_new = !is_file(blob_path) || fs::file_size(blob_path) != static_cast<uintmax_t>(blob.size);
-    if (is_new) {
-      const fs::path partial = blob_path.string() + ".incomplete";
-      complete(partial);
-      fs::rename(partial, blob_path);
+    const bool is_here = size_on_disk(blob_path) == blob.size;
+    const fs::path draft = unique_draft(entry);
+    if (use_symlinks_ && takes_links(blob_path.parent_path())) {
+      if (!is_here) download_alone(blob_path, blob_path, blob.size, complete);
+      make_folder(entry.parent_path());
+      fs::create_symlink(blob_path.lexically_relative(entry.parent_path()), draft);
+      fs::rename(draft, entry);
+    } else if (is_here) {
+      // Without links the snapshot holds the bytes. An older blob may serve other snapshots, so it is copied.
+      make_folder(entry.parent_path());
+      fs::copy_file(blob_path, draft);
+      fs::rename(draft, entry);
+    } else {
+      download_alone(blob_path, entry, blob.size, complete);
     }
-    link(blob_path, entry, is_new);
   } catch (const fs::filesystem_error& error) {
     throw RunError(error.path1().string(), fmt::format("cannot add {} to the cache: {}", file, error.code().message()),
                    "check the disk's free space and the permissions, or set HF_HOME to another folder");
-  }
-}
-
-// huggingface_hub puts a random word in the name of its partial file, so every name that starts right is counted.
-int64_t HubCache::bytes_arrived(const Blob& blob) const {
-  int64_t total = 0;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder_ / "blobs")) {
-    if (!entry.path().filename().string().starts_with(blob.etag)) continue;
-    std::error_code gone;
-    const uintmax_t size = entry.file_size(gone);
-    if (!gone) total += static_cast<int64_t>(size);
-  }
-  return total;
-}
-
-void HubCache::link(const fs::path& blob_path, const fs::path& entry, bool blob_is_new) const {
-  make_folder(entry.parent_path());
-  fs::remove(entry);  // a link whose blob was deleted
-  if (use_symlinks_) {
-    std::error_code error;
-    fs::create_symlink(blob_path.lexically_relative(entry.parent_path()), entry, error);
-    if (!error) return;
-  }
-  // Without links the snapshot holds the bytes. An older blob may serve other snapshots, so it is copied, not moved.
-  if (blob_is_new) {
-    fs::rename(blob_path, entry);
-  } else {
-    const fs::path copy = blob_path.string() + ".incomplete";
-    fs::copy_file(blob_path, copy, fs::copy_options::overwrite_existing);
-    fs::rename(copy, entry);
   }
 }
 

@@ -16,7 +16,7 @@ namespace trireme {
 // One repository's part of the cache that huggingface_hub uses:
 //
 //   models--OWNER--NAME/refs/REVISION            the commit that the revision last named
-//                       blobs/ETAG               contents; ETAG.incomplete while they arrive
+//                       blobs/ETAG               contents; ETAG*.incomplete while they arrive
 //                       snapshots/COMMIT/FILE    a relative link to a blob
 //                       .no_exist/COMMIT/FILE    empty: the commit has no such file
 //                       .not_served/COMMIT/FILE  ours alone, and good for a day: a mirror gave a bare 404
@@ -50,9 +50,6 @@ class HubCache {
            const std::function<void(const fs::path&)>& complete) const;
 
  private:
-  int64_t bytes_arrived(const Blob& blob) const;
-  void link(const fs::path& blob_path, const fs::path& entry, bool blob_is_new) const;
-
   fs::path folder_;
   fs::path locks_;
   bool use_symlinks_;

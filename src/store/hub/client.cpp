@@ -176,6 +176,7 @@ HttpResponse HubClient::ask(Method method, const std::string& url, std::string_v
     if (!has_answered_) request.stall_timeout = std::min(request.stall_timeout, contact_timeout);
     HttpResponse response = follow_redirects(request, is_enough);
     has_answered_ = has_answered_ || response.status != 0;
+    was_reached_ = was_reached_ || has_answered_ || response.was_connected;
 
     if (!response.is_transient()) {
       if (response.succeeded() || response.is_redirect() || means_no_such_file(response)) return response;

@@ -30,6 +30,8 @@ class HubClient {
 
   const HubName& name() const { return name_; }
   const HubSettings& settings() const { return settings_; }
+  // Whether some request got through to the Hub, which tells a slow Hub from a node with no network.
+  bool was_reached() const { return was_reached_; }
 
   // The commit that the revision names now, learnt by asking after any `file`. Nothing after a bare 404.
   std::optional<std::string> current_commit(std::string_view file, Effort effort);
@@ -57,6 +59,7 @@ class HubClient {
   HubSettings settings_;
   HttpClient http_;
   bool has_answered_ = false;
+  bool was_reached_ = false;
 };
 
 }  // namespace trireme

@@ -28,6 +28,16 @@ bool is_repository(std::string_view text) {
          (slash == std::string_view::npos || is_name_part(text.substr(slash + 1)));
 }
 
+// Where "owner/name@revision" ends in a data set's URL.
+size_t end_of_name(std::string_view text) {
+  const auto next_slash = [&](size_t after) { return std::min(text.find('/', after + 1), text.size()); };
+  const size_t end = next_slash(next_slash(0));
+  const size_t at = text.find('@');
+  const bool has_slashes =
+      at < end && (text.substr(at).starts_with("@refs/pr/") || text.substr(at).starts_with("@refs/convert/"));
+  return has_slashes ? next_slash(next_slash(next_slash(at))) : end;
+}
+
 }  // namespace
 
 std::optional<HubName> HubName::parse(std::string_view text) {
@@ -47,22 +57,27 @@ std::string HubName::shown() const {
 
 DatasetUrl DatasetUrl::parse(std::string_view text) {
   constexpr std::string_view kPrefix = "hf://datasets/";
-  const std::string_view rest = text.starts_with(kPrefix) ? text.substr(kPrefix.size()) : "";
-  const auto next_slash = [&](size_t after) { return std::min(rest.find('/', after + 1), rest.size()); };
-  size_t end = next_slash(next_slash(0));
-  if (const size_t at = rest.find('@');
-      at < end && (rest.substr(at).starts_with("@refs/pr/") || rest.substr(at).starts_with("@refs/convert/"))) {
-    end = next_slash(next_slash(end));
-  }
+  std::string_view rest = text.starts_with(kPrefix) ? text.substr(kPrefix.size()) : "";
+  const size_t end = end_of_name(rest);
+  // Elsewhere a "#" is part of a file's name.
+  const size_t mark = rest.find('#');
+  const bool names_split = mark != std::string_view::npos && (mark < end || rest.substr(0, mark).ends_with('/'));
+  const std::string_view selection = names_split ? rest.substr(mark + 1) : "";
+  if (names_split) rest = rest.substr(0, mark);
+  const size_t slash = selection.rfind('/');
+  const std::string_view config = slash == std::string_view::npos ? "" : selection.substr(0, slash);
+  const std::string_view split = selection.substr(slash + 1);
+
   std::optional<HubName> name = HubName::parse(percent_decode(rest.substr(0, end)));
   const std::string_view path = rest.substr(std::min(end + 1, rest.size()));
-  if (!name || name->repository.find('/') == std::string::npos ||
+  if (!name || (names_split ? !is_word(split, ".") : name->repository.find('/') == std::string::npos) ||
       (!path.empty() && !stays_inside_folder(path.ends_with('/') ? path.substr(0, path.size() - 1) : path))) {
-    throw InputError(shorten(text, 200), "this names no file or folder in a data set on the Hub",
-                     "write hf://datasets/owner/name/path, or hf://datasets/owner/name@revision/path");
+    throw InputError(shorten(text, 200), "this names no file or folder in a data set on the Hub, and no split",
+                     "write hf://datasets/owner/name/path or hf://datasets/owner/name#config/split; the name may "
+                     "end in @revision");
   }
   name->is_dataset = true;
-  return {std::move(*name), std::string(path)};
+  return {std::move(*name), std::string(path), std::string(config), std::string(split)};
 }
 
 }  // namespace trireme

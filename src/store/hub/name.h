@@ -23,12 +23,15 @@ struct HubName {
   bool is_dataset = false;
 };
 
-// hf://datasets/owner/name[@revision][/path]. A "/" in a revision is written %2F, but for refs/pr/N and refs/convert/X.
+// hf://datasets/owner/name[@revision][/path], or hf://datasets/[owner/]name[@revision][/folder/]#[config/]split.
+// A "/" in a revision is written %2F, but for refs/pr/N and refs/convert/X.
 struct DatasetUrl {
   static DatasetUrl parse(std::string_view text);  // throws InputError
 
   HubName name;
   std::string path;  // safe in a path. It may be empty, or end in "/"
+  std::string config;
+  std::string split;  // empty if the URL names files
 };
 
 inline bool is_commit(std::string_view text) { return is_hex(text, 40); }

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "store/hub/download.h"
+#include "store/hub/pins.h"
 #include "store/hub/refusal.h"
 #include "store/words.h"
 
@@ -22,27 +23,28 @@ constexpr std::string_view kAttributesFile = ".gitattributes";
 }  // namespace
 
 HubSnapshot::HubSnapshot(const HubName& name, const HubSettings& settings, OnDownload on_download)
-    : hub_(name, settings), cache_(settings, name), on_download_(std::move(on_download)) {
-  if (is_commit(name.revision)) commit_ = name.revision;
+    : hub_(pinned(name), settings), cache_(settings, name), on_download_(std::move(on_download)) {
+  if (is_commit(hub_.name().revision)) commit_ = hub_.name().revision;
 }
 
 bool HubSnapshot::fetch(std::string_view file, Need need) {
   const std::optional<bool> cached = answer_from_cache(file, need);
   if (cached == false) return false;
   if (!cached.has_value()) {
-    const std::optional<Blob> blob = ask_hub(file);
+    const std::optional<Blob> blob = ask_hub(file, need);
     if (!blob) return false;
     cache_.add(*commit_, file, *blob,
                [&](const fs::path& partial) { download(hub_, *commit_, file, *blob, partial, on_download_); });
   }
   // Only now, so that the revision never leads from a usable snapshot to an empty one.
   if (!cache_stands_in_) cache_.record_commit(hub_.name().revision, *commit_);
+  note_commit(hub_.name(), *commit_);
   return true;
 }
 
 bool HubSnapshot::has(std::string_view file) {
   const std::optional<bool> cached = answer_from_cache(file, Need::kOptional);
-  return cached.has_value() ? *cached : ask_hub(file).has_value();
+  return cached.has_value() ? *cached : ask_hub(file, Need::kOptional).has_value();
 }
 
 Listing HubSnapshot::list(std::string_view subfolder, Depth depth) {
@@ -54,6 +56,12 @@ Listing HubSnapshot::list(std::string_view subfolder, Depth depth) {
   Listing listing = hub_.list(*commit_, subfolder, depth);
   save_listing(saved, listing);
   return listing;
+}
+
+fs::path HubSnapshot::fetch_listed(std::string_view file) {
+  if (fetch(file, Need::kRequired)) return folder() / file;
+  throw RunError(fmt::format("{}/{}", hub_.name().shown(), file), "the Hub lists this file but does not serve it",
+                 "try again, or through another HF_ENDPOINT");
 }
 
 fs::path HubSnapshot::folder() {
@@ -75,13 +83,24 @@ std::optional<bool> HubSnapshot::answer_from_cache(std::string_view file, Need n
   }
   if (cache_.has(*commit_, file)) return true;
   if (cache_.is_known_absent(*commit_, file)) return false;
-  if (need == Need::kOptional && (cache_stands_in_ || cache_.was_lately_not_served(*commit_, file))) return false;
+  if (need == Need::kOptional && (hub_is_ruled_out_ || cache_.was_lately_not_served(*commit_, file))) return false;
   return std::nullopt;
 }
 
-std::optional<Blob> HubSnapshot::ask_hub(std::string_view file) {
+std::optional<Blob> HubSnapshot::ask_hub(std::string_view file, Need need) {
   if (!hub_.settings().offline_variable.empty()) fail_offline(file);
-  HubClient::Entry entry = hub_.describe(*commit_, file);
+  HubClient::Entry entry;
+  try {
+    entry = hub_.describe(*commit_, file);
+  } catch (const Error& error) {
+    if (need == Need::kRequired || !cache_stands_in_) throw;
+    if (hub_.was_reached() && dynamic_cast<const HubRefusal*>(&error) == nullptr) {
+      throw RunError("", fmt::format("{}; the cache does not say whether that file exists", error.what()),
+                     "try again later, or set HF_HUB_OFFLINE=1 to do with the cached files");
+    }
+    hub_is_ruled_out_ = true;
+    return std::nullopt;
+  }
   if (entry.blob) return std::move(entry.blob);
   absent_.emplace(file);
   if (entry.absence_is_final) {
@@ -109,7 +128,9 @@ void HubSnapshot::choose_commit(std::string_view file) {
     return use_cache_alone(*cached, refusal.what());
   } catch (const Error& error) {
     if (!cached) throw;
-    return use_cache_alone(*cached, error.what());
+    use_cache_alone(*cached, error.what());
+    hub_is_ruled_out_ = false;  // one quick try does not show that
+    return;
   }
 
   if (cached && !current && cache_.has(*cached, file)) {
@@ -128,6 +149,7 @@ void HubSnapshot::use_cache_alone(const std::string& commit, std::string_view re
   commit_ = commit;
   commit_is_chosen_ = true;
   cache_stands_in_ = true;
+  hub_is_ruled_out_ = true;
 }
 
 void HubSnapshot::fail_offline(std::string_view file) const {

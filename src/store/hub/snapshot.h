@@ -15,8 +15,9 @@ namespace trireme {
 // The first look-up chooses the commit: the Hub's current one, or the cached one if the Hub cannot be used.
 class HubSnapshot {
  public:
-  // An optional file counts as absent if the cache stands in for the Hub and lacks it, or if a mirror lately did not
-  // serve it. For a required file the Hub is asked after all, so that the user gets the file or the true reason.
+  // An optional file counts as absent if the cache lacks it and the Hub is forbidden, refuses or has no route, or if a
+  // mirror lately did not serve it; never because the Hub is slow or failing. For a required file the Hub is asked
+  // after all, so that the user gets the file or the true reason.
   enum class Need { kOptional, kRequired };
 
   HubSnapshot(const HubName& name, const HubSettings& settings, OnDownload on_download);
@@ -28,12 +29,14 @@ class HubSnapshot {
 
   // The files in a folder of the commit, sorted; "" is the top. The Hub is asked once, and the cache from then on.
   Listing list(std::string_view subfolder, Depth depth);
+  // Fetches a file that `list` gave, and returns its path.
+  fs::path fetch_listed(std::string_view file);
 
   fs::path folder();
 
  private:
   std::optional<bool> answer_from_cache(std::string_view file, Need need);
-  std::optional<Blob> ask_hub(std::string_view file);
+  std::optional<Blob> ask_hub(std::string_view file, Need need);
   void choose_commit(std::string_view file);
   void use_cache_alone(const std::string& commit, std::string_view reason);
   [[noreturn]] void fail_offline(std::string_view file) const;
@@ -43,7 +46,8 @@ class HubSnapshot {
   OnDownload on_download_;
   std::optional<std::string> commit_;
   bool commit_is_chosen_ = false;
-  bool cache_stands_in_ = false;
+  bool cache_stands_in_ = false;               // for the choice of the commit
+  bool hub_is_ruled_out_ = false;              // for optional files
   std::set<std::string, std::less<>> absent_;  // by the Hub's answers to this object
 };
 

@@ -43,7 +43,7 @@ std::optional<std::string> remedy_for_bad_set_up(const S3Answer& answer, std::st
     }
     return fmt::format(
         "no credentials were found: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or put them in {}; "
-        "an instance's or container's role is not used",
+        "a role is used only through a profile's credential_process",
         source);
   }
   if (code.empty() && status / 100 == 4 && !answer.is_transient()) {
@@ -54,8 +54,9 @@ std::optional<std::string> remedy_for_bad_set_up(const S3Answer& answer, std::st
 
 std::string remedy_for_fault(const S3Answer& answer) {
   if (answer.has_expired_credentials()) {
-    return fmt::format("renew the credentials from {}; those in a file may be replaced while the job runs",
-                       answer.credentials.source);
+    return fmt::format(
+        "renew the credentials from {}; those of a profile's credential_process are renewed while the job runs",
+        answer.credentials.source);
   }
   if (answer.lacks_object()) return "check the name, and that nothing else removes files there";
   if (answer.code == "NoSuchUpload") return "check that no other job, and no lifecycle rule, aborts uploads there";

@@ -20,13 +20,6 @@ std::string identity_of(const ListedFile& object) {
   return fmt::format("{} {} {}\n", object.bytes, object.etag, object.name);
 }
 
-// -1 if there is no such file.
-int64_t size_of(const fs::path& path) {
-  std::error_code error;
-  const uintmax_t bytes = fs::file_size(path, error);
-  return error ? -1 : static_cast<int64_t>(bytes);
-}
-
 void check(const std::error_code& error, const fs::path& path) {
   if (!error) return;
   throw RunError(path.string(), "cannot add the file to the cache: " + error.message(),
@@ -73,17 +66,15 @@ fs::path S3Cache::fetch(const ListedFile& object) {
   }
   const fs::path home = folder_ / "files" / hash_of(identity_of(object));
   fs::path path = home / name;
-  if (size_of(path) == object.bytes) return path;
+  if (size_on_disk(path) == object.bytes) return path;
 
-  const fs::path partial = home.string() + ".incomplete";
-  const File held = lock_download(home.string() + ".lock", name, client_.settings().lock_timeout,
-                                  [&] { return size_of(partial) + 1; });
-  if (size_of(path) == object.bytes) return path;
-  download(object, partial);
-  make_folder(home);
-  std::error_code error;
-  fs::rename(partial, path, error);
-  check(error, path);
+  const File held = lock_download(home.string() + ".lock", name, client_.settings().lock_timeout, home);
+  if (size_on_disk(path) == object.bytes) return path;
+  try {
+    download_alone(home, path, object.bytes, [&](const fs::path& partial) { download(object, partial); });
+  } catch (const fs::filesystem_error& error) {
+    check(error.code(), path);
+  }
   return path;
 }
 
@@ -97,7 +88,7 @@ fs::path S3Cache::folder_for(const Listing& objects) const {
 
 void S3Cache::fetch_as(const ListedFile& object, const fs::path& link) {
   const fs::path file = fetch(object);
-  if (size_of(link) == object.bytes) return;
+  if (size_on_disk(link) == object.bytes) return;
   make_folder(link.parent_path());
   std::error_code error;
   fs::create_symlink(file.lexically_relative(link.parent_path()), link, error);
@@ -139,7 +130,7 @@ std::string S3Cache::hash_of(std::string_view text) const {
 
 void S3Cache::download(const ListedFile& object, const fs::path& partial) {
   const std::string name = fs::path(object.name).filename();
-  File out(partial, size_of(partial) > object.bytes ? File::Mode::kReplace : File::Mode::kAppend);
+  File out(partial, size_on_disk(partial) > object.bytes ? File::Mode::kReplace : File::Mode::kAppend);
   int64_t done = out.size();
   require_space(partial, name, object.bytes - done, "TRIREME_CACHE");
   DownloadReporter reporter(on_download_, name, object.bytes);

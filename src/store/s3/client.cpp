@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "store/digest.h"
 #include "store/s3/address.h"
+#include "store/s3/credential_process.h"
 
 namespace trireme {
 namespace {
@@ -60,6 +61,7 @@ S3Answer S3Client::send(S3Request& request) {
       const std::scoped_lock lock(mutex_);
       region_ = answer.region;
     }
+    if (answer.has_expired_credentials()) note_expiry(answer.credentials);
     const bool renewed = answer.http.status / 100 == 4 && credentials_.current() != answer.credentials;
     if ((moved || renewed) && ++corrections <= kMostCorrections) continue;
 
@@ -90,6 +92,10 @@ HttpResponse S3Client::attempt(const S3Request& request, const Credentials& cred
   headers["host"] = address.host;
   if (request.method == Method::kPut || request.method == Method::kPost) {
     headers.try_emplace("content-type", "application/octet-stream");
+  }
+  // A bucket with Object Lock insists on a checksum, and this is the one that every server knows.
+  if (request.method == Method::kPut) {
+    if (std::string md5 = md5_base64(request.body); !md5.empty()) headers["content-md5"] = std::move(md5);
   }
   if (!credentials.is_anonymous()) {
     headers =

@@ -8,54 +8,58 @@
 
 #include "base/error.h"
 #include "base/wording.h"
+#include "store/s3/credential_process.h"
 #include "store/words.h"
 
 namespace trireme {
 namespace {
-
-Credentials checked(Credentials keys, std::string_view id_name, std::string_view secret_name) {
-  if (keys.key_id.empty() != keys.secret.empty()) {
-    const auto [given, missing] =
-        keys.secret.empty() ? std::pair(id_name, secret_name) : std::pair(secret_name, id_name);
-    throw InputError(keys.source, fmt::format("{} is set, but {} is not", given, missing),
-                     "set both, or neither to read a public bucket");
-  }
-  if (!is_visible_ascii(keys.key_id + keys.secret + keys.session_token)) {
-    throw InputError(keys.source, "the credentials hold a space, a line break or a character that is not ASCII",
-                     "copy them again");
-  }
-  return keys;
-}
 
 Credentials read_profile(const AwsProfileSource& source) {
   const AwsProfile profile = AwsProfile::read(source);
   const auto refuse_if_set = [&](const char* setting) {
     if (profile[setting].empty()) return;
     throw InputError(profile.place_of(setting),
-                     fmt::format("the profile \"{}\" gets its credentials through {}, and Trireme reads only keys",
+                     fmt::format("the profile \"{}\" gets its credentials through {}, which takes AWS's own tool",
                                  shorten(source.name), setting),
-                     "run `eval \"$(aws configure export-credentials --format env)\"` first; for a long run, have "
-                     "fresh keys written to a profile in the credentials file");
+                     fmt::format("set AWS_PROFILE to a new profile that has `credential_process = aws configure "
+                                 "export-credentials --profile {} --format process`",
+                                 shorten(source.name)));
   };
   refuse_if_set("role_arn");  // even beside keys, which would then be those of another identity
 
   Credentials keys{profile["aws_access_key_id"], profile["aws_secret_access_key"], profile["aws_session_token"],
                    source.credentials_file.string()};
   if (keys.is_anonymous()) {
-    for (const char* setting : {"sso_session", "sso_start_url", "credential_process"}) refuse_if_set(setting);
+    if (const std::string command = profile["credential_process"]; !command.empty())
+      return credentials_from_process(command, profile.place_of("credential_process"));
+    for (const char* setting : {"sso_session", "sso_start_url"}) refuse_if_set(setting);
   } else {
     keys.source = profile.place_of("aws_access_key_id");
   }
-  return checked(std::move(keys), "aws_access_key_id", "aws_secret_access_key");
+  keys.check("aws_access_key_id", "aws_secret_access_key");
+  return keys;
 }
 
 }  // namespace
 
 Credentials Credentials::from_environment() {
   const auto value = [](const char* name) { return std::string(stripped(environment_variable(name).value_or(""))); };
-  return checked(
-      {value("AWS_ACCESS_KEY_ID"), value("AWS_SECRET_ACCESS_KEY"), value("AWS_SESSION_TOKEN"), "AWS_ACCESS_KEY_ID"},
-      "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY");
+  Credentials keys{value("AWS_ACCESS_KEY_ID"), value("AWS_SECRET_ACCESS_KEY"), value("AWS_SESSION_TOKEN"),
+                   "AWS_ACCESS_KEY_ID"};
+  keys.check("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY");
+  return keys;
+}
+
+void Credentials::check(std::string_view id_name, std::string_view secret_name) const {
+  if (key_id.empty() != secret.empty()) {
+    const auto [given, missing] = secret.empty() ? std::pair(id_name, secret_name) : std::pair(secret_name, id_name);
+    throw InputError(source, fmt::format("{} is set, but {} is not", given, missing),
+                     "set both, or neither to read a public bucket");
+  }
+  if (!is_visible_ascii(key_id + secret + session_token)) {
+    throw InputError(source, "the credentials hold a space, a line break or a character that is not ASCII",
+                     "copy them again");
+  }
 }
 
 bool Credentials::appear_in(std::string_view text) const {

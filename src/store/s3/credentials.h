@@ -14,6 +14,8 @@ struct Credentials {
   // From AWS_ACCESS_KEY_ID and its companions. Half a pair is an InputError.
   static Credentials from_environment();
 
+  // Throws InputError for half a pair, whose parts have these names, and for what could not go into a header.
+  void check(std::string_view id_name, std::string_view secret_name) const;
   bool is_anonymous() const { return key_id.empty(); }
   bool appear_in(std::string_view text) const;
   bool operator==(const Credentials&) const = default;
@@ -24,7 +26,7 @@ struct Credentials {
   std::string source;         // "AWS_ACCESS_KEY_ID" or a file and line; if anonymous, the file that had none
 };
 
-// Gives the fixed credentials or, if those are anonymous, a profile's. It runs no program and asks no server for them.
+// Gives the fixed credentials or, if those are anonymous, a profile's. It asks no server for them.
 // Threads may share one.
 class CredentialSource {
  public:

@@ -16,6 +16,9 @@ namespace {
 
 // A checkpoint has a file for each rank, and each removal is a round trip.
 constexpr size_t kRemovalsAtOnce = 8;
+// One connection to S3 gives well under what a host can take.
+constexpr int64_t kRangeBytes = int64_t{8} << 20;
+constexpr int64_t kRangesAtOnce = 4;
 
 class S3Storage final : public Storage {
  public:
@@ -39,11 +42,23 @@ class S3Storage final : public Storage {
   }
 
   void read(std::string_view name, int64_t offset, std::span<std::byte> to) const override {
-    read_object(*client_, {.key = key_of(name), .offset = offset, .bytes = std::ssize(to)},
-                [&](std::string_view piece) {
-                  std::memcpy(to.data(), piece.data(), piece.size());
-                  to = to.subspan(piece.size());
-                });
+    const std::string key = key_of(name);
+    const auto read_ranges = [&](int64_t first) {
+      for (int64_t start = first; start < std::ssize(to); start += kRangesAtOnce * kRangeBytes) {
+        const int64_t bytes = std::min(kRangeBytes, std::ssize(to) - start);
+        std::byte* next = to.data() + start;
+        read_object(*client_, {.key = key, .offset = offset + start, .bytes = bytes}, [&](std::string_view piece) {
+          std::memcpy(next, piece.data(), piece.size());
+          next += piece.size();
+        });
+      }
+    };
+    std::vector<std::future<void>> others;
+    for (int64_t first = kRangeBytes; first < std::min(kRangesAtOnce * kRangeBytes, std::ssize(to));
+         first += kRangeBytes)
+      others.push_back(std::async(std::launch::async, read_ranges, first));
+    read_ranges(0);
+    for (std::future<void>& other : others) other.get();
   }
 
   std::unique_ptr<Upload> create(std::string_view name, int64_t bytes) override {

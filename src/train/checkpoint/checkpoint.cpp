@@ -20,6 +20,12 @@ Manifest read_manifest(const Storage& storage, int64_t bytes) {
   return parse_manifest(storage.read_all({Manifest::kName, bytes}), storage.location(Manifest::kName));
 }
 
+// A disk reads ahead by itself. In S3 each request costs a round trip, so one read takes up to 32 MiB.
+BlockCache::Limits cache_limits(const std::string& location) {
+  if (!is_s3_url(location)) return {.block_bytes = Manifest::kBlockBytes, .blocks_kept = 16};
+  return {.block_bytes = Manifest::kBlockBytes, .blocks_kept = 64, .blocks_per_read = 16};
+}
+
 // How many of the elements of the window's block lie before this logical index.
 int64_t elements_before(const Window& window, int64_t logical_index) {
   const int64_t distance = std::max<int64_t>(0, logical_index - window.origin);
@@ -57,7 +63,8 @@ std::unique_ptr<Checkpoint> newest_of_run(const Storage& run, const std::vector<
 Checkpoint::Checkpoint(std::string location, int64_t manifest_bytes)
     : location_(std::move(location)),
       storage_(open_storage(location_)),
-      manifest_(read_manifest(*storage_, manifest_bytes)) {}
+      manifest_(read_manifest(*storage_, manifest_bytes)),
+      cache_(*storage_, cache_limits(location_)) {}
 
 std::unique_ptr<Checkpoint> Checkpoint::find(const std::string& location, const std::string& place) {
   std::error_code ignored;
@@ -89,36 +96,23 @@ void Checkpoint::check_files() const {
                    fmt::format("it has {}, not {}", count_of(found->second, "byte"), format_count(part.bytes)));
     if (!part.name.ends_with(".safetensors")) read_part(i);
   }
-  const std::scoped_lock lock(mutex_);
   cache_.clear();
 }
 
-Checkpoint::Block Checkpoint::block(size_t part, int64_t index) const {
-  const std::scoped_lock lock(mutex_);
-  const auto found =
-      std::ranges::find_if(cache_, [&](const auto& entry) { return entry.first == std::pair(part, index); });
-  if (found != cache_.end()) {
-    cache_.splice(cache_.begin(), cache_, found);
-    return found->second;
-  }
-  if (std::ssize(cache_) * Manifest::kBlockBytes >= kCacheBytes) cache_.pop_back();
-
+BlockCache::Block Checkpoint::block(size_t part, int64_t index) const {
   const Manifest::Part& file = manifest_.parts[part];
-  const int64_t offset = index * Manifest::kBlockBytes;
-  std::vector<std::byte> bytes(std::min(Manifest::kBlockBytes, file.bytes - offset));
-  storage_->read(file.name, offset, bytes);
-  if (hash_of(bytes) != file.checksums[index]) {
+  return cache_.get({file.name, file.bytes}, index, [&](std::span<const std::byte> bytes) {
+    if (hash_of(bytes) == file.checksums[index]) return;
+    const int64_t offset = index * Manifest::kBlockBytes;
     throw Damage(storage_->location(file.name),
                  fmt::format("bytes {} to {} do not match their checksum", format_count(offset),
                              format_count(offset + std::ssize(bytes))));
-  }
-  return cache_.emplace_front(std::pair(part, index), std::make_shared<const std::vector<std::byte>>(std::move(bytes)))
-      .second;
+  });
 }
 
 void Checkpoint::read_bytes(size_t part, int64_t offset, std::span<std::byte> to) const {
   while (!to.empty()) {
-    const Block from = block(part, offset / Manifest::kBlockBytes);
+    const BlockCache::Block from = block(part, offset / Manifest::kBlockBytes);
     const int64_t start = offset % Manifest::kBlockBytes;
     const int64_t count = std::min(std::ssize(to), std::ssize(*from) - start);
     std::memcpy(to.data(), from->data() + start, count);

@@ -1,12 +1,11 @@
 #pragma once
 
-#include <list>
 #include <memory>
-#include <mutex>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "store/block_cache.h"
 #include "store/storage.h"
 #include "train/checkpoint/manifest.h"
 
@@ -15,8 +14,6 @@ namespace trireme {
 // One checkpoint, open for reading. Every byte that it gives has been held against its checksum.
 class Checkpoint {
  public:
-  // The most that it keeps of what it has read.
-  static constexpr int64_t kCacheBytes = 16 * Manifest::kBlockBytes;
   // The folder of the small files that an export puts beside the weights.
   static constexpr const char* kSourceFolder = "source";
 
@@ -38,16 +35,13 @@ class Checkpoint {
   std::string read_part(size_t part) const;
 
  private:
-  using Block = std::shared_ptr<const std::vector<std::byte>>;
-
-  Block block(size_t part, int64_t index) const;
+  BlockCache::Block block(size_t part, int64_t index) const;
   void read_bytes(size_t part, int64_t offset, std::span<std::byte> to) const;
 
   std::string location_;
   std::unique_ptr<Storage> storage_;
   Manifest manifest_;
-  mutable std::mutex mutex_;
-  mutable std::list<std::pair<std::pair<size_t, int64_t>, Block>> cache_;  // the last used first
+  mutable BlockCache cache_;
 };
 
 }  // namespace trireme

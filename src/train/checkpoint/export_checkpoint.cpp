@@ -1,6 +1,7 @@
 #include "train/checkpoint/export_checkpoint.h"
 
 #include "job/job_file.h"
+#include "store/hub/pins.h"
 #include "train/checkpoint/saved_files.h"
 #include "train/checkpoint/saved_weights.h"
 #include "train/checkpoint/shelf.h"
@@ -62,6 +63,7 @@ Exported export_checkpoint(const ExportRequest& request, const OnDownload& on_do
 
   std::optional<Inputs> original;
   const auto open_frozen_weights = [&] {
+    pin_hub_commits(record.fingerprints);
     SharedWeights start = starting_weights(job, original.emplace(job, on_download));
     check_starting_weights(record, *start, job);
     if (BaseHasher* hasher = original->base_hasher()) {
