@@ -2,32 +2,31 @@
 
 // Which files Hugging Face's `datasets.load_dataset` would read.
 
-#include <map>
 #include <string>
 #include <vector>
 
 #include "import/entry.h"
+#include "job/dataset_splits.h"
 
 namespace trireme::import {
-
-using FilesBySplit = std::map<std::string, std::vector<std::string>>;
 
 // The arguments of `load_dataset`. Relative paths are relative to the current folder.
 struct DatasetRequest {
   std::string source;           // json, csv, parquet or text; a folder or a file; or a name on the Hub
-  std::string name;             // of a configuration, which is taken to be a subfolder of a folder
+  std::string name;             // of a config
   std::string data_dir;         // empty if not given
   std::string revision;         // of a data set on the Hub
   FilesBySplit data_files;      // files and globs
   std::string split = "train";  // also "train+test" or "train[:10%]"
+  bool asks_hub = false;        // whether it has the split. Otherwise the job finds that out when it reads its data
 };
 
 struct DatasetFiles {
   enum class Obstacle {
     kNone,
-    kAbsent,    // the folder is not here, or holds no such split: `files` is a glob by the split's name
-    kOnTheHub,  // only the Hub or a script knows the files: `files` is such a glob too
-    kInvalid,   // the request is wrong on any machine: `files` is empty
+    kAbsent,   // the folder is not here, or holds no such split: `files` is a glob by the split's name
+    kUnknown,  // the config is not known, or the Hub does not say: `files` is empty
+    kInvalid,  // the request is wrong on any machine: `files` is empty
   };
 
   std::vector<std::string> files;  // for data.train or data.eval: absolute paths, globs and URLs, in their order
@@ -40,7 +39,7 @@ struct DatasetFiles {
 // Files that are given as one text or as a list are the split "train".
 FilesBySplit read_data_files(const Entry& files);
 
-// It lists folders, but opens no file and asks no server. Files that `data_files` names need not exist.
+// It opens no file but a card, and asks no server unless told to. Files that `data_files` names need not exist.
 DatasetFiles find_dataset_files(const DatasetRequest& request);
 
 }  // namespace trireme::import

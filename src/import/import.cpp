@@ -38,6 +38,16 @@ std::vector<std::string> take_own_overrides(Launch& launch, const Tool& tool, co
   return own;
 }
 
+// Its `learning_rate` and `num_epochs` would have it taken for the Trainer's arguments, and refused key by key.
+void refuse_axolotl(const Node& document, const Launch& launch) {
+  const bool is_axolotl = document.has("base_model") && (document.has("datasets") || document.has("sequence_len") ||
+                                                         document.has("pretraining_dataset"));
+  if (!is_axolotl) return;
+  throw InputError(launch.file.string(), "this is an axolotl config, and those are not translated",
+                   "write a Trireme job, as docs/job-file.md describes: base_model is model.source, datasets is "
+                   "data.train, sequence_len is data.max_length and adapter is model.lora");
+}
+
 template <class Action>
 void collect_failure(Ledger& ledger, const std::string& source, const Action& action) {
   try {
@@ -71,6 +81,7 @@ Job make_job(Translation& translation, std::span<const std::string> own_override
 
 std::optional<Imported> import_job(const Launch& given, bool must_run) {
   Node document = given.file.empty() ? Node{.origin = "command line"} : read_document(given.file);
+  refuse_axolotl(document, given);
   const auto tool = std::ranges::find_if(tools(), [&](const Tool& each) { return each.recognises(document, given); });
   if (tool == tools().end()) return std::nullopt;
 

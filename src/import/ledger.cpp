@@ -82,7 +82,12 @@ void Ledger::judge(const Node& node, Path& path) {
   if (rule == nullptr && has_inner_rules && std::ranges::count(names, path.back()) > 0) {
     add({node.origin, key, node.shown() + " is not valid", "give keys with values"});
   } else if (rule == nullptr) {
-    std::erase(names, "*");
+    std::erase_if(names, [&](const std::string& name) {
+      Path other = near;
+      other.push_back(name);
+      const KeyRule* its_rule = rules_.rule_for(other);
+      return name == "*" || (its_rule != nullptr && its_rule->fate == Fate::kRefused);
+    });
     near.push_back(nearest_name(path.back(), names).value_or(""));
     add({node.origin, key, "this key is not known, so it might change the training",
          near.back().empty() ? "remove it" : fmt::format("remove it; or did you mean {}?", spelling_of(near))});

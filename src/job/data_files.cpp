@@ -9,6 +9,7 @@
 #include "data/files/formats.h"
 #include "data/sources.h"
 #include "job/data_messages.h"
+#include "job/dataset_splits.h"
 #include "store/remote_files.h"
 
 namespace trireme {
@@ -17,6 +18,10 @@ namespace {
 std::vector<DataFile> files_of(const fs::path& source, const FileChoice& choice, const std::string& place,
                                const OnDownload& on_download) {
   if (!is_remote(source.string())) return find_data_files(source, place, choice);
+  if (source.string().starts_with("hf://")) {
+    if (const DatasetUrl url = DatasetUrl::parse(source.string()); !url.split.empty())
+      return fetch_split(url, on_download);
+  }
   bool is_folder = false;
   const auto wanted = [&](std::string_view name) {
     is_folder = true;

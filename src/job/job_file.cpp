@@ -141,6 +141,12 @@ class JobReader {
   int64_t expanded_bytes_ = 0;
 };
 
+// One of Jinja's tags comes before any quote, which it does in no YAML that a key takes.
+bool is_template(std::string_view text) {
+  return std::min({text.find("{{"), text.find("{%"), text.find("{#")}) <
+         std::min(text.find_first_of("\"'"), text.size());
+}
+
 }  // namespace
 
 Job read_job(const fs::path& file, std::span<const std::string> overrides) {
@@ -160,7 +166,7 @@ void apply_override(Job& job, std::string_view assignment) {
   const std::string name(assignment.substr(0, equals));
   const std::string text(assignment.substr(equals + 1));
   // Anything else is taken as it is, since a path may hold characters that mean something in YAML.
-  const bool is_yaml = text.empty() || text == "null" || text.find_first_of("[{\"'") == 0;
+  const bool is_yaml = text.empty() || text == "null" || (text.find_first_of("[{\"'") == 0 && !is_template(text));
   try {
     JobReader(job, std::string("command line")).read(name, is_yaml ? YAML::Load(text) : YAML::Node(text), 0);
   } catch (const YAML::Exception& error) {

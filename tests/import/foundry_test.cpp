@@ -159,13 +159,33 @@ TEST_F(Foundry, SavesToS3AndResumesAndLoadsFromThere) {
             events("eval", "runs/oar").back()["loss"].number());
 }
 
-TEST_F(Foundry, AHookOrAHubDataSetNeedsAFileOnlyToTrain) {
-  for (const char* source : {"train_loader.dataset.preprocessing_fn=mine:tidy",
-                             "train_loader.dataset={hf_name: owner/rows, hf_kwargs: null}"}) {
-    EXPECT_TRUE(refused(kJob, {source}, {"data.train=FILE"}));
-    EXPECT_TRUE(imported(kJob, {source}).job.data.train.empty());
-    EXPECT_TRUE(imported(kJob, {source, "data.train=local.jsonl"}).obstacles.empty());
-  }
+TEST_F(Foundry, AHookNeedsAFileOnlyToTrain) {
+  const char* hook = "train_loader.dataset.preprocessing_fn=mine:tidy";
+  EXPECT_TRUE(refused(kJob, {hook}, {"data.train=FILE"}));
+  EXPECT_TRUE(imported(kJob, {hook}).job.data.train.empty());
+  EXPECT_TRUE(imported(kJob, {hook, "data.train=local.jsonl"}).obstacles.empty());
+}
+
+TEST_F(Foundry, AHubDataSetGoesByItsName) {
+  const Imported job = imported(kJob, {"train_loader.dataset={hf_name: owner/rows, hf_kwargs: null}"});
+  EXPECT_EQ(job.job.data.train, std::vector<fs::path>{"hf://datasets/owner/rows#train"});
+  EXPECT_TRUE(job.obstacles.empty());
+}
+
+TEST_F(Foundry, BosIsAddedWithATokenizerThatWouldNot) {
+  EXPECT_EQ(imported(kJob, {"tokenizer.kwargs.add_bos_token=true"}).job.data.tokenising.bos, "always");
+  const auto sample = [&](const std::string& names) {
+    folder_.write("tokenizer/tokenizer.json", read_file(golden("tokenizers/byte_level/tokenizer.json")));
+    folder_.write("tokenizer/tokenizer_config.json", names);
+    return run(golden_job("data") + Words{"--json", "model.tokenizer=tokenizer", "data.train=rows.jsonl",
+                                          "data.bos=always", "model.init=random", "model.config.vocab_size=1000"});
+  };
+  folder_.write("rows.jsonl", R"({"text": "a"})");
+  const std::vector<Json> ids =
+      sample(R"({"bos_token": "<|endoftext|>", "eos_token": "<|endoftext|>"})").json()["input_ids"].items();
+  ASSERT_EQ(ids.size(), 3);
+  EXPECT_EQ(ids.front().integer(), ids.back().integer());
+  EXPECT_TRUE(sample(R"({"eos_token": "<|endoftext|>"})").exited(2, {"data.bos", "no bos_token"}));
 }
 
 TEST_F(Foundry, StreamsAndSeveralLoadersBecomeSets) {

@@ -93,7 +93,9 @@ TEST_F(DatasetFilesOf, TheFirstLayoutThatGivesASplitDecides) {
 TEST_F(DatasetFilesOf, WhatIsNotHereIsAnObstacleUnlessItsFilesAreNamed) {
   using enum DatasetFiles::Obstacle;
   EXPECT_EQ(find_dataset_files({.source = "json", .data_dir = "none"}).obstacle, kAbsent);
-  EXPECT_EQ(find_dataset_files({.source = "owner/rows"}).obstacle, kOnTheHub);
+  EXPECT_EQ(find_dataset_files({.source = "owner/rows", .asks_hub = true}).obstacle, kUnknown);
+  EXPECT_EQ(find_dataset_files({.source = "rows", .name = "en", .revision = "v/1", .split = "train+test"}).files,
+            (Words{"hf://datasets/rows@v%2F1#en/train", "hf://datasets/rows@v%2F1#en/test"}));
   EXPECT_EQ(find_dataset_files({.source = "json", .split = "train[1]"}).obstacle, kInvalid);
   DatasetRequest request{.source = "owner/rows", .data_files = {{"train", {"a/*.csv"}}}, .split = "train[5:]"};
   EXPECT_EQ(find_dataset_files(request).files, Words{"hf://datasets/owner/rows/a/*.csv"});

@@ -85,7 +85,8 @@ TEST_F(Torchtune, BuildersHaveThePublishedSizes) {
 TEST_F(Torchtune, PlansWithNoFilesAndSaysHowToSwapThemIn) {
   folder_.write("job.yaml", kConfig);
   EXPECT_EQ(run({"plan", "job.yaml", "--ranks=8", "--json"}).json()["parameters"].integer(), 8'030'261'248);
-  EXPECT_TRUE(refused(kConfig, {}, {"job.yaml:13", "yahma/alpaca-cleaned", "dataset.source=json", "data.train=FILE"}));
+  EXPECT_TRUE(mentions(translated(kConfig)["data.train"], {"hf://datasets/yahma/alpaca-cleaned#train"}));
+  EXPECT_TRUE(refused(kConfig, {"dataset.source=./absent"}, {"absent", "dataset.source=json", "data.train=FILE"}));
 
   const std::string model = (files() / "model").string();
   const Words train = {"train", "job.yaml", "device=cpu", "data.train=" + (files() / "rows.jsonl").string()};

@@ -1,11 +1,21 @@
 #include "data/encoding/framing.h"
 
+#include "base/error.h"
 #include "data/encoding/token_ids.h"
 
 namespace trireme {
+namespace {
+
+int32_t id_of_bos(const Tokenizer& tokenizer, const std::string& token) {
+  if (token != "always") return id_of_token(tokenizer, token, "data.bos");
+  if (const std::optional<int32_t> id = tokenizer.bos()) return *id;
+  throw InputError("data.bos", "it is always, but the tokenizer has no bos_token", "set it to a token, or to none");
+}
+
+}  // namespace
 
 Framing::Framing(const Tokenising& options, const EncodingSettings& settings) : options_(options), settings_(settings) {
-  if (options.bos && !options.bos->empty()) bos_ = {id_of_token(settings.tokenizer(), *options.bos, "data.bos")};
+  if (options.bos && !options.bos->empty()) bos_ = {id_of_bos(settings.tokenizer(), *options.bos)};
   if (options.eos && !options.eos->empty()) eos_ = id_of_token(settings.tokenizer(), *options.eos, "data.eos");
 }
 

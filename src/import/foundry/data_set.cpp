@@ -99,10 +99,9 @@ void find_files(Translation& job, const Entry& dataset, std::string_view key, Da
   if (found.obstacle == kInvalid) {
     dataset["split"].refuse(found.problem, "name a split that the data has");
   } else if (found.obstacle != kNone) {
-    job.cannot_run(name, found.problem,
-                   found.obstacle == kOnTheHub ? "download it, and " + supply(key, "FILE") : supply(key, "FILE"), key);
+    job.cannot_run(name, found.problem, supply(key, "FILE"), key);
   }
-  if (found.obstacle == kInvalid || found.obstacle == kOnTheHub) return;
+  if (found.obstacle == kInvalid || found.obstacle == kUnknown) return;
   set.streams = {{.files = found.files}};
   if (job.override_of(key)) return;
   set.slice = found.slice;

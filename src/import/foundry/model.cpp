@@ -176,7 +176,7 @@ void translate_tokenizer(Translation& job) {
     const std::vector<std::string> tokens = added.texts();
     job.set("model.added_tokens", Yaml::list({tokens.begin(), tokens.end()}), added);
   }
-  if (!arguments["add_bos_token"].flag(true)) job.set("data.bos", "none", arguments["add_bos_token"]);
+  if (const Entry bos = arguments["add_bos_token"]) job.set("data.bos", bos.flag() ? "always" : "none", bos);
   if (const Entry chat = arguments["chat_template"]) job.set("data.chat_template", chat.text(), chat);
   if (arguments["padding_side"].choice("left right") == "left")
     job.differs("nothing is padded, so a sample's positions start at 0 though padding_side is left");

@@ -20,6 +20,7 @@ struct Kind {
   std::string_view source;  // by default
   std::string_view input;   // or the one column
   std::string_view output;
+  std::string_view config;  // of that source
 };
 
 constexpr std::array kKinds = {
@@ -31,18 +32,19 @@ constexpr std::array kKinds = {
     Kind{"chat_dataset", Rows::kChats},
     Kind{"slimorca_dataset", Rows::kShareGpt, "Open-Orca/SlimOrca-Dedup", "conversations"},
     Kind{"text_completion_dataset", Rows::kText, "", "text"},
-    Kind{"wikitext_dataset", Rows::kText, "EleutherAI/wikitext_document_level", "page"},
-    Kind{"cnn_dailymail_articles_dataset", Rows::kText, "ccdv/cnn_dailymail", "article"},
+    Kind{"wikitext_dataset", Rows::kText, "EleutherAI/wikitext_document_level", "page", "", "wikitext-103-v1"},
+    Kind{"cnn_dailymail_articles_dataset", Rows::kText, "ccdv/cnn_dailymail", "article", "", "3.0.0"},
 };
 
 DatasetFiles find_files(const Entry& set, const Kind& kind) {
   const Entry source = set["source"];
-  const DatasetRequest request{.source = (kind.source.empty() ? source.required() : source).text(kind.source),
-                               .name = set["name"].or_else(set["subset"]).text(),
-                               .data_dir = set["data_dir"].text(),
-                               .revision = set["revision"].text(),
-                               .data_files = read_data_files(set["data_files"]),
-                               .split = set["split"].text("train")};
+  const DatasetRequest request{
+      .source = (kind.source.empty() ? source.required() : source).text(kind.source),
+      .name = set["name"].or_else(set["subset"]).text(source.text(kind.source) == kind.source ? kind.config : ""),
+      .data_dir = set["data_dir"].text(),
+      .revision = set["revision"].text(),
+      .data_files = read_data_files(set["data_files"]),
+      .split = set["split"].text("train")};
   DatasetFiles found = find_dataset_files(request);
   if (found.obstacle == DatasetFiles::Obstacle::kInvalid)
     set["split"].refuse(found.problem, "name a split that the files have; plain data_files are the split train");

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/wording.h"
 #include "import/omegaconf.h"
+#include "import/trainer/defaults.h"
 #include "import/trainer/flags.h"
 #include "import/trainer/rules.h"
 
@@ -115,6 +116,7 @@ std::vector<std::string> gather_arguments(Node& document, const Launch& launch, 
   }
   open_all();
   drop_fsdp_prefixes(document);
+  add_library_defaults(document);
   return {};
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "import/dataset_files.h"
+#include "import/trainer/defaults.h"
 #include "import/trainer/sections.h"
 
 namespace trireme::import::trainer {
@@ -18,10 +19,6 @@ constexpr std::string_view kAlpacaRow =
 
 // `datasets` hands a script this many rows at a time.
 constexpr int64_t kRowsAtOnce = 1000;
-
-bool has_any(Translation& t, std::initializer_list<std::string_view> flags) {
-  return std::ranges::any_of(flags, [&](std::string_view flag) { return static_cast<bool>(t[flag]); });
-}
 
 Entry training_source(Translation& t) { return one_of(t, {"data_path", "train_file", "dataset"}); }
 
@@ -45,10 +42,11 @@ void set_file(Translation& t, std::string_view key, const Entry& from) {
   }
 }
 
-DatasetFiles files_of_split(Translation& t, const std::string& split) {
+DatasetFiles files_of_split(Translation& t, const std::string& split, bool asks_hub = false) {
   return find_dataset_files({.source = t["dataset_name"].text(),
                              .name = one_of(t, {"dataset_config_name", "dataset_config"}).text(),
-                             .split = split});
+                             .split = split,
+                             .asks_hub = asks_hub});
 }
 
 void set_split(Translation& t, const std::string& key, const DatasetFiles& found) {
@@ -74,9 +72,11 @@ void translate_named_set(Translation& t, const DataUse& use) {
   for (const Entry& idle : {training_source(t), evaluation_source(t)}) idle.has_no_effect();
   const bool is_language_modeling = use.script == Script::kLanguageModeling;
   const DatasetFiles train = files_of_split(t, t["dataset_train_split"].text("train"));
+  // Which rows run_clm.py trains on depends on whether there is a split for validation.
+  const bool asks_hub = is_language_modeling && !t.override_of("data.train");
   const DatasetFiles eval =
-      files_of_split(t, t["dataset_test_split"].text(is_language_modeling ? "validation" : "test"));
-  set_split(t, "data.train", train);
+      files_of_split(t, t["dataset_test_split"].text(is_language_modeling ? "validation" : "test"), asks_hub);
+  set_split(t, "data.train", asks_hub && eval.obstacle == DatasetFiles::Obstacle::kUnknown ? eval : train);
   const bool has_train_only =
       train.obstacle == DatasetFiles::Obstacle::kNone && eval.obstacle == DatasetFiles::Obstacle::kAbsent;
   if (is_language_modeling && has_train_only) {
@@ -128,7 +128,7 @@ void translate_alpaca(Translation& t, bool has_adapters) {
 void translate_language_modeling(Translation& t) {
   const bool by_line = t["line_by_line"].flag();
   const bool keeps_breaks =
-      t["keep_linebreaks"].flag(!has_any(t, {"max_seq_length", "mlm_probability", "line_by_line"}));
+      t["keep_linebreaks"].flag(!sets_any(t.document(), {"max_seq_length", "mlm_probability", "line_by_line"}));
   t.set("data.columns.text", "text", "the column that the script reads");
   t.set("data.text_unit", keeps_breaks && !by_line ? "raw_line" : "line", t["keep_linebreaks"]);
   t.set("data.special_tokens", "always", "as the tokenizer adds them");
@@ -174,17 +174,16 @@ int64_t translate_other(Translation& t) {
 
 }  // namespace
 
-Script script_of(Translation& t) {
-  if (has_any(t, {"data_path"})) return Script::kAlpaca;
-  if (has_any(t, {"stage", "finetuning_type", "template"}) || (t["dataset_dir"] && t["dataset"]))
+Script script_of(const Node& flags) {
+  if (sets_any(flags, {"data_path"})) return Script::kAlpaca;
+  if (sets_any(flags, {"stage", "finetuning_type", "template"}) ||
+      (sets_any(flags, {"dataset_dir"}) && sets_any(flags, {"dataset"})))
     return Script::kLlamaFactory;
-  if (has_any(t, {"block_size", "line_by_line", "mlm_probability", "keep_linebreaks"}))
+  if (sets_any(flags, {"block_size", "line_by_line", "mlm_probability", "keep_linebreaks"}))
     return Script::kLanguageModeling;
-  if (has_any(t, {"max_length", "packing", "use_peft", "dataset_text_field", "dataset_train_split", "eos_token",
-                  "assistant_only_loss", "completion_only_loss"}))
-    return Script::kOther;
-  if (has_any(t, {"model_max_length"})) return Script::kAlpaca;
-  return has_any(t, {"train_file", "dataset_name"}) ? Script::kLanguageModeling : Script::kOther;
+  if (sets_any(flags, {"max_length"}) || has_trl_flags(flags)) return Script::kOther;
+  if (sets_any(flags, {"model_max_length"})) return Script::kAlpaca;
+  return sets_any(flags, {"train_file", "dataset_name"}) ? Script::kLanguageModeling : Script::kOther;
 }
 
 int64_t translate_data(Translation& t, const DataUse& use) {

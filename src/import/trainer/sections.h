@@ -17,7 +17,7 @@ enum class Script {
   kOther,
 };
 
-Script script_of(Translation& t);
+Script script_of(const Node& flags);
 
 void translate_model(Translation& t);
 // Returns whether there are adapters.

@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include "import/trainer/arguments.h"
+#include "import/trainer/defaults.h"
 #include "import/trainer/rules.h"
 #include "import/trainer/sections.h"
 
@@ -22,7 +23,8 @@ void name_missing_flags(Translation& t) {
 
 void translate(Translation& t) {
   name_missing_flags(t);
-  const Script script = script_of(t);
+  name_library_defaults(t);
+  const Script script = script_of(t.document());
   const bool has_adapters = translate_lora(t, script);
   translate_model(t);
   const bool evaluates = translate_intervals(t);
