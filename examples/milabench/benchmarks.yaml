@@ -1,5 +1,6 @@
 # milabench run --config examples/milabench/benchmarks.yaml --base FOLDER; see docs/migrating.md.
 _trireme:
+  inherits: _defaults
   definition: .
   install_variant: unpinned
   max_duration: 1200
