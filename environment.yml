@@ -10,6 +10,7 @@ dependencies:
   - binutils
   - c-compiler
   - cxx-compiler
+  - gxx =12  # the newest that every supported CUDA accepts: nvcc 12.2 refuses GCC 13
   - ccache
   - cmake >=3.25
   - ninja

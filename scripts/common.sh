@@ -16,6 +16,20 @@ fail() {
 
 use_conda='use conda-forge, which needs no root: conda env create -f environment.yml && conda activate trireme'
 
+elsewhere='use a container or a machine with Debian 12'
+case $(uname -sm) in
+  'Linux x86_64' | 'Linux aarch64') ;;
+  *) fail "this system is $(uname -sm), and Trireme builds only on Linux for x86_64 and aarch64" "$elsewhere" ;;
+esac
+libc=$(getconf GNU_LIBC_VERSION 2>/dev/null || true)
+[[ $libc == glibc* ]] || fail "this system has no glibc, which Debian's and conda-forge's packages need" "$elsewhere"
+
+# glibc dates a distribution, whatever its name and with no package lists. Debian 12 has 2.36, and Ubuntu 22.04 has 2.35.
+require_recent_packages() {
+  printf '%s\n' 'glibc 2.36' "$libc" | sort --check=quiet --version-sort ||
+    fail "this system, with $libc, is older than Debian 12: Trireme needs GCC 12, CMake 3.25 and libcurl 7.87" "$use_conda"
+}
+
 # Installs those of the Debian packages that are missing.
 install_packages() {
   command -v apt-get >/dev/null || fail "this system has no apt, and this script installs Debian's packages" "$use_conda"

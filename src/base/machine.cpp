@@ -139,11 +139,14 @@ MemoryLimit available_memory(const fs::path& root) {
   const auto free_kib = number_in(root / "proc/meminfo", "MemAvailable:");
   MemoryLimit least{free_kib ? *free_kib * 1024 : std::numeric_limits<int64_t>::max(), "this machine's free memory"};
   for (const fs::path& folder : cgroup_folders(root, "memory")) {
-    // Only anonymous memory counts as taken: the kernel drops the page cache before it kills.
-    for (const auto& [limit_file, taken] : {std::pair{"memory.max", "anon"}, {"memory.limit_in_bytes", "total_rss"}}) {
+    // The kernel drops the page cache before it kills, but not shared memory, such as the files in /dev/shm.
+    for (const auto& [limit_file, anonymous, shared] :
+         {std::array{"memory.max", "anon", "shmem"}, {"memory.limit_in_bytes", "total_rss", "total_shmem"}}) {
       const auto limit = number_in(folder / limit_file);
       if (!limit) continue;
-      const int64_t left = std::max<int64_t>(0, *limit - number_in(folder / "memory.stat", taken).value_or(0));
+      const fs::path stat = folder / "memory.stat";
+      const int64_t taken = number_in(stat, anonymous).value_or(0) + number_in(stat, shared).value_or(0);
+      const int64_t left = std::max<int64_t>(0, *limit - taken);
       if (left < least.bytes) least = {left, "the cgroup's limit"};
     }
   }

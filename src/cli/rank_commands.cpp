@@ -51,16 +51,6 @@ Job read_job_for(const Arguments& arguments) {
   return job;
 }
 
-// A job that cannot be read is the ranks' to report.
-bool supervises_gpus(const Arguments& arguments) {
-  try {
-    const bool has_job = arguments.command != Command::kDoctor;
-    return is_meant_for_gpus(has_job ? load_job(arguments, arguments.ranks, /*speaks=*/false) : Job());
-  } catch (const std::exception&) {
-    return is_meant_for_gpus(Job());
-  }
-}
-
 std::string describe(const Evaluation& evaluation, bool json) {
   const auto line = [](const Score& score) {
     return fmt::format("loss {:.4f}  perplexity {:.4g}  accuracy {:.1f}%  ({})\n", score.loss(), score.perplexity(),
@@ -144,8 +134,7 @@ ExitStatus supervise_doctor(const Arguments& arguments, Console& console) {
     show_ending(arguments, console, ending);
   };
   try {
-    return supervise({.ranks = arguments.ranks, .arguments = arguments.words, .for_gpus = supervises_gpus(arguments)},
-                     report);
+    return supervise({.ranks = arguments.ranks, .arguments = arguments.words}, report);
   } catch (const InputError& error) {
     report(ending_of(error, 0));
     return ExitStatus::kFault;
@@ -168,8 +157,7 @@ ExitStatus run_on_ranks(const Arguments& arguments, Console& console, Time launc
     return supervise({.ranks = std::max(arguments.ranks, 1),
                       .restarts = arguments.restarts,
                       .stops_in_order = arguments.command == Command::kTrain,
-                      .arguments = arguments.words,
-                      .for_gpus = arguments.ranks > 1 && supervises_gpus(arguments)},
+                      .arguments = arguments.words},
                      [&](const Ending& ending) { show_ending(arguments, console, ending); });
   }
   if (needs_supervisor && arguments.restarts > 0) {

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <cstdlib>
+
 #include "base/error.h"
 #include "base/wording.h"
 #include "comm/control/meeting.h"
@@ -15,6 +17,14 @@ std::string transport_asked_for() {
   if (name == "auto" || name == "mpi" || name == "tcp") return name;
   throw InputError("TRIREME_TRANSPORT", fmt::format("'{}' is not a transport", shorten(name)),
                    "set it to mpi or tcp, or unset it");
+}
+
+// The MPI library that ranks are to use if their launcher lets them. None if TCP is to carry their messages: as
+// $TRIREME_TRANSPORT says, or else for a GPU job, whose tensors go through NCCL, and where there is no module.
+std::optional<MpiLibrary> preferred_mpi(bool for_gpus) {
+  const std::string asked = transport_asked_for();
+  if (asked == "mpi" || (asked == "auto" && !for_gpus && MpiLibrary::is_provided())) return MpiLibrary();
+  return std::nullopt;
 }
 
 std::optional<Joined> join_over_mpi(const Launcher& launcher, bool for_gpus) {
@@ -38,10 +48,13 @@ std::optional<Joined> join_over_mpi(const Launcher& launcher, bool for_gpus) {
 
 }  // namespace
 
-std::optional<MpiLibrary> preferred_mpi(bool for_gpus) {
-  const std::string asked = transport_asked_for();
-  if (asked == "mpi" || (asked == "auto" && !for_gpus && MpiLibrary::is_provided())) return MpiLibrary();
-  return std::nullopt;
+std::optional<MpiLibrary> mpi_for_local_launch() {
+  return transport_asked_for() == "mpi" ? std::optional(MpiLibrary()) : std::nullopt;
+}
+
+void keep_local_ranks_on_loopback() {
+  const std::optional<Launcher> launcher = detect_launcher();
+  if (launcher && launcher->on_one_host) ::setenv("NCCL_SOCKET_IFNAME", "lo", /*replace=*/0);
 }
 
 Joined join_ranks(const Launcher& launcher, const JoinOptions& options) {

@@ -12,9 +12,13 @@
 
 namespace trireme {
 
-// The MPI library that ranks are to use if their launcher lets them. None if TCP is to carry their messages: as
-// $TRIREME_TRANSPORT says, or else for a GPU job, whose tensors go through NCCL, and where there is no module.
-std::optional<MpiLibrary> preferred_mpi(bool for_gpus);
+// The MPI library whose launcher is to start the ranks of `--ranks`. Those launchers listen on every interface, and
+// Open MPI's cannot be told otherwise, so there is none unless $TRIREME_TRANSPORT is mpi.
+std::optional<MpiLibrary> mpi_for_local_launch();
+
+// If all ranks are on this host, has NCCL listen on loopback, unless the user names an interface. Call it before the
+// process has a second thread.
+void keep_local_ranks_on_loopback();
 
 struct JoinOptions {
   bool for_gpus = false;

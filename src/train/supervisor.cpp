@@ -130,7 +130,7 @@ class Attempt {
 };
 
 std::vector<std::string> launcher_for(const Supervision& supervision) {
-  const std::optional<MpiLibrary> mpi = supervision.ranks > 1 ? preferred_mpi(supervision.for_gpus) : std::nullopt;
+  const std::optional<MpiLibrary> mpi = supervision.ranks > 1 ? mpi_for_local_launch() : std::nullopt;
   if (!mpi) return {};
   std::vector<std::string> command = mpi->local_launch_command(supervision.ranks);
   if (::access(command.front().c_str(), X_OK) == 0) return command;

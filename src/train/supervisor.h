@@ -12,7 +12,6 @@ struct Supervision {
   int restarts = 0;
   bool stops_in_order = false;  // whether the ranks save when signalled; if not, a signal ends them at once
   std::vector<std::string> arguments;
-  bool for_gpus = false;
 };
 
 // Runs this program as ranks on this host, and is their Hub. Ranks that are to use MPI are started through its own

@@ -20,6 +20,8 @@ TEST(Machine, TheTightestCgroupAncestorCounts) {
   root.write("sys/fs/cgroup/job/cpu.max", "50000 100000\n");
   EXPECT_EQ(available_memory(root.path()).bytes, 4000);
   EXPECT_EQ(available_memory(root.path()).source, "the cgroup's limit");
+  root.write("sys/fs/cgroup/job/memory.stat", "anon 1000\nfile 3000\nshmem 2500\n");
+  EXPECT_EQ(available_memory(root.path()).bytes, 1500);
   EXPECT_EQ(usable_cores(root.path()), 1);
 }
 

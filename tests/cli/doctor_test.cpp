@@ -82,6 +82,7 @@ TEST_F(Doctor, MissingMpiFailsOnlyWhereRanksNeedIt) {
   EXPECT_TRUE(alone.exited(0));
   EXPECT_EQ(check_in(alone, "MPI")["status"].string(), "warning");
 
+  const ScopedVariable transport("TRIREME_TRANSPORT", "mpi");
   const Outcome several = run({"doctor", "--json", "--ranks", "2"});
   EXPECT_TRUE(several.exited(4));
   EXPECT_EQ(check_in(several, "MPI")["status"].string(), "failed");

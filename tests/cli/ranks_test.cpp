@@ -144,6 +144,7 @@ TEST_F(Ranks, TheyMeetWithNoMpiUnderEveryLauncher) {
 
 TEST_F(Ranks, MpiThatIsAskedForMustWork) {
   const ScopedVariable module("TRIREME_MPI_MODULE", (folder_ / "absent.so").string());
+  const ScopedVariable transport("TRIREME_TRANSPORT", "mpi");
   EXPECT_TRUE(run(job("train", "one") + Words{"--ranks=1"}).exited(0));
   EXPECT_TRUE(run(job("train", "two") + Words{"--ranks=2"}).exited(2, {"absent.so", "TRIREME_MPI_MODULE"}));
 

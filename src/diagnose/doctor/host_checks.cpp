@@ -197,8 +197,7 @@ Check check_mpi_library() {
     const std::string launcher = library.local_launch_command(1).front();
     if (::access(launcher.c_str(), X_OK) == 0)
       return {"MPI", kOk, fmt::format("{}, with {}", library.name(), launcher)};
-    return {"MPI", kWarning,
-            fmt::format("{}, but its launcher {} is not there, and --ranks needs it", library.name(), launcher),
+    return {"MPI", kWarning, fmt::format("{}, but its launcher {} is not there", library.name(), launcher),
             "run scripts/setup, and build again"};
   } catch (const Error& error) {
     return {"MPI", kWarning, error.what(), error.remedy()};
