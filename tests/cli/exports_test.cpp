@@ -9,6 +9,7 @@
 
 #include "cli/program.h"
 #include "store/weight_files.h"
+#include "train/run_folder.h"
 
 namespace trireme::test {
 namespace {
@@ -131,6 +132,31 @@ TEST_F(Exports, AnAdapterIsMergedOnlyIfItCannotCarryTheConfig) {
   ASSERT_TRUE(
       run(lora + Words{"model.config.rope_theta=7", "export.lora=adapter"}).exited(0, {"PEFT goes by the base"}));
   EXPECT_TRUE(has("out/adapter/mine.txt"));
+}
+
+TEST_F(Exports, AMergedModelThatItsDiskCannotTakeIsRefused) {
+  Job job;
+  job.output = folder_ / "not/yet/made";
+  Watchdog watchdog(std::nullopt, [](auto&&...) {});
+  const RunFolder output(job, /*overwrite=*/false, watchdog);
+  EXPECT_NO_THROW(output.require_room_for_both(1));
+  EXPECT_TRUE(refuses([&] { output.require_room_for_both(int64_t{1} << 62); }, {"merged model takes", "export.lora"}));
+}
+
+// In bf16, the head's part of the rows' gradient goes through a buffer that is not cleared for it.
+TEST_F(Exports, TokenRowsTrainAlikeWithBf16Gradients) {
+  for (const std::string model : {"qwen3", "biases_linear"}) {
+    const Words rows = golden_job("train", "out", model) +
+                       Words{"model.lora.targets=[v_proj]", "model.trainable_tokens=[60, 3, 33, 34]",
+                             "train.precision=bf16",        "train.duration=3ba",
+                             "train.microbatch_tokens=160", "--overwrite"};
+    ASSERT_TRUE(run(rows).exited(0));
+    const double norm = events("step").back()["grad_norm"].number();
+    for (const Words& layout : {Words{}, Words{"--ranks=4", "parallel.tensor=2", "parallel.zero=2"}}) {
+      ASSERT_TRUE(run(rows + layout + Words{"train.gradient_dtype=bf16"}).exited(0));
+      EXPECT_NEAR(events("step").back()["grad_norm"].number(), norm, 0.02 * norm) << model;
+    }
+  }
 }
 
 TEST_F(Exports, WhatTrainsBesideTheAdaptersIsDeclaredAndTrainsOn) {
@@ -288,7 +314,7 @@ TEST_F(Exports, ARunThatDivergesFailsAndWritesNoModelButAKeptBest) {
   EXPECT_FALSE(has("out/model") || status()["model_update"]);
   // The checkpoint has the losses, so the same command does not turn it into a success.
   EXPECT_TRUE(run(Words(wild.begin(), wild.end() - 1)).exited(4, {"resuming", "diverged"}));
-  EXPECT_EQ(run({"explain", "out", "--json"}).out.find("loss-diverged") == std::string::npos, false);
+  EXPECT_TRUE(mentions(run({"explain", "out", "--json"}).out, {"loss-diverged"}));
 
   EXPECT_TRUE(run(wild + Words{"checkpoint.keep_best=true", "eval.every=1ba"}).exited(4, {"diverged"}));
   EXPECT_EQ(status()["model_update"].integer(), 1);
@@ -328,7 +354,7 @@ TEST_F(Exports, TheDefaultRateSuitsTheMethod) {
   EXPECT_EQ(rate_with({"optimizer.lr=2e-5", "model.lora={}"}), 2e-5);
 }
 
-// tools/make_lora_fixture.py made the fixture.
+// tools/make_record_fixture.py made the fixture.
 TEST_F(Exports, ALoraRunOfTheFirstReleaseResumesWithTheSettingsThatItHad) {
   fs::copy(golden("lora_run_v1"), folder_.path(), fs::copy_options::recursive);
   fs::copy(golden("import/trainer/model"), folder_ / "base");
