@@ -48,13 +48,18 @@ void leave_out(std::vector<DataFile>& files, const FileChoice& choice) {
   if (choice.leaves_out) std::erase_if(files, choice.leaves_out);
 }
 
+bool is_dataset_dict(const fs::path& folder) {
+  std::error_code ignored;
+  return fs::exists(folder / "dataset_dict.json", ignored);
+}
+
 // The splits of a DatasetDict are the only subfolders that are entered.
 // NOLINTNEXTLINE(misc-no-recursion): one level deep.
 void list_data_files(const fs::path& folder, std::string_view key, FileFormat format, bool may_have_splits,
                      std::vector<DataFile>& files) {
   std::error_code error;
   std::error_code ignored;
-  const bool has_splits = may_have_splits && fs::exists(folder / "dataset_dict.json", ignored);
+  const bool has_splits = may_have_splits && is_dataset_dict(folder);
   for (fs::directory_iterator entry(folder, error), end; !error && entry != end; entry.increment(error)) {
     const fs::path& path = entry->path();
     if (has_splits && fs::exists(path / "state.json", ignored)) list_data_files(path, key, format, false, files);
@@ -81,7 +86,7 @@ std::vector<DataFile> files_in_folder(const fs::path& folder, std::string_view k
         "name the files, or a glob such as 'folder/**/*.jsonl'; or set data.format");
   }
   std::ranges::sort(files, {}, &DataFile::path);
-  keep_only_data(files, choice);
+  keep_only_data(files, choice, is_dataset_dict(folder));
   return files;
 }
 
@@ -180,19 +185,19 @@ bool is_data_file(std::string_view name, FileFormat format) {
   return named != FileFormat::kAuto || format != FileFormat::kAuto;
 }
 
-void keep_only_data(std::vector<DataFile>& files, const FileChoice& choice) {
+void keep_only_data(std::vector<DataFile>& files, const FileChoice& choice, bool has_splits) {
   using Splits = std::vector<std::string_view>;
   const Splits splits =
       choice.evaluates ? Splits{"validation", "valid", "val", "dev", "eval", "test"} : Splits{"train"};
   std::vector<DataFile> listed = shards_among(files);
-  if (listed.empty()) listed = saved_dataset_files(files, splits);
+  if (listed.empty()) listed = saved_dataset_files(files, splits, has_splits);
   if (!listed.empty()) files = std::move(listed);
-  leave_out(files, choice);
   const auto is_text = [](const DataFile& file) { return format_by_name(file.name) == FileFormat::kText; };
   const auto has_rows = [&](const DataFile& file) {
     return !is_text(file) && format_by_name(file.name) != FileFormat::kAuto;
   };
   if (std::ranges::any_of(files, has_rows)) std::erase_if(files, is_text);
+  leave_out(files, choice);  // last, or a stray note would be all that is left to train on
 }
 
 }  // namespace trireme

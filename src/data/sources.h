@@ -27,6 +27,7 @@ bool is_data_file(std::string_view name, FileFormat format);
 
 // Narrows down a folder's data files: plain text counts only where there is nothing else, and beside an MDS index or a
 // saved data set's state only the files that it lists, in its order.
-void keep_only_data(std::vector<DataFile>& files, const FileChoice& choice = {});
+// `has_splits` says that the folder is that of a DatasetDict.
+void keep_only_data(std::vector<DataFile>& files, const FileChoice& choice = {}, bool has_splits = false);
 
 }  // namespace trireme

@@ -28,7 +28,7 @@ double percent(int64_t part, int64_t whole) {
   if (report.undesirable > 0) reasons.push_back(fmt::format("{} were labelled false", report.undesirable));
   throw InputError(place, fmt::format("no row of {} is left: {}", name, list_of(reasons)),
                    report.skipped > 0               ? "set data.skip_bad_rows to false to see why"
-                   : report.undesirable > 0         ? "set data.ignore=[label] if that column means something else"
+                   : report.undesirable > 0         ? "name label or kto_tag in data.ignore if it means something else"
                    : report.left_out == report.rows ? "let the template write a JSON object"
                                                     : "raise data.max_length");
 }
@@ -70,7 +70,7 @@ void log_report(std::string_view key, std::span<const DataFile> files, const Rea
     log::warning("{}: dropped {} longer than data.max_length, {}", key, count_of(report.dropped, "row"), max_length);
   if (report.left_out > 0) log::info("{}: data.template.row left out {}", key, count_of(report.left_out, "row"));
   if (report.undesirable > 0)
-    log::warning("{}: left out {} labelled false; data.ignore=[label] would learn them too", key,
+    log::warning("{}: left out {} labelled false; with label or kto_tag in data.ignore, they would be learnt too", key,
                  count_of(report.undesirable, "row"));
   for (const auto& [what, rows] : report.template_drops)
     log::warning("{}: the chat template leaves out {}, in {}", key, printable(what), count_of(rows, "row"));
@@ -136,7 +136,7 @@ void require_few_long_rows(std::string_view place, const ReadReport& report, int
                    fmt::format("{} of {} ({:.1f}%) are longer than data.max_length, {}; the longest has {}",
                                format_count(report.dropped), count_of(rows, "row"), percent(report.dropped, rows),
                                max_length, count_of(report.longest_row, "token")),
-                   raise + "; or set data.long_samples to drop, or to truncate, which cuts their answers");
+                   raise + "; or set data.long_samples to drop, to truncate, which cuts their answers, or to windows");
 }
 
 void require_targets(std::string_view place, std::span<const DataFile> files, const ReadSamples& read,

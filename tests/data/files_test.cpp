@@ -258,6 +258,14 @@ TEST_F(Files, ArrowFilesAndItsJsonTypeGiveTheSamplesOfTheSameRowsInJson) {
 #endif
 }
 
+TEST(Sources, ANoteIsNotWhatIsLeftOnceTheEvaluationsFileIsLeftOut) {
+  const TempFolder folder;
+  const fs::path rows = folder.write("set/all.jsonl", "");
+  folder.write("set/notes.txt", "");
+  const FileChoice choice{.leaves_out = [&](const DataFile& file) { return file.path == rows; }};
+  EXPECT_TRUE(find_data_files(folder / "set", "data.train", choice).empty());
+}
+
 TEST(Sources, ASavedDataSetGivesTheFilesThatItsStateLists) {
   const TempFolder folder;
   using Paths = std::vector<fs::path>;
@@ -274,6 +282,7 @@ TEST(Sources, ASavedDataSetGivesTheFilesThatItsStateLists) {
   };
   folder.write("set/dataset_dict.json", R"({"splits": ["train", "test"]})");
   const Paths train = save("set/train");
+  EXPECT_TRUE(refuses([&] { find("set", true); }, {"only the split train"}));
   const Paths test = save("set/test");
   EXPECT_EQ(find("set/test/", false), test);
   EXPECT_EQ(find("set", false), train);

@@ -151,6 +151,32 @@ TEST_F(Meaning, ARowLabelledFalseIsLeftOutAndCounted) {
   EXPECT_EQ(learnt(rows), "good</s>bad</s>");
 }
 
+TEST_F(Meaning, AZeroLabelBesideAConversationIsRefused) {
+  EXPECT_TRUE(refused(answered(R"("content": "bad")", R"(, "label": 0)"), {"'label' is 0", "data.ignore=[label]"}));
+}
+
+TEST_F(Meaning, APairGetsNoSecondChatFormatOrTurnEnd) {
+  settings_.expects_chats = [] { return true; };
+  const std::string plain = text(R"({"prompt": "a", "response": "b"})");
+  EXPECT_TRUE(mentions(plain, {"assistant:"}));
+  EXPECT_EQ(text(R"({"prompt": "a", "response": "b</s>"})"), plain);
+  EXPECT_EQ(text(R"({"prompt": "a", "response": "b", "tools": "calculator"})"), plain);
+  EXPECT_TRUE(refused(R"({"prompt": "user:\na</s>assistant:\n", "response": "b</s>"})", {"</s>", "data.pair_format"}));
+}
+
+TEST_F(Meaning, PaddingAtItsEndLeavesADocumentADocument) {
+  settings_.max_length = settings_.document_length = 3;
+  EXPECT_EQ(read(R"({"input_ids": [5, 6, 7, 8, 9, 0], "labels": [5, 6, 7, 8, 9, -100]})").size(), 2);
+  EXPECT_EQ(report_.dropped, 0);
+}
+
+TEST_F(Meaning, ArgumentsThatAreNoJsonPassOnlyWithExtrasIgnored) {
+  use_calls("{{ c.function.arguments | tojson }}");
+  EXPECT_TRUE(refused(calling(R"j("print(1)")j"), {"cannot be read as JSON", "data.ignore=extras"}));
+  options_.ignored.extras = true;
+  EXPECT_TRUE(mentions(text(calling(R"j("print(1)")j")), {R"j("print(1)")j"}));
+}
+
 TEST_F(Meaning, ClassLabelsRefuseAMaskedModel) {
   const char* const row = R"({"text": "the sea", "label": 1})";
   read(row);
@@ -172,6 +198,8 @@ TEST_F(Meaning, RowsPackedBeforehandAreTakenApart) {
   EXPECT_EQ(read(padded + R"("attention_mask": [1, 1, 1, 1, 1, 0, 0]})").hash(), apart);
   settings_.max_length = 3;
   EXPECT_EQ(read(padded + R"("labels": [-100, 6, 7, -100, 9, -100, -100]})").hash(), apart);
+  EXPECT_TRUE(refused(R"({"input_ids": [0, 5, 6, 7, 8], "attention_mask": [0, 1, 1, 1, 1], "seq_lengths": [2, 2]})",
+                      {"end before its tokens do", "data.ignore"}));
   for (const std::string lengths : {"[2, 1]", "[-1]", "[9223372036854775807]"})
     EXPECT_TRUE(refused(R"({"input_ids": [5, 6], "seq_lengths": )" + lengths + "}", {"data.ignore=[seq_lengths]"}));
 }

@@ -18,7 +18,7 @@ namespace trireme {
 namespace {
 
 // Goes up with every change, here or in the text layer, that gives other samples for the same files.
-constexpr int kReadingVersion = 4;
+constexpr int kReadingVersion = 5;
 
 constexpr int64_t kWorthRemembering = 64 << 20;
 

@@ -165,10 +165,16 @@ void MessageReader::read_calls() {
 }
 
 Value MessageReader::in_expected_form(const Value& arguments) {
+  if (options_.ignored.extras) return arguments;  // as other trainers pass them on
   if (arguments.is_dict() && !form_.takes_objects) return to_json(box_, arguments);
   if (!arguments.is_text() || form_.takes_texts) return arguments;
-  const Value object = read_json(box_, arguments.text(), "the arguments of a call in " + turn_.name(), true);
-  return object.kind() == Kind::kNone ? make_dict(box_, {}) : object;
+  try {
+    const Value object = read_json(box_, arguments.text(), "the arguments of a call in " + turn_.name(), true);
+    return object.kind() == Kind::kNone ? make_dict(box_, {}) : object;
+  } catch (const BadRow& bad) {
+    throw BadRow{bad.problem,
+                 bad.remedy + "; or set data.ignore=extras to give the template all arguments as they are"};
+  }
 }
 
 // Transformers fills in the names under which templates look for it.

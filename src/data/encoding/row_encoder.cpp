@@ -98,11 +98,16 @@ Document RowEncoder::from_ids(const Row& row) const {
   for (size_t i = 0; i < row.excluded.size(); ++i) {
     if (row.excluded[i]) document.labels[i] = kNoTarget;
   }
+  // A token that is not learnt is part of a prompt if a target follows it, and otherwise padding.
+  bool after_prompt = false;
   for (size_t i = 1; i < document.ids.size(); ++i) {
     if (!row.segments.empty() && row.segments[i] != row.segments[i - 1]) {
       document.borders.push_back(i);
-    } else if (!settings_.masked_lm && document.labels[i] == kNoTarget) {
-      document.has_answers = true;  // a token that is given, and not learnt, is part of a prompt
+      after_prompt = false;
+    } else if (document.labels[i] == kNoTarget) {
+      after_prompt = true;
+    } else if (after_prompt && !settings_.masked_lm) {
+      document.has_answers = true;
     }
   }
   return document;

@@ -26,25 +26,28 @@ bool is_state(const DataFile& file) {
 std::string folder_of(const DataFile& state) { return state.name.substr(0, state.name.size() - kState.size()); }
 std::string split_of(const DataFile& state) { return fs::path(folder_of(state)).filename(); }
 
-DataFile choose_split(std::span<const DataFile> states, std::span<const std::string_view> wanted) {
+DataFile choose_split(std::span<const DataFile> states, std::span<const std::string_view> wanted, bool has_splits) {
   const auto is_wanted = [&](const DataFile& state) { return std::ranges::count(wanted, split_of(state)) > 0; };
-  if (states.size() == 1) return states.front();
+  if (states.size() == 1 && !has_splits) return states.front();
   if (std::ranges::count_if(states, is_wanted) == 1) return *std::ranges::find_if(states, is_wanted);
   std::vector<std::string> splits;
   for (const DataFile& state : states) splits.push_back(split_of(state));
   const std::string folder = folder_of(states.back());
-  throw InputError(folder.substr(0, folder.rfind('/')), "the data set has the splits " + list_of(splits),
-                   "name the folder of one, such as " + folder);
+  throw InputError(
+      folder.substr(0, folder.rfind('/')),
+      (splits.size() > 1 ? "the data set has the splits " : "the data set has only the split ") + list_of(splits),
+      "name the folder of one, such as " + folder);
 }
 
 }  // namespace
 
-std::vector<DataFile> saved_dataset_files(std::span<const DataFile> files, std::span<const std::string_view> wanted) {
+std::vector<DataFile> saved_dataset_files(std::span<const DataFile> files, std::span<const std::string_view> wanted,
+                                          bool has_splits) {
   std::vector<DataFile> states;
   std::ranges::copy_if(files, std::back_inserter(states), is_state);
   if (states.empty()) return {};
   std::ranges::sort(states, {}, &DataFile::name);
-  const DataFile state = choose_split(states, wanted);
+  const DataFile state = choose_split(states, wanted, has_splits);
 
   std::vector<DataFile> listed;
   const Json root = Json::parse(read_file(state.path), state.name, kRemedy);

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <limits>
 
 #include "base/error.h"
 #include "base/json.h"
@@ -66,6 +67,8 @@ void exclude_zeros(const std::vector<int64_t>& mask, Row& row) {
   }
 }
 
+constexpr int64_t kBeyondTheLengths = std::numeric_limits<int64_t>::min();
+
 // For each id, a number that changes where a sample starts.
 std::vector<int64_t> read_segments(const Cells& cells, std::string_view column, const Row& row) {
   if (column == kDocumentsColumn) return per_token(cells, column, row);
@@ -86,8 +89,20 @@ std::vector<int64_t> read_segments(const Cells& cells, std::string_view column, 
     }
     segments.resize(before + value, number++);
   }
-  segments.resize(row.ids.size(), number);
+  segments.resize(row.ids.size(), kBeyondTheLengths);
   return segments;
+}
+
+// Lengths that leave tokens over may have been counted without a padding on the left, and would cut at the wrong
+// places.
+void require_only_padding_beyond_the_lengths(const Row& row) {
+  for (size_t i = 0; i < row.segments.size(); ++i) {
+    const bool is_target = (!row.labels || (*row.labels)[i] != kNoTarget) && (row.excluded.empty() || !row.excluded[i]);
+    if (row.segments[i] != kBeyondTheLengths || !is_target) continue;
+    throw BadRow{
+        "the lengths of the row's samples end before its tokens do",
+        "count padding on the left as a sample; or name the lengths in data.ignore to take the row as one sample"};
+  }
 }
 
 // Padding goes by position, never by its id, which may be that of EOS. Packed samples have none.
@@ -167,6 +182,7 @@ Row read_ids(const Cells& cells, std::string_view column, std::span<const Channe
   const auto* const padding =
       std::ranges::find_if(kPaddingMasks, [&](std::string_view mask) { return cells.filled(mask); });
   if (padding != kPaddingMasks.end()) drop_padding(cells.integers(*padding), *padding, row);
+  require_only_padding_beyond_the_lengths(row);
   return row;
 }
 

@@ -25,7 +25,7 @@ bool is_labelled_false(Cells& cells, std::string_view row_jinja) {
     const std::string value = column_key(cells.peek(column));
     if (value == "true" || value == "false") return column_key(cells.text(column)) == "false";
     const bool may_be_false = value == "0" || value == "0.0" || value == "no";
-    if (may_be_false && (column == "kto_tag" || cells.has("completion"))) {
+    if (may_be_false && (column == "kto_tag" || cells.has("completion") || cells.has("messages"))) {
       throw BadRow{fmt::format("'{}' is {}, which may mark the answer as one not to learn", column, value),
                    fmt::format("write false to leave such rows out, or set data.ignore=[{}] to learn them", column)};
     }

@@ -7,6 +7,7 @@
 
 #include "base/json.h"
 #include "base/wording.h"
+#include "data/chat/chat_format.h"
 #include "data/files/text_input.h"
 #include "data/rows/alpaca.h"
 #include "data/rows/column_names.h"
@@ -203,9 +204,26 @@ bool RowParser::is_chat(bool is_laid_out) {
   return *expects_chats_;
 }
 
+void RowParser::check_turn_ends(std::string_view prompt, std::string& response) const {
+  const ChatFormat* format = settings_.chat_format ? settings_.chat_format() : nullptr;
+  if (format == nullptr || options_.tokenising.special_as_text) return;
+  const Tokenizer& tokenizer = settings_.tokenizer();
+  for (const int32_t id : format->end_ids()) {
+    if (!std::ranges::binary_search(tokenizer.special_ids(), id)) continue;
+    const std::string end = tokenizer.token_text(id);
+    if (response.ends_with(end)) response.resize(response.size() - end.size());
+    if (options_.pair_format != PairFormat::kAuto || prompt.find(end) == std::string_view::npos) continue;
+    throw BadRow{fmt::format("the prompt holds {}, so it seems to be in the chat format already", end),
+                 "set data.pair_format to raw to take pairs as they are, or to chat to put them through the template"};
+  }
+}
+
 Row RowParser::make_pair(std::string prompt, std::string response, bool as_chat) {
+  if (as_chat) check_turn_ends(prompt, response);
   Row row = as_chat ? read_chat(fmt::format("[{},{}]", message_of("user", prompt), message_of("assistant", response)))
                     : Row{.kind = Row::Kind::kPromptAndResponse};
+  // Beside a plain pair, such a column is more often a tag or code than the definitions of tools.
+  if (!row.chat.tools.empty() && row.chat.tools.find("name") == std::string::npos) row.chat.tools.clear();
   row.has_empty_prompt = prompt.empty();
   row.has_empty_response = response.empty();
   row.prompt = std::move(prompt);

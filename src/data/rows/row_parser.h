@@ -39,6 +39,8 @@ class RowParser {
   // Whether the row's pair goes through the chat template. One that `is_laid_out` does only if the job says so.
   bool is_chat(bool is_laid_out);
   Row make_pair(std::string prompt, std::string response, bool as_chat);
+  // Takes the turn's end off a response that spells it out, and refuses a pair that is in the chat format already.
+  void check_turn_ends(std::string_view prompt, std::string& response) const;
   // A prompt that is a list of messages, and its response.
   Row read_chat(std::string_view prompt, std::string_view response);
   Row read_chat(std::string messages);
