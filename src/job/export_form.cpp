@@ -4,7 +4,9 @@
 
 #include <algorithm>
 
+#include "base/json.h"
 #include "base/log.h"
+#include "base/wording.h"
 
 namespace trireme {
 namespace {
@@ -49,6 +51,26 @@ std::vector<int32_t> taught_end_ids(Inputs& inputs) {
 
 std::optional<int32_t> new_turn_end(Inputs& inputs) {
   return has_chats(inputs) ? first_unknown_to_base(taught_end_ids(inputs), inputs) : std::nullopt;
+}
+
+void require_turn_end(const Job& job, Inputs& inputs) {
+  const DataSection& data = job.data;
+  // As pairs, a conversation gets an EOS whatever the template writes.
+  if (!has_chats(inputs) || !data.since(2) || data.ignored.extras || data.ignored.has("turn_end") ||
+      data.tokenising.chat_turns == ChatTurns::kPairs)
+    return;
+  const auto refuse = [&](const std::string& problem, const std::string& remedy) {
+    throw InputError(inputs.chat_source()->usual.place, problem + ", so the model would not stop in Transformers",
+                     remedy + "; or go on as it is with data.ignore=[turn_end]");
+  };
+  const ChatFormat& format = *inputs.chat_format();
+  if (format.leaves_turns_open())
+    refuse("the template writes no end token after an assistant's turn", "add {{ eos_token }} there");
+  for (const std::string& end : format.end_texts()) {
+    if (inputs.tokenizer().token_id(end)) continue;
+    refuse(fmt::format("turns end with {}, which is not one token", printable(end)),
+           fmt::format("add {} to model.added_tokens, with the template's other markers", json_string(end)));
+  }
 }
 
 LoraExport choose_lora_export(const Job& job, Inputs& inputs) {

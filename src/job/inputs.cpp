@@ -80,7 +80,6 @@ std::optional<fs::path> Inputs::generation_config_file() {
 }
 
 int64_t Inputs::max_length() const { return samples_->lengths().resolved(); }
-bool Inputs::has_one_length() const { return samples_->lengths().is_one_number(); }
 int64_t Inputs::longest_whole_row() const { return samples_->lengths().longest_whole_row(); }
 int64_t Inputs::assumed_length() const { return samples_->lengths().assumed(); }
 

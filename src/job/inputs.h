@@ -63,9 +63,8 @@ class Inputs {
   fs::path config_file() const { return model_ ? model_->config_file() : "config.json"; }
   std::optional<fs::path> generation_config_file();
 
-  // These four are explained in SampleLengths. The first three go by the sets that have been read.
+  // These three are explained in SampleLengths. The first two go by the sets that have been read.
   int64_t max_length() const;
-  bool has_one_length() const;
   int64_t longest_whole_row() const;
   int64_t assumed_length() const;
 

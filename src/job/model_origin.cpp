@@ -61,9 +61,8 @@ Json ModelOrigin::base_config() {
 
 std::vector<int32_t> ModelOrigin::base_eos_ids() {
   const std::optional<fs::path> path = base().find("generation_config.json");
-  std::vector<int32_t> ids =
-      path ? read_eos_ids(Json::read(*path, "correct the file or remove it")) : std::vector<int32_t>();
-  return ids.empty() ? read_eos_ids(base_config()) : ids;
+  // If that file lists none, Transformers stops nowhere: it does not fall back on config.json.
+  return read_eos_ids(path ? Json::read(*path, "correct the file or remove it") : base_config());
 }
 
 std::optional<fs::path> ModelOrigin::find(std::string_view file) {

@@ -26,8 +26,6 @@ class SampleLengths {
   void add(const ReadSamples& set);
   // The value that data.max_length took for the sets that were added. For `auto`, that is the longest row.
   int64_t resolved() const;
-  // Whether a job that states that value has the same samples. It does not if documents had shorter windows.
-  bool is_one_number() const { return !has_documents_ || longest_ <= document_limit_; }
   // The longest row that a lower data.max_length would drop, and not cut; 0 if there is none.
   int64_t longest_whole_row() const { return keeps_rows_whole_ ? std::min(longest_row_, longest_) : 0; }
 

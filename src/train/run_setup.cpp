@@ -88,6 +88,7 @@ void RunSetup::read_and_check(const Job& asked, bool overwrite, const OnDownload
     materials.emplace(job, /*trains=*/true, on_download);
     schedule = make_schedule(job, materials->train);
     check_keep_best(job, *materials);
+    require_turn_end(job, materials->inputs);
     record.fingerprints = materials->fingerprints();
   });
   const JobRecord* before = earlier->record();
@@ -99,14 +100,13 @@ void RunSetup::read_and_check(const Job& asked, bool overwrite, const OnDownload
   ranks_.together([&] { prepare_export(); });
   record.fingerprints.merge(hub_pins());
   Job& resolved = resolution.job;
-  if (!materials->inputs.has_one_length()) resolved.data.max_length.reset();
   resolved.train.stall_timeout = job.train.stall_timeout.value_or(Vitals::kFirstTimeout);
   record.adapter_base = model_files->adapter_base;
   record.ranks = ranks_.size();
-  for (const Setting& setting : settings_of(resolved)) record.settings[setting.key] = setting.value;
-  // The samples' hash holds a later run to the same length, and another evaluation set may need more.
-  if (!job.data.max_length) record.settings["data.max_length"] = "auto";
   log::info("auto: {}", describe_autos(asked, resolved));
+  // As a number, it would drop the longer rows of other data. The samples' hash holds a resumed run to its length.
+  if (!job.data.max_length) resolved.data.max_length.reset();
+  for (const Setting& setting : settings_of(resolved)) record.settings[setting.key] = setting.value;
 
   finished_status = ranks_.from_leader([&] { return check_what_is_left().value_or(""); });
   if (!finished_status.empty() || resolved.model.export_lora != LoraExport::kBoth) return;

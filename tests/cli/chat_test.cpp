@@ -62,9 +62,21 @@ TEST_F(ChatJob, TheModelIsSavedWithItsTemplateAndConverses) {
       generate({"--prompt", "a", "--chat-template", "tiny"}).exited(2, {"chat_template.jinja:1", "the old one"}));
 }
 
+TEST_F(ChatJob, ATurnEndAtWhichTransformersCannotStopIsRefused) {
+  const Words training = {"train", "job.yaml", "train.duration=1ba", "--overwrite"};
+  const Words chatml = training + Words{"data.chat_template=chatml"};
+  EXPECT_TRUE(run(chatml).exited(2, {R"(add "<|im_end|>" to model.added_tokens)", "data.ignore=[turn_end]"}));
+  EXPECT_TRUE(run(chatml + Words{"model.added_tokens=['<|im_end|>']"}).exited(0));
+
+  write_template("");
+  EXPECT_TRUE(run(training).exited(2, {"own.jinja", "no end token", "{{ eos_token }}", "data.ignore=[turn_end]"}));
+  for (const char* key : {"data.ignore=[turn_end]", "data.ignore=extras", "data.version=1"})
+    EXPECT_TRUE(run(training + Words{key}).exited(0)) << key;
+}
+
 TEST_F(ChatJob, AnEndingOfSeveralTokensStillEndsTheReply) {
   write_template("<end>");
-  ASSERT_TRUE(run({"train", "job.yaml"}).exited(0, {"<end>", "not one token"}));
+  ASSERT_TRUE(run({"train", "job.yaml", "data.ignore=[turn_end]"}).exited(0, {"<end>", "not one token"}));
   EXPECT_EQ(generate({}, "Who?\nAnd?\n").out, "We\nYou\n");
 }
 

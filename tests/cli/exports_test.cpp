@@ -446,6 +446,14 @@ TEST_F(ChatExports, AnAddedTurnEndIsSpecialAndOnlyTheRowsTrain) {
   EXPECT_EQ(generate("out/adapter").json()["finish"].string(), "eos");
 }
 
+TEST_F(ChatExports, ABaseWhoseGenerationConfigListsNoEosStopsNowhereAndSoIsMerged) {
+  write_template("{{ eos_token }}");
+  folder_.write("base/model/generation_config.json", R"({"do_sample": false})");
+  ASSERT_TRUE(run({"train", "job.yaml", "train.duration=2ba"}).exited(0, {"does not stop at"}));
+  EXPECT_TRUE(has("out/model/config.json") && has("out/adapter/adapter_config.json"));
+  EXPECT_EQ(json("out/model/generation_config.json")["eos_token_id"].integer(), 385);
+}
+
 TEST_F(ChatExports, AKnownTurnEndLeavesAPlainAdapterThatKnowsItsBase) {
   write_template("{{ eos_token }}");
   ASSERT_TRUE(run({"train", "job.yaml", "train.duration=2ba"}).exited(0));

@@ -68,6 +68,13 @@ TEST_F(JobSamples, AutoIsTheLongestRowAndDocumentsHaveWindowsOf2048) {
   EXPECT_EQ(run({"data", "out/job.yaml", "--json"}).out, data({"--json"}).out);
 }
 
+TEST_F(JobSamples, ARunsOwnJobLosesNoRowOfOtherData) {
+  folder_.write("rows.jsonl", rows_of(5, true, 20));
+  ASSERT_TRUE(run({"train", "job.yaml"}).exited(0, {"data.max_length=5"}));
+  folder_.write("rows.jsonl", rows_of(5, true, 20) + rows_of(9, true));
+  EXPECT_EQ(json_lines(run({"data", "out/job.yaml", "--json"}).out).size(), 21);
+}
+
 TEST_F(JobSamples, AFewLongRowsAreDroppedAndShownAndMoreRefuseTheJob) {
   folder_.write("rows.jsonl", rows_of(8193, true) + rows_of(5, true, 18));
   EXPECT_TRUE(data().exited(2, {"1 of 19 rows", "data.max_length, 8192", "set data.max_length to 8193"}));

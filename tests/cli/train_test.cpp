@@ -39,7 +39,9 @@ TEST_F(Train, TheSameJobGivesTheSameBitsAndSoDoesItsResolvedFile) {
   const Words changes = {"train.precision=bf16", "data.shuffle=true", "model.init=random", "export.dtype=fp32",
                          "train.duration=4ba"};
   ASSERT_TRUE(run(golden_job("train") + changes).exited(0));
-  EXPECT_EQ(read_file(folder_ / "out/job.yaml").find("auto"), std::string::npos);
+  const std::string resolved = read_file(folder_ / "out/job.yaml");
+  EXPECT_TRUE(mentions(resolved, {"max_length: auto"}));
+  EXPECT_EQ(resolved.find("auto"), resolved.rfind("auto"));
   ASSERT_TRUE(run({"train", "out/job.yaml", "output=again"}).exited(0));
   EXPECT_EQ(weights("again"), weights());
   ASSERT_TRUE(run({"train", "out/job.yaml", "output=other", "train.seed=18"}).exited(0));

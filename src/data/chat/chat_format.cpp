@@ -171,5 +171,6 @@ std::vector<int32_t> ChatFormat::encode_prompt(const ChatRow& row) const {
 
 std::span<const std::string> ChatFormat::end_texts() const { return parts_->usual.frame.usual_ends; }
 std::vector<int32_t> ChatFormat::end_ids() const { return parts_->end_ids; }
+bool ChatFormat::leaves_turns_open() const { return parts_->usual.frame.is_known && end_texts().empty(); }
 
 }  // namespace trireme

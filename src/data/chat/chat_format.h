@@ -39,6 +39,8 @@ class ChatFormat {
   // What ends an assistant's turn, as text; and the ids of those endings that are one token.
   std::span<const std::string> end_texts() const;
   std::vector<int32_t> end_ids() const;
+  // Whether the template is known to write nothing that ends a plain answer.
+  bool leaves_turns_open() const;
 
  private:
   struct Parts;

@@ -96,6 +96,7 @@ TurnFrame::TurnFrame(const ChatTemplate& chat_template, const Tokenizer& tokeniz
   if (!seen) seen = probe(chat_template, "Be brief.", "");
   if (!seen) seen = probe(chat_template, "", std::string(kSomeTools));
   if (!seen) return;
+  is_known = true;
   if (!seen->has_generation_prompt && seen->after_question.starts_with(seen->after_lone_question)) {
     missing_prompt = seen->after_question.substr(seen->after_lone_question.size());
     missing_prompt.erase(missing_prompt.find_last_not_of(' ') + 1);  // a space belongs to the answer's first token

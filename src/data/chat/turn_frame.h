@@ -31,6 +31,7 @@ struct TurnFrame {
 
   // For a template that ignores add_generation_prompt, the header that it would have had to write.
   std::string missing_prompt;
+  bool is_known = false;                // false if the template refused the small conversation
   std::vector<std::string> usual_ends;  // of a plain answer; none if the template writes none
   std::vector<std::string> all_ends;    // with the texts of the stop tokens
 };
