@@ -14,6 +14,8 @@
 namespace trireme::signals {
 namespace {
 
+constexpr std::array kRequests = {SIGTERM, SIGINT, SIGUSR1, SIGUSR2, SIGXCPU};
+
 std::atomic<int> first_request = 0;
 std::atomic<int64_t> requested_at = 0;
 std::atomic<bool> insisted = false;
@@ -76,7 +78,7 @@ void catch_fatal_signals() {
 }  // namespace
 
 void catch_requests_to_stop() {
-  for (const int signal : {SIGTERM, SIGINT, SIGUSR1}) handle(signal, note_request);
+  for (const int signal : kRequests) handle(signal, note_request);
   if (action_on(SIGHUP).sa_handler != SIG_IGN) handle(SIGHUP, note_request);
   for (const int signal : {SIGPIPE, SIGXFSZ}) handle(signal, SIG_IGN);
 }
@@ -84,7 +86,7 @@ void catch_requests_to_stop() {
 void hold_requests_to_stop(bool held) {
   sigset_t set;
   ::sigemptyset(&set);
-  for (const int signal : {SIGTERM, SIGINT, SIGUSR1}) ::sigaddset(&set, signal);
+  for (const int signal : kRequests) ::sigaddset(&set, signal);
   ::sigprocmask(held ? SIG_BLOCK : SIG_UNBLOCK, &set, nullptr);
 }
 

@@ -4,10 +4,10 @@
 
 namespace trireme::signals {
 
-// From now on SIGTERM, SIGINT, SIGUSR1 and SIGHUP (unless nohup ignores it) only ask the run to stop; and a closed
-// pipe or a file's size limit is an error of the write, not the end of the process.
+// From now on SIGTERM, SIGINT, SIGUSR1, SIGUSR2, SIGXCPU and SIGHUP (unless nohup ignores it) only ask the run to stop;
+// and a closed pipe or a file's size limit is an error of the write, not the end of the process.
 void catch_requests_to_stop();
-// Blocks or unblocks the first three. A program that is started inherits this.
+// Blocks or unblocks all but SIGHUP. A program that is started inherits this.
 void hold_requests_to_stop(bool held);
 // The first of them, or 0.
 int request_to_stop();
