@@ -66,7 +66,7 @@ class Job:
 
     def in_trireme(self, *arguments: str) -> Run:
         launched = time.time()
-        status = json.loads(output_of([PROGRAM, "train", str(self.file), *arguments, "--overwrite", "--json"]))
+        status = json.loads(output_of([PROGRAM, "train", str(self.file), *arguments, "--overwrite=always", "--json"]))
         steps = self.events("step")
         # Timed from outside, like the peer's: the last line was written when all the updates had run.
         startup = (self.output / "metrics.jsonl").stat().st_mtime - sum(step["seconds"] for step in steps) - launched

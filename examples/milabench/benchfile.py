@@ -15,7 +15,7 @@ class Train(CmdCommand):  # type: ignore[misc]
         pack = self.pack
         ranks = max(1, len(pack.config.get("devices", [])))
         output = pack.dirs.extra / "runs" / pack.tag
-        return [PROGRAM, "train", *pack.argv, f"output={output}", f"--ranks={ranks}", "--overwrite"]
+        return [PROGRAM, "train", *pack.argv, f"output={output}", f"--ranks={ranks}", "--overwrite=always"]
 
 
 class Trireme(Package):  # type: ignore[misc]

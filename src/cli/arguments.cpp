@@ -23,6 +23,13 @@ CLI::App& add_command(CLI::App& app, Arguments& arguments, Command command, cons
   return sub;
 }
 
+// Such a name would otherwise make a local folder called "s3:".
+std::string refuse_url(const std::string& destination) {
+  const size_t end = destination.find("://");
+  if (end == std::string::npos || destination.find('/') < end) return "";
+  return "it is a URL, and only a local path can be written to; upload the result afterwards";
+}
+
 CLI::App& add_job_command(CLI::App& app, Arguments& arguments, Command command, const char* name, const char* summary) {
   CLI::App& sub = add_command(app, arguments, command, name, summary);
   sub.add_option("job", arguments.job, "The job file, in YAML or JSON: Trireme's own, or another tool's");
@@ -38,7 +45,10 @@ void add_ranks(CLI::App& sub, Arguments& arguments, const char* summary) {
 void add_job_commands(CLI::App& app, Arguments& a) {
   CLI::App& train = add_job_command(app, a, Command::kTrain, "train", "Train a model, or resume its training");
   add_ranks(train, a, "Start this many ranks on this host; under mpirun or srun, leave it out");
-  train.add_flag("--overwrite", a.overwrite, "Start afresh, and remove the earlier run's results and checkpoints");
+  train
+      .add_flag("--overwrite", a.overwrite,
+                "Start afresh; on a restart or with no terminal, an unfinished run of this job resumes, unless =always")
+      ->check(CLI::IsMember({"true", "false", "always"}).description(""));
   train.add_option("--restarts", a.restarts, "Resume up to this many times after a fault that may pass")
       ->check(CLI::Range(0, 1 << 20).description(""));
 
@@ -97,13 +107,15 @@ void add_other_commands(CLI::App& app, Arguments& a) {
   CLI::App& exporting = add_command(app, a, Command::kExport, "export", "Write a Hugging Face model from a checkpoint");
   exporting.add_option("checkpoint", a.exporting.checkpoint, "A checkpoint, or a folder of them, or a run's folder")
       ->required();
-  exporting.add_option("folder", a.exporting.folder, "Where the model goes")->required();
+  exporting.add_option("folder", a.exporting.folder, "Where the model goes")->required()->check(refuse_url);
   exporting.add_option("overrides", a.overrides, "Changes to the job that wrote it, as export.dtype=bf16");
 
   CLI::App& report = add_command(app, a, Command::kReport, "report", "Write one HTML page of one or more runs");
   report.add_option("runs", a.report.runs, "Their output folders")->required();
-  report.add_option("-o,--output", a.report.output,
-                    "Default: report.html in the run's folder, or for several in this one");
+  report
+      .add_option("-o,--output", a.report.output,
+                  "Default: report.html in the run's folder, or for several in this one")
+      ->check(refuse_url);
 
   CLI::App& explain = add_command(app, a, Command::kExplain, "explain", "Name the first cause of a failed run");
   explain.add_option("paths", a.explain.paths, "A run's folder, or any trainer's logs; - for stdin")->required();

@@ -33,7 +33,7 @@ struct Arguments {
   std::vector<std::string> overrides;
   std::vector<std::string> flags;  // another tool's, after --
   int ranks = 0;
-  bool overwrite = false;
+  std::string overwrite = "false";  // "true" or "always"
   int restarts = 0;
   bool profile = false;
 

@@ -1,6 +1,7 @@
 #include "cli/rank_commands.h"
 
 #include <fmt/ranges.h>
+#include <unistd.h>
 
 #include "base/wording.h"
 #include "cli/doctor_command.h"
@@ -24,17 +25,29 @@ struct Result {
   std::string output;  // for stdout
 };
 
-// A job that Slurm has requeued comes with the same words, and would remove its own work each time.
-bool overwrites(const Arguments& arguments) {
-  if (!arguments.overwrite || environment_variable("SLURM_RESTART_COUNT").value_or("0") == "0")
-    return arguments.overwrite;
-  log::info("Slurm has requeued this job, so --overwrite has done its work, and the run resumes");
-  return false;
+// Only a person at a terminal is known to have given --overwrite for this very start.
+Overwrite overwrite_of(const Arguments& arguments) {
+  if (arguments.overwrite != "true") return arguments.overwrite == "always" ? Overwrite::kAlways : Overwrite::kNever;
+  for (const char* restarts : {"SLURM_RESTART_COUNT", "TORCHELASTIC_RESTART_COUNT"}) {
+    if (environment_variable(restarts).value_or("0") != "0") return Overwrite::kUnlessUnfinished;
+  }
+  return ::isatty(STDIN_FILENO) == 1 ? Overwrite::kAlways : Overwrite::kUnlessUnfinished;
+}
+
+// Supervised ranks have no stdin by which to tell.
+std::vector<std::string> words_for_ranks(const Arguments& arguments) {
+  std::vector<std::string> words = arguments.words;
+  if (overwrite_of(arguments) != Overwrite::kAlways) return words;
+  for (std::string& word : words) {
+    if (word == "--overwrite" || word == "--overwrite=true") word = "--overwrite=always";
+  }
+  return words;
 }
 
 void show_ending(const Arguments& arguments, Console& console, Ending ending) {
   constexpr std::string_view kAgain = kResumes;
-  if (const size_t at = ending.remedy.find(kAgain); at != std::string::npos && arguments.overwrite)
+  if (const size_t at = ending.remedy.find(kAgain);
+      at != std::string::npos && overwrite_of(arguments) == Overwrite::kAlways)
     ending.remedy.replace(at, kAgain.size(), "the same command without --overwrite resumes");
   console.show_ending(ending);
 }
@@ -75,7 +88,10 @@ Result perform(const Arguments& arguments, const Job& job, const Ranks& ranks, C
   if (arguments.command == Command::kEval)
     return {{}, describe(evaluate(job, ranks, console.observer()), arguments.json)};
   const Observer observer = ranks.leads() ? milabench::reporting(console.observer()) : console.observer();
-  const TrainResult result = train(job, {overwrites(arguments), launched, arguments.profile}, ranks, observer);
+  // Launchers give their stdin to rank 0 alone.
+  const auto overwrite = static_cast<Overwrite>(
+      std::stoi(ranks.from_leader([&] { return std::to_string(static_cast<int>(overwrite_of(arguments))); })));
+  const TrainResult result = train(job, {overwrite, launched, arguments.profile}, ranks, observer);
   return {result.ending, arguments.json ? result.status : ""};
 }
 
@@ -157,7 +173,7 @@ ExitStatus run_on_ranks(const Arguments& arguments, Console& console, Time launc
     return supervise({.ranks = std::max(arguments.ranks, 1),
                       .restarts = arguments.restarts,
                       .stops_in_order = arguments.command == Command::kTrain,
-                      .arguments = arguments.words},
+                      .arguments = words_for_ranks(arguments)},
                      [&](const Ending& ending) { show_ending(arguments, console, ending); });
   }
   if (needs_supervisor && arguments.restarts > 0) {

@@ -12,6 +12,8 @@ void run_report(const Arguments& arguments) {
   if (page.empty()) page = (folders.size() == 1 ? folders[0] : "") / "report.html";
   std::error_code ignored;
   if (fs::is_directory(page, ignored)) page /= "report.html";
+  if (page != arguments.report.output && fs::exists(page, ignored) && !report::is_report(page))
+    throw InputError(page.string(), "it exists, and is no report of Trireme's", "name the file to write, with -o");
   if (!arguments.report.output.empty() && page.has_parent_path()) make_folder(page.parent_path());
   report::write_report(folders, page);
   log::info("wrote {}", page.string());

@@ -94,4 +94,6 @@ void write_report(std::span<const fs::path> folders, const fs::path& page) {
   write_file_atomically(page, page_of(runs).markup());
 }
 
+bool is_report(const fs::path& page) { return read_file(page).find(" · Trireme</title>") != std::string::npos; }
+
 }  // namespace trireme::report

@@ -16,6 +16,7 @@
 #include "base/log.h"
 #include "base/pulse.h"
 #include "base/wording.h"
+#include "store/errand.h"
 #include "store/words.h"
 
 namespace trireme {
@@ -74,7 +75,7 @@ size_t receive_body(char* data, size_t /*one*/, size_t size, void* context) {
 // libcurl's own low-speed limit averages over several seconds, and so notices a stall late.
 int abort_if_stalled(void* context, curl_off_t, curl_off_t, curl_off_t, curl_off_t bytes_sent) {
   auto& exchange = *static_cast<Exchange*>(context);
-  pulse::beat();
+  if (!is_errand_thread) pulse::beat();
   if (std::exchange(exchange.bytes_sent, bytes_sent) != bytes_sent) exchange.last_heard = Clock::now();
   return Clock::now() - exchange.last_heard > exchange.request.stall_timeout ? 1 : 0;
 }
@@ -237,7 +238,7 @@ bool Backoff::wait_after(const HttpResponse& failed) {
   // The own pause comes on top, since the server rounds its seconds and ranks must not return in step.
   for (auto left = asked + pause_ - spread; left.count() > 0; left -= kBeatInterval) {
     std::this_thread::sleep_for(std::min(left, kBeatInterval));
-    pulse::beat();
+    if (!is_errand_thread) pulse::beat();
   }
   pause_ = std::min(2 * pause_, kLongestPause);
   return true;

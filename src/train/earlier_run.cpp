@@ -8,16 +8,17 @@
 
 namespace trireme {
 
-EarlierRun::EarlierRun(const Ranks& ranks, const RunFolder* folder, const Shelf& shelf, bool overwrite)
+EarlierRun::EarlierRun(const Ranks& ranks, const RunFolder* folder, Shelf& shelf, bool overwrite)
     : ranks_(ranks), shelf_(shelf) {
   if (overwrite) return;
   std::istringstream entries(ranks.from_leader([&] {
     std::string text;
     for (const Shelf::Entry& entry : shelf.list())
-      text += fmt::format("{} {} ", entry.update, entry.manifest_bytes.value_or(-1));
+      text += fmt::format("{} {} {:d} ", entry.update, entry.manifest_bytes.value_or(-1), entry.is_in_fallback);
     return text;
   }));
-  for (int64_t update = 0, bytes = 0; entries >> update >> bytes;) {
+  for (int64_t update = 0, bytes = 0, in_fallback = 0; entries >> update >> bytes >> in_fallback;) {
+    shelf.place(update, in_fallback != 0);
     if (bytes >= 0) {
       candidates_.push_back({update, bytes});
     } else {

@@ -15,7 +15,7 @@ namespace trireme {
 class EarlierRun {
  public:
   // Opens the newest checkpoint that looks whole, and names those that it skips. `folder` is rank 0's.
-  EarlierRun(const Ranks& ranks, const RunFolder* folder, const Shelf& shelf, bool overwrite);
+  EarlierRun(const Ranks& ranks, const RunFolder* folder, Shelf& shelf, bool overwrite);
 
   // That of the checkpoint, or else that of the folder; null if there was no earlier run.
   const JobRecord* record() const { return records_.empty() ? nullptr : &records_.front().second; }

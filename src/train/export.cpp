@@ -8,6 +8,7 @@
 #include "comm/single.h"
 #include "model/peft.h"
 #include "store/weight_files.h"
+#include "train/export_draft.h"
 #include "train/ranks.h"
 
 namespace trireme {
@@ -33,8 +34,6 @@ class Export {
         read_(merging_adapters(table, architecture.lora, read)),
         tensors_(options.as_adapter ? adapter_tensors(architecture, table) : model_tensors(table)),
         extra_(options.as_adapter ? std::span<const ExtraTensor>() : files.extra_tensors),
-        folder_(fs::absolute(options.folder)),
-        draft_(folder_.string() + ".draft"),
         writes_(writes) {
     if (architecture.masked_lm && !architecture.tied_head && !options.as_adapter) repeat_logits_bias();
   }
@@ -45,10 +44,9 @@ class Export {
     write([&] {
       model_.reset();
       adapter_.reset();
-      fs::remove_all(draft_);
-      fs::create_directories(draft_);
-      if (options_.as_adapter) adapter_.emplace(draft_ / kAdapterWeightsFile, specs);
-      if (!options_.as_adapter) model_.emplace(draft_, specs);
+      draft_.emplace(options_.folder);
+      if (options_.as_adapter) adapter_.emplace(draft_->path() / kAdapterWeightsFile, specs);
+      if (!options_.as_adapter) model_.emplace(draft_->path(), specs);
     });
     too_large_.clear();
     auto spec = specs.begin();
@@ -72,18 +70,11 @@ class Export {
   void finish(DType dtype) {
     write([&] {
       write_small_files(dtype);
-      // An earlier model goes only once the new one is in its place.
-      const fs::path earlier = folder_.string() + ".earlier";
-      if (fs::exists(folder_)) {
-        fs::remove_all(earlier);
-        fs::rename(folder_, earlier);
-      }
-      fs::rename(draft_, folder_);
-      sync_folder(folder_.parent_path());
-      fs::remove_all(earlier);
+      draft_->publish(options_.inventory);
     });
-    std::error_code ignored;
-    if (failure_) fs::remove_all(draft_, ignored);
+    model_.reset();
+    adapter_.reset();
+    draft_.reset();
   }
 
   const std::optional<Error>& failure() const { return failure_; }
@@ -118,8 +109,8 @@ class Export {
 
   void write_small_files(DType dtype) const {
     const auto put = [&](const std::string& name, std::string_view contents) {
-      fs::create_directories((draft_ / name).parent_path());
-      write_file_atomically(draft_ / name, contents);
+      fs::create_directories((draft_->path() / name).parent_path());
+      write_file_atomically(draft_->path() / name, contents);
     };
     put(options_.as_adapter ? kAdaptedConfigFile : "config.json", exported_config(files_.config, dtype));
     for (const ModelFiles::Entry& entry : files_.others) put(entry.name, entry.contents);
@@ -144,10 +135,9 @@ class Export {
   std::vector<NamedTensor> tensors_;
   Parameter second_bias_{};
   std::span<const ExtraTensor> extra_;
-  fs::path folder_;
-  fs::path draft_;
   bool writes_;
 
+  std::optional<ExportDraft> draft_;
   std::optional<WeightFilesWriter> model_;
   std::optional<SafetensorsWriter> adapter_;
   std::vector<std::byte> stored_;

@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "step/step.h"
+#include "train/inventory.h"
 #include "train/model_files.h"
 
 namespace trireme {
@@ -14,10 +15,11 @@ struct ExportOptions {
   bool as_adapter = false;
   // Called once a whole model's weights have been read, on the rank that read them. If it throws, nothing is written.
   std::function<void()> check_weights;
+  Inventory* inventory = nullptr;  // on rank 0, that of the run whose output folder holds `folder`
 };
 
-// Both write a Hugging Face model or a PEFT adapter, in bounded memory, which replaces an earlier `folder` whole or not
-// at all. Weights too large for fp16 are written in bf16, with a warning, rather than lost. A failure to write, or of
+// Both write a Hugging Face model or a PEFT adapter, in bounded memory, and publish it as an ExportDraft.
+// Weights too large for fp16 are written in bf16, with a warning, rather than lost. A failure to write, or of
 // `check_weights`, is a SharedError.
 
 // All ranks call it, and rank 0 writes. Frozen weights come from `first_weights`, since a step has them only in the

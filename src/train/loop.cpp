@@ -216,6 +216,7 @@ void TrainingLoop::vote(const Stragglers::Work& work) {
   state_.evaluation_pending |= decision.evaluation_is_due;
   // Until a save has been timed, time is short only by a cautious guess. So it is timed, and the question put again.
   save_is_due_ |= decision.save_is_due || (decision.time_is_short && !parts_.checkpoints.has_timed_a_save());
+  save_is_due_ |= parts_.checkpoints.owes_a_save();
 
   if (decision.signal != 0) {
     const std::string to = parts_.ranks.size() > 1 ? fmt::format(" to rank {}", decision.signalled_rank) : "";
@@ -223,6 +224,8 @@ void TrainingLoop::vote(const Stragglers::Work& work) {
              decision.signalled_rank};
   } else if (decision.time_is_short && parts_.checkpoints.has_timed_a_save()) {
     stop_ = {ExitStatus::kStopped, cause::kTimeLimit, "stopped ahead of Slurm's time limit"};
+  } else if (parts_.checkpoints.has_timed_out()) {
+    stop_ = {ExitStatus::kStopped, "", "every save has failed for TRIREME_SAVE_TIMEOUT, so the run stopped"};
   } else if (decision.has_seen_enough) {
     stop_ = Ending();
   }

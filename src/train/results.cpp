@@ -9,6 +9,7 @@ namespace {
 void for_each_export(RunSetup& setup, const std::function<void(const ExportOptions&)>& write) {
   const Job& job = setup.resolution.job;
   ExportOptions options{.dtype = *job.export_dtype, .seed = static_cast<uint64_t>(job.train.seed)};
+  if (setup.folder() != nullptr) options.inventory = &setup.folder()->inventory();
   if (job.model.export_lora == LoraExport::kBoth) {
     options.folder = RunFolder::adapter_path(job.output);
     options.as_adapter = true;

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 #include <fstream>
 
 #include "base/json.h"
@@ -11,20 +10,12 @@
 #include "base/wording.h"
 #include "job/job_file.h"
 #include "report/report.h"
+#include "store/glob.h"
+#include "train/checkpoint/checkpoint.h"
 #include "train/run_status.h"
 
 namespace trireme {
 namespace {
-
-// All that a run writes. Anything else in the folder is the user's.
-constexpr std::array kOwnNames = {"model",        "model.draft", "model.earlier", "metrics.jsonl",
-                                  "events.jsonl", "logs",        "job.yaml",      JobRecord::kName,
-                                  "status.json",  "tensorboard", "report.html",   "profile"};
-
-bool is_present(const fs::path& path) {
-  std::error_code ignored;
-  return fs::exists(fs::symlink_status(path, ignored));
-}
 
 // Missing if it cannot be read: scripts remove it, and a crash may cut it short.
 Json read_status(const fs::path& output) {
@@ -36,6 +27,8 @@ Json read_status(const fs::path& output) {
   return Json::parse("null", "status.json", "unused");
 }
 
+bool has_succeeded(const fs::path& output) { return read_status(output)["exit_status"].integer_or(-1) == 0; }
+
 bool is_run_folder(const fs::path& output) {
   try {
     if (read_status(output)["format"].string_or("") == "trireme-run") return true;
@@ -45,18 +38,9 @@ bool is_run_folder(const fs::path& output) {
   }
 }
 
-// adapter/ is a run's own only if that run kept one. Else the user may have exported to it.
-bool keeps_adapter(const fs::path& output) {
-  try {
-    return JobRecord::parse(read_file(output / JobRecord::kName), "").settings["export.lora"] == "both";
-  } catch (const InputError&) {
-    return false;
-  }
-}
-
-bool holds_results(const fs::path& output) {
+bool holds_results(const fs::path& output, const Inventory& inventory) {
   std::error_code no_metrics;
-  return is_present(RunFolder::model_path(output)) ||
+  return !inventory.files_under("model/").empty() ||
          (fs::file_size(output / "metrics.jsonl", no_metrics) > 0 && !no_metrics);
 }
 
@@ -67,31 +51,42 @@ bool lies_in(const fs::path& path, const fs::path& folder) {
   return !relative.empty() && *relative.begin() != "..";
 }
 
-void refuse_to_remove_inputs(const Job& job) {
-  std::vector<fs::path> inputs = {job.model.source, job.model.tokenizer, job.train.from};
-  inputs.insert(inputs.end(), job.data.train.begin(), job.data.train.end());
-  inputs.insert(inputs.end(), job.data.eval.begin(), job.data.eval.end());
-  for (const fs::path& input : inputs) {
-    const auto holds_it = [&](const char* name) { return lies_in(input, job.output / name); };
-    const bool is_own_checkpoint =
-        !job.train.from.empty() && input == job.train.from &&
-        (lies_in(input, RunFolder::shelf_location(job)) || (lies_in(input, job.output) && lies_in(job.output, input)));
-    const bool is_own_result =
-        std::ranges::any_of(kOwnNames, holds_it) || (holds_it("adapter") && keeps_adapter(job.output));
-    if (is_own_checkpoint || (input.is_absolute() && is_own_result)) {
-      throw InputError(
-          job.place_of("output"),
-          fmt::format("a run in {} could remove {}, which this job reads", job.output.string(), input.string()),
-          "choose another output folder");
+bool is_same_place(const fs::path& a, const fs::path& b) { return lies_in(a, b) && lies_in(b, a); }
+
+bool is_on_shelf(const fs::path& path, const fs::path& shelf) {
+  std::error_code ignored;
+  const fs::path relative =
+      fs::weakly_canonical(path, ignored).lexically_relative(fs::weakly_canonical(shelf, ignored));
+  return relative.string().starts_with("update-");
+}
+
+fs::path default_shelf(const fs::path& output) { return output / "checkpoints"; }
+
+// The output folder of the run that made the record.
+fs::path output_of(const JobRecord& record) {
+  Job job;
+  if (const auto found = record.settings.find("output"); found != record.settings.end())
+    apply_override(job, "output=" + found->second);
+  return job.output;
+}
+
+// The next start would take them for data.
+void refuse_globs_over_results(const Job& job, std::span<const fs::path> sources, std::string_view key) {
+  for (const fs::path& source : sources) {
+    for (const char* name : {"metrics.jsonl", "status.json", "model/config.json", "model/vocab.txt"}) {
+      if (const Glob glob(source); !glob.has_wildcards() || !glob.matches((job.output / name).string())) continue;
+      throw InputError(job.place_of(key),
+                       fmt::format("{} would match the run's own {}", source.string(), (job.output / name).string()),
+                       "narrow the pattern, or choose an output folder outside it");
     }
   }
 }
 
 void refuse_foreign_files(const Job& job) {
-  std::vector<std::string> present;
-  std::ranges::copy_if(kOwnNames, std::back_inserter(present),
-                       [&](const char* name) { return is_present(job.output / name); });
-  if (present.empty() || is_run_folder(job.output)) return;
+  std::vector<std::string> present = Inventory::fixed_names_in(job.output);
+  std::error_code absent;
+  if (!fs::is_empty(RunFolder::model_path(job.output), absent) && !absent) present.emplace_back("model");
+  if (present.empty()) return;
   throw InputError(job.place_of("output"),
                    fmt::format("{} holds {}, which no Trireme run wrote", job.output.string(), list_of(present)),
                    "choose another output folder");
@@ -116,11 +111,20 @@ int64_t bytes_of_metrics_until(const fs::path& file, const RunState& state) {
 
 RunFolder::RunFolder(const Job& job, bool overwrite, Watchdog& watchdog)
     : job_(job), overwrite_(overwrite), watchdog_(watchdog) {
-  refuse_foreign_files(job);
+  const bool has_had_a_run = is_run_folder(job.output);
+  if (!has_had_a_run) refuse_foreign_files(job);
   take_leases(/*creating=*/false);
-  refuse_to_remove_inputs(job);
+  inventory_.emplace(job.output, has_had_a_run);
+  refuse_globs_over_results(job, job.data.train, "data.train");
+  refuse_globs_over_results(job, job.data.eval, "data.eval");
+  std::vector<fs::path> inputs = {job.model.source, job.model.tokenizer, job.train.from, job.data.chat_template};
+  inputs.insert(inputs.end(), job.data.train.begin(), job.data.train.end());
+  inputs.insert(inputs.end(), job.data.eval.begin(), job.data.eval.end());
+  for (const fs::path& input : inputs) {
+    if (input.is_absolute() || is_s3_url(input.string())) refuse_to_remove(input);
+  }
   had_status_ = is_present(job.output / "status.json");
-  if (overwrite || !holds_results(job.output)) return;
+  if (overwrite || !holds_results(job.output, *inventory_)) return;
   const fs::path record = job.output / JobRecord::kName;
   if (!is_present(record)) {
     throw InputError(job.place_of("output"),
@@ -130,25 +134,62 @@ RunFolder::RunFolder(const Job& job, bool overwrite, Watchdog& watchdog)
   earlier_record_ = JobRecord::parse(read_file(record), record.string());
 }
 
+void RunFolder::refuse_to_remove(const fs::path& input) const {
+  const fs::path& output = job_.output;
+  std::vector<fs::path> at_stake = {model_path(output), output / Shelf::kFallbackName};
+  if (inventory_->has("adapter/")) at_stake.push_back(adapter_path(output));
+  for (const std::string& name : Inventory::fixed_names_in(output)) at_stake.push_back(output / name);
+  // A model's folder may be made of links.
+  std::vector<fs::path> files = {input};
+  std::error_code no_folder;
+  for (const fs::directory_entry& entry : fs::directory_iterator(input, no_folder)) {
+    if (entry.is_symlink(no_folder)) files.push_back(entry.path());
+  }
+  const std::string shelf = shelf_location(job_);
+  const auto is_at_stake = [&](const fs::path& file) {
+    return is_on_shelf(file, shelf) || (overwrite_ && is_on_shelf(file, default_shelf(output))) ||
+           std::ranges::any_of(at_stake, [&](const fs::path& own) { return lies_in(file, own); });
+  };
+  const bool is_own_run = input == job_.train.from && (is_same_place(input, shelf) || is_same_place(input, output));
+  if (!is_own_run && std::ranges::none_of(files, is_at_stake)) return;
+  throw InputError(job_.place_of("output"),
+                   fmt::format("a run in {} could remove {}, which this job reads", output.string(), input.string()),
+                   "choose another output folder");
+}
+
+std::function<void()> RunFolder::on_loss_of(const std::string& location) {
+  const Ending taken_over{ExitStatus::kFault, "", location + " was taken over by another run, or removed",
+                          "let only one run use a folder", 0};
+  return [this, taken_over] {
+    watchdog_.publish({}, "");
+    watchdog_.fail(taken_over);
+  };
+}
+
+void RunFolder::take_prefix_lease() {
+  const std::string& location = job_.checkpoint.folder;
+  if (is_s3_url(location) && !prefix_lease_)
+    prefix_lease_.emplace(open_storage(location), job_.place_of("checkpoint.folder"), on_loss_of(location));
+}
+
 void RunFolder::take_leases(bool creating) {
   for (const auto& [key, location] :
        {std::pair{"output", job_.output.string()}, {"checkpoint.folder", job_.checkpoint.folder}}) {
     if (location.empty() || is_s3_url(location)) continue;
     if (creating) make_folder(location);
     if (!fs::is_directory(location)) continue;
-    const Ending taken_over{ExitStatus::kFault, "", location + " was taken over by another run, or removed",
-                            "let only one run use a folder", 0};
-    const auto on_loss = [this, taken_over] {
-      watchdog_.publish({}, "");
-      watchdog_.fail(taken_over);
-    };
     const fs::path folder = fs::canonical(location);
-    leases_.try_emplace(folder, folder, job_.place_of(key), on_loss, Lease::Terms());
+    leases_.try_emplace(folder, folder, job_.place_of(key), on_loss_of(location), Lease::Terms());
+  }
+  try {
+    take_prefix_lease();
+  } catch (const RunError&) {
+    if (creating) throw;  // until then, the listing of the checkpoints reports an outage, and status.json gets it
   }
 }
 
 std::optional<std::string> RunFolder::finished_status(std::optional<int64_t> updates) const {
-  if (!earlier_record_ || !is_present(model_path(job_.output))) return std::nullopt;
+  if (!earlier_record_ || inventory_->files_under("model/").empty()) return std::nullopt;
   const Json status = read_status(job_.output);
   if (status["exit_status"].integer_or(-1) != 0) return std::nullopt;
   // A benchmark that stops early also ends with 0, and leaves the model of a shorter run in place.
@@ -157,10 +198,16 @@ std::optional<std::string> RunFolder::finished_status(std::optional<int64_t> upd
   return read_file(job_.output / "status.json");
 }
 
-bool RunFolder::tells_of_success() const { return read_status(job_.output)["exit_status"].integer_or(-1) == 0; }
+bool RunFolder::tells_of_success() const { return has_succeeded(job_.output); }
+
+bool RunFolder::holds_unfinished_run(const fs::path& output, const Shelf& shelf) {
+  const std::string cause_id = read_status(output)["cause_id"].string_or("");
+  if (has_succeeded(output) || cause_id == cause::kDiverged || cause_id == cause::kNotFinite) return false;
+  return std::ranges::any_of(shelf.list(), [](const Shelf::Entry& entry) { return entry.manifest_bytes.has_value(); });
+}
 
 void RunFolder::require_room_for_both(int64_t model_bytes) const {
-  if (is_present(adapter_path(job_.output)) && !keeps_adapter(job_.output)) {
+  if (is_present(adapter_path(job_.output)) && !inventory_->has("adapter/")) {
     throw InputError(
         job_.place_of("output"),
         fmt::format("the run would replace {}, which it did not write", adapter_path(job_.output).string()),
@@ -178,7 +225,33 @@ void RunFolder::require_room_for_both(int64_t model_bytes) const {
                    "make room; or set export.lora to adapter, and merge it elsewhere with `trireme export`");
 }
 
-void RunFolder::claim(Shelf& shelf) {
+// The newest says whose they are, for a run that resumes in another output folder takes over the earlier ones.
+void RunFolder::refuse_others_checkpoints(const Shelf& shelf) const {
+  const bool is_inside = lies_in(shelf_location(job_), job_.output);
+  if (is_inside && is_same_place(shelf_location(job_), default_shelf(job_.output))) return;
+  const std::vector<Shelf::Entry> entries = shelf.list();
+  for (auto entry = entries.rbegin(); entry != entries.rend(); ++entry) {
+    if (!entry->manifest_bytes || entry->is_in_fallback) continue;
+    fs::path owner;
+    try {
+      owner = output_of(Checkpoint(shelf.location(*entry), *entry->manifest_bytes).manifest().job);
+    } catch (const Damage&) {
+      continue;
+    }
+    const fs::path record = job_.output / JobRecord::kName;
+    const bool has_moved_here = (is_inside || !is_present(owner)) && is_present(record) &&
+                                output_of(JobRecord::parse(read_file(record), record.string())) == owner;
+    if (is_same_place(owner, job_.output) || has_moved_here) return;
+    // An unfinished run may go on in a new output folder. A finished one's checkpoints are among its results.
+    if (!overwrite_ && !has_succeeded(owner)) return;
+    throw InputError(job_.place_of("checkpoint.folder"),
+                     fmt::format("{} holds the checkpoints of the run in {}", shelf_location(job_), owner.string()),
+                     "give each run a folder of its own, or go on in that output folder, or remove them yourself");
+  }
+}
+
+void RunFolder::claim(Shelf& shelf, std::span<const std::string> source_files) {
+  refuse_others_checkpoints(shelf);
   take_leases(/*creating=*/true);
   if (!had_status_ && is_present(job_.output / "status.json")) {
     throw InputError(job_.place_of("output"),
@@ -186,12 +259,14 @@ void RunFolder::claim(Shelf& shelf) {
                      "run the command again, or choose another folder");
   }
   if (overwrite_) {
-    for (const Shelf::Entry& entry : shelf.list()) shelf.remove(entry.update);
+    shelf.clear(source_files);
+    // The earlier run may have had another checkpoint.folder, and a later one would find what it left here.
+    for (const fs::path& folder : {default_shelf(job_.output), job_.output / Shelf::kFallbackName}) {
+      if (lies_in(folder, job_.output)) Shelf(folder).clear(source_files);
+    }
+    inventory_->remove_all();
   }
-  if (overwrite_ && keeps_adapter(job_.output)) fs::remove_all(adapter_path(job_.output));
-  for (const char* name : kOwnNames) {
-    if (overwrite_ && std::string_view(name) != "status.json") fs::remove_all(job_.output / name);
-  }
+  inventory_->record({});
   reserve_room_for_status(job_.output);
 }
 
@@ -199,16 +274,32 @@ void RunFolder::start_from(const RunState& state, const Job& resolved, const Job
   write_file_atomically(job_.output / "job.yaml", write_job(resolved));
   write_file_atomically(job_.output / JobRecord::kName, record.json());
   metrics_.emplace(job_.output / "metrics.jsonl", File::Mode::kAppend);
-  fs::resize_file(metrics_->path(), bytes_of_metrics_until(metrics_->path(), state));
-  tensorboard_.emplace(job_.output / "tensorboard", state.update, state.evaluation_pending);
+  metrics_bytes_ = bytes_of_metrics_until(metrics_->path(), state);
+  fs::resize_file(metrics_->path(), metrics_bytes_);
+  try_tensorboard([&] { tensorboard_.emplace(job_.output / "tensorboard", state.update, state.evaluation_pending); });
 }
 
-void RunFolder::secure() {
+void RunFolder::try_tensorboard(const std::function<void()>& write) {
+  try {
+    write();
+  } catch (const std::exception& exception) {
+    tensorboard_.reset();  // a reader stops at a torn event
+    log::warning("{}; training goes on, without TensorBoard's events", exception.what());
+  }
+}
+
+void RunFolder::secure(bool for_fallback) {
   for (const auto& [folder, lease] : leases_) {
-    if (!lease.is_held())
+    if ((!for_fallback || is_same_place(folder, job_.output)) && !lease.is_held())
       throw RunError(folder.string(), "another run has taken it over", "let only one run use a folder");
   }
-  metrics_->sync();
+  if (!for_fallback && prefix_lease_ && !prefix_lease_->is_held())
+    throw RunError(job_.checkpoint.folder, "another run has taken it over", "let only one run use a prefix");
+  try {
+    metrics_->sync();
+  } catch (const Error&) {
+    // The checkpoint matters more, and may be on another disk.
+  }
 }
 
 void RunFolder::record_update(int64_t step, const UpdateResult& result, double learning_rate, int64_t tokens,
@@ -230,8 +321,17 @@ void RunFolder::record_evaluation(int64_t step, const std::string& set, const Sc
 }
 
 void RunFolder::record(const std::string& line) {
-  metrics_->write(line);
-  tensorboard_->add(line);
+  try {
+    metrics_->write(line);
+    metrics_bytes_ += std::ssize(line);
+    metrics_fail_ = false;
+  } catch (const Error& error) {
+    std::error_code ignored;
+    fs::resize_file(metrics_->path(), metrics_bytes_, ignored);  // so that later lines follow a whole one
+    if (!std::exchange(metrics_fail_, true))
+      log::warning("{}; training goes on, with a gap in the metrics", error.what());
+  }
+  if (tensorboard_) try_tensorboard([&] { tensorboard_->add(line); });
 }
 
 void RunFolder::write_report() const {
@@ -243,7 +343,13 @@ void RunFolder::write_report() const {
 }
 
 std::string RunFolder::shelf_location(const Job& job) {
-  return job.checkpoint.folder.empty() ? (job.output / "checkpoints").string() : job.checkpoint.folder;
+  return job.checkpoint.folder.empty() ? default_shelf(job.output).string() : job.checkpoint.folder;
+}
+
+Shelf RunFolder::shelf_of(const Job& job) {
+  const fs::path fallback = job.output / Shelf::kFallbackName;
+  const bool has_one = !job.checkpoint.folder.empty() && !is_same_place(job.checkpoint.folder, fallback);
+  return Shelf(shelf_location(job), has_one ? fallback.string() : "");
 }
 
 fs::path RunFolder::log_path(const fs::path& output, int rank) {

@@ -11,7 +11,8 @@
 #include "train/checkpoint/manifest.h"
 #include "train/checkpoint/shelf.h"
 #include "train/faults/watchdog.h"
-#include "train/lease.h"
+#include "train/inventory.h"
+#include "train/prefix_lease.h"
 
 namespace trireme {
 
@@ -26,40 +27,58 @@ class RunFolder {
   // The earlier run's status.json, if that wrote its model; and after this many updates, if they are given.
   std::optional<std::string> finished_status(std::optional<int64_t> updates) const;
   bool tells_of_success() const;
+  // Whether a run has been here or on `shelf` that has a checkpoint, and has neither finished nor diverged.
+  static bool holds_unfinished_run(const fs::path& output, const Shelf& shelf);
 
   // For export.lora=both: refuses a disk that cannot take the merged model, and an adapter/ that is the user's.
   void require_room_for_both(int64_t model_bytes) const;
 
-  // Creates it if need be. To overwrite, it removes the earlier results, and the checkpoints on `shelf`.
-  void claim(Shelf& shelf);
+  // Refuses an input of the job that the run would remove or replace.
+  void refuse_to_remove(const fs::path& input) const;
+  // Creates it if need be. To overwrite, it removes the earlier run's own files, and its checkpoints on `shelf`; see
+  // Shelf::remove for `source_files`. Checkpoints of another output folder's run are refused.
+  void claim(Shelf& shelf, std::span<const std::string> source_files);
+  Inventory& inventory() { return *inventory_; }
   // Writes job.yaml and the record, and drops the metrics from after `state`, so that each step stands once.
   void start_from(const RunState& state, const Job& resolved, const JobRecord& record);
 
+  // A failure to write is only a warning.
   void record_update(int64_t step, const UpdateResult& result, double learning_rate, int64_t tokens, double epoch,
                      double seconds, const std::string& more_fields);
   void record_evaluation(int64_t step, const std::string& set, const Score& score);
   // From what the folder holds. A failure is only a warning.
   void write_report() const;
-  // Makes the metrics durable, from any thread. Throws if another run has taken the folder over.
-  void secure();
+  // Makes the metrics durable if it can, from any thread. Throws if another run has taken a folder over. For a save
+  // to the fallback, it does not wait for the store that has refused.
+  void secure(bool for_fallback);
 
   static fs::path model_path(const fs::path& output) { return output / "model"; }
   static fs::path adapter_path(const fs::path& output) { return output / "adapter"; }
   static fs::path log_path(const fs::path& output, int rank);
   // checkpoint.folder, or its default.
   static std::string shelf_location(const Job& job);
+  // With a fallback in the output folder, if checkpoint.folder is given.
+  static Shelf shelf_of(const Job& job);
 
  private:
   void take_leases(bool creating);
+  void take_prefix_lease();
+  std::function<void()> on_loss_of(const std::string& location);
+  void refuse_others_checkpoints(const Shelf& shelf) const;
   void record(const std::string& line);
+  void try_tensorboard(const std::function<void()>& write);
 
   const Job job_;
   bool overwrite_;
   Watchdog& watchdog_;
   std::map<fs::path, Lease> leases_;
+  std::optional<PrefixLease> prefix_lease_;
+  std::optional<Inventory> inventory_;
   std::optional<JobRecord> earlier_record_;
   bool had_status_ = false;
   std::optional<File> metrics_;
+  int64_t metrics_bytes_ = 0;  // of its whole lines
+  bool metrics_fail_ = false;
   std::optional<report::TensorBoard> tensorboard_;
 };
 

@@ -51,7 +51,8 @@ void refuse_to_overlook_checkpoints(const Job& job, const JobRecord& earlier) {
     apply_override(before, found->first + "=" + found->second);
   const std::string location = RunFolder::shelf_location(before);
   const auto is_whole = [](const Shelf::Entry& entry) { return entry.manifest_bytes.has_value(); };
-  if (location == RunFolder::shelf_location(job) || std::ranges::none_of(Shelf(location).list(), is_whole)) return;
+  if (location == RunFolder::shelf_location(job) || std::ranges::none_of(RunFolder::shelf_of(before).list(), is_whole))
+    return;
   throw InputError(job.place_of("checkpoint.folder"), "the earlier run's checkpoints are in " + location,
                    "name that folder, or copy the newest one to the new folder");
 }
@@ -59,7 +60,7 @@ void refuse_to_overlook_checkpoints(const Job& job, const JobRecord& earlier) {
 }  // namespace
 
 RunSetup::RunSetup(const Job& asked, bool overwrite, const Ranks& ranks, const OnDownload& on_download)
-    : job(asked), shelf(RunFolder::shelf_location(asked)), ranks_(ranks) {
+    : job(asked), shelf(RunFolder::shelf_of(asked)), ranks_(ranks) {
   ranks_.on_leader([&] { folder_.emplace(job, overwrite, ranks_.watchdog()); });
   // A fault from here on is this run's ending, unless that would hide an earlier success.
   const bool records_faults = ranks_.leads() && !folder_->tells_of_success();

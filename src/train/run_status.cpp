@@ -10,7 +10,7 @@
 namespace trireme {
 namespace {
 
-constexpr const char* kSpare = ".spare";
+constexpr const char* kSpare = ".trireme-spare";
 
 std::mutex status_mutex;
 bool ending_is_written = false;

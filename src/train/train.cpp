@@ -25,10 +25,7 @@ class Run {
     status_.updates = setup_.schedule.updates;
     status_.last_update = setup_.saved_updates();
     for (const SetSummary& set : setup_.materials->inputs.summaries()) status_.data_sets.push_back(set.json());
-    ranks_.on_leader([&] {
-      setup_.folder()->claim(setup_.shelf);
-      write_status(job_.output, status_);
-    });
+    ranks_.on_leader([&] { claim_folder(); });
     ranks_.watchdog().publish(job_.output, status_.details());
     try {
       status_.ending = train_and_export();
@@ -49,6 +46,17 @@ class Run {
   }
 
  private:
+  void claim_folder() {
+    RunFolder& folder = *setup_.folder();
+    // Only the adapter's own config names its base.
+    if (ModelOrigin* origin = setup_.materials->inputs.origin(); origin != nullptr && origin->adapter())
+      folder.refuse_to_remove(origin->base_name());
+    std::vector<std::string> source_files;
+    for (ModelFiles::Entry& file : files_to_save(*setup_.model_files)) source_files.push_back(std::move(file.name));
+    folder.claim(setup_.shelf, source_files);
+    write_status(job_.output, status_);
+  }
+
   Ending train_and_export() {
     ranks_.together([&] {
       make_folder(RunFolder::log_path(job_.output, ranks_.rank()).parent_path());  // hosts need not share this folder
@@ -63,10 +71,10 @@ class Run {
     const RunState state = shelf_state.newest ? take_up(*shelf_state.newest, shelf_state.whole) : RunState();
     ranks_.on_leader([&] { setup_.folder()->start_from(state, job_, setup_.record); });
 
-    Saver& saver =
-        saver_.emplace(Saver::Parts{job_, ranks_, engine.step(), setup_.shelf, setup_.record,
-                                    files_to_save(*setup_.model_files), [this] { setup_.folder()->secure(); }},
-                       std::move(shelf_state));
+    Saver& saver = saver_.emplace(
+        Saver::Parts{job_, ranks_, engine.step(), setup_.shelf, setup_.record, files_to_save(*setup_.model_files),
+                     [this](bool of_fallback) { setup_.folder()->secure(of_fallback); }},
+        std::move(shelf_state));
     if (job_.checkpoint.every.amount > 0 || job_.checkpoint.keep_best) saver.check_shelf();
     Checkpointing checkpoints(job_, ranks_, saver, setup_.shelf, status_);
     TrainingLoop loop({job_, setup_.schedule, *setup_.materials, ranks_, engine, checkpoints, setup_.folder(),
@@ -93,7 +101,8 @@ class Run {
   }
 
   void write_profile(const report::Profiler& profiler) const {
-    ranks_.together([&] { log::info("{}", profiler.write(job_.output / "profile")); });
+    const auto failure = ranks_.first_failure([&] { log::info("{}", profiler.write(job_.output / "profile")); });
+    if (failure) log::warning("the profile was not written: {}", failure->cause);
   }
 
   // This rank's planned and real memory, and its time in updates, as a JSON object.
@@ -157,14 +166,34 @@ class Run {
   std::optional<Saver> saver_;
 };
 
+// A launcher repeats its command, and --overwrite would then remove the run's own work at each restart. Returns the
+// set-up that resumes that work, or null if there is none.
+std::unique_ptr<RunSetup> set_up_unfinished_run(const Job& job, const Ranks& ranks, const Observer& observer) {
+  const auto look = [&] { return RunFolder::holds_unfinished_run(job.output, RunFolder::shelf_of(job)) ? "yes" : ""; };
+  if (ranks.from_leader(look).empty()) return nullptr;
+  try {
+    auto setup = std::make_unique<RunSetup>(job, /*overwrite=*/false, ranks, observer.download);
+    if (setup->saved_updates() == 0) return nullptr;
+    log::info("{} holds an unfinished run of this job, so it resumes; --overwrite=always would start afresh",
+              job.output.string());
+    return setup;
+  } catch (const SharedError& error) {
+    // Only a refusal that overwriting is the remedy for, such as that of another job, is a reason to do so.
+    if (!is_refusal(error.ending) || error.ending.remedy.find("--overwrite") == std::string::npos) throw;
+    return nullptr;
+  }
+}
+
 }  // namespace
 
 TrainResult train(const Job& job, const TrainOptions& options, const Ranks& ranks, const Observer& observer) {
-  RunSetup setup(job, options.overwrite, ranks, observer.download);
-  if (setup.finished_status.empty()) return Run(setup, options, ranks, observer).execute();
+  std::unique_ptr<RunSetup> setup =
+      options.overwrite == Overwrite::kUnlessUnfinished ? set_up_unfinished_run(job, ranks, observer) : nullptr;
+  if (!setup) setup = std::make_unique<RunSetup>(job, options.overwrite != Overwrite::kNever, ranks, observer.download);
+  if (setup->finished_status.empty()) return Run(*setup, options, ranks, observer).execute();
   log::info("{} is finished already; to train on, give a longer train.duration, and to start afresh, --overwrite",
             job.output.string());
-  return {{}, setup.finished_status};
+  return {{}, setup->finished_status};
 }
 
 }  // namespace trireme

@@ -8,8 +8,14 @@
 
 namespace trireme {
 
+enum class Overwrite {
+  kNever,
+  kUnlessUnfinished,  // an unfinished run of the same job resumes, if it can
+  kAlways,
+};
+
 struct TrainOptions {
-  bool overwrite = false;
+  Overwrite overwrite = Overwrite::kNever;
   std::chrono::steady_clock::time_point launched = std::chrono::steady_clock::now();
   bool profile = false;
 };

@@ -312,10 +312,11 @@ TEST_F(Checkpoints, InS3AnOutageCostsNoneAndIsReported) {
 
   Process running = start(endless() + often);
   ASSERT_TRUE(running.await([&] { return running.err().find("update-00000010") != std::string::npos; }));
+  EXPECT_TRUE(run(endless("other") + Words{changes[0]}).exited(2, {"checkpoint.folder", "still going"}));
   server.kill();
   ASSERT_TRUE(running.await([&] { return running.err().find("was not saved") != std::string::npos; }));
   running.signal(SIGTERM);
-  EXPECT_TRUE(running.wait().exited(4, {"is still whole", "could not save"}));
+  EXPECT_TRUE(running.wait().exited(75, {"is still whole", "fallback-checkpoints"}));
   EXPECT_TRUE(run(endless() + changes).exited(4, {"s3://bucket"}));
 
   server.start();

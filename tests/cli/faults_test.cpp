@@ -92,10 +92,11 @@ TEST_F(Faults, ASignalToEveryProcessOfTheJobStillLeavesTimeToSave) {
   std::this_thread::sleep_for(2500ms);
   EXPECT_EQ(laggard.state(), ProcessId::State::kStopped) << "the launcher wakes its ranks to kill them";
   laggard.signal(SIGCONT);
-  EXPECT_TRUE(running.wait().exited(75, {"stopping as soon as", "without --overwrite resumes"}));
+  EXPECT_TRUE(running.wait().exited(75, {"stopping as soon as", "the same command resumes"}));
   fs::remove(folder_ / "out/status.json");
   const ScopedVariable requeued("SLURM_RESTART_COUNT", "1");
-  EXPECT_TRUE(run(job(std::ssize(events("step")) + 1) + Words{"--overwrite"}).exited(0, {"requeued", "resuming from"}));
+  EXPECT_TRUE(run(job(std::ssize(events("step")) + 1) + Words{"--overwrite"})
+                  .exited(0, {"--overwrite=always", "resuming from"}));
 }
 
 TEST_F(Faults, RanksDoNotOutliveTheirSupervisor) {

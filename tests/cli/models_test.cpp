@@ -61,10 +61,9 @@ class Models : public LongRun {
     fs::copy(folder_ / "out/model", folder_ / "unbroken");
     ASSERT_TRUE(run({"export", "out", "exported"}).exited(0));
     rewind_to(4);
-    folder_.write("out/model/stale.txt", "");
-    folder_.write("out/model.draft/stale.txt", "");
+    folder_.write("out/.trireme-model.draft/stale.txt", "");
     ASSERT_TRUE(run(saving).exited(0, {"resuming from"}));
-    EXPECT_FALSE(fs::exists(folder_ / "out/model/stale.txt") || fs::exists(folder_ / "out/model.draft"));
+    EXPECT_FALSE(fs::exists(folder_ / "out/model/stale.txt") || fs::exists(folder_ / "out/.trireme-model.draft"));
     for (const fs::directory_entry& file : fs::directory_iterator(folder_ / "unbroken")) {
       for (const char* other : {"out/model", "exported"})
         EXPECT_TRUE(read_file(folder_ / other / file.path().filename()) == read_file(file)) << other << " " << file;

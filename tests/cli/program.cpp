@@ -46,7 +46,9 @@ Process::Process(const Words& command, const fs::path& folder, int terminal) {
   posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
   posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, streams_.write("out", "").c_str(), O_WRONLY, 0);
   posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, streams_.write("err", "").c_str(), O_WRONLY, 0);
-  if (terminal >= 0) posix_spawn_file_actions_adddup2(&actions, terminal, STDERR_FILENO);
+  if (terminal >= 0) {
+    for (const int stream : {STDIN_FILENO, STDERR_FILENO}) posix_spawn_file_actions_adddup2(&actions, terminal, stream);
+  }
 
   std::vector<char*> words;
   for (const std::string& word : command) words.push_back(const_cast<char*>(word.c_str()));

@@ -66,7 +66,7 @@ class Program : public ::testing::Test {
   Process start(const Words& arguments) const { return {Words{path()} + arguments, folder_.path()}; }
   // The words that start the program as this many ranks under MPI's own launcher, with no supervisor.
   static Words launcher(int ranks);
-  // With stderr on a terminal of 100 columns.
+  // With stdin and stderr on a terminal of 100 columns.
   Outcome run_in_terminal(const Words& arguments) const;
 
   // `command` on the golden job, with one of the golden models, into `output`.

@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "store/digest.h"
+#include "store/errand.h"
 #include "store/s3/address.h"
 #include "store/s3/credential_process.h"
 
@@ -67,7 +68,8 @@ S3Answer S3Client::send(S3Request& request) {
 
     const bool may_pass = answer.is_transient() || (answer.has_expired_credentials() && credentials_.can_change());
     if (!may_pass || is_brief() || backoff.is_spent()) return answer;
-    log::warning("{}: cannot {}: {}; trying again", place_of(request), operation_of(request).verb, answer.summary());
+    if (!is_errand_thread)
+      log::warning("{}: cannot {}: {}; trying again", place_of(request), operation_of(request).verb, answer.summary());
     backoff.wait_after(answer.http);
   }
 }

@@ -24,6 +24,7 @@
 #include "base/log.h"
 #include "base/pulse.h"
 #include "base/wording.h"
+#include "store/errand.h"
 
 namespace trireme {
 namespace {
@@ -97,7 +98,7 @@ std::optional<int> collect(pid_t child, int input, std::string& output) {
   const auto deadline = std::chrono::steady_clock::now() + kPatience;
   int status = 0;
   for (bool has_ended = false; std::chrono::steady_clock::now() < deadline && output.size() < kMostOutputBytes;) {
-    pulse::beat();
+    if (!is_errand_thread) pulse::beat();
     pollfd waiting{.fd = input, .events = POLLIN};
     std::array<char, 4096> piece{};
     const ssize_t count = ::poll(&waiting, 1, 0) > 0 ? ::read(input, piece.data(), piece.size()) : 0;

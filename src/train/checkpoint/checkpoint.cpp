@@ -37,11 +37,11 @@ std::unique_ptr<Checkpoint> newest_on(const Shelf& shelf) {
   for (auto entry = entries.rbegin(); entry != entries.rend(); ++entry) {
     if (!entry->manifest_bytes) continue;
     try {
-      auto checkpoint = std::make_unique<Checkpoint>(shelf.location(entry->update), *entry->manifest_bytes);
+      auto checkpoint = std::make_unique<Checkpoint>(shelf.location(*entry), *entry->manifest_bytes);
       checkpoint->check_files();
       return checkpoint;
     } catch (const Damage& damage) {
-      log::warning("skipping {}, which is damaged: {}", shelf.location(entry->update), damage.what());
+      log::warning("skipping {}, which is damaged: {}", shelf.location(*entry), damage.what());
     }
   }
   return nullptr;
@@ -55,7 +55,7 @@ std::unique_ptr<Checkpoint> newest_of_run(const Storage& run, const std::vector<
   const std::string folder =
       JobRecord::parse(run.read_all(*record), run.location(record->name)).settings["checkpoint.folder"];
   const Json location = Json::parse(folder, run.location(record->name), "name the checkpoint itself");
-  return location ? newest_on(Shelf(location.string())) : nullptr;
+  return location ? newest_on(Shelf(location.string(), run.location(Shelf::kFallbackName))) : nullptr;
 }
 
 }  // namespace

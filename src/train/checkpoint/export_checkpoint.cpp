@@ -29,10 +29,20 @@ std::shared_ptr<const Checkpoint> choose_checkpoint(const ExportRequest& request
   const size_t name = location.rfind(Shelf::name_of(state.update));
   const bool is_named =
       name == std::string::npos || request.checkpoint.find(Shelf::name_of(state.update)) != std::string::npos;
-  if (is_named || !state.best || state.best->update == state.update ||
-      !job_with_overrides(*newest, request).export_best)
-    return newest;
-  return Checkpoint::find(location.substr(0, name) + Shelf::name_of(state.best->update), "the best checkpoint");
+  if (is_named || !state.best || state.best->update == state.update) return newest;
+  const Job job = job_with_overrides(*newest, request);
+  if (!job.export_best) return newest;
+
+  // One of the two may be in the run's fallback folder.
+  const std::string best = Shelf::name_of(state.best->update);
+  const fs::path fallback = fs::path(request.checkpoint) / Shelf::kFallbackName;
+  fs::path folder = location.substr(0, name);
+  if (is_present(fallback / best / Manifest::kName)) {
+    folder = fallback;
+  } else if (folder.parent_path().filename() == Shelf::kFallbackName && !is_present(folder / best / Manifest::kName)) {
+    folder = job.checkpoint.folder;
+  }
+  return Checkpoint::find(folder / best, "the best checkpoint");
 }
 
 fs::path new_folder(const fs::path& folder) {

@@ -25,16 +25,18 @@ Saver::Saver(Parts parts, ShelfState shelf) : parts_(std::move(parts)), shelf_(s
     best_ = shelf_.newest->state.best;
     seconds_ = shelf_.newest->state.save_seconds;
   }
+  for (const ModelFiles::Entry& file : parts_.source_files) source_names_.push_back(file.name);
+  to_remove_ = shelf_.unusable;
   // A save that was cut short may be what fills the disk.
   parts_.ranks.on_leader([&] {
-    for (const int64_t update : shelf_.incomplete) parts_.shelf.remove(update);
+    for (const int64_t update : shelf_.incomplete) parts_.shelf.remove(update, source_names_);
   });
   if (*parts_.job.checkpoint.background) copy_.reset(new std::byte[bytes_of(parts_.step.state().pieces_to_save())]);
 }
 
-void Saver::check_shelf() {
-  if (shelf_is_checked_) return;
-  Storage& storage = parts_.shelf.storage();
+void Saver::check_shelf(bool of_fallback) {
+  Storage& storage = parts_.shelf.storage(of_fallback);
+  if (checked_.contains(&storage)) return;
   // A new name each time, since NFS remembers that a file was absent.
   const std::string name = parts_.ranks.world().exchange(fmt::format(".probe-{:08x}", std::random_device()())).front();
   parts_.ranks.on_leader([&] { storage.write(name, name); });
@@ -51,7 +53,7 @@ void Saver::check_shelf() {
   const std::optional<Ending> failure = parts_.ranks.first_failure(look);
   parts_.ranks.on_leader([&] { storage.remove(name); });
   if (failure) throw SharedError(*failure);
-  shelf_is_checked_ = true;
+  checked_.insert(&storage);
 }
 
 std::optional<int64_t> Saver::newest() const {
@@ -63,7 +65,7 @@ double Saver::guessed_seconds() const {
   return static_cast<double>(checkpoint_bytes(parts_.step.settings())) / kSlowDisk;
 }
 
-void Saver::begin(const RunState& state, bool in_background) {
+void Saver::begin(const RunState& state, bool in_background, bool to_fallback) {
   expect(!is_under_way(), "one save is under way at a time");
   parts_.ranks.watchdog().halt_if_doomed();
   state_ = state;
@@ -72,10 +74,12 @@ void Saver::begin(const RunState& state, bool in_background) {
   failure_.reset();
   began_ = std::chrono::steady_clock::now();
   worked_seconds_ = 0;
+  if (newest() != state.update) parts_.shelf.place(state.update, to_fallback);
   try {
-    check_shelf();
+    check_shelf(parts_.shelf.is_in_fallback(state.update));
     // Its manifest would otherwise stand beside new files.
-    if (shelf_.unusable.contains(state.update)) parts_.ranks.on_leader([&] { parts_.shelf.remove(state.update); });
+    if (shelf_.unusable.contains(state.update))
+      parts_.ranks.on_leader([&] { parts_.shelf.remove(state.update, source_names_); });
   } catch (const SharedError& error) {
     failure_ = error.ending;
   }
@@ -115,7 +119,7 @@ void Saver::start(std::function<Manifest()> work) {
 }
 
 Manifest Saver::write(std::span<const KeptPiece> pieces, const Download& download) const {
-  Storage& storage = parts_.shelf.storage();
+  Storage& storage = parts_.shelf.storage_of(state_.update);
   const std::string folder = Shelf::name_of(state_.update);
   // The small files go first: in S3 an unfinished upload is in no listing, so they mark the folder for cleaning.
   Manifest fragment;
@@ -124,8 +128,7 @@ Manifest Saver::write(std::span<const KeptPiece> pieces, const Download& downloa
     fragment.parts.push_back(
         write_part(storage, folder, fmt::format("{}/{}", Checkpoint::kSourceFolder, file.name), file.contents));
   }
-  fragment.merge(
-      write_pieces(storage, folder, fmt::format("rank-{:05}.safetensors", parts_.ranks.rank()), pieces, download));
+  fragment.merge(write_pieces(storage, folder, Shelf::name_of_rank(parts_.ranks.rank()), pieces, download));
   fragment.state.save_seconds = seconds_since(began_);
   return fragment;
 }
@@ -166,10 +169,10 @@ Manifest Saver::merged(const std::vector<std::string>& fragments) const {
   return manifest;
 }
 
-// S3 has no lease, so a second run there may have taken these files for the remains of a save.
+// In S3 a second run may have held the lease for a moment, and taken these files for the remains of a save.
 void Saver::check_parts_are_there(const Manifest& manifest) const {
   const std::string folder = Shelf::name_of(state_.update);
-  const std::vector<StoredFile> files = parts_.shelf.storage().list(folder);
+  const std::vector<StoredFile> files = parts_.shelf.storage_of(state_.update).list(folder);
   for (const Manifest::Part& part : manifest.parts) {
     const auto found = std::ranges::find(files, folder + "/" + part.name, &StoredFile::name);
     if (found != files.end() && found->bytes == part.bytes) continue;
@@ -182,16 +185,24 @@ void Saver::commit(Manifest manifest) {
   const std::optional<double> seconds = manifest.state.save_seconds;
   manifest.state = state_;
   manifest.state.save_seconds = seconds;
-  parts_.check_ownership();
+  parts_.check_ownership(parts_.shelf.is_in_fallback(state_.update));
   if (is_s3_url(parts_.shelf.location(state_.update))) check_parts_are_there(manifest);
-  parts_.shelf.storage().write(Shelf::name_of(state_.update) + "/" + Manifest::kName, manifest.text());
+  parts_.shelf.storage_of(state_.update).write(Shelf::name_of(state_.update) + "/" + Manifest::kName, manifest.text());
   shelf_.newest = std::move(manifest);
+  to_remove_.erase(state_.update);
+  prune();
+}
 
-  const std::vector<int64_t> kept = kept_after_this_save();
+// It lists no more than what it removes, so a save's cost does not grow with the checkpoints that are kept.
+void Saver::prune() {
+  std::ranges::set_difference(shelf_.whole, kept_after_this_save(), std::inserter(to_remove_, to_remove_.end()));
+  Shelf& shelf = parts_.shelf;
   try {
-    for (const Shelf::Entry& entry : parts_.shelf.list()) {
-      if (entry.update < state_.update && std::ranges::count(kept, entry.update) == 0)
-        parts_.shelf.remove(entry.update);
+    for (const int64_t update : std::vector(to_remove_.begin(), to_remove_.lower_bound(state_.update))) {
+      // The output folder may go with its host, so a checkpoint there displaces none in checkpoint.folder.
+      if (shelf.is_in_fallback(state_.update) && !shelf.is_in_fallback(update)) continue;
+      shelf.remove(update, source_names_);
+      to_remove_.erase(update);
     }
   } catch (const Error& error) {
     log::warning("an older checkpoint could not be removed: {}", error.what());
@@ -201,10 +212,10 @@ void Saver::commit(Manifest manifest) {
 // What a failed save has written may be what fills the disk.
 void Saver::discard() {
   try {
-    parts_.check_ownership();
-    parts_.shelf.remove(state_.update);
+    parts_.check_ownership(parts_.shelf.is_in_fallback(state_.update));
+    parts_.shelf.remove(state_.update, source_names_);
   } catch (const Error&) {
-    // The next save that succeeds removes it.
+    to_remove_.insert(state_.update);
   }
 }
 

@@ -44,16 +44,16 @@ class Saver {
     std::vector<ModelFiles::Entry> source_files;
     // On rank 0, perhaps on another thread, just before a checkpoint is made or discarded. It throws if the folder is
     // no longer this run's.
-    std::function<void()> check_ownership;
+    std::function<void(bool of_fallback)> check_ownership;
   };
 
   Saver(Parts parts, ShelfState shelf);
 
-  // Throws a SharedError unless every rank sees what rank 0 writes on the shelf.
-  void check_shelf();
+  // Throws a SharedError unless every rank sees what rank 0 writes in that folder of the shelf.
+  void check_shelf(bool of_fallback = false);
 
   // No save may be under way. In the background, this returns once the state is copied; else `advance` does the work.
-  void begin(const RunState& state, bool in_background);
+  void begin(const RunState& state, bool in_background, bool to_fallback);
   bool is_under_way() const { return work_.valid(); }
   // Whether `advance` would not have to wait for this rank's disk.
   bool can_advance() const;
@@ -74,6 +74,7 @@ class Saver {
   Manifest merged(const std::vector<std::string>& fragments) const;
   void check_parts_are_there(const Manifest& manifest) const;
   void commit(Manifest manifest);
+  void prune();
   void discard();
   std::vector<int64_t> kept_after_this_save() const;
   void start(std::function<Manifest()> work);
@@ -83,7 +84,9 @@ class Saver {
   ShelfState shelf_;  // `newest` is kept up on rank 0 only
   std::optional<RunState::Best> best_;
   std::optional<double> seconds_;
-  bool shelf_is_checked_ = false;
+  std::vector<std::string> source_names_;
+  std::set<int64_t> to_remove_;  // on rank 0: what is not kept, and goes once a later update is saved
+  std::set<const Storage*> checked_;
   std::unique_ptr<std::byte[]> copy_;
 
   // Of the save that is under way.
