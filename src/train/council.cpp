@@ -11,7 +11,7 @@ namespace trireme {
 Council::Decision Council::vote(const Ballot& ballot, int64_t update) {
   const Decision own{ballot, signals::request_to_stop(), ranks_.rank()};
   const std::vector<std::string> votes = ranks_.world().exchange({reinterpret_cast<const char*>(&own), sizeof own});
-  ranks_.watchdog().halt_if_doomed();  // a frozen rank is woken only so that it can exit
+  ranks_.watchdog().halt_if_doomed("vote of all ranks");  // a frozen rank is woken only so that it can exit
 
   Decision decision;
   std::vector<Stragglers::Work> work;

@@ -241,5 +241,15 @@ TEST(TimeLimit, SqueuesFormsAreRead) {
   for (const char* text : {"UNLIMITED", "INVALID", "", "1:2:3:4:5", "-1"}) EXPECT_FALSE(parse_time_left(text)) << text;
 }
 
+// A crashing rank's last words can overtake the vote that it has already cast, and the others then halt outside any
+// call.
+TEST(Vitals, AHaltedRankIsWaiting) {
+  Vitals vitals(std::nullopt);
+  vitals.now(Activity::kReporting);
+  EXPECT_EQ(vitals.heartbeat().waiting_in, "");
+  vitals.halt_in("vote of all ranks");
+  EXPECT_EQ(vitals.heartbeat().waiting_in, "vote of all ranks");
+}
+
 }  // namespace
 }  // namespace trireme::test

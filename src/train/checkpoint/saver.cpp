@@ -67,7 +67,7 @@ double Saver::guessed_seconds() const {
 
 void Saver::begin(const RunState& state, bool in_background, bool to_fallback) {
   expect(!is_under_way(), "one save is under way at a time");
-  parts_.ranks.watchdog().halt_if_doomed();
+  parts_.ranks.watchdog().halt_if_doomed("save that had not begun");
   state_ = state;
   in_background_ = in_background;
   is_committing_ = false;

@@ -63,6 +63,7 @@ rank_report::Heartbeat Vitals::heartbeat() {
                               .signal = signals::request_to_stop(),
                               .resident_bytes = resident_bytes(),
                               .oom_kills = oom_kills()};
+  if (const char* place = halted_in_) beat.waiting_in = place;
 
   // In a step, a busy processor proves nothing, since waiting for a device spins. Elsewhere it is work.
   const bool in_a_step = activity_ == Activity::kUpdating || activity_ == Activity::kEvaluating;

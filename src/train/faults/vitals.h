@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <ctime>
 #include <mutex>
 #include <optional>
@@ -33,6 +34,7 @@ class Vitals {
   CallRecord& calls() { return calls_; }
 
   void now(Activity activity);
+  void halt_in(const char* place) { halted_in_ = place; }
   void set_updates_done(int64_t updates);
   // For `auto`: ten times the slowest recent update, and at least 30 seconds.
   void learn_from_update(double seconds);
@@ -49,6 +51,7 @@ class Vitals {
   clockid_t main_thread_{};
 
   mutable std::mutex mutex_;
+  std::atomic<const char*> halted_in_ = nullptr;
   Activity activity_ = Activity::kStarting;
   int64_t updates_ = 0;
   std::optional<double> slowest_update_;

@@ -119,8 +119,10 @@ void Watchdog::before_exit(std::function<void()> action) {
   before_exit_ = std::move(action);
 }
 
-void Watchdog::halt_if_doomed() const {
-  while (doomed_) ::pause();
+void Watchdog::halt_if_doomed(const char* place) {
+  if (!doomed_) return;
+  vitals_.halt_in(place);
+  for (;;) ::pause();
 }
 
 void Watchdog::run() {

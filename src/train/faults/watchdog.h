@@ -36,7 +36,8 @@ class Watchdog {
   Vitals& vitals() { return vitals_; }
   bool is_supervised() const { return supervised_; }
   // Does not return if some rank is known to have failed: the verdict is on its way.
-  void halt_if_doomed() const;
+  // The verdict then says that it was waiting in `place`, as in "vote of all ranks".
+  void halt_if_doomed(const char* place);
 
   // Until this is called, a request to stop ends the run at once, since there is nothing to save.
   void leave_stopping_to_the_loop() { loop_stops_ = true; }
