@@ -21,7 +21,9 @@ Launch launch_of(const Arguments& arguments, int ranks) {
 }
 
 Job load_job(const Arguments& arguments, int ranks, bool speaks) {
-  const auto imported = import::import_job(launch_of(arguments, ranks), arguments.command != Command::kPlan);
+  Launch launch = launch_of(arguments, ranks);
+  launch.may_ask_s3 = speaks && arguments.command == Command::kTrain;
+  const auto imported = import::import_job(launch, arguments.command != Command::kPlan);
   if (!imported && !arguments.flags.empty()) {
     throw InputError(arguments.job, "flags after -- go only with a DeepSpeed JSON, or with no file",
                      "change this job with key=value");

@@ -17,6 +17,7 @@ struct Launch {
   std::vector<std::string> overrides;  // key=value
   std::vector<std::string> flags;      // what followed `--`
   int ranks = 0;                       // 0 if it is not known
+  bool may_ask_s3 = false;             // only training may, and of its ranks only the first
 };
 
 // A tool whose jobs are translated.

@@ -130,7 +130,7 @@ void Inventory::remove(std::span<const std::string> names) {
 void Inventory::remove_all() {
   std::vector<std::string> names = files_under("");
   for (std::string& name : fixed_names_in(folder_)) {
-    if (name != "status.json") names.push_back(std::move(name));
+    if (name != "status.json" && name != "job.yaml") names.push_back(std::move(name));
   }
   remove(names);
   for (const std::string& name : names) {

@@ -30,7 +30,8 @@ class Inventory {
   void record(std::span<const std::string> names);
   // Removes these files, and the folders inside an export that this leaves empty.
   void remove(std::span<const std::string> names);
-  // All that is the run's own, but status.json, by which a launcher follows the run.
+  // All that is the run's own, but status.json, by which a launcher follows the run, and job.yaml, which may be
+  // the only copy of the job that is being run.
   void remove_all();
 
  private:

@@ -273,7 +273,7 @@ void TrainingLoop::publish_status() {
   status.skipped_not_finite = state_.skipped_not_finite;
   status.skipped_no_targets = state_.skipped_no_targets;
   status.loss = state_.loss;
-  status.eval_loss = state_.eval_loss;
+  if (!status.model_update) status.eval_loss = state_.eval_loss;
   parts_.ranks.watchdog().vitals().set_updates_done(state_.update);
   parts_.ranks.watchdog().publish(parts_.job.output, status.details());
 }

@@ -39,6 +39,7 @@ class TrainingLoop {
   const std::optional<Ending>& divergence() const { return divergence_; }
   // The update of the best checkpoint, if that is better than the last weights.
   std::optional<int64_t> earlier_best() const;
+  std::optional<double> eval_loss() const { return state_.eval_loss; }  // the latest
   // Throws if the last save failed. For after the export, so that nothing is lost.
   void check_last_save() const;
   // This rank's, in all updates so far.

@@ -28,8 +28,8 @@ void for_each_export(RunSetup& setup, const std::function<void(const ExportOptio
 
 }  // namespace
 
-void write_results(RunSetup& setup, Engine& engine, std::optional<int64_t> best, const Ranks& ranks,
-                   RunStatus& status) {
+void write_results(RunSetup& setup, Engine& engine, std::optional<int64_t> best, std::optional<double> last_eval_loss,
+                   const Ranks& ranks, RunStatus& status) {
   ranks.now(Activity::kExporting);
   const ModelFiles& files = *setup.model_files;
   if (!best) {
@@ -37,6 +37,7 @@ void write_results(RunSetup& setup, Engine& engine, std::optional<int64_t> best,
                     [&](const ExportOptions& options) { export_model(engine.step(), *setup.start, files, options); });
     engine.step().settle();
     status.model_update = status.last_update;
+    status.eval_loss = last_eval_loss;
     return;
   }
   engine.step().settle();

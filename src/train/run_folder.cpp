@@ -12,7 +12,6 @@
 #include "report/report.h"
 #include "store/glob.h"
 #include "train/checkpoint/checkpoint.h"
-#include "train/run_status.h"
 
 namespace trireme {
 namespace {
@@ -62,17 +61,48 @@ bool is_on_shelf(const fs::path& path, const fs::path& shelf) {
 
 fs::path default_shelf(const fs::path& output) { return output / "checkpoints"; }
 
-// The output folder of the run that made the record.
-fs::path output_of(const JobRecord& record) {
+// The output folder and checkpoint.folder of the run that made the record.
+Job folders_of(const JobRecord& record) {
   Job job;
-  if (const auto found = record.settings.find("output"); found != record.settings.end())
-    apply_override(job, "output=" + found->second);
-  return job.output;
+  for (const char* key : {"output", "checkpoint.folder"}) {
+    if (const auto found = record.settings.find(key); found != record.settings.end())
+      apply_override(job, found->first + "=" + found->second);
+  }
+  return job;
+}
+
+// The newest says whose they are, for a run that resumes in another output folder takes over the earlier ones.
+std::optional<Job> owner_of(const Shelf& shelf) {
+  const std::vector<Shelf::Entry> entries = shelf.list();
+  for (auto entry = entries.rbegin(); entry != entries.rend(); ++entry) {
+    if (!entry->manifest_bytes || entry->is_in_fallback) continue;
+    try {
+      return folders_of(Checkpoint(shelf.location(*entry), *entry->manifest_bytes).manifest().job);
+    } catch (const Damage&) {
+      // An earlier one may say.
+    }
+  }
+  return std::nullopt;
+}
+
+// Checkpoints in OUTPUT/checkpoints are that folder's, even as copies, unless another run has saved them to this place.
+bool default_shelf_is_lent(const fs::path& output) {
+  try {
+    const std::optional<Job> owner = owner_of(Shelf(default_shelf(output)));
+    return owner && is_same_place(owner->checkpoint.folder, default_shelf(output)) &&
+           !is_same_place(owner->output, output);
+  } catch (const InputError&) {
+    return false;  // or a checkpoint of a later format could not be overwritten
+  }
 }
 
 // The next start would take them for data.
-void refuse_globs_over_results(const Job& job, std::span<const fs::path> sources, std::string_view key) {
+void refuse_results_as_data(const Job& job, std::span<const fs::path> sources, std::string_view key) {
   for (const fs::path& source : sources) {
+    if (source.is_absolute() && is_same_place(source, job.output)) {
+      throw InputError(job.place_of(key), source.string() + " is also the output folder, so results would become data",
+                       "name the files, or choose another output folder");
+    }
     for (const char* name : {"metrics.jsonl", "status.json", "model/config.json", "model/vocab.txt"}) {
       if (const Glob glob(source); !glob.has_wildcards() || !glob.matches((job.output / name).string())) continue;
       throw InputError(job.place_of(key),
@@ -115,8 +145,8 @@ RunFolder::RunFolder(const Job& job, bool overwrite, Watchdog& watchdog)
   if (!has_had_a_run) refuse_foreign_files(job);
   take_leases(/*creating=*/false);
   inventory_.emplace(job.output, has_had_a_run);
-  refuse_globs_over_results(job, job.data.train, "data.train");
-  refuse_globs_over_results(job, job.data.eval, "data.eval");
+  refuse_results_as_data(job, job.data.train, "data.train");
+  refuse_results_as_data(job, job.data.eval, "data.eval");
   std::vector<fs::path> inputs = {job.model.source, job.model.tokenizer, job.train.from, job.data.chat_template};
   inputs.insert(inputs.end(), job.data.train.begin(), job.data.train.end());
   inputs.insert(inputs.end(), job.data.eval.begin(), job.data.eval.end());
@@ -198,6 +228,17 @@ std::optional<std::string> RunFolder::finished_status(std::optional<int64_t> upd
   return read_file(job_.output / "status.json");
 }
 
+RunStatus RunFolder::status_of_model() const {
+  RunStatus status;
+  const Json earlier = read_status(job_.output);
+  // The first release wrote no model_update, and exported only the last weights.
+  const Json update = earlier[earlier["model_update"] || !tells_of_success() ? "model_update" : "last_update"];
+  if (!update || inventory_->files_under("model/").empty()) return status;
+  status.model_update = update.integer();
+  if (earlier["eval_loss"]) status.eval_loss = earlier["eval_loss"].number();
+  return status;
+}
+
 bool RunFolder::tells_of_success() const { return has_succeeded(job_.output); }
 
 bool RunFolder::holds_unfinished_run(const fs::path& output, const Shelf& shelf) {
@@ -225,32 +266,25 @@ void RunFolder::require_room_for_both(int64_t model_bytes) const {
                    "make room; or set export.lora to adapter, and merge it elsewhere with `trireme export`");
 }
 
-// The newest says whose they are, for a run that resumes in another output folder takes over the earlier ones.
 void RunFolder::refuse_others_checkpoints(const Shelf& shelf) const {
   const bool is_inside = lies_in(shelf_location(job_), job_.output);
-  if (is_inside && is_same_place(shelf_location(job_), default_shelf(job_.output))) return;
-  const std::vector<Shelf::Entry> entries = shelf.list();
-  for (auto entry = entries.rbegin(); entry != entries.rend(); ++entry) {
-    if (!entry->manifest_bytes || entry->is_in_fallback) continue;
-    fs::path owner;
-    try {
-      owner = output_of(Checkpoint(shelf.location(*entry), *entry->manifest_bytes).manifest().job);
-    } catch (const Damage&) {
-      continue;
-    }
-    const fs::path record = job_.output / JobRecord::kName;
-    const bool has_moved_here = (is_inside || !is_present(owner)) && is_present(record) &&
-                                output_of(JobRecord::parse(read_file(record), record.string())) == owner;
-    if (is_same_place(owner, job_.output) || has_moved_here) return;
-    // An unfinished run may go on in a new output folder. A finished one's checkpoints are among its results.
-    if (!overwrite_ && !has_succeeded(owner)) return;
-    throw InputError(job_.place_of("checkpoint.folder"),
-                     fmt::format("{} holds the checkpoints of the run in {}", shelf_location(job_), owner.string()),
-                     "give each run a folder of its own, or go on in that output folder, or remove them yourself");
-  }
+  const bool is_default = is_inside && is_same_place(shelf_location(job_), default_shelf(job_.output));
+  if (is_default && !default_shelf_is_lent(job_.output)) return;
+  const std::optional<Job> saver = owner_of(shelf);
+  if (!saver) return;
+  const fs::path& owner = saver->output;
+  const fs::path record = job_.output / JobRecord::kName;
+  const bool has_moved_here = (is_inside || !is_present(owner)) && is_present(record) &&
+                              folders_of(JobRecord::parse(read_file(record), record.string())).output == owner;
+  if (is_same_place(owner, job_.output) || has_moved_here) return;
+  // An unfinished run may go on in a new output folder. A finished one's checkpoints are among its results.
+  if (!overwrite_ && !has_succeeded(owner)) return;
+  throw InputError(job_.place_of("checkpoint.folder"),
+                   fmt::format("{} holds the checkpoints of the run in {}", shelf_location(job_), owner.string()),
+                   "give each run a folder of its own, or go on in that output folder, or remove them yourself");
 }
 
-void RunFolder::claim(Shelf& shelf, std::span<const std::string> source_files) {
+void RunFolder::claim(const Job& resolved, Shelf& shelf, std::span<const std::string> source_files) {
   refuse_others_checkpoints(shelf);
   take_leases(/*creating=*/true);
   if (!had_status_ && is_present(job_.output / "status.json")) {
@@ -262,9 +296,11 @@ void RunFolder::claim(Shelf& shelf, std::span<const std::string> source_files) {
     shelf.clear(source_files);
     // The earlier run may have had another checkpoint.folder, and a later one would find what it left here.
     for (const fs::path& folder : {default_shelf(job_.output), job_.output / Shelf::kFallbackName}) {
-      if (lies_in(folder, job_.output)) Shelf(folder).clear(source_files);
+      if (lies_in(folder, job_.output) && !(folder == default_shelf(job_.output) && default_shelf_is_lent(job_.output)))
+        Shelf(folder).clear(source_files);
     }
     inventory_->remove_all();
+    write_file_atomically(job_.output / "job.yaml", write_job(resolved));
   }
   inventory_->record({});
   reserve_room_for_status(job_.output);

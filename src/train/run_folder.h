@@ -13,6 +13,7 @@
 #include "train/faults/watchdog.h"
 #include "train/inventory.h"
 #include "train/prefix_lease.h"
+#include "train/run_status.h"
 
 namespace trireme {
 
@@ -27,6 +28,8 @@ class RunFolder {
   // The earlier run's status.json, if that wrote its model; and after this many updates, if they are given.
   std::optional<std::string> finished_status(std::optional<int64_t> updates) const;
   bool tells_of_success() const;
+  // What status.json says of the weights in model/, which stay until an export replaces them.
+  RunStatus status_of_model() const;
   // Whether a run has been here or on `shelf` that has a checkpoint, and has neither finished nor diverged.
   static bool holds_unfinished_run(const fs::path& output, const Shelf& shelf);
 
@@ -37,7 +40,7 @@ class RunFolder {
   void refuse_to_remove(const fs::path& input) const;
   // Creates it if need be. To overwrite, it removes the earlier run's own files, and its checkpoints on `shelf`; see
   // Shelf::remove for `source_files`. Checkpoints of another output folder's run are refused.
-  void claim(Shelf& shelf, std::span<const std::string> source_files);
+  void claim(const Job& resolved, Shelf& shelf, std::span<const std::string> source_files);
   Inventory& inventory() { return *inventory_; }
   // Writes job.yaml and the record, and drops the metrics from after `state`, so that each step stands once.
   void start_from(const RunState& state, const Job& resolved, const JobRecord& record);

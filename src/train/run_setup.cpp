@@ -64,12 +64,13 @@ RunSetup::RunSetup(const Job& asked, bool overwrite, const Ranks& ranks, const O
   ranks_.on_leader([&] { folder_.emplace(job, overwrite, ranks_.watchdog()); });
   // A fault from here on is this run's ending, unless that would hide an earlier success.
   const bool records_faults = ranks_.leads() && !folder_->tells_of_success();
-  if (records_faults) ranks_.watchdog().publish(job.output, RunStatus().details(), /*is_claimed=*/false);
+  const std::string details = records_faults ? folder_->status_of_model().details() : "";
+  if (records_faults) ranks_.watchdog().publish(job.output, details, /*is_claimed=*/false);
   try {
     read_and_check(asked, overwrite, on_download);
   } catch (const SharedError& error) {
     if (records_faults && !is_refusal(error.ending))
-      record_verdict(job.output, error.ending, saved_updates(), RunStatus().details(), Standing::kFinal);
+      record_verdict(job.output, error.ending, saved_updates(), details, Standing::kFinal);
     throw;
   }
 }

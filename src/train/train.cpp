@@ -53,7 +53,10 @@ class Run {
       folder.refuse_to_remove(origin->base_name());
     std::vector<std::string> source_files;
     for (ModelFiles::Entry& file : files_to_save(*setup_.model_files)) source_files.push_back(std::move(file.name));
-    folder.claim(setup_.shelf, source_files);
+    folder.claim(job_, setup_.shelf, source_files);
+    const RunStatus earlier = folder.status_of_model();
+    status_.model_update = earlier.model_update;
+    status_.eval_loss = earlier.eval_loss;
     write_status(job_.output, status_);
   }
 
@@ -88,7 +91,7 @@ class Run {
     const std::optional<Ending>& divergence = loop.divergence();
     const std::optional<int64_t> best =
         job_.export_best && job_.checkpoint.keep_best ? loop.earlier_best() : std::nullopt;
-    if (!divergence || best) write_results(setup_, engine, best, ranks_, status_);
+    if (!divergence || best) write_results(setup_, engine, best, loop.eval_loss(), ranks_, status_);
     if (divergence) {
       engine.step().settle();
       throw SharedError(*divergence);

@@ -327,6 +327,27 @@ TEST_F(Exports, ARunThatDivergesFailsAndWritesNoModelButAKeptBest) {
   EXPECT_FALSE(has("out/model"));
 }
 
+TEST_F(Exports, TheStatusDescribesAnEarlierModelUntilItIsReplaced) {
+  // The rate rises without end, so only the longer runs diverge.
+  const Words rising = job("train", "qwen2") + Words{"optimizer.lr=20000", "schedule.name=constant",
+                                                     "schedule.warmup=100000ba", "eval.every=1ba"};
+  ASSERT_TRUE(run(rising + Words{"train.duration=1ba"}).exited(0));
+  const double eval_loss = status()["eval_loss"].number();
+  for (const char* duration : {"train.duration=12ba", "train.duration=14ba"}) {
+    ASSERT_TRUE(run(rising + Words{duration}).exited(4, {"diverged"}));
+    EXPECT_EQ(status()["model_update"].integer(), 1);
+    EXPECT_EQ(status()["eval_loss"].number(), eval_loss);
+  }
+  ASSERT_TRUE(run(rising + Words{"train.duration=12ba", "--overwrite"}).exited(4, {"diverged"}));
+  EXPECT_FALSE(status()["model_update"]);
+
+  const Words calm = job("train", "qwen2") + Words{"schedule.name=constant"};
+  ASSERT_TRUE(run(calm + Words{"train.duration=2ba", "--overwrite"}).exited(0));
+  ASSERT_TRUE(run(calm + Words{"train.duration=3ba"}).exited(0));
+  EXPECT_EQ(status()["model_update"].integer(), 3);
+  EXPECT_EQ(status()["eval_loss"].number(), events("eval").back()["loss"].number());
+}
+
 TEST_F(Exports, AnEasyFirstBatchDoesNotMakeAHealthyRunDiverged) {
   const std::string easy = "{\"input_ids\": [1, 2]}\n";
   folder_.write("easy.jsonl", easy);

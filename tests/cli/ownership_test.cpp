@@ -5,6 +5,8 @@
 #include <random>
 
 #include "cli/long_run.h"
+#include "store/storage.h"
+#include "support/s3_server.h"
 #include "train/inventory.h"
 
 namespace trireme::test {
@@ -150,6 +152,29 @@ TEST_F(Ownership, NoInputOfTheJobIsRemovedAndNoResultBecomesOne) {
                   .exited(2, {"full/model, which this job reads"}));
   EXPECT_TRUE(weights("full") == before);
   EXPECT_TRUE(run(job(1, "d/run") + Words{"data.train=d/**/*.jsonl"}).exited(2, {"the run's own", "metrics.jsonl"}));
+  folder_.write("rows/a.jsonl", read_file(golden("models/samples.jsonl")));
+  EXPECT_TRUE(run(job(1, "rows") + Words{"data.train=rows"}).exited(2, {"also the output folder"}));
+}
+
+TEST_F(Ownership, TheJobFileOutlivesAnOverwriteThatFails) {
+  ASSERT_TRUE(run(job(1)).exited(0));
+  fs::remove_all(folder_ / "out/logs");
+  folder_.write("out/logs", "in the way");
+  EXPECT_TRUE(run({"train", "out/job.yaml", "--overwrite", "train.duration=2ba"}).exited(2, {"logs"}));
+  fs::remove(folder_ / "out/logs");
+  EXPECT_TRUE(run({"train", "out/job.yaml"}).exited(0));
+  EXPECT_EQ(status()["updates"].integer(), 2);
+}
+
+TEST_F(Ownership, CheckpointsThatAnotherRunSavedInThisOutputFolderStay) {
+  ASSERT_TRUE(run(job(2, "a") + Words{"checkpoint.folder=out/checkpoints"}).exited(0));
+  EXPECT_TRUE(run(job(1) + Words{"--overwrite"}).exited(2, {"the checkpoints of the run in"}));
+  EXPECT_TRUE(run(job(3) + Words{"checkpoint.keep=1"}).exited(2, {"the checkpoints of the run in"}));
+  EXPECT_TRUE(run(job(1) + Words{"--overwrite", "checkpoint.folder=shelf"}).exited(0));
+  EXPECT_EQ(checkpoints(), std::vector<int64_t>{2});
+  fs::copy(folder_ / "out", folder_ / "copy", fs::copy_options::recursive);
+  EXPECT_TRUE(run(job(1, "copy") + Words{"--overwrite"}).exited(0));
+  EXPECT_EQ(checkpoints("copy"), std::vector<int64_t>{1});
 }
 
 TEST_F(Ownership, AnotherRunsCheckpointsAreNotOverwritten) {
@@ -206,6 +231,24 @@ TEST_F(Ownership, AnotherToolsCheckpointsRefuseAJobThatAsksToResume) {
   EXPECT_TRUE(run({"train", "--", "--model_name_or_path", model_, "--train_file", golden("models/samples.jsonl"),
                    "--output_dir", "out", "--resume_from_checkpoint", "True"})
                   .exited(2, {"checkpoint-500", "would start from nothing"}));
+}
+
+TEST_F(Ownership, AnotherToolsCheckpointsInS3RefuseItToo) {
+  if (S3Server::is_skipped()) GTEST_SKIP() << S3Server::kNotInstalled;
+  const S3Server server;
+  open_storage("s3://bucket/run")->write("ep0-ba500/__0_0.distcp", "theirs");
+  folder_.write("foundry.yaml", R"(
+model: {name: hf_causal_lm, pretrained_model_name_or_path: )" +
+                                    model_.string() + R"(}
+train_loader: {name: finetuning, dataset: {hf_name: json, hf_kwargs: {data_files: rows.jsonl}, split: train}}
+max_seq_len: 48
+max_duration: 1ba
+global_train_batch_size: 4
+save_folder: s3://bucket/run
+autoresume: true
+)");
+  EXPECT_TRUE(run({"train", "foundry.yaml"}).exited(2, {"ep0-ba500", "would start from nothing"}));
+  EXPECT_TRUE(run({"train", "foundry.yaml", "--ranks=2"}).exited(2, {"ep0-ba500", "would start from nothing"}));
 }
 
 }  // namespace
