@@ -4,6 +4,7 @@ project(trireme VERSION 0.1.0 DESCRIPTION "A native trainer for language models"
 option(TRIREME_TESTS "Build the tests and the kernel benchmark" ON)
 option(TRIREME_WERROR "Treat compiler warnings as errors" OFF)
 option(TRIREME_SANITIZE "Build with the address and undefined-behaviour sanitizers" OFF)
+option(TRIREME_UNITY "Compile a layer's files several at a time, which makes a cold build much faster" ON)
 set(TRIREME_CUDA AUTO CACHE STRING "Build the CUDA module: ON, OFF, or AUTO for wherever there is a toolkit")
 set(TRIREME_CUDA_ARCHITECTURES "80;89;90;100" CACHE STRING "GPUs to compile for, as far as the toolkit knows them")
 

@@ -15,6 +15,9 @@ add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wnon-virtual-dtor -Wno-mi
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   add_compile_options(-Wno-restrict)  # GCC 12 reports overlaps that cannot happen inside std::string
 endif()
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND TRIREME_UNITY)
+  add_compile_options(-Wno-subobject-linkage)  # it takes each included source for a header
+endif()
 if(TRIREME_WERROR)
   add_compile_options(-Werror)
 endif()

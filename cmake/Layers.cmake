@@ -1,5 +1,6 @@
 # Each folder of src/ is a library that may use only the folders before it in this list.
-set(TRIREME_LAYERS base device comm store text data model optim parallel job import step plan diagnose report train cli)
+set(TRIREME_LAYERS base device comm store text data model optim parallel job import step plan diagnose report
+                   supervise export generate train cli)
 
 macro(trireme_add_layers)
   foreach(layer IN LISTS TRIREME_LAYERS)
@@ -24,6 +25,9 @@ function(trireme_layer name)
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${include_root}/${name} SYMBOLIC)
 
   add_library(trireme_${name} STATIC ${sources})
+  # The files are small, and most of their time would go into parsing the same headers. So a name in an anonymous
+  # namespace must be unique in its layer. scripts/lint takes each file alone, which finds a missing include.
+  set_target_properties(trireme_${name} PROPERTIES UNITY_BUILD ${TRIREME_UNITY} UNITY_BUILD_BATCH_SIZE 12)
   target_include_directories(trireme_${name} PUBLIC ${include_root})
   target_link_libraries(trireme_${name} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
 

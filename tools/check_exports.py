@@ -20,10 +20,11 @@ from typing import Any
 import peer
 import torch
 import transformers
-from peft import AutoPeftModel, AutoPeftModelForCausalLM, LoraConfig, get_peft_model
+from golden_configs import WRAPPERS
+from peft import AutoPeftModel, AutoPeftModelForCausalLM, LoraConfig, PeftModel, get_peft_model
 from runs import PROGRAM, ROOT, json_lines, output_of
 from safetensors.torch import load_file
-from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForMaskedLM, AutoTokenizer
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 LIMIT = 1e-4  # absolute, on the loss
 Keys = dict[str, Any]
@@ -41,6 +42,14 @@ DECODER = {
     "rope_parameters": {"rope_type": "default", "rope_theta": 500.0},
 }
 ENCODER = {"hidden_size": 32, "intermediate_size": 48, "num_hidden_layers": 2, "num_attention_heads": 4}
+GEMMA = {**DECODER, "sliding_window": 16, "query_pre_attn_scalar": 8, "pad_token_id": 1}
+GEMMA3 = {**GEMMA, "model_type": "gemma3_text", "sliding_window_pattern": 2, "rope_parameters": None}
+YARN = {"rope_type": "yarn", "rope_theta": 500.0, "factor": 16.0, "original_max_position_embeddings": 16}
+MINISTRAL3 = {**DECODER, "model_type": "ministral3", "rope_parameters": {**YARN, "llama_4_scaling_beta": 0.5}}
+MROPE = {"rope_type": "default", "rope_theta": 500.0, "mrope_section": [2, 1, 1]}
+QWEN3_VL = {**DECODER, "model_type": "qwen3_vl_text", "rope_parameters": MROPE}
+FACTORS = {"short_factor": [1.0, 1.5], "long_factor": [2.0, 5.0], "partial_rotary_factor": 0.5}
+LONGROPE = {"original_max_position_embeddings": 16, "rope_parameters": {"rope_type": "longrope", **FACTORS}}
 BASES: dict[str, Keys] = {
     "llama": {**DECODER, "model_type": "llama", "tie_word_embeddings": False, "attention_bias": True},
     "llama_tied": {**DECODER, "model_type": "llama", "tie_word_embeddings": True},
@@ -52,11 +61,21 @@ BASES: dict[str, Keys] = {
     "bert": {**ENCODER, "model_type": "bert"},
     "bert_untied": {**ENCODER, "model_type": "bert", "tie_word_embeddings": False},
     "roberta": {**ENCODER, "model_type": "roberta"},
+    "xlm_roberta": {**ENCODER, "model_type": "xlm-roberta"},
+    "modernbert": {**ENCODER, "model_type": "modernbert", "local_attention": 8, "pad_token_id": 1},
+    "gemma2": {**GEMMA, "model_type": "gemma2", "attn_logit_softcapping": 5.0},
+    "gemma3": GEMMA3,
+    "smollm3": {**DECODER, "model_type": "smollm3", "no_rope_layers": [0, 1], "pad_token_id": None},
+    "phi3": {**DECODER, "model_type": "phi3", "pad_token_id": None, **LONGROPE},
+    "ministral3": MINISTRAL3,
+} | {
+    name: {**WRAPPERS[name], "text_config": {**SHAPE, **text}, "image_token_id": VOCABULARY + 9}
+    for name, text in {"wrapped_gemma3": GEMMA3, "wrapped_mistral3": MINISTRAL3, "wrapped_qwen3_vl": QWEN3_VL}.items()
 }
-ENCODERS = ("bert", "bert_untied", "roberta")
+ENCODERS = ("bert", "bert_untied", "roberta", "xlm_roberta", "modernbert")
 MARKERS = ["<|im_start|>", "<|im_end|>"]  # the bases' tokenizers have them, but no base stops at them
 ANSWERS = {"Say oak": "the oak", "Say elm": "an elm", "Say ash": "ash"}
-NO_BIAS = ("llama_tied", "mistral", "qwen3", "mpt")
+BIASED = ("llama", "qwen2", "gpt2", "bert", "bert_untied", "roberta", "xlm_roberta")
 PEFT_OPTIONS: list[Keys] = [
     {"modules_to_save": ["embed_tokens"]},
     {"modules_to_save": ["lm_head"]},
@@ -74,6 +93,11 @@ CONFIG_CHANGES: list[tuple[str, Keys, bool]] = [
     ("llama", {"attention_dropout": 0.1}, False),
     ("llama", {"max_position_embeddings": 512}, False),
     ("mistral", {"sliding_window": 4}, True),
+    ("gemma3", {"rope_local_base_freq": 50.0}, True),
+    ("gemma3", {"rope_scaling": {"rope_type": "linear", "factor": 4.0}}, True),
+    ("modernbert", {"rope_parameters": {"sliding_attention": {"rope_theta": 50.0}}}, True),
+    ("phi3", {"rope_theta": 50.0}, True),
+    ("wrapped_gemma3", {"text_config": {"rope_theta": 50.0}}, True),
     ("gpt2", {"activation_function": "relu"}, True),
     ("bert", {"hidden_dropout_prob": 0.2}, False),
 ]
@@ -99,10 +123,11 @@ def cases() -> Iterator[Case]:
     lora: Keys = {"model.lora": {"rank": 4}}
     for base in BASES:
         yield Case("in full", base)
-        yield Case("from scratch", base, {"model.init": "random"})
+        if base not in WRAPPERS:  # which would have no vision tower
+            yield Case("from scratch", base, {"model.init": "random"})
         yield Case("adapter", base, lora, "adapter")
         yield Case("merged", base, {**lora, "export.lora": "merged"})
-        vectors = "!*norm*" if base in NO_BIAS else "!bias"
+        vectors = "!bias" if base in BIASED else "!*norm*"
         yield Case("adapter and vectors", base, {**lora, "model.freeze": [vectors]}, "adapter")
         yield Case("adapter and tables", base, {**lora, "model.added_tokens": ["<new>"]}, "adapter")
         yield Case("adapter and a block", base, {**lora, "model.freeze": ["!1"]}, "adapter")
@@ -135,14 +160,13 @@ def cases() -> Iterator[Case]:
     yield Case("id channels", "bert", {"model.channels": {"age": 5}}, "nothing")
 
 
-def auto_class(base: str) -> Any:
-    return AutoModelForMaskedLM if base in ENCODERS else AutoModelForCausalLM
+def config_of(base: str) -> Any:
+    return AutoConfig.for_model(**json.loads(json.dumps(BASES[base] if base in WRAPPERS else {**SHAPE, **BASES[base]})))
 
 
 def write_base(folder: Path, base: str) -> None:
     torch.manual_seed(17)
-    config = AutoConfig.for_model(**json.loads(json.dumps({**SHAPE, **BASES[base]})))
-    auto_class(base).from_config(config).save_pretrained(folder)
+    peer.auto_class(config_of(base)).from_config(config_of(base)).save_pretrained(folder)
     tokenizer = AutoTokenizer.from_pretrained(ROOT / "examples/quickstart/tiny")
     tokenizer.add_tokens(MARKERS, special_tokens=True)
     tokenizer.save_pretrained(folder)
@@ -180,12 +204,18 @@ def rows_for(case: Case, first_id: int) -> list[Keys]:
 
 
 def load(folder: Path, base: str, **options: Any) -> Any:
+    loader, attention = peer.auto_class(config_of(base)), peer.attention_for(config_of(base))
     if not (folder / "adapter_config.json").exists():
-        model, report = auto_class(base).from_pretrained(folder, output_loading_info=True)
+        model, report = loader.from_pretrained(folder, output_loading_info=True, **attention)
         assert model.config.architectures, "config.json has no architectures"
         assert not report["missing_keys"], f"Transformers misses {report['missing_keys']}"
         return model
-    return (AutoPeftModel if base in ENCODERS else AutoPeftModelForCausalLM).from_pretrained(folder, **options)
+    if base in WRAPPERS:  # PEFT has no automatic class for them
+        model = loader.from_pretrained(LoraConfig.from_pretrained(folder).base_model_name_or_path)
+        model.resize_token_embeddings(len(AutoTokenizer.from_pretrained(folder)))
+        return PeftModel.from_pretrained(model, folder, **options)
+    automatic = AutoPeftModel if base in ENCODERS else AutoPeftModelForCausalLM
+    return automatic.from_pretrained(folder, **attention, **options)
 
 
 def check_loss(what: str, got: float, reported: float) -> None:

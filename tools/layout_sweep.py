@@ -47,7 +47,7 @@ def divisors(number: int) -> list[int]:
 def random_case(rng: random.Random, most_ranks: int) -> tuple[Model, Layout]:
     model = rng.choice(MODELS)
     while True:
-        tensor, pipeline, data = rng.choice(divisors(model.key_heads)), rng.randint(1, 4), rng.randint(1, 8)
+        tensor, pipeline, data = rng.choice(divisors(model.kv_heads)), rng.randint(1, 4), rng.randint(1, 8)
         if tensor * pipeline * data <= most_ranks:
             break
     zero = rng.randint(0, 3)

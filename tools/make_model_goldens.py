@@ -1,9 +1,12 @@
-"""Writes tests/golden/models: tiny models, and what PyTorch with Transformers and peft computes with them in fp32."""
+"""Writes tests/golden/models: tiny models, and what PyTorch with Transformers and peft computes with them in fp32.
+
+With names, it writes only those models and adapters.
+"""
 
 import json
 import random
 import shutil
-import statistics
+import sys
 from collections.abc import Callable
 from dataclasses import replace
 from fnmatch import fnmatch
@@ -14,13 +17,15 @@ from typing import Any
 import foundry
 import peer
 import torch
-from golden_configs import ADAPTERS, AGES, MODELS, VARIANTS, VOCABULARY
+from golden_configs import ADAPTERS, AGES, GENTLE, MODELS, VARIANTS, VOCABULARY
 from peft import PeftModel
 from safetensors.torch import save_file
-from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForMaskedLM
+from transformers import AutoConfig
 
 GOLDEN = Path(__file__).resolve().parent.parent / "tests/golden/models"
 SETTINGS = peer.Settings(updates=10, batch=4, lr=3e-3, warmup=2, weight_decay=0.1, clip_norm=0.5)
+# Larger adapters would swamp their weights, and make attention so sharp that bf16 loses a third of some gradients.
+ADAPTER_DEVIATION = 0.1
 KEPT_LOGITS = 8  # per token, to keep the files small; the Llamas have all
 
 
@@ -62,12 +67,13 @@ def samples_for(model: Any) -> list[peer.Sample]:
     return peer.read_samples(GOLDEN / ("masked.jsonl" if peer.is_masked(model) else "samples.jsonl"))
 
 
-def randomise(model: Any) -> None:
+def randomise(model: Any, deviation: float) -> None:
     """Far from the usual start, where attention is flat, norms are 1 and biases 0, and mistakes would not show."""
+    stores_gain = not model.config.model_type.startswith("gemma")
     for name, parameter in model.named_parameters():
-        is_gain = name.endswith("weight") and parameter.ndim == 1
+        is_gain = stores_gain and name.endswith("weight") and parameter.ndim == 1
         if parameter.requires_grad:
-            torch.nn.init.normal_(parameter, mean=1.0 if is_gain else 0.0, std=0.3)
+            torch.nn.init.normal_(parameter, mean=1.0 if is_gain else 0.0, std=deviation)
 
 
 def write_model(folder: Path, config: dict[str, Any]) -> None:
@@ -75,10 +81,10 @@ def write_model(folder: Path, config: dict[str, Any]) -> None:
     if config["model_type"] == "mpt":
         model = foundry.new_mpt(config)
     else:
-        maker: Any = AutoModelForMaskedLM if config["model_type"] in peer.MASKED_FAMILIES else AutoModelForCausalLM
-        model = maker.from_config(AutoConfig.for_model(**json.loads(json.dumps(config))), dtype=torch.float32)
+        parsed = AutoConfig.for_model(**json.loads(json.dumps(config)))
+        model = peer.auto_class(parsed).from_config(parsed, dtype=torch.float32)
     peer.add_channels(model)
-    randomise(model)
+    randomise(model, 0.15 if folder.name in GENTLE else 0.3)
     model.to(getattr(torch, config.get("dtype") or config["torch_dtype"]))
     model.save_pretrained(folder, max_shard_size="6KB" if folder.name == "llama2" else "1GB")
     (folder / "generation_config.json").unlink(missing_ok=True)
@@ -88,17 +94,21 @@ def write_model(folder: Path, config: dict[str, Any]) -> None:
 
 
 def load(name: str) -> Any:
-    return (foundry.load_mpt if name == "mpt_learned" else peer.load_model)(GOLDEN / name)
+    if name == "mpt_learned":
+        return foundry.load_mpt(GOLDEN / name)
+    return peer.load_model(GOLDEN / name, attn_implementation="eager")
 
 
 def write_adapter(folder: Path, base: str, lora: dict[str, Any]) -> None:
     torch.manual_seed(17)
     model = peer.with_lora(load(base), **lora)
-    randomise(model)
+    randomise(model, ADAPTER_DEVIATION)
     model.save_pretrained(folder)
     (folder / "README.md").unlink()
     config = json.loads((folder / "adapter_config.json").read_text())
-    config.update(base_model_name_or_path=f"../{base}", target_modules=lora["targets"])
+    config["base_model_name_or_path"] = f"../{base}"
+    if isinstance(config["target_modules"], list):
+        config["target_modules"].sort()
     (folder / "adapter_config.json").write_text(json.dumps(config, indent=2) + "\n")
 
 
@@ -107,17 +117,18 @@ def load_adapter(folder: Path, base: str) -> Any:
 
 
 def gradients(model: Any, batch: list[peer.Sample], bf16: bool = False) -> dict[str, torch.Tensor]:
-    """Under the names that the files use. As in Trireme, bf16 rounds the norms and the embedding too."""
-    for parameter in model.parameters() if bf16 else []:
+    """Under the names that the files use. As in Trireme, bf16 rounds the norms, the embedding and its scale."""
+    scales = [buffer for name, buffer in model.named_buffers() if name.endswith("embed_scale")]
+    for parameter in [*model.parameters(), *scales] if bf16 else []:
         parameter.data = parameter.data.bfloat16().float()
     with torch.autocast("cpu", torch.bfloat16, enabled=bf16):
         loss = peer.loss_of(model, batch, peer.count_targets(model, batch))
     loss.backward()
-    return {name.replace(".default", ""): p.grad for name, p in model.named_parameters() if p.requires_grad}
+    return {name.replace(".default", ""): p.grad for name, p in model.named_parameters() if p.grad is not None}
 
 
-def bf16_gradient_error(fresh: Callable[[], Any], batch: list[peer.Sample], gain: float) -> float:
-    """The worst tensor's under autocast: a yardstick. `gain` moves from an adapter's B to its A, which rounds anew."""
+def bf16_gradient_errors(fresh: Callable[[], Any], batch: list[peer.Sample], gain: float) -> dict[str, float]:
+    """Each tensor's under autocast: a yardstick. `gain` moves from an adapter's B to its A, which rounds anew."""
 
     def regained() -> Any:
         model = fresh()
@@ -128,7 +139,15 @@ def bf16_gradient_error(fresh: Callable[[], Any], batch: list[peer.Sample], gain
     exact, rounded = gradients(regained(), batch), gradients(regained(), batch, bf16=True)
     # Without rotation, softmax cancels the keys' bias, whose gradient is therefore noise.
     names = [name for name in exact if "key.bias" not in name]
-    return max(float((rounded[name] - exact[name]).norm() / exact[name].norm()) for name in names)
+    return {name: float((rounded[name] - exact[name]).norm() / exact[name].norm()) for name in names}
+
+
+def logits_of(model: Any, sample: peer.Sample) -> torch.Tensor:
+    """Each as it would be in generation, when the text ends at its position."""
+    logits: torch.Tensor = peer.outputs_of(model, [sample]).logits[0].detach()
+    if short := peer.short_context(model.config):
+        logits[:short] = peer.outputs_of(model, [{key: ids[:short] for key, ids in sample.items()}]).logits[0].detach()
+    return logits
 
 
 def training(model: Any, samples: list[peer.Sample], settings: peer.Settings) -> dict[str, Any]:
@@ -141,15 +160,17 @@ def write_expected(folder: Path, fresh: Callable[[], Any], **facts: object) -> N
     model = fresh()
     samples = samples_for(model)
     exact = gradients(model, samples[: SETTINGS.batch])
-    logits = peer.outputs_of(model, samples[:1]).logits[0].detach()
+    logits = logits_of(model, samples[0])
     logits = logits if model.config.model_type == "llama" and not facts else logits[:, :KEPT_LOGITS].contiguous()
     save_file({**exact, "logits": logits}, folder / "expected.safetensors")
 
     expected = {**facts, **training(fresh(), samples, SETTINGS)}
-    # An adapter's tensors are so small that one draw of roundings says little: they differ fivefold.
-    gains = [1 + 0.037 * draw for draw in range(9 if facts else 1)]
-    errors = [bf16_gradient_error(fresh, samples[: SETTINGS.batch], gain) for gain in gains]
-    expected["bf16_gradient_error"] = statistics.median(errors)
+    # An adapter's tensors are so small that one draw of roundings says little.
+    draws = [bf16_gradient_errors(fresh, samples[: SETTINGS.batch], 1 + 0.029 * i) for i in range(32 if facts else 1)]
+    if facts:
+        expected["bf16_gradient_errors"] = {name: round(max(draw[name] for draw in draws), 5) for name in draws[0]}
+    else:
+        expected["bf16_gradient_error"] = max(draws[0].values())
     (folder / "expected.json").write_text(json.dumps(expected, indent=1) + "\n")
 
 
@@ -169,10 +190,7 @@ def write_variants(samples: list[peer.Sample]) -> None:
     (GOLDEN / "variants.json").write_text(json.dumps(expected, indent=1) + "\n")
 
 
-def main() -> None:
-    shutil.rmtree(GOLDEN, ignore_errors=True)
-    GOLDEN.mkdir(parents=True)
-    samples = make_samples()
+def write_job(samples: list[peer.Sample]) -> None:
     masked = mask(samples)
     files = {"samples.jsonl": samples, "masked.jsonl": masked, "channels.jsonl": list(map(with_channels, masked))}
     for file, rows in files.items():
@@ -189,13 +207,25 @@ def main() -> None:
         "schedule": {"name": "cosine", "warmup": f"{SETTINGS.warmup}ba"},
     }
     (GOLDEN / "job.json").write_text(json.dumps(job, indent=2) + "\n")
-    for name, config in MODELS.items():
-        write_model(GOLDEN / name, config)
-        write_expected(GOLDEN / name, partial(load, name))
-    for name, (base, lora) in ADAPTERS.items():
-        write_adapter(GOLDEN / name, base, lora)
-        write_expected(GOLDEN / name, partial(load_adapter, GOLDEN / name, base), base=base, lora=lora)
-    write_variants(samples)
+
+
+def main() -> None:
+    chosen = sys.argv[1:] or [*MODELS, *ADAPTERS, "variants"]
+    GOLDEN.mkdir(parents=True, exist_ok=True)
+    samples = make_samples()
+    write_job(samples)
+    for name in chosen:
+        folder = GOLDEN / name
+        shutil.rmtree(folder, ignore_errors=True)
+        if name in MODELS:
+            write_model(folder, MODELS[name])
+            write_expected(folder, partial(load, name))
+        elif name in ADAPTERS:
+            base, lora = ADAPTERS[name]
+            write_adapter(folder, base, lora)
+            write_expected(folder, partial(load_adapter, folder, base), base=base, lora=lora)
+        else:
+            write_variants(samples)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,8 @@
-"""Writes what Trireme 0.1.0 makes of the jobs in tests/golden/record_v1 and lora_run_v1. It needs only that program.
+"""Writes what an earlier Trireme makes of the jobs in some folders of tests/golden. It needs only that program.
 
-python3 tools/make_record_fixture.py PATH/TO/trireme
+python3 tools/make_record_fixture.py PATH/TO/trireme FIXTURE ...
+
+record_v1 and lora_run_v1 come from 0.1.0. The other two come from the last program before blocks were lists of layers.
 """
 
 import shutil
@@ -10,6 +12,13 @@ import tempfile
 from pathlib import Path
 
 GOLDEN = Path(__file__).resolve().parent.parent / "tests/golden"
+# The golden folder that each job reads, its name in the job, and whether the samples are stored too.
+FIXTURES = {
+    "record_v1": ("tokenizers/byte_fallback", "tokenizer", True),
+    "lora_run_v1": ("import/trainer/model", "base", False),
+    "gpt2_run_v1": ("models/gpt2", "base", False),
+    "bert_run_v1": ("models/bert", "base", False),
+}
 
 
 def write_run(program: Path, fixture: Path, borrowed: str, borrowed_as: str, with_samples: bool) -> None:
@@ -34,6 +43,5 @@ def write_run(program: Path, fixture: Path, borrowed: str, borrowed_as: str, wit
 
 
 if __name__ == "__main__":
-    released = Path(sys.argv[1]).resolve()
-    write_run(released, GOLDEN / "record_v1", "tokenizers/byte_fallback", "tokenizer", with_samples=True)
-    write_run(released, GOLDEN / "lora_run_v1", "import/trainer/model", "base", with_samples=False)
+    for chosen in sys.argv[2:]:
+        write_run(Path(sys.argv[1]).resolve(), GOLDEN / chosen, *FIXTURES[chosen])

@@ -18,11 +18,17 @@ import torch
 import torch.distributed as dist
 from foundry import Lion
 from safetensors.torch import load_file
-from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForMaskedLM, get_scheduler
+from transformers import (
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoModelForImageTextToText,
+    AutoModelForMaskedLM,
+    get_scheduler,
+)
 
 Sample = dict[str, list[int]]
 NO_TARGET = -100
-MASKED_FAMILIES = ("bert", "roberta")
+MASKED_FAMILIES = ("bert", "roberta", "xlm-roberta", "modernbert")
 
 
 @dataclass
@@ -41,10 +47,31 @@ def read_samples(path: Path) -> list[Sample]:
     return [json.loads(line) for line in path.read_text().splitlines()]
 
 
-def load_model(source: str | Path) -> Any:
-    masked = AutoConfig.from_pretrained(source).model_type in MASKED_FAMILIES
-    loader = AutoModelForMaskedLM if masked else AutoModelForCausalLM
-    model = loader.from_pretrained(source, dtype=torch.float32).train()
+def is_wrapped(config: Any) -> bool:
+    return hasattr(config, "vision_config")
+
+
+def auto_class(config: Any) -> Any:
+    if is_wrapped(config):
+        return AutoModelForImageTextToText
+    return AutoModelForMaskedLM if config.model_type in MASKED_FAMILIES else AutoModelForCausalLM
+
+
+def attention_for(config: Any) -> dict[str, str]:
+    """Transformers' default attention ignores a cap on the scores, without a word."""
+    return {"attn_implementation": "eager"} if getattr(config, "attn_logit_softcapping", None) else {}
+
+
+def short_context(config: Any) -> int:
+    """The length past which LongRoPE turns a whole batch differently, or 0."""
+    rope = getattr(config, "rope_parameters", None) or {}
+    return int(rope["original_max_position_embeddings"]) if rope.get("rope_type") == "longrope" else 0
+
+
+def load_model(source: str | Path, **options: str) -> Any:
+    config = AutoConfig.from_pretrained(source)
+    options = attention_for(config) | options
+    model = auto_class(config).from_pretrained(source, dtype=torch.float32, **options).train()
     for name, table in add_channels(model).items():
         table.weight.data = load_file(Path(source) / "model.safetensors")[name].float()
     return model
@@ -65,6 +92,8 @@ def with_lora(model: Any, rank: int, alpha: float, targets: list[str], tokens: l
 
     rows = {"embed_tokens": tokens, "lm_head": tokens} if tokens and not model.config.tie_word_embeddings else tokens
     config = LoraConfig(r=rank, lora_alpha=alpha, target_modules=targets, trainable_token_indices=rows)
+    if is_wrapped(model.config):
+        config.target_modules = rf".*language_model.*\.({'|'.join(targets)})"
     return get_peft_model(model, config)
 
 
@@ -99,6 +128,8 @@ def outputs_of(model: Any, samples: list[Sample]) -> Any:
 
 def loss_of(model: Any, samples: list[Sample], targets: int) -> torch.Tensor:
     """The batch's summed loss, over `targets`."""
+    if len(samples) > 1 and short_context(model.config):
+        return torch.stack([loss_of(model, [sample], targets) for sample in samples]).sum()
     loss: torch.Tensor = outputs_of(model, samples).loss
     return loss * (count_targets(model, samples) / targets)
 

@@ -30,7 +30,7 @@ WEIGHT_TOLERANCE = LEARNING_RATE / 100
 class Model:
     name: str
     blocks: int
-    key_heads: int
+    kv_heads: int
     vocabulary: int
     tied: bool
     biases: bool
@@ -39,11 +39,11 @@ class Model:
         return {
             "model_type": "llama",
             "vocab_size": self.vocabulary,
-            "hidden_size": 8 * self.key_heads,
-            "intermediate_size": 12 * self.key_heads,
+            "hidden_size": 8 * self.kv_heads,
+            "intermediate_size": 12 * self.kv_heads,
             "num_hidden_layers": self.blocks,
-            "num_attention_heads": 2 * self.key_heads,
-            "num_key_value_heads": self.key_heads,
+            "num_attention_heads": 2 * self.kv_heads,
+            "num_key_value_heads": self.kv_heads,
             "head_dim": 8,
             "max_position_embeddings": LONGEST_SAMPLE,
             "tie_word_embeddings": self.tied,
@@ -54,9 +54,9 @@ class Model:
 
 # The block counts and vocabularies are primes, so that no layout divides them.
 MODELS = (
-    Model("tied", blocks=5, key_heads=8, vocabulary=211, tied=True, biases=False),
-    Model("untied-biases", blocks=7, key_heads=8, vocabulary=131, tied=False, biases=True),
-    Model("tied-biases", blocks=11, key_heads=6, vocabulary=97, tied=True, biases=True),
+    Model("tied", blocks=5, kv_heads=8, vocabulary=211, tied=True, biases=False),
+    Model("untied-biases", blocks=7, kv_heads=8, vocabulary=131, tied=False, biases=True),
+    Model("tied-biases", blocks=11, kv_heads=6, vocabulary=97, tied=True, biases=True),
 )
 
 
@@ -96,7 +96,7 @@ def read_weights(run: Path) -> tuple[object, "array[float]"]:
 
 
 def largest(errors: Iterable[float]) -> float:
-    return max(math.inf if math.isnan(error) else error for error in errors)  # max() alone would pass over a NaN
+    return max(math.inf if math.isnan(error) else error for error in errors)  # max() alone would ignore a NaN
 
 
 @dataclass(frozen=True)

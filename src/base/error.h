@@ -8,7 +8,7 @@ namespace trireme {
 
 enum class ExitStatus { kDone = 0, kBadInput = 2, kDoesNotFit = 3, kFault = 4, kStopped = 75 };
 
-// A failure that the user can act on. Libraries throw it; only `cli` prints it and exits.
+// A failure that the user can act on. Libraries throw it, and `cli` prints it.
 class Error : public std::runtime_error {
  public:
   // `place` is where to look ("job.yaml:12", "config.json: rope_theta") and may be empty; `problem` names the
@@ -32,6 +32,11 @@ struct ErrorWithStatus : Error {
 using InputError = ErrorWithStatus<ExitStatus::kBadInput>;     // the job or a file that it names is wrong
 using MemoryError = ErrorWithStatus<ExitStatus::kDoesNotFit>;  // the job is valid but too large
 using RunError = ErrorWithStatus<ExitStatus::kFault>;          // the disk, the network or the numbers failed
+
+// A checkpoint is not what was written. Any other InputError about one means that it is of no use to this job.
+struct Damage : InputError {
+  Damage(std::string_view place, std::string_view problem) : InputError(place, problem, "use an earlier checkpoint") {}
+};
 
 [[noreturn]] void throw_broken_contract(const char* contract, const char* file, int line);
 

@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "base/json_writer.h"
 #include "base/wording.h"
 
 namespace trireme {
@@ -135,9 +136,11 @@ void Json::require(bool holds, std::string_view expected) const {
   fail(*this ? fmt::format("expected {}, found {}", expected, shown()) : fmt::format("missing; expected {}", expected));
 }
 
-std::string json_string(std::string_view text) {
-  return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+std::string json_text(const JsonValue& value, int indent) {
+  return value.dump(indent, ' ', false, JsonValue::error_handler_t::replace);
 }
+
+std::string json_string(std::string_view text) { return json_text(text); }
 
 std::string json_number(double value) { return nlohmann::json(value).dump(); }
 

@@ -7,7 +7,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
-#include "train/faults/ending.h"
+#include "supervise/ending.h"
 #include "train/observer.h"
 
 namespace trireme {

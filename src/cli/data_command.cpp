@@ -1,11 +1,10 @@
 #include "cli/data_command.h"
 
-#include <fmt/ranges.h>
 #include <unistd.h>
 
 #include <algorithm>
 
-#include "base/json.h"
+#include "base/json_writer.h"
 #include "base/wording.h"
 #include "cli/load_job.h"
 #include "job/inputs.h"
@@ -61,15 +60,14 @@ void print_samples_as_json(const SampleSet& samples, int64_t limit, std::span<co
   for (int64_t i = 0; i < std::min(limit, samples.size()); ++i) {
     const Sample sample = samples[i];
     const TrainedTokens tokens = as_trained(sample);
-    std::string line =
-        fmt::format(R"({{"input_ids":[{}],"labels":[{}])", fmt::join(tokens.ids, ","), fmt::join(tokens.labels, ","));
+    JsonValue line = {{"input_ids", tokens.ids}, {"labels", tokens.labels}};
     std::vector<int32_t> values(sample.channels.begin(), sample.channels.end());
     values.resize(channels.size() * sample.length());
     for (size_t c = 0; c < channels.size(); ++c) {
-      line += fmt::format(",{}:[{}]", json_string(channels[c].name),
-                          fmt::join(std::span(values).subspan(c * sample.length(), sample.length()), ","));
+      const std::span<const int32_t> own = std::span(values).subspan(c * sample.length(), sample.length());
+      line[channels[c].name] = std::vector(own.begin(), own.end());
     }
-    print(line + "}\n");
+    print(json_line(line));
   }
 }
 

@@ -1,12 +1,11 @@
 #include "cli/doctor_command.h"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>
 
-#include "base/json.h"
+#include "base/json_writer.h"
 #include "base/wording.h"
 #include "diagnose/doctor.h"
 #include "train/rank_device.h"
@@ -17,27 +16,31 @@ namespace {
 const char* word_for(Check::State state) { return std::array{"ok", "warning", "failed"}[static_cast<int>(state)]; }
 
 std::string as_json(const Examination& result) {
-  std::vector<std::string> hosts;
-  std::vector<std::string> checks;
-  for (const std::string& host : result.hosts) hosts.push_back(json_string(host));
+  JsonValue checks = JsonValue::array();
   for (const Check& check : result.checks) {
-    checks.push_back(fmt::format(R"({{"name":{},"status":"{}","finding":{},"fix":{},"ranks":{}}})",
-                                 json_string(check.name), word_for(check.state), json_string(check.finding),
-                                 check.fix.empty() ? "null" : json_string(check.fix),
-                                 check.ranks.empty() ? "null" : fmt::format("[{}]", fmt::join(check.ranks, ","))));
+    checks.push_back({{"name", check.name},
+                      {"status", word_for(check.state)},
+                      {"finding", check.finding},
+                      {"fix", null_if_empty(check.fix)},
+                      {"ranks", check.ranks.empty() ? JsonValue() : JsonValue(check.ranks)}});
   }
   const auto as_list = [&](const std::vector<Link>& links) {
-    std::vector<std::string> items;
+    JsonValue items = JsonValue::array();
     for (const Link& link : links) {
-      items.push_back(fmt::format(R"({{"from":{},"to":{},"bytes_per_second":{},"seconds":{}}})", hosts[link.from],
-                                  hosts[link.to], json_number(link.bytes_per_second), json_number(link.seconds)));
+      items.push_back({{"from", result.hosts[link.from]},
+                       {"to", result.hosts[link.to]},
+                       {"bytes_per_second", link.bytes_per_second},
+                       {"seconds", link.seconds}});
     }
-    return fmt::format("[{}]", fmt::join(items, ","));
+    return items;
   };
-  return fmt::format(R"({{"passed":{},"ranks":{},"gpus":{},"hosts":[{}],"checks":[{}],"links":{},"gpu_links":{}}})"
-                     "\n",
-                     result.has_passed(), hosts.size(), result.gpus, fmt::join(hosts, ","), fmt::join(checks, ","),
-                     as_list(result.links), as_list(result.gpu_links));
+  return json_line({{"passed", result.has_passed()},
+                    {"ranks", result.hosts.size()},
+                    {"gpus", result.gpus},
+                    {"hosts", result.hosts},
+                    {"checks", checks},
+                    {"links", as_list(result.links)},
+                    {"gpu_links", as_list(result.gpu_links)}});
 }
 
 std::string name_ranks(const Check& check, const Examination& result) {

@@ -1,9 +1,8 @@
 #include "cli/explain_command.h"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
-#include "base/json.h"
+#include "base/json_writer.h"
 #include "base/passwords.h"
 #include "base/wording.h"
 #include "diagnose/explain.h"
@@ -16,20 +15,22 @@ constexpr size_t kLongestShown = 600;
 
 std::string as_json(const Explanation& explanation) {
   std::vector<std::string> texts;
-  std::vector<std::string> places;
+  std::vector<JsonValue> places;
   std::vector<std::string> survived;
   for (const LogLine& line : explanation.evidence) {
-    texts.push_back(json_string(line.text));
-    places.push_back(fmt::format(R"({{"file":{},"line":{}}})", json_string(line.file), line.number));
+    texts.push_back(line.text);
+    places.push_back({{"file", line.file}, {"line", line.number}});
   }
-  for (const LogLine& line : explanation.survived) survived.push_back(json_string(line.text));
-  const auto rank = explanation.rank();
-  return fmt::format(
-      R"({{"cause":{},"probable":{},"summary":{},"rank":{},"ranks":[{}],"evidence":[{}],"places":[{}],"fix":{},"survived":[{}]}})"
-      "\n",
-      json_string(explanation.cause), explanation.is_probable, json_string(explanation.summary),
-      rank ? std::to_string(*rank) : "null", fmt::join(explanation.ranks, ","), fmt::join(texts, ","),
-      fmt::join(places, ","), json_string(explanation.fix), fmt::join(survived, ","));
+  for (const LogLine& line : explanation.survived) survived.push_back(line.text);
+  return json_line({{"cause", explanation.cause},
+                    {"probable", explanation.is_probable},
+                    {"summary", explanation.summary},
+                    {"rank", or_null(explanation.rank())},
+                    {"ranks", explanation.ranks},
+                    {"evidence", texts},
+                    {"places", places},
+                    {"fix", explanation.fix},
+                    {"survived", survived}});
 }
 
 std::string row(std::string_view label, std::string_view text) { return fmt::format("{:<10}{}\n", label, text); }
@@ -42,7 +43,7 @@ std::string rows(std::string_view label, const std::vector<LogLine>& lines) {
   return text;
 }
 
-std::string describe_ranks(const Explanation& explanation) {
+std::string list_ranks(const Explanation& explanation) {
   if (explanation.ranks.empty()) return "none is to blame, or the logs do not say which";
   std::vector<std::string> names;
   for (const int rank : explanation.ranks) names.push_back(std::to_string(rank));
@@ -51,7 +52,7 @@ std::string describe_ranks(const Explanation& explanation) {
 
 std::string as_text(const Explanation& explanation) {
   std::string text = row("cause", explanation.cause) + row("", explanation.summary);
-  if (explanation.cause != "none") text += row("rank", describe_ranks(explanation));
+  if (explanation.cause != "none") text += row("rank", list_ranks(explanation));
   text += rows("evidence", explanation.evidence) + rows("survived", explanation.survived);
   return explanation.fix.empty() ? text : text + row("fix", explanation.fix);
 }

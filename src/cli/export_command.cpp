@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "base/json.h"
+#include "base/json_writer.h"
 #include "base/log.h"
 #include "train/checkpoint/export_checkpoint.h"
 
@@ -14,8 +14,7 @@ void run_export(const Arguments& arguments, Console& console) {
       export_checkpoint({options.checkpoint, options.folder, arguments.overrides}, console.observer().download);
   log::info("wrote {} from {}", options.folder, exported.checkpoint);
   if (!arguments.json) return;
-  print(fmt::format("{{\"checkpoint\":{},\"update\":{},\"model\":{}}}\n", json_string(exported.checkpoint),
-                    exported.update, json_string(options.folder)));
+  print(json_line({{"checkpoint", exported.checkpoint}, {"update", exported.update}, {"model", options.folder}}));
 }
 
 }  // namespace trireme

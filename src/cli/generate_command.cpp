@@ -1,6 +1,5 @@
 #include "cli/generate_command.h"
 
-#include <fmt/ranges.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -8,10 +7,11 @@
 #include <optional>
 
 #include "base/json.h"
+#include "base/json_writer.h"
 #include "base/log.h"
 #include "base/wording.h"
+#include "generate/generator.h"
 #include "job/job_file.h"
-#include "train/generate/generator.h"
 
 namespace trireme {
 namespace {
@@ -53,9 +53,8 @@ Generation answer(Generator& generator, const std::string& prompt, std::string_v
     console.clear_progress();
     if (!as_json) print(to_terminal ? printable(piece) : piece);
   });
-  print(as_json ? fmt::format("{{\"text\":{},\"ids\":[{}],\"finish\":\"{}\"}}\n", json_string(generation.text),
-                              fmt::join(generation.ids, ","), generation.ended_by_eos ? "eos" : "length")
-                : "\n");
+  const char* finish = generation.ended_by_eos ? "eos" : "length";
+  print(as_json ? json_line({{"text", generation.text}, {"ids", generation.ids}, {"finish", finish}}) : "\n");
   return generation;
 }
 

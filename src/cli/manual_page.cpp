@@ -2,9 +2,10 @@
 
 #include <cctype>
 
+#include "base/strings.h"
 #include "cli/describe.h"
 #include "job/schema.h"
-#include "train/ranks.h"
+#include "supervise/ranks.h"
 
 namespace trireme {
 namespace {
@@ -15,22 +16,17 @@ std::string roff(std::string_view text) {
   return escaped;
 }
 
-std::string capitals(std::string name) {
-  for (char& c : name) c = static_cast<char>(std::toupper(c));
-  return name;
-}
-
 std::string item(std::string_view term, std::string_view text) {
   return fmt::format(".TP\n\\fB{}\\fR\n{}\n", roff(term), roff(text));
 }
 
-std::string describe(const Grammar::Command& command) {
+std::string manual_entry(const Grammar::Command& command) {
   std::string usage = "trireme " + command.name;
   std::string items;
   for (const Grammar::Operand& operand : command.operands) {
-    const std::string name = capitals(operand.name) + (operand.repeats ? " ..." : "");
+    const std::string name = upper_case(operand.name) + (operand.repeats ? " ..." : "");
     usage += operand.required ? " " + name : " [" + name + "]";
-    items += item(capitals(operand.name), operand.summary);
+    items += item(upper_case(operand.name), operand.summary);
   }
   for (const Grammar::Option& option : command.options) {
     if (option.name != "--help") items += item(option.name + (option.takes_value ? " VALUE" : ""), option.summary);
@@ -46,7 +42,7 @@ std::string manual_page(const Grammar& grammar) {
       ".SH SYNOPSIS\n\\fBtrireme\\fR \\fICOMMAND\\fR [\\fIARGUMENT\\fR ...]\n"
       ".SH DESCRIPTION\n{}\nResults go to stdout, and progress and logs to stderr.\n.SH COMMANDS\n",
       version(), roff(grammar.summary));
-  for (const Grammar::Command& command : grammar.commands) page += describe(command);
+  for (const Grammar::Command& command : grammar.commands) page += manual_entry(command);
   page += ".SH JOB KEYS\nA job is a YAML or JSON file.\nAny key can be changed on the command line, as key=value.\n";
   for (const Key& key : job_keys()) page += item(key.name, describe(key));
   return page + ".SH EXIT STATUS\n" + item("0", "Done.") + item("2", "The job or one of its files is wrong.") +

@@ -7,7 +7,6 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <charconv>
 #include <chrono>
 #include <cmath>
 #include <cstdlib>
@@ -19,9 +18,11 @@
 
 #include "base/error.h"
 #include "base/json.h"
+#include "base/json_writer.h"
 #include "base/log.h"
+#include "base/strings.h"
 #include "base/wording.h"
-#include "train/faults/watchdog.h"
+#include "supervise/watchdog.h"
 
 namespace trireme::milabench {
 namespace {
@@ -33,12 +34,11 @@ std::optional<int> number_in(const char* variable) {
   const auto text = environment_variable(variable);
   if (!text) return std::nullopt;
   constexpr int kMost = 1'000'000'000;
-  int number = 0;
-  const auto [end, error] = std::from_chars(text->data(), text->data() + text->size(), number);
-  if (error != std::errc() || end != text->data() + text->size() || number < 0 || number > kMost)
+  const std::optional<int64_t> number = parse_count(*text);
+  if (!number || *number > kMost)
     throw InputError(variable, fmt::format("'{}' is not a whole number from 0 up", shorten(*text)),
                      "correct it, or unset it");
-  return number;
+  return static_cast<int>(*number);
 }
 
 // As milabench's own benchmarks find it: its helpers' variables, or else the benchmark's definition. 0 is for no limit.
@@ -56,7 +56,7 @@ int64_t updates_wanted() {
   return stop == 0 ? 0 : stop + count(options["skip"], 0);
 }
 
-// On stdout, data hides in an escape sequence that terminals pass over: each half byte, added to '0'.
+// On stdout, data hides in an escape sequence that terminals ignore: each half byte, added to '0'.
 std::string smuggled(const std::string& text) {
   std::string sequence = "\x1b[";
   for (const unsigned char byte : text)
@@ -106,14 +106,13 @@ class Reporter {
   void report(const UpdateProgress& progress) {
     const int64_t possible = ++reported_ + progress.updates - progress.update;
     const double now = std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
-    // Python reads NaN, and milabench fails a run that has one; null would break its summary.
-    const std::string loss = std::isfinite(progress.loss) ? json_number(progress.loss) : "NaN";
     const double rate = static_cast<double>(progress.tokens) / progress.seconds;
-    channel_.send(
-        fmt::format(R"({{"task":"train","rate":{},"units":"items/s","time":{:.6f}}})", json_number(rate), now));
-    channel_.send(fmt::format(R"({{"task":"train","loss":{},"time":{:.6f}}})", loss, now));
-    channel_.send(fmt::format(R"({{"task":"early_stop","progress":[{},{}]}})", reported_,
-                              wanted_ > 0 ? std::min(wanted_, possible) : possible));
+    channel_.send(json_text({{"task", "train"}, {"rate", rate}, {"units", "items/s"}, {"time", now}}));
+    // Python reads NaN, which is not JSON, and milabench fails a run that has one; null would break its summary.
+    channel_.send(std::isfinite(progress.loss) ? json_text({{"task", "train"}, {"loss", progress.loss}, {"time", now}})
+                                               : fmt::format(R"({{"task":"train","loss":NaN,"time":{:.6f}}})", now));
+    channel_.send(json_text(
+        {{"task", "early_stop"}, {"progress", {reported_, wanted_ > 0 ? std::min(wanted_, possible) : possible}}}));
   }
 
   int64_t wanted() const { return wanted_; }

@@ -16,7 +16,7 @@
 #include "device/cuda/cuda_device.h"
 #include "job/job_file.h"
 #include "job/value.h"
-#include "train/usable_gpus.h"
+#include "plan/usable_gpus.h"
 
 namespace trireme {
 namespace {
@@ -113,11 +113,11 @@ void run_plan(const Arguments& arguments, Console& console) {
 
   Plan plan{job, cluster, data.assumed, resolve(job, data.workload, cluster)};
   warn_of_idle_ranks(plan.resolution.settings);
-  plan.rehearsal = rehearse(plan.resolution.settings, data.batch, cluster);
+  plan.dry_run = full_dry_run(plan.resolution.settings, data.batch, cluster);
   const bool fits = plan.resolution.footprint.fits();
   plan.updates = data.updates;
   if (fits) {
-    plan.faster = much_faster_layout(job, data.workload, data.batch, cluster, {plan.resolution, plan.rehearsal});
+    plan.faster = much_faster_layout(job, data.workload, data.batch, cluster, {plan.resolution, plan.dry_run});
   } else {
     plan.advice = advise(job, data.workload, cluster);
   }

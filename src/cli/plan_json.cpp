@@ -1,20 +1,17 @@
-#include <nlohmann/json.hpp>
-
+#include "base/json_writer.h"
 #include "cli/plan_view.h"
 #include "job/job_file.h"
 
 namespace trireme {
 namespace {
 
-using Object = nlohmann::ordered_json;
-
-Object by_use(const MemoryUse& arena) {
-  Object object;
+JsonValue by_use(const MemoryUse& arena) {
+  JsonValue object;
   for (const Use use : kUses) object[std::string(name_of(use))] = arena[use];
   return object;
 }
 
-Object rank_entry(const Plan& plan, int rank) {
+JsonValue rank_entry(const Plan& plan, int rank) {
   const RankFootprint& r = plan.resolution.footprint.of_rank(rank);
   return {{"rank", rank},
           {"node", rank / plan.cluster.ranks_per_node},
@@ -30,23 +27,18 @@ Object rank_entry(const Plan& plan, int rank) {
           {"host_allowance_bytes", r.host_allowance}};
 }
 
-Object resolved_settings(const Job& job) {
-  Object object = Object::object();
+JsonValue resolved_settings(const Job& job) {
+  JsonValue object = JsonValue::object();
   for (const Setting& setting : settings_of(job)) {
-    const Object parsed = Object::parse(setting.value, nullptr, /*allow_exceptions=*/false);
-    object[setting.key] = parsed.is_discarded() ? Object(setting.value) : parsed;
+    const JsonValue parsed = JsonValue::parse(setting.value, nullptr, /*allow_exceptions=*/false);
+    object[setting.key] = parsed.is_discarded() ? JsonValue(setting.value) : parsed;
   }
   return object;
 }
 
-template <class Value>
-Object or_null(const std::optional<Value>& value) {
-  return value ? Object(*value) : Object();
-}
-
-Object layout_entry(const RankedLayout& layout) {
+JsonValue layout_entry(const RankedLayout& layout) {
   return {{"overrides", layout.overrides()},
-          {"estimated_seconds", or_null(layout.rehearsal.seconds)},
+          {"estimated_seconds", or_null(layout.dry_run.seconds)},
           {"device_bytes", layout.resolution.footprint.device_peak},
           {"node_bytes", layout.resolution.footprint.node_peak}};
 }
@@ -56,33 +48,33 @@ Object layout_entry(const RankedLayout& layout) {
 std::string plan_as_json(const Plan& plan) {
   const StepSettings& settings = plan.resolution.settings;
   const Footprint& footprint = plan.resolution.footprint;
-  const Rehearsal& r = plan.rehearsal;
-  Object object = {{"parameters", ParameterTable(settings.architecture, 1).parameter_count()},
-                   {"fits", footprint.fits()},
-                   {"device", plan.cluster.device.name},
-                   {"memory_only", !plan.cluster.device.has_rates()},
-                   {"device_memory", plan.cluster.device.memory_bytes},
-                   {"host_memory", plan.cluster.host_memory},
-                   {"node_bytes", footprint.node_peak},
-                   {"data_is_assumed", plan.data_is_assumed},
-                   {"tokens", r.tokens},
-                   {"microbatches", r.microbatches},
-                   {"flops", r.flops},
-                   {"bubble", r.bubble},
-                   {"updates", or_null(plan.updates)},
-                   {"estimated_seconds", or_null(r.seconds)},
-                   {"estimated_run_seconds", or_null(plan.run_seconds())},
-                   {"faster_layout", plan.faster ? layout_entry(*plan.faster) : Object()},
-                   {"traced_ranks", r.traced_ranks},
-                   {"traffic",
-                    {{"tensor", r.traffic.tensor},
-                     {"pipeline", r.traffic.pipeline},
-                     {"shards", r.traffic.shards},
-                     {"replicas", r.traffic.replicas},
-                     {"host", r.traffic.host}}},
-                   {"checkpoint_bytes", checkpoint_bytes(settings)},
-                   {"settings", resolved_settings(plan.resolution.job)},
-                   {"suggestions", Object::array()}};
+  const DryRun& r = plan.dry_run;
+  JsonValue object = {{"parameters", ParameterTable(settings.architecture, 1).parameter_count()},
+                      {"fits", footprint.fits()},
+                      {"device", plan.cluster.device.name},
+                      {"memory_only", !plan.cluster.device.has_rates()},
+                      {"device_memory", plan.cluster.device.memory_bytes},
+                      {"host_memory", plan.cluster.host_memory},
+                      {"node_bytes", footprint.node_peak},
+                      {"data_is_assumed", plan.data_is_assumed},
+                      {"tokens", r.tokens},
+                      {"microbatches", r.microbatches},
+                      {"flops", r.flops},
+                      {"bubble", r.bubble},
+                      {"updates", or_null(plan.updates)},
+                      {"estimated_seconds", or_null(r.seconds)},
+                      {"estimated_run_seconds", or_null(plan.run_seconds())},
+                      {"faster_layout", plan.faster ? layout_entry(*plan.faster) : JsonValue()},
+                      {"traced_ranks", r.traced_ranks},
+                      {"traffic",
+                       {{"tensor", r.traffic.tensor},
+                        {"pipeline", r.traffic.pipeline},
+                        {"shards", r.traffic.shards},
+                        {"replicas", r.traffic.replicas},
+                        {"host", r.traffic.host}}},
+                      {"checkpoint_bytes", checkpoint_bytes(settings)},
+                      {"settings", resolved_settings(plan.resolution.job)},
+                      {"suggestions", JsonValue::array()}};
   for (const Advice& advice : plan.advice) {
     object["suggestions"].push_back({{"overrides", advice.overrides},
                                      {"ranks", advice.ranks > 0 ? advice.ranks : plan.cluster.ranks},
@@ -95,7 +87,7 @@ std::string plan_as_json(const Plan& plan) {
 }
 
 std::string search_as_json(const std::vector<RankedLayout>& layouts) {
-  Object object = {{"fits", !layouts.empty()}, {"cost_model", kCostModel}, {"layouts", Object::array()}};
+  JsonValue object = {{"fits", !layouts.empty()}, {"cost_model", kCostModel}, {"layouts", JsonValue::array()}};
   for (const RankedLayout& layout : layouts) object["layouts"].push_back(layout_entry(layout));
   return object.dump() + "\n";
 }

@@ -98,10 +98,10 @@ std::string about(double seconds) {
 
 std::string describe_time(const Plan& plan) {
   const DeviceProfile& device = plan.cluster.device;
-  if (!plan.rehearsal.seconds) return fmt::format("not estimated: Trireme does not run on {}", device.name);
+  if (!plan.dry_run.seconds) return fmt::format("not estimated: Trireme does not run on {}", device.name);
   const std::string run =
       plan.updates ? fmt::format(" and {} for {}", about(*plan.run_seconds()), count_of(*plan.updates, "update")) : "";
-  return fmt::format("about {} per update{}, at half of {:g} TFLOP/s per rank{}", about(*plan.rehearsal.seconds), run,
+  return fmt::format("about {} per update{}, at half of {:g} TFLOP/s per rank{}", about(*plan.dry_run.seconds), run,
                      device.peak_flops(plan.resolution.settings.dtypes.compute) / 1e12,
                      plan.updates ? "" : "; an epoch's length needs the data");
 }
@@ -115,23 +115,23 @@ std::string describe_ranks(int traced, int all) {
 }  // namespace
 
 std::optional<double> Plan::run_seconds() const {
-  if (!rehearsal.seconds || !updates) return std::nullopt;
-  return *rehearsal.seconds * static_cast<double>(*updates);
+  if (!dry_run.seconds || !updates) return std::nullopt;
+  return *dry_run.seconds * static_cast<double>(*updates);
 }
 
 std::string plan_as_text(const Plan& plan, const std::string& bars) {
   const StepSettings& settings = plan.resolution.settings;
   const Footprint& footprint = plan.resolution.footprint;
-  const Rehearsal& rehearsal = plan.rehearsal;
+  const DryRun& dry_run = plan.dry_run;
   const Cluster& cluster = plan.cluster;
 
   std::string text =
       line("Model", fmt::format("{}, {} parameters", settings.architecture.family,
                                 format_count(ParameterTable(settings.architecture, 1).parameter_count())));
   text += line("Cluster", describe_cluster(cluster)) + line("Layout", describe_layout(plan.resolution));
-  text += line("Update", fmt::format("{}{}, {}; {} x at most {} tokens per rank", count_of(rehearsal.samples, "sample"),
-                                     plan.data_is_assumed ? " of full length" : "", count_of(rehearsal.tokens, "token"),
-                                     rehearsal.microbatches, format_count(settings.microbatch_tokens)));
+  text += line("Update", fmt::format("{}{}, {}; {} x at most {} tokens per rank", count_of(dry_run.samples, "sample"),
+                                     plan.data_is_assumed ? " of full length" : "", count_of(dry_run.tokens, "token"),
+                                     dry_run.microbatches, format_count(settings.microbatch_tokens)));
   text += line("Auto", describe_autos(plan.asked, plan.resolution.job));
   text += "\n" + memory_table(plan) + "\n" + bars;
 
@@ -140,22 +140,21 @@ std::string plan_as_text(const Plan& plan, const std::string& bars) {
                                        format_bytes(cluster.device.memory_bytes)));
   text += line("Node", fmt::format("{} of {} ({})", format_bytes(footprint.node_peak),
                                    format_bytes(cluster.host_memory), cluster.host_memory_source));
-  text += line("Traffic", describe_traffic(rehearsal.traffic));
+  text += line("Traffic", describe_traffic(dry_run.traffic));
   if (settings.layout.pipeline > 1) {
     std::vector<int64_t> blocks;
     for (const BlockRange& range : split_blocks(settings.architecture, settings.layout)) blocks.push_back(range.count);
-    text +=
-        line("Pipeline", fmt::format("blocks {}; bubble {:.1f}%", fmt::join(blocks, " + "), 100 * rehearsal.bubble));
+    text += line("Pipeline", fmt::format("blocks {}; bubble {:.1f}%", fmt::join(blocks, " + "), 100 * dry_run.bubble));
   }
-  text += line("Work", fmt::format("{:.3g} FLOPs per update", rehearsal.flops));
+  text += line("Work", fmt::format("{:.3g} FLOPs per update", dry_run.flops));
   text += line("Time", describe_time(plan));
   text += line("Checkpoint", format_bytes(checkpoint_bytes(settings)));
-  if (cluster.ranks > 1) text += line("Ranks", describe_ranks(rehearsal.traced_ranks, cluster.ranks));
+  if (cluster.ranks > 1) text += line("Ranks", describe_ranks(dry_run.traced_ranks, cluster.ranks));
   text += footprint.fits() ? "\nThe job fits.\n" : "\nThe job does not fit.\n";
   if (!plan.faster) return text;
-  const double seconds = *plan.faster->rehearsal.seconds;
+  const double seconds = *plan.faster->dry_run.seconds;
   return text + fmt::format("--search finds a layout that is about {:.1f} times as fast, at {} per update:\n  {}\n",
-                            *rehearsal.seconds / seconds, about(seconds), fmt::join(plan.faster->overrides(), " "));
+                            *dry_run.seconds / seconds, about(seconds), fmt::join(plan.faster->overrides(), " "));
 }
 
 std::string search_as_text(const std::vector<RankedLayout>& layouts, const Cluster& cluster) {
@@ -169,7 +168,7 @@ std::string search_as_text(const std::vector<RankedLayout>& layouts, const Clust
   for (const RankedLayout& each : std::span(layouts).first(std::min(kShown, layouts.size()))) {
     const Resolution& r = each.resolution;
     const Layout& layout = r.settings.layout;
-    const std::optional<double> seconds = each.rehearsal.seconds;
+    const std::optional<double> seconds = each.dry_run.seconds;
     text += fmt::format(kRow, seconds ? fmt::format("{:.3g}", *seconds) : "-", layout.tensor, layout.pipeline,
                         layout.interleave, layout.zero, layout.mesh().shards, value_of(r.job, "parallel.offload"),
                         value_of(r.job, "parallel.recompute"), r.settings.microbatch_tokens,

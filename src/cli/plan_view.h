@@ -14,7 +14,7 @@ struct Plan {
   Cluster cluster;
   bool data_is_assumed = false;
   Resolution resolution;
-  Rehearsal rehearsal;
+  DryRun dry_run;
   std::optional<int64_t> updates;
   std::vector<Advice> advice;
   std::optional<RankedLayout> faster;

@@ -1,8 +1,6 @@
 #include "cli/prepare_command.h"
 
-#include <fmt/ranges.h>
-
-#include "base/json.h"
+#include "base/json_writer.h"
 #include "base/wording.h"
 #include "cli/load_job.h"
 #include "job/inputs.h"
@@ -11,10 +9,13 @@
 namespace trireme {
 namespace {
 
-std::string as_json(const SetSummary& set) {
-  return fmt::format(R"({{"key":{},"samples":{},"tokens":{},"skipped_rows":{},"file":{},"reused":{}}})",
-                     json_string(set.key), set.samples, set.tokens, set.report.skipped,
-                     json_string(set.cache_file.string()), set.reused);
+JsonValue as_json(const SetSummary& set) {
+  return {{"key", set.key},
+          {"samples", set.samples},
+          {"tokens", set.tokens},
+          {"skipped_rows", set.report.skipped},
+          {"file", set.cache_file.string()},
+          {"reused", set.reused}};
 }
 
 std::string as_text(const SetSummary& set) {
@@ -36,11 +37,14 @@ void run_prepare(const Arguments& arguments, Console& console) {
   inputs.generation_config_file();
   inputs.weights();
 
-  std::vector<std::string> sets;
-  for (const SetSummary& set : inputs.summaries()) sets.push_back(arguments.json ? as_json(set) : as_text(set));
+  JsonValue sets = JsonValue::array();
+  std::string lines;
+  for (const SetSummary& set : inputs.summaries()) {
+    sets.push_back(as_json(set));
+    lines += as_text(set);
+  }
   console.clear_progress();
-  print(arguments.json ? fmt::format("{{\"sets\":[{}]}}\n", fmt::join(sets, ","))
-                       : fmt::format("{}", fmt::join(sets, "")));
+  print(arguments.json ? json_line({{"sets", sets}}) : lines);
 }
 
 }  // namespace trireme

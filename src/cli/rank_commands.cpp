@@ -1,19 +1,19 @@
 #include "cli/rank_commands.h"
 
-#include <fmt/ranges.h>
 #include <unistd.h>
 
+#include "base/json_writer.h"
 #include "base/wording.h"
 #include "cli/doctor_command.h"
 #include "cli/load_job.h"
 #include "cli/milabench.h"
 #include "comm/launcher.h"
+#include "plan/usable_gpus.h"
+#include "supervise/signals.h"
+#include "supervise/supervisor.h"
 #include "train/evaluate.h"
-#include "train/faults/signals.h"
 #include "train/run_folder.h"
-#include "train/supervisor.h"
 #include "train/train.h"
-#include "train/usable_gpus.h"
 
 namespace trireme {
 namespace {
@@ -69,13 +69,13 @@ std::string describe(const Evaluation& evaluation, bool json) {
     return fmt::format("loss {:.4f}  perplexity {:.4g}  accuracy {:.1f}%  ({})\n", score.loss(), score.perplexity(),
                        100 * score.accuracy(), count_of(score.targets, "target"));
   };
-  std::vector<std::string> sets;
-  for (const auto& [name, score] : evaluation.named_sets)
-    sets.push_back(json ? fmt::format("{}:{{{}}}", json_string(name), score_fields(score))
-                        : printable(name) + ": " + line(score));
-  if (sets.empty()) return json ? "{" + score_fields(evaluation.total) + "}\n" : line(evaluation.total);
-  if (json) return fmt::format("{{{},\"sets\":{{{}}}}}\n", score_fields(evaluation.total), fmt::join(sets, ","));
-  return fmt::format("{}all: {}", fmt::join(sets, ""), line(evaluation.total));
+  JsonValue fields = score_fields(evaluation.total);
+  std::string lines;
+  for (const auto& [name, score] : evaluation.named_sets) {
+    fields["sets"][name] = score_fields(score);
+    lines += printable(name) + ": " + line(score);
+  }
+  return json ? json_line(fields) : lines + (lines.empty() ? "" : "all: ") + line(evaluation.total);
 }
 
 Result perform(const Arguments& arguments, const Job& job, const Ranks& ranks, Console& console, Time launched) {

@@ -1,6 +1,6 @@
 #include "cli/report_command.h"
 
-#include "base/json.h"
+#include "base/json_writer.h"
 #include "cli/console.h"
 #include "report/report.h"
 
@@ -17,7 +17,7 @@ void run_report(const Arguments& arguments) {
   if (!arguments.report.output.empty() && page.has_parent_path()) make_folder(page.parent_path());
   report::write_report(folders, page);
   log::info("wrote {}", page.string());
-  if (arguments.json) print("{\"report\":" + json_string(page.string()) + "}\n");
+  if (arguments.json) print(json_line({{"report", page.string()}}));
 }
 
 }  // namespace trireme

@@ -8,12 +8,12 @@
 #include "data/files/parquet/loader.h"
 #include "device/cpu/cpu_device.h"
 #include "device/cuda/cuda_library.h"
-#include "train/ranks.h"
+#include "supervise/ranks.h"
 
 namespace trireme {
 namespace {
 
-std::string line(const char* name, const std::function<std::string()>& describe) {
+std::string version_line(const char* name, const std::function<std::string()>& describe) {
   try {
     return fmt::format("\n  {:<9}{}", name, describe());
   } catch (const Error& error) {
@@ -29,8 +29,10 @@ std::string describe_cuda() {
 }  // namespace
 
 std::string version_text() {
-  return fmt::format("trireme {}", version()) + line("cpu", [] { return make_cpu_device()->info().description; }) +
-         line("cuda", describe_cuda) + line("mpi", [] { return MpiLibrary().name(); }) + line("parquet", [] {
+  return fmt::format("trireme {}", version()) +
+         version_line("cpu", [] { return make_cpu_device()->info().description; }) +
+         version_line("cuda", describe_cuda) + version_line("mpi", [] { return MpiLibrary().name(); }) +
+         version_line("parquet", [] {
            load_parquet_module("");
            return "Apache Arrow";
          });

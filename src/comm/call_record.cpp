@@ -14,15 +14,14 @@ namespace trireme {
 namespace {
 
 using enum TransferKind;
-using Call = CallRecord::Call;
 
 int64_t nanoseconds_now() {
   return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
-bool is_message(const Call& call) { return call.kind == kSend || call.kind == kReceive; }
+bool is_message(const CallRecord::Call& call) { return call.kind == kSend || call.kind == kReceive; }
 
-CallNote note_of(const Call& call) {
+CallNote note_of(const CallRecord::Call& call) {
   const std::string bytes = count_of(call.bytes, "byte");
   if (is_message(call)) {
     const auto [from, to] = call.kind == kSend ? std::pair(call.self, call.peer) : std::pair(call.peer, call.self);
@@ -128,7 +127,7 @@ class RecordedCollectives final : public Collectives {
 
 }  // namespace
 
-void CallRecord::begin_call(const Call& call) {
+void CallRecord::begin_call(const CallRecord::Call& call) {
   const std::scoped_lock lock(mutex_);
   depth_ = std::min(depth_, open_calls_.size() - 1);  // one that throws is never ended
   open_calls_[depth_++] = added_;

@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 #include "base/wording.h"
-#include "comm/control/meeting.h"
+#include "comm/control/rendezvous_client.h"
 #include "comm/tcp/tcp_transport.h"
 
 namespace trireme {
@@ -64,10 +64,10 @@ Joined join_ranks(const Launcher& launcher, const JoinOptions& options) {
                      "number the ranks from 0");
   }
   if (std::optional<Joined> joined = join_over_mpi(launcher, options.for_gpus)) return std::move(*joined);
-  const control::Attendee self{launcher.rank, launcher.ranks, options.patience, options.while_waiting};
-  return {
-      std::make_unique<TcpTransport>(launcher.rank, control::meet(control::venue_for(launcher, options.output), self)),
-      "TCP"};
+  const control::ClientOptions self{launcher.rank, launcher.ranks, options.patience, options.while_waiting};
+  return {std::make_unique<TcpTransport>(
+              launcher.rank, control::connect_ranks(control::rendezvous_for(launcher, options.output), self)),
+          "TCP"};
 }
 
 }  // namespace trireme

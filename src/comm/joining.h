@@ -22,8 +22,8 @@ void keep_local_ranks_on_loopback();
 
 struct JoinOptions {
   bool for_gpus = false;
-  fs::path output;  // as for control::venue_for
-  // As for control::Attendee.
+  fs::path output;  // as for control::rendezvous_for
+  // As for control::ClientOptions.
   double patience = 0;
   std::function<void()> while_waiting = [] {};
 };

@@ -199,7 +199,7 @@ class MemorySink : public SampleSink {
   std::shared_ptr<SampleBuffer> all_ = std::make_shared<SampleBuffer>();
 };
 
-// Settles the options that follow from others.
+// Fills in the options that follow from others.
 ReadOptions with_implied(ReadOptions options) {
   if (options.long_samples == LongSamples::kAuto && (!options.since(2) || options.cut_end != CutEnd::kNone))
     options.long_samples = LongSamples::kTruncateRows;
@@ -214,16 +214,16 @@ ReadOptions with_implied(ReadOptions options) {
 
 ReadReport read_into(SampleSink& sink, std::span<const DataFile> files, const ReadOptions& options,
                      const EncodingSettings& settings, const std::function<void(double)>& on_progress) {
-  ReadOptions settled = with_implied(options);
+  ReadOptions resolved = with_implied(options);
   try {
-    return RowPipeline(sink, files, settled, settings).run(on_progress);
+    return RowPipeline(sink, files, resolved, settings).run(on_progress);
   } catch (const AlpacaFound&) {
     // Since version 2, rows that are to be chats never come here.
     const bool as_chat = !options.since(2) && settings.chat_format && settings.chat_format() != nullptr;
-    settled.alpaca = as_chat ? AlpacaStyle::kChat : AlpacaStyle::kStanford;
+    resolved.alpaca = as_chat ? AlpacaStyle::kChat : AlpacaStyle::kStanford;
     sink.restart();
-    ReadReport report = RowPipeline(sink, files, settled, settings).run(on_progress);
-    report.found_alpaca = settled.alpaca;
+    ReadReport report = RowPipeline(sink, files, resolved, settings).run(on_progress);
+    report.found_alpaca = resolved.alpaca;
     return report;
   }
 }

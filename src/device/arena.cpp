@@ -4,11 +4,6 @@
 #include <numeric>
 
 namespace trireme {
-namespace {
-
-constexpr int64_t kAlignment = 256;  // the most that a vendor library asks for
-
-}  // namespace
 
 std::string_view name_of(Use use) {
   switch (use) {

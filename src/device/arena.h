@@ -26,6 +26,7 @@ struct MemoryUse {
 class Arena {
  public:
   static constexpr int64_t kUnlimited = int64_t{1} << 62;
+  static constexpr int64_t kAlignment = 256;  // in bytes: the most that a vendor library asks for
 
   // With kHost, `device` is the host's own cores, standing beside the device that runs the model.
   Arena(Device& device, int64_t capacity, Place place = Place::kDevice);

@@ -14,9 +14,9 @@ struct AttentionSizes {
   DType dtype = DType::kF32;
   int64_t tokens = 0;
   int64_t heads = 0;
-  int64_t key_heads = 0;
+  int64_t kv_heads = 0;
   int64_t head_size = 0;
-  bool has_slopes_or_dropout = false;
+  bool is_plain = true;  // with no slopes, dropout, soft cap or two-way window
 };
 
 // In fp32 elements.

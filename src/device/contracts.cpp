@@ -20,6 +20,8 @@ bool valid(const op::Zero& op) { return static_cast<bool>(op.out); }
 bool valid(const op::Copy& op) { return floats_of_one_shape(op.out, op.in) || alike(op.out, op.in); }
 bool valid(const op::Add& op) { return floats_of_one_shape(op.out, op.a) && floats_of_one_shape(op.out, op.b); }
 
+bool valid(const op::Scale& op) { return floats_of_one_shape(op.out, op.in); }
+
 bool valid(const op::Matmul& op) {
   const int64_t m = op.out.rows;
   const int64_t n = op.out.cols;
@@ -65,7 +67,8 @@ bool valid(const op::NormBackward& op) {
 
 bool valid(const op::Rope& op) {
   return is_float(op.heads) && is(op.positions, DType::kI32, 1, op.heads.rows) && op.table.dtype == DType::kF32 &&
-         op.table.cols > 0 && op.table.cols % 2 == 0 && op.heads.cols % op.table.cols == 0;
+         op.table.cols > 0 && op.table.cols % 2 == 0 && op.head_size >= op.table.cols &&
+         op.heads.cols % op.head_size == 0;
 }
 
 bool valid(const op::Attention& op) {
@@ -74,8 +77,8 @@ bool valid(const op::Attention& op) {
          op.q.cols % op.k.cols == 0 && is(op.log_sum_exp, DType::kF32, op.q.rows, op.heads()) &&
          is(op.sample_starts, DType::kI32, 1, op.past() == 0 ? op.sample_starts.cols : 2) && op.past() >= 0 &&
          op.window >= 0 && op.scale >= 0 && (!op.slopes || is(op.slopes, DType::kF32, 1, op.heads())) &&
-         valid(op.dropout, op.q.rows) && (op.causal || (op.past() == 0 && op.window == 0 && !op.slopes)) &&
-         (!op.dropout || op.past() == 0);
+         valid(op.dropout, op.q.rows) && (op.causal || (op.past() == 0 && !op.slopes)) &&
+         (op.soft_cap == 0 || (op.soft_cap > 0 && !op.slopes)) && (!op.dropout || op.past() == 0);
 }
 
 bool valid(const op::AttentionBackward& op) {
@@ -87,7 +90,7 @@ bool valid(const op::AttentionBackward& op) {
 
 bool valid(const op::Activation& op) {
   return is_float(op.out) && is_float(op.in, op.out.rows, (op.gated() ? 2 : 1) * op.out.cols) &&
-         (op.function != op::Function::kClamp || op.limit > 0);
+         ((op.function != op::Function::kClamp && op.function != op::Function::kSoftCap) || op.limit > 0);
 }
 
 bool valid(const op::ActivationBackward& op) { return valid(op.forward()) && floats_of_one_shape(op.d_in, op.in); }
@@ -108,7 +111,7 @@ bool valid(const op::CrossEntropy& op) {
 
 bool valid(const op::CrossEntropyBackward& op) {
   return valid(op::SummariseLogits{op.whole, op.logits, op.targets}) &&
-         (!op.weights || is(op.weights, DType::kF32, 1, op.logits.rows));
+         (!op.weights || is(op.weights, DType::kF32, 1, op.logits.rows)) && op.soft_cap >= 0;
 }
 
 bool valid(const Segments& segments, const Tensor& flat) {

@@ -23,7 +23,7 @@ struct DeviceInfo {
   // A GPU's own memory. Both are 0 for a CPU, whose memory is the host's.
   int64_t memory_bytes = 0;
   int64_t free_bytes = 0;  // at the time of asking
-  // Per second, in dense matrix products; 0 where it is not known.
+  // Per second, in dense matmuls; 0 where it is not known.
   double peak_bf16_flops = 0;
   double peak_fp32_flops = 0;
 

@@ -15,7 +15,7 @@ uintptr_t HostDevice::allocate(int64_t bytes) {
     throw MemoryError("", fmt::format("the system refused {} of memory", format_bytes(bytes)),
                       "raise the limit (see `ulimit -v`), or lower train.microbatch_tokens and data.max_length");
   }
-  // Huge pages spare the products most of their TLB misses. Where there are none, this does nothing.
+  // Huge pages spare the matmuls most of their TLB misses. Where there are none, this does nothing.
   ::madvise(memory, bytes, MADV_HUGEPAGE);
   return reinterpret_cast<uintptr_t>(memory);
 }

@@ -2,7 +2,7 @@
 
 // Everything that a device computes. An op is plain data: views of memory that the caller owns.
 //
-// Shapes: T tokens, W model width, H query heads, G key heads, D head size, F MLP width, N targets, V vocabulary.
+// Shapes: T tokens, W model width, H query heads, G KV heads, D head size, F MLP width, N targets, V vocabulary.
 // "float" is fp32 or bf16, chosen per tensor unless tensors are said to be alike; arithmetic is in fp32 or better.
 // Rows may be strided. `+=` marks an output that is added to; other outputs are overwritten without being read.
 
@@ -34,6 +34,13 @@ struct Add {
   Tensor out;
   Tensor a;
   Tensor b;
+};
+
+// out = factor * in. `out` may be `in`. On a gradient, it is its own backward pass.
+struct Scale {
+  Tensor out;
+  Tensor in;
+  float factor = 1;
 };
 
 // out = a b + bias, or out = scale a b.
@@ -90,8 +97,8 @@ struct Dropout {
 };
 
 // RMSNorm, or LayerNorm if `centred`. With x = in + addend, and y = x or x - mean(x):
-// out = weight * y / sqrt(mean(y^2) + epsilon) + bias. A row is n stretches of C columns, each normed by itself:
-// one for the residual stream, or one per head.
+// out = (weight_offset + weight) * y / sqrt(mean(y^2) + epsilon) + bias. A row is n stretches of C columns, each
+// normed by itself: one for the residual stream, or one per head.
 struct Norm {
   Tensor out;          // [T, n * C]; may be `in`
   Tensor inverse_rms;  // [T, n] fp32, of y, for the backward pass
@@ -103,6 +110,7 @@ struct Norm {
   bool centred = false;
   Tensor bias;     // [1, C]; optional
   Tensor rounded;  // [T, n * C]; optional, receives `out` again in a dtype of its own
+  float weight_offset = 0;
 };
 
 struct NormBackward {
@@ -117,18 +125,22 @@ struct NormBackward {
   bool accumulate = true;  // += into `d_in`, which holds the residual path's gradient. If not, `d_in` may be `d_out`
   Tensor d_rounded;        // [T, n * C]; optional: the gradient of Norm::rounded, which counts with `d_out`
   Tensor rounded;          // [T, n * C]; optional, receives `d_in` again in a dtype of its own
+  float weight_offset = 0;
 };
 
-// Rotates features i and i + D/2 of every head, in place: the half-split layout of Hugging Face weights.
+// Rotates features i and i + R/2 among the first R of every head, in place: the half-split layout of Hugging Face
+// weights.
 struct Rope {
   Tensor heads;           // [T, any * D]
   Tensor positions;       // [1, T] int32, rows of the table
-  Tensor table;           // [positions, D] fp32: D/2 cosines, then D/2 sines
+  Tensor table;           // [positions, R] fp32: R/2 cosines, then R/2 sines
   bool backward = false;  // applies the transpose, which turns a gradient back
+  int64_t head_size = 0;  // D, which is R or more
 };
 
-// Softmax attention inside each sample. Query head h uses key head h / (H/G). The score of query t for key s is
-// scale * q.k - slopes[h] * (t - s), and dropout falls on the softmax's weights.
+// Softmax attention inside each sample. Query head h uses KV head h / (H/G). The score of query t for key s is
+// scale * q.k, which is then soft-capped or else lowered by slopes[h] * (t - s). Dropout falls on the softmax's
+// weights.
 struct Attention {
   static constexpr int64_t kMaxHeadSize = 256;
   static constexpr int64_t kMaxGroup = 256;  // H / G
@@ -140,17 +152,25 @@ struct Attention {
   Tensor v;              // [past + T, G * D] like q
   Tensor sample_starts;  // [1, samples + 1] int32, rising from 0 to T
   int64_t head_size = 0;
-  bool causal = true;      // otherwise a query sees its whole sample, and there is no past, window or slope
-  int64_t window = 0;      // a query sees only this many keys, its own included; 0 for all
+  bool causal = true;      // otherwise a query sees both ways, and there is no past or slope
+  int64_t window = 0;      // a query sees only keys that are fewer positions away than this; 0 for all
   float scale = 0;         // 0 for 1 / sqrt(D)
   Tensor slopes;           // [1, H] fp32, for ALiBi; optional
   DropMask dropout;        // needs there to be no past
   int64_t first_head = 0;  // among those of all ranks, for `dropout`
+  float soft_cap = 0;      // c, which takes a score x to c tanh(x / c); 0 for none
 
   float score_scale() const { return scale != 0 ? scale : 1 / std::sqrt(static_cast<float>(head_size)); }
   int64_t heads() const { return q.cols / head_size; }
-  int64_t key_heads() const { return k.cols / head_size; }
+  int64_t kv_heads() const { return k.cols / head_size; }
   int64_t past() const { return k.rows - q.rows; }
+
+  // How many pairs of a query and a key one head has in a sample.
+  static constexpr int64_t pairs(int64_t length, bool causal, int64_t window) {
+    const int64_t seen = window > 0 && window < length ? window : length;
+    const int64_t one_way = seen * (seen + 1) / 2 + (length - seen) * seen;
+    return causal ? one_way : 2 * one_way - length;
+  }
 };
 
 struct AttentionBackward {
@@ -167,8 +187,9 @@ enum class Function {
   kGelu,      // exact, by erf
   kGeluTanh,  // GPT-2's approximation
   kRelu,
-  kClamp,  // to [-limit, limit], with the limit rounded to the dtype of `in`. Its slope at the limit is 0, so the
-           // backward pass may be given the output in place of the input
+  kClamp,    // to [-limit, limit], with the limit rounded to the dtype of `in`. Its slope at the limit is 0, so the
+             // backward pass may be given the output in place of the input
+  kSoftCap,  // limit * tanh(x / limit)
 };
 
 // out = function(in), or function(gate) * up if `in` is twice as wide.
@@ -228,6 +249,8 @@ struct CrossEntropyBackward {
   int64_t first_id = 0;
   float scale = 1;
   Tensor weights;  // [1, N] fp32, optional: of each row's loss
+  // Unless it is 0, the logits came out of Function::kSoftCap with this limit, and the gradient is that of its input.
+  float soft_cap = 0;
 };
 
 // The ops from here on work on the segments of flat buffers, so that a unit takes one launch.
@@ -280,10 +303,11 @@ struct Lion {
 namespace trireme {
 
 // A back end visits this, so one that lacks an op does not compile.
-using Op = std::variant<op::Zero, op::Copy, op::Add, op::Matmul, op::SumRows, op::GatherRows, op::ScatterAddRows,
-                        op::Dropout, op::Norm, op::NormBackward, op::Rope, op::Attention, op::AttentionBackward,
-                        op::Activation, op::ActivationBackward, op::SummariseLogits, op::CrossEntropy,
-                        op::CrossEntropyBackward, op::Accumulate, op::SumSquares, op::AdamW, op::Lion>;
+using Op =
+    std::variant<op::Zero, op::Copy, op::Add, op::Scale, op::Matmul, op::SumRows, op::GatherRows, op::ScatterAddRows,
+                 op::Dropout, op::Norm, op::NormBackward, op::Rope, op::Attention, op::AttentionBackward,
+                 op::Activation, op::ActivationBackward, op::SummariseLogits, op::CrossEntropy,
+                 op::CrossEntropyBackward, op::Accumulate, op::SumSquares, op::AdamW, op::Lion>;
 
 // Throws if the op's shapes or dtypes break the contract written above.
 void check_contract(const Op& op);

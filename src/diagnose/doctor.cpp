@@ -10,6 +10,7 @@
 #include <sstream>
 
 #include "base/json.h"
+#include "base/json_writer.h"
 #include "base/machine.h"
 #include "base/threads.h"
 #include "base/wording.h"
@@ -95,12 +96,10 @@ Check check_folder_is_shared(Collectives& world, const fs::path& folder) {
 
 // Ranks that found the same are listed together. Of those that found all well, the lowest speaks for the rest.
 std::vector<Check> merge(Collectives& world, const std::vector<Check>& own) {
-  std::string text;
-  for (const Check& check : own) {
-    text += fmt::format("{}[{},{},{},{}]", text.empty() ? "" : ",", json_string(check.name),
-                        static_cast<int>(check.state), json_string(check.finding), json_string(check.fix));
-  }
-  const std::vector<std::string> reports = world.exchange("[" + text + "]");
+  JsonValue checks = JsonValue::array();
+  for (const Check& check : own)
+    checks.push_back({check.name, static_cast<int>(check.state), check.finding, check.fix});
+  const std::vector<std::string> reports = world.exchange(json_text(checks));
   std::vector<Check> merged;
   for (int rank = 0; rank < world.size(); ++rank) {
     for (const Json& item : Json::parse(reports[rank], "another rank's report", "run one build on all hosts").items()) {

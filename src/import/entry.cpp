@@ -9,9 +9,9 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/strings.h"
 #include "base/wording.h"
 #include "import/ledger.h"
-#include "import/words.h"
 #include "job/value.h"
 
 namespace trireme::import {
@@ -71,7 +71,7 @@ std::string Entry::text(std::string_view fallback) const {
 bool Entry::flag(bool fallback) const {
   const std::string* value = scalar("true or false");
   if (value == nullptr) return fallback;
-  const std::string word = in_lower_case(*value);
+  const std::string word = lower_case(*value);
   const auto is = [&](std::initializer_list<std::string_view> words) { return std::ranges::count(words, word) > 0; };
   if (is({"true", "yes", "on", "t", "y", "1"})) return true;
   if (is({"false", "no", "off", "f", "n", "0"})) return false;
@@ -125,7 +125,7 @@ std::string Entry::json() const {
   return node_ != nullptr ? node_->json() : "null";
 }
 
-void Entry::accept() const { ledger_->settle(node_); }
+void Entry::accept() const { ledger_->mark_handled(node_); }
 
 void Entry::has_no_effect() const {
   if (*this) ledger_->list_as_idle(key());

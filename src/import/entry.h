@@ -45,7 +45,7 @@ class Entry {
   // All of it as JSON, on one line.
   std::string json() const;
 
-  // These settle it and all under it.
+  // These mark it and all under it as handled.
   void accept() const;
   void has_no_effect() const;
   void refuse(std::string_view problem, std::string_view remedy) const;

@@ -41,7 +41,7 @@ std::vector<std::string> names_like(const std::set<std::string>& all, std::initi
 
 }  // namespace
 
-void refuse_to_pass_over_checkpoints(Translation& job, std::string_view resumes, const std::string& folder) {
+void refuse_to_ignore_checkpoints(Translation& job, std::string_view resumes, const std::string& folder) {
   const bool asks_s3 = is_s3_url(folder) && job.launch().may_ask_s3;
   std::set<std::string> names = asks_s3 ? names_in_s3(folder) : names_in(folder);
   const std::vector<std::string> theirs =

@@ -93,7 +93,7 @@ std::optional<Imported> import_job(const Launch& given, bool must_run) {
   Ledger& ledger = translation.ledger();
   for (Problem& problem : problems) ledger.add(std::move(problem));
   for (const std::string& name : variables) {
-    if (!ledger.knows({name})) ledger.settle(translation.document().find(name));
+    if (!ledger.knows({name})) ledger.mark_handled(translation.document().find(name));
   }
   tool->translate(translation);
   ledger.close(translation.document());

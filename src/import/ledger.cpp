@@ -54,7 +54,7 @@ void Ledger::close(const Node& root) {
 }
 
 bool Ledger::is_settled(const Node& node) const {
-  if (settled_.contains(&node) || node.kind == Node::Kind::kNull) return true;
+  if (handled_.contains(&node) || node.kind == Node::Kind::kNull) return true;
   for (const Node& child : node.children) {
     if (!is_settled(child)) return false;
   }
@@ -70,7 +70,7 @@ void Ledger::judge_children(const Node& node, Path& path) {
 }
 
 void Ledger::judge(const Node& node, Path& path) {
-  if (settled_.contains(&node) || node.kind == Node::Kind::kNull) return;
+  if (handled_.contains(&node) || node.kind == Node::Kind::kNull) return;
   const KeyRule* rule = rules_.rule_for(path);
   const bool has_inner_rules = !rules_.names_under(path).empty();
   if (has_inner_rules && node.kind != Node::Kind::kScalar && (rule == nullptr || rule->fate != Fate::kRefused))

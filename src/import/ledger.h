@@ -35,10 +35,10 @@ class Ledger {
   bool knows(const Path& path) const { return rules_.knows(path); }
   std::string spelling_of(const Path& path) const;
 
-  void settle(const Node* node) { settled_.insert(node); }
+  void mark_handled(const Node* node) { handled_.insert(node); }
   void list_as_idle(const std::string& key);
   void add(Problem problem);
-  // Judges by the rules all that the importer has not settled.
+  // Judges by the rules all that the importer has not handled.
   void close(const Node& root);
 
   const std::vector<Problem>& problems() const { return problems_; }
@@ -51,7 +51,7 @@ class Ledger {
 
   RuleBook rules_;
   Spelling spelling_;
-  std::set<const Node*> settled_;
+  std::set<const Node*> handled_;
   std::vector<Problem> problems_;
   std::vector<Problem> unread_;
   std::vector<std::string> idle_keys_;

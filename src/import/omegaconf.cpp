@@ -15,8 +15,8 @@ namespace {
 
 using Kind = Node::Kind;
 
-constexpr size_t kDeepest = 32;  // of paths, and of references to references
-constexpr int64_t kMostBytes = 16 << 20;
+constexpr size_t kDeepestInterpolation = 32;  // of paths, and of references to references
+constexpr int64_t kMostResolvedBytes = 16 << 20;
 
 // "a[0].b" is "a.0.b".
 Path path_of(std::string_view text) {
@@ -43,14 +43,14 @@ class Interpolator {
   Interpolator(Node& root, std::vector<Problem>& problems) : root_(root), problems_(problems) {}
 
   void resolve(Node& node, Path path) {
-    if (path.size() > kDeepest) throw too_large(node);
+    if (path.size() > kDeepestInterpolation) throw too_large(node);
     for (size_t i = 0; i < node.children.size(); ++i) {
       path.push_back(node.kind == Kind::kMap ? node.children[i].name : std::to_string(i));
       resolve(node.children[i], path);
       path.pop_back();
     }
     if (node.kind != Kind::kScalar || node.text.find("${") == std::string::npos || done_.contains(&node)) return;
-    if (open_.size() > kDeepest || !open_.insert(&node).second)
+    if (open_.size() > kDeepestInterpolation || !open_.insert(&node).second)
       throw Unresolved{"it refers to itself", "break the cycle"};
     Node value;
     try {
@@ -81,7 +81,7 @@ class Interpolator {
   void finish(const Node& node, size_t depth) {
     done_.insert(&node);
     bytes_ += static_cast<int64_t>(sizeof node + node.name.size() + node.text.size());
-    if (bytes_ > kMostBytes || depth > kDeepest) throw too_large(node);
+    if (bytes_ > kMostResolvedBytes || depth > kDeepestInterpolation) throw too_large(node);
     for (const Node& child : node.children) finish(child, depth + 1);
   }
 
@@ -100,7 +100,7 @@ class Interpolator {
         levels.pop_back();
         if (levels.size() == 1 && levels[0].empty() && at + 1 == text.size()) return value;
         levels.back() += value.kind == Kind::kScalar ? value.text : (value.kind == Kind::kNull ? "None" : value.json());
-        if (std::ssize(levels.back()) > kMostBytes) throw too_large(value);
+        if (std::ssize(levels.back()) > kMostResolvedBytes) throw too_large(value);
       } else {
         levels.back() += text[at];
       }
@@ -158,7 +158,8 @@ void apply_dotted_override(Node& root, std::string_view assignment) {
   const bool removes = assignment.starts_with('~');
   const size_t equals = std::min(assignment.find('='), assignment.size());
   const Path path = path_of(assignment.substr(removes ? 1 : 0, equals - (removes ? 1 : 0)));
-  if ((!removes && equals == assignment.size()) || std::ranges::count(path, "") > 0 || path.size() > kDeepest)
+  if ((!removes && equals == assignment.size()) || std::ranges::count(path, "") > 0 ||
+      path.size() > kDeepestInterpolation)
     throw InputError(origin, fmt::format("'{}' is not key=value", shorten(assignment)),
                      "write it as optimizer.lr=1e-4");
 

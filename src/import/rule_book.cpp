@@ -7,24 +7,16 @@
 #include <array>
 #include <sstream>
 
+#include "base/strings.h"
 #include "base/wording.h"
-#include "import/words.h"
 #include "job/value.h"
 
 namespace trireme::import {
 namespace {
 
-std::vector<std::string> split(std::string_view text, char separator) {
-  std::vector<std::string> words;
-  std::istringstream stream{std::string(text)};
-  for (std::string word; std::getline(stream, word, separator);) {
-    if (!word.empty()) words.push_back(word);
-  }
-  return words;
-}
-
 std::vector<std::string> without_braces(std::string_view keys) {
-  std::vector<std::string> open = split(keys, ' ');
+  const std::vector<std::string_view> words = split(keys, " ");
+  std::vector<std::string> open(words.begin(), words.end());
   std::vector<std::string> plain;
   for (size_t i = 0; i < open.size(); ++i) {
     const std::string key = open[i];
@@ -34,13 +26,13 @@ std::vector<std::string> without_braces(std::string_view keys) {
       plain.push_back(key);
       continue;
     }
-    for (const std::string& choice : split(key.substr(first + 1, last - first - 1), ','))
-      open.push_back(key.substr(0, first) + choice + key.substr(last + 1));
+    for (const std::string_view choice : split(std::string_view(key).substr(first + 1, last - first - 1), ","))
+      open.push_back(key.substr(0, first) + std::string(choice) + key.substr(last + 1));
   }
   return plain;
 }
 
-std::string as_code(std::string_view words) { return fmt::format("`{}`", fmt::join(split(words, ' '), "`, `")); }
+std::string as_code(std::string_view words) { return fmt::format("`{}`", fmt::join(split(words, " "), "`, `")); }
 
 }  // namespace
 
@@ -82,8 +74,8 @@ bool RuleBook::knows(const Path& path) const {
 bool is_harmless(const KeyRule& rule, const Node& value) {
   if (value.kind != Node::Kind::kScalar) return value.children.empty();
   const auto number = parse_number(value.text);
-  return value.text.empty() || std::ranges::any_of(split(rule.harmless, ' '), [&](const std::string& word) {
-           return in_lower_case(word) == in_lower_case(value.text) || (number && number == parse_number(word));
+  return value.text.empty() || std::ranges::any_of(split(rule.harmless, " "), [&](std::string_view word) {
+           return lower_case(word) == lower_case(value.text) || (number && number == parse_number(word));
          });
 }
 

@@ -11,6 +11,4 @@ namespace trireme::import {
 // it, or as a list in Python.
 std::vector<std::string> words_in(const Entry& entry);
 
-std::string in_lower_case(std::string text);
-
 }  // namespace trireme::import

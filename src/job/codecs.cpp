@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "base/json.h"
+#include "base/json_writer.h"
 #include "store/model_source.h"
 
 namespace trireme::codec {
@@ -22,14 +23,13 @@ std::string yaml_number(double value) {
 }
 
 std::string with_suffix(std::string_view pattern) {
-  return fmt::format(R"({{"type": "string", "pattern": "^[-+]?[0-9_.]+([eE][-+]?[0-9]+)?{}$"}})", pattern);
+  return json_text({{"type", "string"}, {"pattern", fmt::format("^[-+]?[0-9_.]+([eE][-+]?[0-9]+)?{}$", pattern)}});
 }
 
 // To some YAML readers, 2e-5 is a string.
 template <class Number>
 ValueType numbers(const char* type, Number least, Number most) {
-  return {
-      .forms = {fmt::format(R"({{"type": "{}", "minimum": {}, "maximum": {}}})", type, least, most), with_suffix("")}};
+  return {.forms = {json_text({{"type", type}, {"minimum", least}, {"maximum", most}}), with_suffix("")}};
 }
 
 bool is_text(const std::string& text) { return !text.empty() && text.find('\0') == std::string::npos; }

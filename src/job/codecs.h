@@ -47,7 +47,7 @@ Codec<T> choice(std::vector<std::pair<std::string, T>> options) {
           {names, {kOnlyWords}}};
 }
 
-// A run settles each `auto` at its start. What stays open, and follows the files, is spelled `detect`.
+// A run resolves each `auto` at its start. What stays open, and follows the files, is spelled `detect`.
 template <class T>
 Codec<Auto<T>> or_auto(Codec<T> inner, const std::string& word = "auto") {
   return {word + ", or " + inner.expected,

@@ -83,6 +83,11 @@ void add_embedding_modules(ModelOrigin& origin, SmallFiles& files) {
   }
 }
 
+void add_processors(ModelOrigin& origin, SmallFiles& files) {
+  for (const char* name : {"processor_config.json", "preprocessor_config.json", "video_preprocessor_config.json"})
+    add_file(origin, name, files);
+}
+
 void add_named_templates(ModelOrigin& origin, SmallFiles& files) {
   if (!origin.find("chat_template.jinja")) return;  // Transformers writes that with them, and a list costs a request
   for (const std::string& name : origin.list("additional_chat_templates")) {

@@ -20,6 +20,8 @@ using SmallFiles = std::vector<TokenizerSource::Entry>;
 void add_named_code(ModelOrigin* origin, nlohmann::json& config, SmallFiles& files);
 // sentence-transformers' settings, and the modules that follow the encoder.
 void add_embedding_modules(ModelOrigin& origin, SmallFiles& files);
+// How a multimodal model prepares images and videos.
+void add_processors(ModelOrigin& origin, SmallFiles& files);
 // The chat templates that Transformers knows by name, besides the default.
 void add_named_templates(ModelOrigin& origin, SmallFiles& files);
 

@@ -22,7 +22,7 @@ constexpr uint64_t kEvaluationMaskSeed = 0;
 void check_masking_keys(const Job& job, const Architecture& architecture) {
   const DataSection& data = job.data;
   const auto check = [&](const char* key, bool given, int64_t largest) {
-    if (given && !architecture.masked_lm)
+    if (given && !architecture.head.fills_masks)
       throw InputError(job.place_of(key), architecture.family + " predicts the next token, and nothing is masked",
                        "remove the key");
     if (largest >= architecture.vocabulary)
@@ -38,7 +38,7 @@ void check_masking_keys(const Job& job, const Architecture& architecture) {
 void check_causal_keys(const Job& job, const Architecture& architecture) {
   const DataSection& data = job.data;
   const auto check = [&](const char* key, bool given) {
-    if (given && architecture.masked_lm)
+    if (given && architecture.head.fills_masks)
       throw InputError(job.place_of(key),
                        architecture.family + " predicts masked tokens, between its own [CLS] and [SEP]",
                        "remove the key");
@@ -234,8 +234,9 @@ void JobSamples::prepare(Part& part) {
                             .chat_format = [this] { return inputs_.chat_format(); },
                             .expects_chats = [this] { return expects_chats(); },
                             .model_eos = eos_ids.empty() ? std::nullopt : std::optional(eos_ids.front()),
-                            .masked_lm = architecture.masked_lm,
-                            .special_ids = special_ids()};
+                            .masked_lm = architecture.head.fills_masks,
+                            .special_ids = special_ids(),
+                            .refuses_media = architecture.is_wrapped};
   for (const IdChannel& channel : architecture.channels) settings.channels.push_back({channel.name, channel.size});
 
   part.prepared = prepare_set(part.files, part.options, settings,
@@ -262,7 +263,7 @@ uint64_t JobSamples::chat_fingerprint() {
 
 std::vector<int32_t> JobSamples::special_ids() {
   const Architecture& architecture = inputs_.architecture();
-  if (!architecture.masked_lm) return {};
+  if (!architecture.head.fills_masks) return {};
   std::vector<int32_t> ids = job_.data.special_ids;
   if (job_.data.mask_id) ids.push_back(static_cast<int32_t>(*job_.data.mask_id));
   if (architecture.padding_id >= 0) ids.push_back(static_cast<int32_t>(architecture.padding_id));

@@ -34,7 +34,7 @@ std::string lost_by_peft(Inputs& inputs) {
   // PEFT grows the tables to fit the adapter's tokenizer, and parts tied ones as it saves them.
   if (a.vocabulary > base.architecture.vocabulary && inputs.tokenizer_source().has_vocabulary())
     base.architecture.vocabulary = inputs.tokenizer().size();
-  if (inputs.architecture().lora.tokens.empty()) base.architecture.tied_head &= a.tied_head;
+  if (inputs.architecture().lora.tokens.empty()) base.architecture.head.tied &= a.head.tied;
   if (!infers_alike(a, base.architecture) || trained.eos_ids != base.eos_ids)
     return "the model's config differs from the base's";
   if (base_config["model_type"].string() != exported_model_type(a)) return "Transformers computes the base wrongly";
@@ -45,7 +45,7 @@ std::string lost_by_peft(Inputs& inputs) {
 
 std::vector<int32_t> taught_end_ids(Inputs& inputs) {
   if (has_chats(inputs)) return inputs.chat_format()->end_ids();
-  const Tokenizer* tokenizer = inputs.architecture().masked_lm ? nullptr : inputs.tokenizer_if_used();
+  const Tokenizer* tokenizer = inputs.architecture().head.fills_masks ? nullptr : inputs.tokenizer_if_used();
   return tokenizer != nullptr && tokenizer->eos() ? std::vector{*tokenizer->eos()} : std::vector<int32_t>();
 }
 

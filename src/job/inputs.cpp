@@ -3,9 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
 #include "base/json.h"
+#include "base/json_writer.h"
 #include "base/log.h"
 #include "job/data_samples.h"
 #include "job/model_description.h"
@@ -46,18 +46,17 @@ std::optional<ModelSource> source_of_tokenizer(const Job& job, const OnDownload&
 
 }  // namespace
 
-std::string SetSummary::json() const {
-  const nlohmann::ordered_json left_out = {{"bad_rows", report.skipped},
-                                           {"long_rows", report.dropped},
-                                           {"rows_labelled_false", report.undesirable},
-                                           {"rows_by_template", report.left_out},
-                                           {"empty_rows", report.empty},
-                                           {"unjoined_tokens", report.left_over},
-                                           {"by_chat_template", report.template_drops},
-                                           {"fields", report.unread}};
-  const nlohmann::ordered_json all = {{"key", key},       {"rows", report.rows},    {"samples", samples},
-                                      {"tokens", tokens}, {"truncated", truncated}, {"left_out", left_out}};
-  return all.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+JsonValue SetSummary::json() const {
+  const JsonValue left_out = {{"bad_rows", report.skipped},
+                              {"long_rows", report.dropped},
+                              {"rows_labelled_false", report.undesirable},
+                              {"rows_by_template", report.left_out},
+                              {"empty_rows", report.empty},
+                              {"unjoined_tokens", report.left_over},
+                              {"by_chat_template", report.template_drops},
+                              {"fields", report.unread}};
+  return {{"key", key},       {"rows", report.rows},    {"samples", samples},
+          {"tokens", tokens}, {"truncated", truncated}, {"left_out", left_out}};
 }
 
 Inputs::Inputs(const Job& job, const OnDownload& on_download, Use use)
@@ -70,7 +69,7 @@ Inputs::Inputs(const Job& job, const OnDownload& on_download, Use use)
       config_(describe_model(
           job, source_config_, [this]() -> const Tokenizer& { return tokenizer(); }, origin())),
       samples_(std::make_unique<JobSamples>(job, *this, on_download)) {
-  settle_trainable_tokens(job, *this, config_.architecture);
+  choose_trainable_tokens(job, *this, config_.architecture);
 }
 
 Inputs::~Inputs() = default;
@@ -173,7 +172,7 @@ std::vector<int32_t> Inputs::stop_ids() {
 
 SampleSet Inputs::train_samples() {
   SampleSet samples = samples_->train();
-  settle_trainable_tokens(job_, *this, config_.architecture);
+  choose_trainable_tokens(job_, *this, config_.architecture);
   return samples;
 }
 

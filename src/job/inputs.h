@@ -40,7 +40,7 @@ struct SetSummary {
   bool reused = false;
 
   // As status.json lists it, with all that was left out.
-  std::string json() const;
+  nlohmann::ordered_json json() const;
 };
 
 class JobSamples;

@@ -29,6 +29,17 @@ nlohmann::json changes_of(const Job& job) {
   return job.model.config.empty() ? nlohmann::json::object() : nlohmann::json::parse(job.model.config);
 }
 
+bool sets_vocabulary(const nlohmann::json& keys) {
+  return keys.contains("vocab_size") || keys.contains(nlohmann::json::json_pointer("/text_config/vocab_size"));
+}
+
+// Published configs of Gemma 3 leave it to the default.
+int64_t stored_vocabulary(const Json& file, const nlohmann::json& changes, const Architecture& changed) {
+  const bool has_default = changed.is_wrapped && sets_vocabulary(changes);
+  return text_config(file)["vocab_size"].integer_or(has_default ? read_model_config(file).architecture.vocabulary
+                                                                : changed.vocabulary);
+}
+
 ModelConfig read_changed(const nlohmann::json& config, const std::string& file) {
   return read_model_config(
       Json::parse(config.dump(), file + ", as the job changes it", "correct the job's `model` keys, or the file"));
@@ -38,7 +49,7 @@ ModelConfig read_changed(const nlohmann::json& config, const std::string& file) 
 nlohmann::json with_changes(const nlohmann::json& original, const nlohmann::json& changes) {
   nlohmann::json config = original;
   apply_changes(config, changes);
-  if (const auto rope = changed_rope_parameters(original, changes)) set_rope_parameters(config, *rope);
+  change_rope(original, changes, config);
   return config;
 }
 
@@ -74,13 +85,15 @@ void check_same_shape(const Job& job, const Json& source_config) {
     if (in_job != in_file) differences.push_back(fmt::format("{} {} against {}", what, in_job, in_file));
   };
   compare("type", here.family, there.family);
-  compare("blocks", here.blocks, there.blocks);
+  compare("blocks", here.depth(), there.depth());
   compare("width", here.width, there.width);
-  compare("heads", here.heads, there.heads);
-  compare("key heads", here.key_heads, there.key_heads);
-  compare("head size", here.head_size, there.head_size);
-  compare("MLP width", here.mlp_width, there.mlp_width);
-  compare("tied head", here.tied_head, there.tied_head);
+  const std::vector<NamedSize> sizes_there = there.block_sizes();
+  for (const NamedSize& size : here.block_sizes()) {
+    const auto other = std::ranges::find(sizes_there, size.name, &NamedSize::name);
+    if (other != sizes_there.end() && std::ranges::count(sizes_there, size) == 0)
+      compare(size.name, size.value, other->value);
+  }
+  compare("tied head", here.head.tied, there.head.tied);
   // A checkpoint's copy of the config counts the added tokens.
   if (job.model.added_tokens.empty() && job.model.pad_token.empty())
     compare("vocabulary", here.vocabulary, there.vocabulary);
@@ -100,16 +113,12 @@ void log_changed_values(const nlohmann::json& before, const nlohmann::json& afte
   if (!changes.empty()) log::info("the job changes config.json's {}", list_of(changes));
 }
 
-// Dynamic scaling changes the frequencies past the model's length, and a table of positions just ends.
-bool can_extrapolate(const Architecture& architecture) {
-  return architecture.learned_positions == 0 && architecture.rope.dynamic_factor == 0;
-}
-
 // The first release ignored some changes to rope, and its runs go on with the rope that they had.
 void keep_resumed_rope(const Job& job, const nlohmann::json& changes, nlohmann::json& config) {
-  if (job.model.resumed_config.empty() || !changed_rope_parameters(config, changes)) return;
+  if (nlohmann::json changed = config; job.model.resumed_config.empty() || !change_rope(config, changes, changed))
+    return;
   const Json saved = Json::parse(job.model.resumed_config, "the checkpoint's config.json", "use an earlier checkpoint");
-  set_rope_parameters(config, rope_parameters_of(saved.raw()));
+  copy_rope(saved.raw(), config);
 }
 
 void refuse_scoring_head(const Json& file) {
@@ -121,10 +130,10 @@ void refuse_scoring_head(const Json& file) {
 
 void add_channels(const Job& job, const Architecture& architecture, nlohmann::json& config) {
   if (job.model.channels.empty()) return;
-  if (!architecture.masked_lm) {
+  if (architecture.channels.empty()) {
     throw InputError(job.place_of("model.channels"),
                      fmt::format("a model of type {} has no id channels", architecture.family),
-                     "remove the key, or use a masked LM such as bert");
+                     "remove the key, or use bert or roberta");
   }
   for (const auto& [name, size] : job.model.channels) {
     (name == "token_type_ids" ? config["type_vocab_size"] : config["id_channels"][name]) = size;
@@ -154,10 +163,11 @@ void check_selection(const Job& job, const Architecture& architecture) {
   for (const std::string& pattern : architecture.frozen) {
     const auto is_it = [&](const Parameter* p) { return !p->is_adapter() && matches_pattern(p->stored.name, pattern); };
     if (std::ranges::any_of(parameters, is_it)) continue;
-    const TensorNames& names = architecture.names;
+    const auto ends_branch = [](const Parameter* p) { return p->site == Site::kBranchEnd && p->kind == Kind::kWeight; };
     throw InputError(job.place_of("model.freeze"), fmt::format("'{}' matches no parameter", shorten(pattern)),
-                     fmt::format("match whole parts of names such as {}.weight and {}0.{}.weight{}", names.embedding,
-                                 names.block, names.down, architecture.tied_head ? "; the head is the embedding" : ""));
+                     fmt::format("match whole parts of names such as {}.weight and {}{}", architecture.names.embedding,
+                                 (*std::ranges::find_if(parameters, ends_branch))->stored.name,
+                                 architecture.head.tied ? "; the head is the embedding" : ""));
   }
 
   const ParameterTable chosen(architecture, 1);
@@ -204,7 +214,7 @@ bool adds_pad_token(const Job& job, const std::function<const Tokenizer&()>& tok
 
 bool has_whole_config(const Job& job) { return changes_of(job).contains("model_type"); }
 
-bool resizes_vocabulary(const Job& job) { return changes_of(job).contains("vocab_size") && !has_whole_config(job); }
+bool resizes_vocabulary(const Job& job) { return sets_vocabulary(changes_of(job)) && !has_whole_config(job); }
 
 Json read_source_config(const Job& job, const std::optional<fs::path>& config_file) {
   if (config_file)
@@ -223,27 +233,27 @@ ModelConfig describe_model(const Job& job, const Json& file, const std::function
   keep_resumed_rope(job, changes, config);
   if (origin != nullptr && origin->is_untied_by_adapter()) config["tie_word_embeddings"] = false;
   if (is_whole) log_changed_values(file.raw(), config);
-  const bool own_vocabulary = !asked.pretrained && !asked.tokenizer.empty() && !changes.contains("vocab_size");
-  if (own_vocabulary && !config.contains("vocab_size")) config["vocab_size"] = tokenizer().size();
+  const bool own_vocabulary = !asked.pretrained && !asked.tokenizer.empty() && !sets_vocabulary(changes);
+  if (own_vocabulary && !sets_vocabulary(config)) text_config(config)["vocab_size"] = tokenizer().size();
   const auto read = [&] { return config == file.raw() ? read_model_config(file) : read_changed(config, file.place()); };
 
   const Architecture before = read().architecture;
   if (!changes.empty() && !is_whole) check_changes(job, changes, file.raw());
-  if (asked.pretrained && !before.masked_lm) refuse_scoring_head(file);
+  if (asked.pretrained && !before.head.fills_masks) refuse_scoring_head(file);
   add_channels(job, before, config);
   const bool adds_tokens = !asked.added_tokens.empty() || adds_pad_token(job, tokenizer);
-  if (own_vocabulary && before.masked_lm) {
+  if (own_vocabulary && before.head.fills_masks) {
     config["vocab_size"] = tokenizer().size();
     const std::optional<int32_t> pad = tokenizer().pad();
     if (!changes.contains("pad_token_id") && (pad || before.first_position == 0))
       config["pad_token_id"] = pad ? nlohmann::json(*pad) : nlohmann::json();
   } else if (adds_tokens && tokenizer().size() > before.vocabulary) {
-    config["vocab_size"] = tokenizer().size();
+    text_config(config)["vocab_size"] = tokenizer().size();
   }
 
   ModelConfig model = read();
   Architecture& a = model.architecture;
-  const int64_t stored = file["vocab_size"].integer_or(before.vocabulary);
+  const int64_t stored = stored_vocabulary(file, changes, before);
   if (a.vocabulary != stored)
     log::info("the vocabulary goes from {} ids to {}", format_count(stored), format_count(a.vocabulary));
   if (asked.pretrained && a.vocabulary > stored) a.stored_vocabulary = stored;
@@ -251,7 +261,7 @@ ModelConfig describe_model(const Job& job, const Json& file, const std::function
     a.stored_tied = file["tie_word_embeddings"].boolean_or(true);
   // From the keys alone, so that it also holds for the changed config that a checkpoint keeps.
   a.has_new_tokens = adds_tokens || resizes_vocabulary(job);
-  if (asked.extrapolate && can_extrapolate(a))
+  if (asked.extrapolate && a.can_extrapolate())
     a.max_positions = std::max(a.max_positions, job.data.max_length.value_or(0));
   for (IdChannel& channel : std::span(a.channels).subspan(a.channels.empty() ? 0 : 1))
     channel.is_new = !file["id_channels"][channel.name];

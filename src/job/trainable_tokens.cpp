@@ -53,7 +53,7 @@ std::set<int32_t> chosen_tokens(const Job& job, Inputs& inputs) {
 
 }  // namespace
 
-void settle_trainable_tokens(const Job& job, Inputs& inputs, Architecture& architecture) {
+void choose_trainable_tokens(const Job& job, Inputs& inputs, Architecture& architecture) {
   std::set<int32_t> tokens = chosen_tokens(job, inputs);
   if (tokens.empty()) return;
   const std::string place = job.place_of("model.trainable_tokens");
@@ -66,7 +66,7 @@ void settle_trainable_tokens(const Job& job, Inputs& inputs, Architecture& archi
         "give ids from 0 to below that");
   }
   // A masked LM's new tokens also need their biases, and rows that model.config adds have no tokens to name.
-  if (architecture.has_new_tokens && !architecture.masked_lm && !resizes_vocabulary(job)) {
+  if (architecture.has_new_tokens && !architecture.head.fills_masks && !resizes_vocabulary(job)) {
     architecture.has_new_tokens = false;
     const size_t chosen = tokens.size();
     for (const std::string& token : job.model.added_tokens) {

@@ -8,6 +8,7 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "base/strings.h"
 #include "base/wording.h"
 
 namespace trireme {
@@ -53,9 +54,8 @@ std::optional<double> parse_number(std::string_view text) {
 }
 
 std::optional<int64_t> parse_bytes(std::string_view text) {
-  std::string upper(text);
+  std::string upper = upper_case(text);
   std::erase(upper, ' ');
-  std::ranges::transform(upper, upper.begin(), [](unsigned char c) { return static_cast<char>(std::toupper(c)); });
   const size_t unit_start = std::min(upper.find_first_of("KMGTPB"), upper.size());
   const std::string unit = upper.substr(unit_start);
   const auto number = parse_number(upper.substr(0, unit_start));

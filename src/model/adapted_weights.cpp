@@ -19,7 +19,7 @@ std::string name_in_model(std::string name) {
   for (const std::string_view wrapping : {"base_model.model.", "token_adapter.", "base_layer."}) {
     if (const size_t at = name.find(wrapping); at != std::string::npos) name.erase(at, wrapping.size());
   }
-  return name;
+  return name_in_memory(std::move(name));
 }
 
 class AdaptedWeights final : public WeightSource {
@@ -37,8 +37,8 @@ class AdaptedWeights final : public WeightSource {
         }) {
     for (const StoredTensor& tensor : file_.tensors()) by_name_[name_in_model(tensor.name)] = &tensor;
     const TensorNames& names = architecture.names;
-    if (architecture.tied_head) forget_tied_copy(names.embedding + ".weight", names.head + ".weight");
-    if (architecture.tied_head && architecture.masked_lm)
+    if (architecture.head.tied) forget_tied_copy(names.embedding + ".weight", names.head + ".weight");
+    if (architecture.head.tied && architecture.head.bias && names.head_bias != names.head)
       forget_tied_copy(names.head_bias + ".bias", names.head + ".bias");
     take_token_rows(architecture);
     check_tensors(architecture);
@@ -61,6 +61,8 @@ class AdaptedWeights final : public WeightSource {
   }
 
   std::vector<ExtraTensor> extra_tensors() const override { return base_->extra_tensors(); }
+
+  const WrapperFiles* wrapper() const override { return base_->wrapper(); }
 
   DType dtype() const override { return base_->dtype(); }
 

@@ -49,7 +49,7 @@ std::map<std::string, std::vector<int32_t>> read_token_rows(const Json& indices,
       indices[target].fail("this is neither the embedding nor the head");
     rows[is_target(names.embedding, target) ? names.embedding : names.head] = read_ids(indices[target]);
   }
-  if (base.tied_head && rows.contains(names.head)) {
+  if (base.head.tied && rows.contains(names.head)) {
     if (rows[names.head] != rows[names.embedding]) indices.fail("it gives tied tables different rows");
     rows.erase(names.head);
   }
@@ -67,7 +67,7 @@ bool unties_tables(const Json& config, const Architecture& base) {
     stays_tied |= config["ensure_weight_tying"].boolean_or(false) &&
                   (is_target(name, "embed_tokens") || is_target(name, "lm_head"));
   }
-  return base.tied_head && saves_a_table && !stays_tied;
+  return base.head.tied && saves_a_table && !stays_tied;
 }
 
 }  // namespace

@@ -1,42 +1,79 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
+#include <variant>
 #include <vector>
 
-#include "device/ops.h"
-#include "model/rope.h"
+#include "model/layers/attention.h"
+#include "model/layers/mlp.h"
+#include "model/layers/norm.h"
 
 namespace trireme {
 
-// What a family calls its modules in Hugging Face files: their tensors' names without ".weight" and ".bias".
+template <LayerSpec... Specs>
+using OneOf = std::variant<Specs...>;
+
+// One residual connection: stream + dropout(after(body(before(stream)))).
+struct SublayerSpec {
+  NormSpec before;
+  OneOf<AttentionSpec, MlpSpec> body;
+  std::optional<NormSpec> after;
+  float dropout = 0;
+  // The branch is added to the output of `before`, and not to its input. That is how a post-norm model runs: each of
+  // its norms begins the next sublayer, and the first is the embedding's.
+  bool norms_stream = false;
+  float stream_dropout = 0;  // on that output
+
+  bool operator==(const SublayerSpec&) const = default;
+};
+
+// What a pipeline stage takes whole, and ZeRO gathers at once.
+struct BlockSpec {
+  std::vector<SublayerSpec> sublayers;
+
+  // The sums and the conjunction of what its sublayers' specs say; see LayerSpec.
+  double weights_per_token(int64_t width) const;
+  double mixing_flops(int64_t length) const;
+  bool splits_over(int degree) const;
+
+  bool operator==(const BlockSpec&) const = default;
+};
+
+// A projection, an activation and a norm between the last norm and the logits.
+struct TransformSpec {
+  std::string module;
+  bool bias = false;
+  op::Function activation = op::Function::kGelu;
+  NormSpec norm;
+
+  bool operator==(const TransformSpec&) const = default;
+};
+
+struct HeadSpec {
+  bool tied = false;         // its matrix is the embedding
+  bool fills_masks = false;  // a position predicts its own token, and not the next
+  std::optional<TransformSpec> transform;
+  bool bias = false;
+  float scale = 1;
+  float soft_cap = 0;  // see op::Function::kSoftCap; 0 for none
+
+  bool operator==(const HeadSpec&) const = default;
+};
+
+// What a family calls the modules outside its blocks: their tensors' names in Transformers without ".weight".
 struct TensorNames {
-  std::string base;  // the start of most names, which files of a model without its head leave out
+  std::string base;   // the start of most names, which files of a model without its head leave out
+  std::string block;  // followed by a block's number and a dot
   std::string embedding;
   std::string positions;
-  std::string embedding_norm;  // with post-norm
-  std::string final_norm;      // without
-  std::string transform;       // a masked LM's projection before its head
-  std::string transform_norm;
   std::string head;
-  std::string head_bias;  // a masked LM's; files may have it here, or in `head`, or in both
-
-  std::string block;           // followed by the block's number and a dot, then one of the names below
-  std::string attention_norm;  // the one that feeds attention; with post-norm it is named as part of the block before
-  std::string query;           // these three are equal if the files hold them as one tensor
-  std::string key;
-  std::string value;
-  std::string query_norm;
-  std::string key_norm;
-  std::string attention_out;
-  std::string mlp_norm;
-  std::string gate;
-  std::string up;
-  std::string down;
-  bool transposed = false;  // the blocks' matrices are stored as [inputs, outputs]
-
+  std::string head_bias;             // files may have it here, or in `head`, or in both
+  bool transposed = false;           // the blocks' matrices are stored as [inputs, outputs]
   std::vector<std::string> derived;  // the endings of buffers that old files hold but that follow from the config
 
+  std::string in_block(int64_t index) const { return block + std::to_string(index) + "."; }
   bool operator==(const TensorNames&) const = default;
 };
 
@@ -50,28 +87,12 @@ struct IdChannel {
   bool operator==(const IdChannel&) const = default;
 };
 
-struct Biases {
-  bool qkv = false;
-  bool attention_out = false;
-  bool mlp = false;
-  bool norm = false;
-
-  bool operator==(const Biases&) const = default;
-};
-
-struct DropoutRates {
-  float embedding = 0;
-  float attention = 0;  // on the softmax's weights
-  float residual = 0;   // on what attention and the MLP add to the stream
-
-  bool operator==(const DropoutRates&) const = default;
-};
-
-// Matrices that start from scratch are normal. Norms start at 1, and biases at 0.
+// Matrices that start from scratch are normal. Norms start with a gain of 1, and biases at 0.
 struct Initialiser {
   float deviation = 0;
   bool by_fan_in = false;    // divides the deviation by the root of a matrix's inputs
-  float residual_gain = 1;   // multiplies it for the projections that add to the stream
+  float residual_gain = 1;   // multiplies it for the projections that end a branch, and for a head's transform
+  float cutoff = 0;          // in deviations, beyond which a value is drawn again; 0 for none
   std::string unknown_kind;  // where the config asks for another way, which matters only from scratch
 
   bool operator==(const Initialiser&) const = default;
@@ -96,43 +117,23 @@ struct Architecture {
   std::string family;
   std::string model_class;           // its language model in Transformers, for a config's `architectures`
   bool runs_in_transformers = true;  // false if that class would load the weights and compute something else
+  bool is_wrapped = false;           // it is the text model of a multimodal one; see wrapper.h
   TensorNames names;
 
   int64_t vocabulary = 0;
   int64_t width = 0;
-  int64_t blocks = 0;
-  int64_t heads = 0;
-  int64_t key_heads = 0;
-  int64_t head_size = 0;
-  int64_t mlp_width = 0;
   int64_t max_positions = 0;
 
-  float norm_epsilon = 0;
-  bool centred_norm = false;  // LayerNorm, not RMSNorm
-  bool post_norm = false;     // the residual path goes through the norms
-  op::Function activation = op::Function::kSilu;
-  bool gated = true;
-  Biases bias;
-  DropoutRates dropout;
-
-  // Positions come from at most one of these three.
-  Rope rope;
-  std::vector<float> alibi_slopes;  // per head
-  int64_t learned_positions = 0;    // rows of their table
-  int64_t first_position = 0;       // the row of a sample's first token
-
-  bool masked_lm = false;        // attention goes both ways, and a token predicts itself rather than the next
-  std::vector<int64_t> windows;  // per block, or empty: how many keys a query sees; 0 for all
-  float score_scale = 0;         // 0 for 1 / sqrt(head_size)
-  bool scale_by_depth = false;   // block i divides its scores by i + 1
-  float qkv_limit = 0;           // queries, keys and values are clamped to it, unless it is 0
-  bool head_norms = false;       // each head of the queries and keys is normed
-
+  int64_t padding_id = -1;        // its embedding row gets no gradient from the lookup, as in torch.nn.Embedding
+  float embedding_scale = 1;      // rounded to the matmuls' dtype, as Transformers rounds it to the weights'
+  int64_t learned_positions = 0;  // rows of their table
+  int64_t first_position = 0;     // the row of a sample's first token
   std::vector<IdChannel> channels;
-  int64_t padding_id = -1;  // its embedding row gets no gradient from the lookup, as in torch.nn.Embedding
-  bool tied_head = false;
-  op::Function transform_activation = op::Function::kGelu;
-  float logit_scale = 1;
+  float embedding_dropout = 0;
+
+  std::vector<BlockSpec> blocks;
+  NormSpec final_norm;
+  HeadSpec head;
   Initialiser initialiser;
 
   // What a job changes.
@@ -142,13 +143,43 @@ struct Architecture {
   Lora lora;
   std::vector<std::string> frozen;  // see `is_frozen_by`
 
-  int64_t window_of(int64_t block) const { return windows.empty() ? 0 : windows[block]; }
-  // In one block's matrices.
-  int64_t block_weights() const { return width * (2 * (heads + key_heads) * head_size + (gated ? 3 : 2) * mlp_width); }
+  int64_t depth() const { return std::ssize(blocks); }
+  const std::string& logit_bias_module() const { return head.tied ? names.head_bias : names.head; }
+  // All the sublayers of one kind, in order.
+  template <LayerSpec Spec>
+  std::vector<Spec*> all() {
+    return all_in<Spec>(blocks);
+  }
+  template <LayerSpec Spec>
+  std::vector<const Spec*> all() const {
+    return all_in<const Spec>(blocks);
+  }
+
+  // The blocks' sizes, each once.
+  std::vector<NamedSize> block_sizes() const;
+  bool has_dropout() const;
+  // False if positions come from a table, or from a rope that changes past `max_positions`.
+  bool can_extrapolate() const;
+  // Rope::short_context, on which all layers agree.
+  int64_t short_context() const;
 
   bool operator==(const Architecture&) const = default;
+
+ private:
+  template <class Spec>
+  static std::vector<Spec*> all_in(auto& blocks) {
+    std::vector<Spec*> specs;
+    for (auto& block : blocks) {
+      for (auto& sublayer : block.sublayers) {
+        if (Spec* spec = std::get_if<std::remove_const_t<Spec>>(&sublayer.body)) specs.push_back(spec);
+      }
+    }
+    return specs;
+  }
 };
 
+// Turns off all that is dropped in training.
+void remove_dropout(Architecture& architecture);
 // Whether the two give the same logits from the same weights. What matters only in training is left out.
 bool infers_alike(Architecture a, Architecture b);
 

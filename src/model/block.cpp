@@ -1,82 +1,94 @@
 #include "model/block.h"
 
+#include <algorithm>
+
 namespace trireme {
+namespace {
 
-Block::Block(Arena& arena, const Architecture& architecture, const LocalSizes& sizes, const PassSettings& pass,
-             Projections& projections, int tensor_rank)
-    : device_(arena.device()),
-      architecture_(architecture),
-      recompute_(pass.recompute),
-      recomputing_gathers_(pass.recompute == Recompute::kFull && sizes.degree > 1),
-      projections_(projections),
-      attention_(arena, architecture, sizes, pass, tensor_rank) {
-  const int64_t local = pass.tokens / sizes.degree;
-  if (architecture.post_norm) normed_ = arena.take(Use::kWorkspace, DType::kF32, local, architecture.width);
-  if (pass.backward && architecture.dropout.residual > 0)
-    d_branch_ = arena.take(Use::kWorkspace, pass.dtype, local, architecture.width);
+bool transforms_branch(const SublayerSpec& spec) { return spec.after || spec.dropout > 0; }
+
+}  // namespace
+
+Block::Block(const BlockSpec& spec, int64_t width, LayerContext& context)
+    : device_(context.device()),
+      parallel_(context.parallel),
+      recompute_(context.settings.recompute),
+      transforms_branches_(std::ranges::any_of(spec.sublayers, transforms_branch)) {
+  if (std::ranges::any_of(spec.sublayers, &SublayerSpec::norms_stream))
+    normed_stream_ = context.buffers.stream(Keep::kNever, width);
+  for (const SublayerSpec& sublayer : spec.sublayers) connections_.push_back(connect(sublayer, width, context));
 }
 
-Residual Block::forward(const BlockPass& pass, const Residual& before, const Tensor& cache) {
-  const Tensor stream = forward_to_activation(pass, before, cache);
-  return {stream, branch(pass, Slot::kDown, pass.a.activated)};
+Block::Connection Block::connect(const SublayerSpec& spec, int64_t width, LayerContext& context) const {
+  Buffers& buffers = context.buffers;
+  Connection connection{spec, std::ssize(connections_), Norm(spec.before, context.layer)};
+  buffers.begin(Lifetime::kSublayer);
+  if (context.settings.backward && transforms_branch(spec)) connection.d_branch = buffers.local_scratch(width);
+  connection.body = std::visit([&](const auto& body) { return body.build(context); }, spec.body);
+  connection.stream = buffers.stream(connections_.empty() ? Keep::kAlways : Keep::kUnlessAllIsRecomputed, width);
+  connection.normed =
+      buffers.local_activation(connection.body->needs_input() ? Keep::kWithoutRecomputation : Keep::kNever, width);
+  connection.inverse_rms = buffers.local_activation(Keep::kWithoutRecomputation, 1, DType::kF32);
+  if (spec.after) {
+    connection.after.emplace(*spec.after, context.layer);
+    connection.unnormed_branch = buffers.local_activation(Keep::kUnlessAllIsRecomputed, width);
+    connection.branch_inverse_rms = buffers.local_activation(Keep::kUnlessAllIsRecomputed, 1, DType::kF32);
+  }
+  return connection;
 }
 
-// Returns what the MLP's branch is added to.
-Tensor Block::forward_to_activation(const BlockPass& pass, const Residual& before, const Tensor& cache) {
-  const BlockActivations& a = pass.a;
-  Tensor stream = normalise(pass, Slot::kAttentionNorm, before);
-  projections_.expand(a.qkv, a.attention_in, linear(pass, Slot::kQkv));
-  attention_.forward(pass, cache);
-
-  stream = normalise(pass, Slot::kMlpNorm, {stream, branch(pass, Slot::kAttentionOut, a.attended)});
-  projections_.expand(a.gate_up, a.mlp_in, linear(pass, Slot::kGateUp));
-  device_.run(op::Activation{a.activated, a.gate_up, architecture_.activation});
-  return stream;
+Residual Block::forward(const LayerPass& pass, const Residual& before) {
+  Residual residual = before;
+  for (const Connection& connection : connections_) {
+    residual.stream = norm_stream(pass, connection, residual);
+    connection.body->forward(pass, pass[connection.normed]);
+    residual.branch = finish_branch(pass, connection);
+  }
+  return residual;
 }
 
-void Block::recompute(const BlockPass& pass) {
-  if (recompute_ == Recompute::kFull) forward_to_activation(pass, {}, {});
-  if (recompute_ != Recompute::kSelective) return;
-  normalise(pass, Slot::kAttentionNorm);
-  normalise(pass, Slot::kMlpNorm);
-  device_.run(op::Activation{pass.a.activated, pass.a.gate_up, architecture_.activation});
+void Block::recompute(const LayerPass& pass) {
+  Residual residual;
+  for (const Connection& connection : connections_) {
+    residual.stream = norm_stream(pass, connection, residual);
+    if (recompute_ == Recompute::kSelective) {
+      connection.body->recompute_cheap_part(pass);
+      continue;
+    }
+    connection.body->forward(pass, pass[connection.normed]);
+    // Nothing reads the block's output again, so its last projection runs only for the sake of a norm.
+    if (&connection != &connections_.back() || connection.after) residual.branch = finish_branch(pass, connection);
+  }
 }
 
-void Block::backward(const BlockPass& pass, StreamGradient& d_stream) {
-  recompute(pass);
-  if (recomputing_gathers_) d_stream.rounded = {};  // it lay in the buffer that was gathered into
-  const BlockActivations& a = pass.a;
-
-  // The MLP's gradients overwrite the values that they are made from, which are in the cache by then.
-  const Tensor& d_activated = a.activated;
-  const Tensor& d_gate_up = a.gate_up;
-  branch_backward(pass, Slot::kDown, d_activated, d_stream, a.activated);
-  device_.run(op::ActivationBackward{d_gate_up, d_activated, a.gate_up, architecture_.activation});
-  const Tensor d_mlp_in = projections_.expand_backward(d_gate_up, a.mlp_in, linear(pass, Slot::kGateUp));
-  normalise_backward(pass, Slot::kMlpNorm, d_stream, d_mlp_in);
-
-  branch_backward(pass, Slot::kAttentionOut, attention_.d_attended(pass), d_stream, a.attended);
-  const Tensor d_qkv = attention_.backward(pass);
-  const Tensor d_attention_in = projections_.expand_backward(d_qkv, a.attention_in, linear(pass, Slot::kQkv));
-  normalise_backward(pass, Slot::kAttentionNorm, d_stream, d_attention_in);
+void Block::backward(const LayerPass& pass, StreamGradient& d_stream) {
+  if (recompute_ != Recompute::kNone) recompute(pass);
+  // The rounded gradient lay in the buffer that a full recomputation has gathered into.
+  if (recompute_ == Recompute::kFull && parallel_.degree() > 1) d_stream.rounded = {};
+  for (auto connection = connections_.rbegin(); connection != connections_.rend(); ++connection) {
+    const StreamGradient d_branch = branch_gradient(pass, *connection, d_stream);
+    const Tensor d_normed = connection->body->backward(pass, d_branch, pass[connection->normed]);
+    norm_stream_backward(pass, *connection, d_stream, d_normed);
+  }
 }
 
-// Runs a norm, whose input is first set to `before` if that is given. Returns what the next branch is added to.
-Tensor Block::normalise(const BlockPass& pass, Slot slot, const Residual& before) {
-  const op::Norm plain = norm(pass, slot);
+// Runs the norm before a sublayer, whose input is first set to `before` if that has a branch. Returns what the
+// sublayer's branch is added to.
+Tensor Block::norm_stream(const LayerPass& pass, const Connection& connection, const Residual& before) {
+  const op::Norm plain = norm_before(pass, connection);
   op::Norm fused = plain;
   if (before.branch) {
     fused.sum = plain.in;
     fused.in = before.stream;
     fused.addend = before.branch;
   }
-  if (!architecture_.post_norm) {
+  if (!connection.spec.norms_stream) {
     device_.run(fused);
     return plain.in;
   }
 
-  const DropMask mask = mask_after(pass, slot);
-  fused.out = normed_.first_rows(plain.out.rows);
+  const DropMask mask = stream_mask(pass, connection);
+  fused.out = pass[normed_stream_];
   if (!mask) fused.rounded = plain.out;
   device_.run(fused);
   if (mask) {
@@ -86,77 +98,67 @@ Tensor Block::normalise(const BlockPass& pass, Slot slot, const Residual& before
   return fused.out;
 }
 
-void Block::normalise_backward(const BlockPass& pass, Slot slot, StreamGradient& d_stream, const Tensor& d_normed) {
+void Block::norm_stream_backward(const LayerPass& pass, const Connection& connection, StreamGradient& d_stream,
+                                 const Tensor& d_normed) {
   const Tensor& values = d_stream.values;
-  op::NormBackward backward = pass.layer.norm_backward(slot, norm(pass, slot), values, d_normed);
-  if (architecture_.post_norm) {
-    backward.d_out = values;
-    backward.accumulate = false;
-    if (const DropMask mask = mask_after(pass, slot)) {
-      device_.run(op::Add{values, values, d_normed});
-      device_.run(op::Dropout{values, values, mask});
-    } else {
-      backward.d_rounded = d_normed;
-    }
+  const bool norms_stream = connection.spec.norms_stream;
+  op::NormBackward backward =
+      connection.before.backward(pass.layer, norm_before(pass, connection), values, norms_stream ? values : d_normed);
+  backward.accumulate = !norms_stream;
+  if (const DropMask mask = stream_mask(pass, connection)) {
+    device_.run(op::Add{values, values, d_normed});
+    device_.run(op::Dropout{values, values, mask});
+  } else if (norms_stream) {
+    backward.d_rounded = d_normed;
   }
-  // With dropout on the branches, that op does the rounding.
-  backward.rounded = d_stream.rounded = d_branch_ ? Tensor{} : projections_.room_to_gather(values);
+  // Where the next branch has a norm or dropout, that op does the rounding.
+  backward.rounded = d_stream.rounded = transforms_branches_ ? Tensor{} : parallel_.room_to_gather(values);
   device_.run(backward);
 }
 
-// The last projection of a branch, and its dropout.
-Tensor Block::branch(const BlockPass& pass, Slot slot, const Tensor& in) {
-  const Tensor out = projections_.contract(in, linear(pass, slot));
-  if (const DropMask mask = mask_after(pass, slot)) device_.run(op::Dropout{out, out, mask});
-  return out;
-}
-
-void Block::branch_backward(const BlockPass& pass, Slot slot, const Tensor& d_in, const StreamGradient& d_stream,
-                            const Tensor& in) {
-  StreamGradient d_out = d_stream;
-  if (const DropMask mask = mask_after(pass, slot)) {
-    d_out = {d_branch_.first_rows(d_stream.values.rows)};
-    device_.run(op::Dropout{d_out.values, d_stream.values, mask});
+// The sublayer's last projection, with the norm and the dropout that follow it.
+Tensor Block::finish_branch(const LayerPass& pass, const Connection& connection) {
+  const Tensor branch = connection.body->project_out(pass);
+  if (connection.after) {
+    device_.run(op::Copy{pass[connection.unnormed_branch], branch});
+    device_.run(norm_after(pass, connection, branch));
   }
-  projections_.contract_backward(d_in, d_out, in, linear(pass, slot));
+  if (const DropMask mask = branch_mask(pass, connection)) device_.run(op::Dropout{branch, branch, mask});
+  return branch;
 }
 
-op::Norm Block::norm(const BlockPass& pass, Slot slot) const {
-  const BlockActivations& a = pass.a;
-  return slot == Slot::kAttentionNorm ? pass.layer.norm(slot, architecture_, a.attention_in, a.attention_scale, a.input)
-                                      : pass.layer.norm(slot, architecture_, a.mlp_in, a.mlp_scale, a.middle);
+// The gradient of the output of the sublayer's last projection.
+StreamGradient Block::branch_gradient(const LayerPass& pass, const Connection& connection,
+                                      const StreamGradient& d_stream) {
+  StreamGradient gradient = d_stream;
+  const Tensor d_branch = pass[connection.d_branch];
+  if (const DropMask mask = branch_mask(pass, connection)) {
+    device_.run(op::Dropout{d_branch, gradient.values, mask});
+    gradient = {d_branch};
+  }
+  if (connection.after) {
+    device_.run(connection.after->backward(pass.layer, norm_after(pass, connection, {}), d_branch, gradient.values));
+    gradient = {d_branch};
+  }
+  return gradient;
 }
 
-Linear Block::linear(const BlockPass& pass, Slot slot) const {
-  const OpenLayer& layer = pass.layer;
-  Linear linear{layer.weight(slot), layer.weight(slot, Kind::kBias), layer.gradient(slot),
-                layer.gradient(slot, Kind::kBias), layer.accumulates()};
-  if (layer.layout()[slot].adapted.empty()) return linear;
-
-  const BlockActivations& a = pass.a;
-  const bool in_attention = slot == Slot::kQkv || slot == Slot::kAttentionOut;
-  const bool expands = slot == Slot::kQkv || slot == Slot::kGateUp;
-  linear.adapter = {
-      .parts = layer.layout()[slot].adapted,
-      .a = layer.weight(slot, Kind::kAdapterIn),
-      .b = layer.weight(slot, Kind::kAdapterOut),
-      .d_a = layer.gradient(slot, Kind::kAdapterIn),
-      .d_b = layer.gradient(slot, Kind::kAdapterOut),
-      .thin = in_attention ? (expands ? a.thin_qkv : a.thin_attention_out) : (expands ? a.thin_gate_up : a.thin_down),
-      .mask = pass.tokens.drop_mask(architecture_.lora.dropout, pass.index, DropSite::kAdapters)};
-  linear.adapter.mask.key += 4 * static_cast<uint32_t>(slot);  // a slot has fewer adapters than that
-  return linear;
+op::Norm Block::norm_before(const LayerPass& pass, const Connection& connection) {
+  return connection.before.forward(pass.layer, pass[connection.normed], pass[connection.inverse_rms],
+                                   pass[connection.stream]);
 }
 
-// For this rank's tokens. With post-norm, the embedding's dropout follows its norm, which is the first block's.
-DropMask Block::mask_after(const BlockPass& pass, Slot slot) const {
-  const auto mask = [&](float rate, DropSite site) {
-    return projections_.own(pass.tokens.drop_mask(rate, pass.index, site));
-  };
-  if (slot == Slot::kAttentionOut) return mask(architecture_.dropout.residual, DropSite::kAttentionOut);
-  if (slot == Slot::kDown) return mask(architecture_.dropout.residual, DropSite::kMlpOut);
-  const bool is_embedding = slot == Slot::kAttentionNorm && pass.index == 0;
-  return is_embedding ? mask(architecture_.dropout.embedding, DropSite::kEmbedding) : DropMask{};
+op::Norm Block::norm_after(const LayerPass& pass, const Connection& connection, const Tensor& out) {
+  return connection.after->forward(pass.layer, out, pass[connection.branch_inverse_rms],
+                                   pass[connection.unnormed_branch]);
+}
+
+DropMask Block::stream_mask(const LayerPass& pass, const Connection& connection) const {
+  return parallel_.own(pass.drop_mask(connection.spec.stream_dropout, DropSite::kEmbedding));
+}
+
+DropMask Block::branch_mask(const LayerPass& pass, const Connection& connection) const {
+  return parallel_.own(pass.drop_mask(connection.spec.dropout, DropSite::kBranch, connection.position));
 }
 
 }  // namespace trireme

@@ -1,7 +1,10 @@
 #pragma once
 
-#include "model/linear.h"
-#include "model/self_attention.h"
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "model/layers/sublayer.h"
 
 namespace trireme {
 
@@ -12,46 +15,57 @@ struct Residual {
   Tensor branch;
 };
 
-// The transformer block. One object serves every block of a rank; a call says whose weights to use.
-//
-// Each half norms the stream, computes a branch from that, and adds the branch to the stream. With post-norm it adds
-// the branch to the normed stream instead, and leaves it to the next half to norm the sum.
+// One block on one rank: the norms, residual sums and dropout around its sublayers, whatever their kinds.
 class Block {
  public:
-  Block(Arena& arena, const Architecture& architecture, const LocalSizes& sizes, const PassSettings& pass,
-        Projections& projections, int tensor_rank);
+  Block(const BlockSpec& spec, int64_t width, LayerContext& context);
 
-  void prepare() { attention_.prepare(); }
+  // [L, W] fp32
+  const Buffer& input() const { return connections_.front().stream; }
 
-  // Returns the output. The input is `before`, which is then stored in `pass.a.input`; or, if that is not given, what
-  // `pass.a.input` holds. See SelfAttention for `cache`.
-  Residual forward(const BlockPass& pass, const Residual& before, const Tensor& cache);
-
+  // Returns the output. The input is `before`, which is then stored in `input()`; or, if that is not given, what
+  // `input()` holds.
+  Residual forward(const LayerPass& pass, const Residual& before);
   // `d_stream` comes as the gradient of the output, and leaves as that of the input.
-  void backward(const BlockPass& pass, StreamGradient& d_stream);
+  void backward(const LayerPass& pass, StreamGradient& d_stream);
 
  private:
-  Tensor forward_to_activation(const BlockPass& pass, const Residual& before, const Tensor& cache);
-  void recompute(const BlockPass& pass);
+  // A SublayerSpec at work. Its buffers are [L, W], but for the norms' [L, 1].
+  struct Connection {
+    const SublayerSpec& spec;
+    int64_t position;  // in the block
+    Norm before;
+    std::optional<Norm> after;
+    std::unique_ptr<Sublayer> body;
+    Buffer stream;
+    Buffer normed;
+    Buffer inverse_rms;
+    Buffer unnormed_branch;  // these two are for `after`
+    Buffer branch_inverse_rms;
+    Buffer d_branch;  // with `after` or dropout
+  };
 
-  Tensor normalise(const BlockPass& pass, Slot slot, const Residual& before = {});
-  void normalise_backward(const BlockPass& pass, Slot slot, StreamGradient& d_stream, const Tensor& d_normed);
-  Tensor branch(const BlockPass& pass, Slot slot, const Tensor& in);
-  void branch_backward(const BlockPass& pass, Slot slot, const Tensor& d_in, const StreamGradient& d_stream,
-                       const Tensor& in);
+  Connection connect(const SublayerSpec& spec, int64_t width, LayerContext& context) const;
+  void recompute(const LayerPass& pass);
 
-  op::Norm norm(const BlockPass& pass, Slot slot) const;
-  Linear linear(const BlockPass& pass, Slot slot) const;
-  DropMask mask_after(const BlockPass& pass, Slot slot) const;
+  Tensor norm_stream(const LayerPass& pass, const Connection& connection, const Residual& before);
+  void norm_stream_backward(const LayerPass& pass, const Connection& connection, StreamGradient& d_stream,
+                            const Tensor& d_normed);
+  Tensor finish_branch(const LayerPass& pass, const Connection& connection);
+  StreamGradient branch_gradient(const LayerPass& pass, const Connection& connection, const StreamGradient& d_stream);
+
+  static op::Norm norm_before(const LayerPass& pass, const Connection& connection);
+  static op::Norm norm_after(const LayerPass& pass, const Connection& connection, const Tensor& out);
+  // Both are for this rank's tokens.
+  DropMask stream_mask(const LayerPass& pass, const Connection& connection) const;
+  DropMask branch_mask(const LayerPass& pass, const Connection& connection) const;
 
   Device& device_;
-  const Architecture& architecture_;
+  TensorParallel& parallel_;
   Recompute recompute_;
-  bool recomputing_gathers_;
-  Projections& projections_;
-  SelfAttention attention_;
-  Tensor normed_;    // [L, W] fp32, with post-norm
-  Tensor d_branch_;  // [L, W], with dropout
+  Buffer normed_stream_;  // fp32, for the sublayers that norm the stream itself
+  std::vector<Connection> connections_;
+  bool transforms_branches_;  // some branch's gradient is not the stream's
 };
 
 }  // namespace trireme

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/dtype.h"
+#include "base/json.h"
 #include "model/architecture.h"
 
 namespace trireme {
@@ -21,6 +22,14 @@ struct ModelConfig {
 // A model type or a setting that Trireme does not compute is an InputError that names it.
 ModelConfig read_model_config(const fs::path& path);
 ModelConfig read_model_config(const Json& config);
+
+// The part of a config that describes the text model: all of it, or a multimodal wrapper's `text_config`.
+Json text_config(const Json& config);
+nlohmann::json& text_config(nlohmann::json& config);
+
+// As in families/rope_config.h, for the family of `config`.
+void copy_rope(const nlohmann::json& source, nlohmann::json& config);
+bool change_rope(const nlohmann::json& source, const nlohmann::json& changes, nlohmann::json& config);
 
 // The entry of `architectures` that has a head for scores or classes, as LlamaForSequenceClassification.
 std::optional<Json> scoring_class(const Json& config);

@@ -1,7 +1,6 @@
 #pragma once
 
-#include "model/linear.h"
-#include "model/open_layer.h"
+#include "model/layer_pass.h"
 #include "model/token_rows.h"
 
 namespace trireme {
@@ -10,22 +9,16 @@ namespace trireme {
 // position. A tensor-parallel rank holds a slice of the vocabulary, and all of the other tables.
 class Embedding {
  public:
+  // `dtype` is that of the matmuls.
   Embedding(Device& device, const Architecture& architecture, const ParameterTable& table, Weights& weights,
-            Projections& projections, int64_t first_id)
-      : device_(device),
-        architecture_(architecture),
-        table_(table),
-        weights_(weights),
-        projections_(projections),
-        first_id_(first_id),
-        token_rows_(device, architecture.lora.tokens) {}
+            TensorParallel& parallel, DType dtype);
 
   // `stream` is [L, W] fp32. The backward pass changes `d_stream`.
   void forward(const Tokens& tokens, const Tensor& stream);
   void backward(const Tokens& tokens, StreamGradient& d_stream);
 
  private:
-  // Calls body(slot, first row, rows, this rank's ids, the id of the first row) for each table but the vocabulary's.
+  // Calls body(module, first row, rows, this rank's ids, the id of the first row) for each table but the vocabulary's.
   template <class Body>
   void for_each_input(const Tokens& tokens, const Body& body) const;
   // Returns whether there is dropout here.
@@ -35,8 +28,12 @@ class Embedding {
   const Architecture& architecture_;
   const ParameterTable& table_;
   Weights& weights_;
-  Projections& projections_;
+  TensorParallel& parallel_;
+  const Module& words_;
+  const Module& channels_;
+  const Module& positions_;
   int64_t first_id_;
+  float scale_;
   TokenRows token_rows_;
 };
 

@@ -11,28 +11,32 @@ constexpr int64_t kRowGranule = 32;
 constexpr int64_t kColumns = op::SummariseLogits::kColumns;
 
 // The same on every rank, and few enough that the last rank, which has the fewest ids, can fill them all.
-int64_t count_slices(const Architecture& architecture, const LocalSizes& sizes, const PassSettings& pass) {
-  const int64_t fewest_ids = architecture.vocabulary - (sizes.degree - 1) * sizes.vocabulary;
-  return std::min(divide_up(sizes.vocabulary, pass.head_ids), divide_up(fewest_ids, kVocabularyMultiple));
+int64_t count_slices(int64_t vocabulary, int degree, int64_t most_ids) {
+  const int64_t share = divide_up(vocabulary, degree);
+  return std::min(divide_up(share, most_ids), divide_up(vocabulary - (degree - 1) * share, kVocabularyMultiple));
 }
 
 }  // namespace
 
-Head::Head(Arena& arena, Collectives& group, const Architecture& architecture, const LocalSizes& sizes,
-           const PassSettings& pass)
+Head::Head(Arena& arena, Collectives& group, const Architecture& architecture, const ParameterTable& table,
+           const PassSettings& settings)
     : device_(arena.device()),
       group_(group),
-      first_id_(group.rank() * sizes.vocabulary),
-      ids_(std::min(sizes.vocabulary, architecture.vocabulary - first_id_)),
-      slices_(count_slices(architecture, sizes, pass)),
-      logit_scale_(architecture.logit_scale),
-      token_rows_(device_, architecture.lora.tokens),
-      chosen_(arena.take(Use::kWorkspace, pass.dtype, pass.head_rows, architecture.width)),
-      d_chosen_(arena.take(Use::kWorkspace, DType::kF32, pass.backward ? pass.head_rows : 0, architecture.width)),
-      logits_(arena.take(Use::kWorkspace, pass.dtype, pass.head_rows, round_up(sizes.vocabulary, kVocabularyMultiple))),
-      summaries_(arena.take(Use::kWorkspace, DType::kF32, group.size() * slices_ * pass.head_rows, kColumns)),
-      whole_(arena.take(Use::kWorkspace, DType::kF32, pass.head_rows, kColumns)) {
-  if (architecture.masked_lm) transform_.emplace(arena, architecture, pass);
+      spec_(architecture.head),
+      table_(table.layer(table.head()).modules.front()),
+      bias_(table.layer(table.ending())[architecture.logit_bias_module()]),
+      first_id_(group.rank() * table_[Kind::kWeight].rows),
+      ids_(std::min(table_[Kind::kWeight].rows, architecture.vocabulary - first_id_)),
+      slices_(count_slices(architecture.vocabulary, group.size(), settings.head_ids)),
+      token_rows_(device_, table_, architecture.lora.tokens) {
+  const int64_t rows = settings.head_rows;
+  chosen_ = arena.take(Use::kWorkspace, settings.dtype, rows, architecture.width);
+  d_chosen_ = arena.take(Use::kWorkspace, DType::kF32, settings.backward ? rows : 0, architecture.width);
+  logits_ =
+      arena.take(Use::kWorkspace, settings.dtype, rows, round_up(table_[Kind::kWeight].rows, kVocabularyMultiple));
+  summaries_ = arena.take(Use::kWorkspace, DType::kF32, group.size() * slices_ * rows, kColumns);
+  whole_ = arena.take(Use::kWorkspace, DType::kF32, rows, kColumns);
+  if (spec_.transform) transform_.emplace(arena, *spec_.transform, table.layer(table.ending()), settings);
 }
 
 Head::Slice Head::slice(int64_t index, int64_t rows) const {
@@ -43,10 +47,12 @@ Head::Slice Head::slice(int64_t index, int64_t rows) const {
 void Head::compute(const Layers& layers, const Slice& slice, const Tensor& chosen) {
   device_.run(op::Matmul{.out = slice.padded,
                          .a = chosen,
-                         .b = slice.of(layers.table.padded_weight(Slot::kTable)),
+                         .b = slice.of(layers.table.padded_weight(table_)),
                          .transpose_b = true,
-                         .bias = slice.of_bias(layers.ending.padded_weight(Slot::kLogits, Kind::kBias)),
-                         .scale = logit_scale_});
+                         .bias = slice.of_bias(layers.ending.padded_weight(bias_, Kind::kBias)),
+                         .scale = spec_.scale});
+  if (spec_.soft_cap > 0)
+    device_.run(op::Activation{slice.padded, slice.padded, op::Function::kSoftCap, spec_.soft_cap});
 }
 
 Tensor Head::logits(const Layers& layers, const Tensor& hidden, const Tensor& rows) {
@@ -60,11 +66,11 @@ Tensor Head::logits(const Layers& layers, const Tensor& hidden, const Tensor& ro
 }
 
 void Head::score(const Layers& layers, const Tokens& tokens, const Tensor& hidden, const Tensor& totals) {
-  learn(layers, tokens, hidden, totals, /*scale=*/0, /*d_hidden=*/{});
+  score_and_backward(layers, tokens, hidden, totals, /*scale=*/0, /*d_hidden=*/{});
 }
 
-void Head::learn(const Layers& layers, const Tokens& tokens, const Tensor& hidden, const Tensor& totals, float scale,
-                 const Tensor& d_hidden) {
+void Head::score_and_backward(const Layers& layers, const Tokens& tokens, const Tensor& hidden, const Tensor& totals,
+                              float scale, const Tensor& d_hidden) {
   const int64_t all = tokens.target_ids.cols;
   if (all == 0) return;
   token_rows_.put_in_table(layers.table, first_id_);
@@ -81,7 +87,7 @@ void Head::learn(const Layers& layers, const Tokens& tokens, const Tensor& hidde
     const Tensor features = transform_ ? transform_->forward(layers.ending, chosen) : chosen;
     score_chunk(layers, features, targets, totals);
     if (!d_hidden) continue;
-    const Tensor d_chosen = differentiate_chunk(layers, features, targets, scale * logit_scale_, first == 0);
+    const Tensor d_chosen = differentiate_chunk(layers, features, targets, scale * spec_.scale, first == 0);
     if (transform_) transform_->backward(layers.ending, chosen, d_chosen, first > 0 || layers.ending.accumulates());
     device_.run(op::ScatterAddRows{d_hidden, d_chosen, rows});
   }
@@ -104,17 +110,17 @@ void Head::score_chunk(const Layers& layers, const Tensor& chosen, const Targets
 Tensor Head::differentiate_chunk(const Layers& layers, const Tensor& chosen, const Targets& targets, float scale,
                                  bool is_first) {
   const Tensor d_chosen = d_chosen_.first_rows(chosen.rows);
-  const Tensor table = layers.table.padded_weight(Slot::kTable);
-  const Tensor d_table = layers.table.padded_gradient(Slot::kTable);
-  const Tensor d_bias = layers.ending.padded_gradient(Slot::kLogits, Kind::kBias);
+  const Tensor table = layers.table.padded_weight(table_);
+  const Tensor d_table = layers.table.padded_gradient(table_);
+  const Tensor d_bias = layers.ending.padded_gradient(bias_, Kind::kBias);
   // Each slice, on each rank, adds to only some of them.
-  if (const Tensor d_rows = layers.table.gradient(Slot::kTable, Kind::kTokenRows);
+  if (const Tensor d_rows = layers.table.gradient(table_, Kind::kTokenRows);
       d_rows && is_first && !layers.table.accumulates())
     device_.run(op::Zero{d_rows});
   for (int64_t i = 0; i < slices_; ++i) {
     const Slice s = slice(i, chosen.rows);
     device_.run(op::CrossEntropyBackward{s.logits(), whole_.first_rows(chosen.rows), targets.ids, first_id_ + s.first,
-                                         scale, targets.weights});
+                                         scale, targets.weights, spec_.soft_cap});
     device_.run(op::Matmul{.out = d_chosen, .a = s.padded, .b = s.of(table), .accumulate = i > 0});
     if (d_bias) device_.run(op::SumRows{s.of_bias(d_bias), s.padded});
     token_rows_.add_head_gradient(layers.table, s.logits(), first_id_ + s.first, chosen);

@@ -13,20 +13,20 @@ namespace trireme {
 class Head {
  public:
   struct Layers {
-    const OpenLayer& ending;  // has a masked LM's transform, and its logits' bias
+    const OpenLayer& ending;  // has the transform and the logits' bias
     const OpenLayer& table;
   };
 
-  Head(Arena& arena, Collectives& group, const Architecture& architecture, const LocalSizes& sizes,
-       const PassSettings& pass);
+  Head(Arena& arena, Collectives& group, const Architecture& architecture, const ParameterTable& table,
+       const PassSettings& settings);
 
   // Adds to op::CrossEntropy's `totals`, from the normed stream `hidden` [T, W].
   void score(const Layers& layers, const Tokens& tokens, const Tensor& hidden, const Tensor& totals);
 
   // The same, and adds `scale` times the loss's gradients: the layers', and this rank's term of `d_hidden` [T, W].
   // If `d_hidden` is not given, it only scores.
-  void learn(const Layers& layers, const Tokens& tokens, const Tensor& hidden, const Tensor& totals, float scale,
-             const Tensor& d_hidden);
+  void score_and_backward(const Layers& layers, const Tokens& tokens, const Tensor& hidden, const Tensor& totals,
+                          float scale, const Tensor& d_hidden);
 
   // The logits [rows.cols, V] for those rows of `hidden`, until the next call. For a head that is one slice.
   Tensor logits(const Layers& layers, const Tensor& hidden, const Tensor& rows);
@@ -59,10 +59,12 @@ class Head {
 
   Device& device_;
   Collectives& group_;
+  const HeadSpec& spec_;
+  const Module& table_;
+  const Module& bias_;
   int64_t first_id_;
   int64_t ids_;
   int64_t slices_;
-  float logit_scale_;
   TokenRows token_rows_;
   std::optional<Transform> transform_;
   Tensor chosen_;    // [rows, W]

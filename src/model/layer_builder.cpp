@@ -7,64 +7,75 @@
 namespace trireme {
 namespace {
 
-constexpr int64_t kSlotAlignment = 64;  // elements; matrix libraries want aligned operands
+constexpr int64_t kMatrixAlignment = 64;  // elements; matrix libraries want aligned operands
 
 }  // namespace
 
-void LayerBuilder::add_matrix(Slot slot, Split split, const Parts& parts, int64_t cols) {
-  add(slot, Kind::kWeight, Role::kMatrix, split, parts, cols);
+void LayerBuilder::add_column_parallel(const Parts& parts, bool with_bias) {
+  add_projection(parts, Split::kRows, architecture_.width, with_bias);
+}
+
+void LayerBuilder::add_row_parallel(const std::string& module, int64_t inputs, bool with_bias) {
+  add_projection({{module, architecture_.width}}, Split::kCols, inputs, with_bias);
+}
+
+void LayerBuilder::add_norm(const NormSpec& norm, int64_t size, Site site) {
+  add({{norm.module, size}}, {Kind::kWeight, Role::kNorm, Split::kWhole, 1, site})[0].initial_value =
+      1 - norm.weight_offset;
+  if (norm.bias) add_bias({{norm.module, size}}, Split::kWhole, site);
 }
 
 void LayerBuilder::add_table(const std::string& module) {
   const Architecture& a = architecture_;
   const Parameter table =
-      add(Slot::kTable, Kind::kWeight, Role::kMatrix, Split::kRows, {{module, a.vocabulary}}, a.width)[0];
+      add({{module, a.vocabulary}}, {Kind::kWeight, Role::kMatrix, Split::kRows, a.width, Site::kTable})[0];
   // A table that a pattern names is frozen or trained whole.
   if (a.lora.tokens.empty() || table.trains || is_frozen_by(table.name, a.frozen).has_value()) return;
-  const Parts rows = {{module, std::ssize(a.lora.tokens), /*is_new=*/true}};
-  add(Slot::kTable, Kind::kTokenRows, Role::kMatrix, Split::kWhole, rows, a.width)[0].token_ids = a.lora.tokens;
+  const Parts rows = {{.module = module, .rows = std::ssize(a.lora.tokens), .is_new = true}};
+  add(rows, {Kind::kTokenRows, Role::kMatrix, Split::kWhole, a.width, Site::kTable})[0].token_ids = a.lora.tokens;
 }
 
-void LayerBuilder::add_bias(Slot slot, Split split, const Parts& parts) {
-  add(slot, Kind::kBias, Role::kBias, split, parts, 1);
+void LayerBuilder::add_matrix(const Parts& parts, Site site) {
+  add(parts, {Kind::kWeight, Role::kMatrix, Split::kWhole, architecture_.width, site});
 }
 
-void LayerBuilder::add_norm(Slot slot, const std::string& module, int64_t size) {
-  add(slot, Kind::kWeight, Role::kNorm, Split::kWhole, {{module, size}}, 1);
-  if (architecture_.bias.norm) add_bias(slot, Split::kWhole, {{module, size}});
+void LayerBuilder::add_bias(const Parts& parts, Split split, Site site) {
+  add(parts, {Kind::kBias, Role::kBias, split, 1, site});
 }
 
-void LayerBuilder::add_projection(Slot slot, Split split, const Parts& parts, int64_t inputs, bool with_bias) {
-  if (with_bias) add_bias(slot, split == Split::kRows ? Split::kRows : Split::kWhole, parts);
-  for (Parameter& part : add(slot, Kind::kWeight, Role::kMatrix, split, parts, inputs))
+void LayerBuilder::add_projection(const Parts& parts, Split split, int64_t inputs, bool with_bias) {
+  const Site site = split == Split::kCols ? Site::kBranchEnd : Site::kOther;
+  if (with_bias) add_bias(parts, split == Split::kRows ? Split::kRows : Split::kWhole, site);
+  for (Parameter& part : add(parts, {Kind::kWeight, Role::kMatrix, split, inputs, site}))
     part.stored.transposed = architecture_.names.transposed;
-  if (architecture_.lora) add_adapters(slot, split, parts, inputs);
+  if (architecture_.lora) add_adapters(parts, split, inputs);
 }
 
 // A is split as the projection's inputs are, and B as its outputs.
-void LayerBuilder::add_adapters(Slot slot, Split split, const Parts& parts, int64_t inputs) {
+void LayerBuilder::add_adapters(const Parts& parts, Split split, int64_t inputs) {
   const int64_t rank = architecture_.lora.rank;
-  std::vector<Layer::Adapted>& adapted = layer_.modules[static_cast<size_t>(slot)].adapted;
+  const size_t module = module_named(parts[0].module);
+  std::vector<Module::Adapted>& adapted = layer_.modules[module].adapted;
   Parts in;
   Parts out;
   int64_t first_output = 0;
   int64_t first_row = 0;
   for (const Part& part : parts) {
-    const int64_t count = split == Split::kRows ? part.rows / degree_ : part.rows;
+    const int64_t count = split == Split::kRows ? part.rows * part.copies / degree_ : part.rows;
     if (gets_adapter(part.module)) {
       if (in.empty() || in.back().module != part.module) {
-        in.push_back({part.module, rank, true});
+        in.push_back({.module = part.module, .rows = rank, .is_new = true});
         adapted.push_back({first_output, 0, first_row});
       }
-      out.push_back({part.module, part.rows, true});
+      out.emplace_back(part).is_new = true;
       adapted.back().count += count;
       first_row += count;
     }
     first_output += count;
   }
   if (in.empty()) return;
-  add(slot, Kind::kAdapterIn, Role::kMatrix, split == Split::kCols ? split : Split::kWhole, in, inputs);
-  add(slot, Kind::kAdapterOut, Role::kMatrix, split == Split::kRows ? split : Split::kWhole, out, rank);
+  add(module, in, {Kind::kAdapterIn, Role::kMatrix, split == Split::kCols ? split : Split::kWhole, inputs});
+  add(module, out, {Kind::kAdapterOut, Role::kMatrix, split == Split::kRows ? split : Split::kWhole, rank});
 }
 
 bool LayerBuilder::gets_adapter(const std::string& module) const {
@@ -80,27 +91,36 @@ bool LayerBuilder::trains(const Parameter& parameter) const {
   return !is_frozen_by(parameter.stored.name, architecture_.frozen).value_or(architecture_.lora && !has_new_values);
 }
 
-LayerBuilder::Stack& LayerBuilder::add(Slot slot, Kind kind, Role role, Split split, const Parts& parts, int64_t cols) {
+size_t LayerBuilder::module_named(const std::string& name) {
+  const auto index =
+      static_cast<size_t>(std::ranges::find(layer_.modules, name, &Module::name) - layer_.modules.begin());
+  if (index == layer_.modules.size()) layer_.modules.push_back({name});
+  return index;
+}
+
+std::vector<Parameter>& LayerBuilder::add(size_t module, const Parts& parts, const Form& form) {
   const bool fused = parts.size() > 1 && parts[0].module == parts[1].module;
   int64_t all_rows = 0;
   for (const Part& part : parts) all_rows += part.rows;
 
-  Stack& stack = stacks_.emplace_back();
+  std::vector<Parameter>& stack = stacks_.emplace_back(Stack{module}).parameters;
   int64_t first_row = 0;
   for (const Part& part : parts) {
-    const std::string name = part.module + ending_of(kind);
-    Parameter parameter{.name = fused ? name + '#' + "qkv"[stack.size()] : name,
-                        .role = role,
-                        .split = split,
-                        .rows = part.rows,
-                        .cols = cols,
-                        .local_rows = split == Split::kRows ? divide_up(part.rows, degree_) : part.rows,
-                        .local_cols = split == Split::kCols ? cols / degree_ : cols,
-                        .module = part.module,
-                        .slot = slot,
-                        .kind = kind,
-                        .stored = {name, fused ? first_row : 0, fused ? all_rows : part.rows},
-                        .is_new = part.is_new};
+    const std::string name = part.module + ending_of(form.kind);
+    Parameter parameter{
+        .name = fused ? name + '#' + std::string(part.label) : name,
+        .role = form.role,
+        .split = form.split,
+        .rows = part.rows,
+        .cols = form.cols,
+        .local_rows = form.split == Split::kRows ? divide_up(part.rows * part.copies, degree_) : part.rows,
+        .local_cols = form.split == Split::kCols ? form.cols / degree_ : form.cols,
+        .copies = form.split == Split::kWhole ? degree_ : part.copies,
+        .module = part.module,
+        .site = form.site,
+        .kind = form.kind,
+        .stored = {name, fused ? first_row : 0, fused ? all_rows : part.rows},
+        .is_new = part.is_new};
     parameter.trains = trains(parameter);
     stack.push_back(std::move(parameter));
     first_row += part.rows;
@@ -109,30 +129,30 @@ LayerBuilder::Stack& LayerBuilder::add(Slot slot, Kind kind, Role role, Split sp
 }
 
 void LayerBuilder::place(Stack& stack, int number, Unit& unit) {
-  const Slot slot = stack[0].slot;
-  Layer::Matrix& matrix = layer_.modules[static_cast<size_t>(slot)].matrices[static_cast<size_t>(stack[0].kind)];
-  matrix = {.offset = unit.size, .cols = stack[0].local_cols, .trains = unit.trains};
-  for (Parameter& parameter : stack) {
+  const Parameter& first = stack.parameters[0];
+  Module::Matrix& matrix = layer_.modules[stack.module].matrices[static_cast<size_t>(first.kind)];
+  matrix = {.offset = unit.size, .cols = first.local_cols, .trains = unit.trains};
+  for (Parameter& parameter : stack.parameters) {
     parameter.unit = number;
     parameter.offset = matrix.offset + matrix.rows * matrix.cols;
     matrix.rows += parameter.local_rows;
     unit.parameters.push_back(parameter);
   }
-  const int64_t rows = stack[0].has_a_row_per_token() ? round_up(matrix.rows, kVocabularyMultiple) : matrix.rows;
-  unit.size = round_up(matrix.offset + rows * matrix.cols, kSlotAlignment);
-  unit.is_table = slot == Slot::kTable;
-  if (stack[0].split == Split::kWhole) unit.whole_size = unit.size;
-  if (stack[0].role != Role::kMatrix) std::swap(matrix.rows, matrix.cols);
+  const int64_t rows = first.has_a_row_per_token() ? round_up(matrix.rows, kVocabularyMultiple) : matrix.rows;
+  unit.size = round_up(matrix.offset + rows * matrix.cols, kMatrixAlignment);
+  unit.is_table = first.site == Site::kTable;
+  if (first.split == Split::kWhole) unit.whole_size = unit.size;
+  if (first.role != Role::kMatrix) std::swap(matrix.rows, matrix.cols);
 }
 
 void LayerBuilder::finish(std::vector<Layer>& layers, std::vector<Unit>& units) {
   std::stable_partition(stacks_.begin(), stacks_.end(),
-                        [](const Stack& stack) { return stack[0].split == Split::kWhole; });
+                        [](const Stack& stack) { return stack.parameters[0].split == Split::kWhole; });
   for (const bool trained : {false, true}) {
     const auto number = static_cast<int>(units.size());
     Unit unit{.layer = static_cast<int>(layers.size()), .trains = trained};
     for (Stack& stack : stacks_) {
-      if (std::ranges::any_of(stack, &Parameter::trains) == trained) place(stack, number, unit);
+      if (std::ranges::any_of(stack.parameters, &Parameter::trains) == trained) place(stack, number, unit);
     }
     if (unit.size == 0) continue;
     (trained ? layer_.trained_unit : layer_.frozen_unit) = number;

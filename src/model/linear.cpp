@@ -2,75 +2,62 @@
 
 namespace trireme {
 
-Projections::Projections(Arena& arena, Collectives& group, const Architecture& architecture, const LocalSizes& sizes,
-                         const PassSettings& pass)
-    : device_(arena.device()), group_(group), adapters_(arena, architecture, sizes, pass) {
-  const Use use = group.size() > 1 ? Use::kCommunication : Use::kWorkspace;
-  gathered_ = arena.take(use, pass.dtype, pass.tokens, architecture.width);
-  terms_ = arena.take(use, pass.dtype, pass.tokens, architecture.width);
+Linear::Linear(LayerContext& context, const std::string& module, DropSite adapters, bool splits_inputs)
+    : device_(context.device()),
+      parallel_(context.parallel),
+      module_(context.layer[module]),
+      adapter_(context, module_, adapters, splits_inputs ? parallel_.rank() * module_[Kind::kWeight].cols : 0) {}
+
+void Linear::weight_gradient(const LayerPass& pass, const Tensor& d_out, const Tensor& in) const {
+  if (const Tensor d_weight = pass.layer.gradient(module_))
+    device_.run(
+        op::Matmul{.out = d_weight, .a = d_out, .b = in, .transpose_a = true, .accumulate = pass.layer.accumulates()});
 }
 
-Tensor Projections::room_to_gather(const Tensor& local) const {
-  if (group_.size() == 1 && local.dtype == gathered_.dtype) return {};
-  return gathered_.row_range(group_.rank() * local.rows, local.rows);
+void Linear::input_gradient(const LayerPass& pass, const Tensor& d_in, const Tensor& d_out) const {
+  device_.run(op::Matmul{.out = d_in, .a = d_out, .b = pass.layer.weight(module_)});
+  adapter_.add_input_gradient(pass, d_in);
 }
 
-Tensor Projections::gather(const Tensor& local) {
-  const Tensor own = room_to_gather(local);
-  if (!own) return local;
-  if (own.address != local.address) device_.run(op::Copy{own, local});
-  const Tensor all = gathered_.first_rows(local.rows * group_.size());
-  group_.wait(group_.all_gather(all));
-  return all;
+void ColumnParallelLinear::forward(const LayerPass& pass, const Tensor& out, const Tensor& in) const {
+  const Tensor all = parallel_.gather(in);
+  device_.run(op::Matmul{.out = out,
+                         .a = all,
+                         .b = pass.layer.weight(module_),
+                         .transpose_b = true,
+                         .bias = pass.layer.weight(module_, Kind::kBias)});
+  adapter_.forward(pass, out, all);
 }
 
-Tensor Projections::scatter(const Tensor& terms) {
-  group_.wait(group_.reduce_scatter(terms));
-  return group_.slice_of(terms);
-}
-
-void Projections::expand(const Tensor& out, const Tensor& in, const Linear& linear) {
-  const Tensor all = gather(in);
-  device_.run(op::Matmul{.out = out, .a = all, .b = linear.weight, .transpose_b = true, .bias = linear.bias});
-  adapters_.forward(out, all, linear.adapter, 0);
-}
-
-Tensor Projections::expand_backward(const Tensor& d_out, const Tensor& in, const Linear& linear) {
+Tensor ColumnParallelLinear::backward(const LayerPass& pass, const Tensor& d_out, const Tensor& in) const {
   // Only this rank's tokens were kept, so the input is gathered again.
-  const Tensor all = linear.d_weight || linear.adapter ? gather(in) : Tensor{};
-  const Tensor d_in = terms(d_out.rows);
-  adapters_.learn(d_out, all, linear.adapter, 0, linear.accumulate);
-  device_.run(op::Matmul{.out = d_in, .a = d_out, .b = linear.weight});
-  adapters_.pass_back(d_in, linear.adapter, 0);
-  const Request summed = group_.reduce_scatter(d_in);
-  if (linear.d_weight)
-    device_.run(
-        op::Matmul{.out = linear.d_weight, .a = d_out, .b = all, .transpose_a = true, .accumulate = linear.accumulate});
-  if (linear.d_bias) device_.run(op::SumRows{linear.d_bias, d_out});
-  group_.wait(summed);
-  return group_.slice_of(d_in);
+  const Tensor all = needs_input() ? parallel_.gather(in) : Tensor{};
+  const Tensor d_in = parallel_.terms(d_out.rows);
+  adapter_.weight_gradients(pass, d_out, all);
+  input_gradient(pass, d_in, d_out);
+  const Request summed = parallel_.group().reduce_scatter(d_in);
+  weight_gradient(pass, d_out, all);
+  if (const Tensor d_bias = pass.layer.gradient(module_, Kind::kBias)) device_.run(op::SumRows{d_bias, d_out});
+  parallel_.group().wait(summed);
+  return parallel_.own(d_in);
 }
 
-Tensor Projections::contract(const Tensor& in, const Linear& linear) {
-  const Tensor out = terms(in.rows);
-  const Tensor bias_once = group_.rank() == 0 ? linear.bias : Tensor{};
-  device_.run(op::Matmul{.out = out, .a = in, .b = linear.weight, .transpose_b = true, .bias = bias_once});
-  adapters_.forward(out, in, linear.adapter, group_.rank() * in.cols);
-  return scatter(out);
+Tensor RowParallelLinear::forward(const LayerPass& pass, const Tensor& in) const {
+  const Tensor out = parallel_.terms(in.rows);
+  const Tensor bias_once = parallel_.rank() == 0 ? pass.layer.weight(module_, Kind::kBias) : Tensor{};
+  device_.run(op::Matmul{.out = out, .a = in, .b = pass.layer.weight(module_), .transpose_b = true, .bias = bias_once});
+  adapter_.forward(pass, out, in);
+  return parallel_.scatter(out);
 }
 
-void Projections::contract_backward(const Tensor& d_in, const StreamGradient& d_out, const Tensor& in,
-                                    const Linear& linear) {
+void RowParallelLinear::backward(const LayerPass& pass, const Tensor& d_in, const StreamGradient& d_out,
+                                 const Tensor& in) const {
   // Like a norm's, this gradient covers the rank's own tokens, and is summed over the group after the last microbatch.
-  if (linear.d_bias) device_.run(op::SumRows{linear.d_bias, d_out.values});
-  const Tensor all = gather(d_out);
-  const int64_t first_input = group_.rank() * in.cols;
-  if (linear.d_weight)
-    device_.run(
-        op::Matmul{.out = linear.d_weight, .a = all, .b = in, .transpose_a = true, .accumulate = linear.accumulate});
-  adapters_.learn(all, in, linear.adapter, first_input, linear.accumulate);
-  device_.run(op::Matmul{.out = d_in, .a = all, .b = linear.weight});
-  adapters_.pass_back(d_in, linear.adapter, first_input);
+  if (const Tensor d_bias = pass.layer.gradient(module_, Kind::kBias)) device_.run(op::SumRows{d_bias, d_out.values});
+  const Tensor all = parallel_.gather(d_out);
+  weight_gradient(pass, all, in);
+  adapter_.weight_gradients(pass, all, in);
+  input_gradient(pass, d_in, all);
 }
 
 }  // namespace trireme

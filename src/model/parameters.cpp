@@ -7,54 +7,30 @@
 namespace trireme {
 namespace {
 
-using enum Split;
-
-std::string block_prefix(const Architecture& a, int64_t block) { return a.names.block + std::to_string(block) + "."; }
-
-// A post-norm model is computed as if each norm began the next part: its stream carries the sums before they are
-// normed. So the norm that feeds a block, or the head, is the last of the block before.
-std::string norm_before(const Architecture& a, int64_t block) {
-  if (a.post_norm) return block == 0 ? a.names.embedding_norm : block_prefix(a, block - 1) + a.names.attention_norm;
-  return block == a.blocks ? a.names.final_norm : block_prefix(a, block) + a.names.attention_norm;
-}
-
-void describe_inputs(const Architecture& a, LayerBuilder& layer) {
-  if (a.learned_positions > 0)
-    layer.add_matrix(Slot::kPositions, kWhole, {{a.names.positions, a.learned_positions}}, a.width);
+void declare_inputs(const Architecture& a, LayerBuilder& layer) {
+  if (a.learned_positions > 0) layer.add_matrix({{a.names.positions, a.learned_positions}}, Site::kOther);
   LayerBuilder::Parts channels;
-  for (const IdChannel& channel : a.channels) channels.push_back({channel.module, channel.size, channel.is_new});
-  if (!channels.empty()) layer.add_matrix(Slot::kChannels, kWhole, channels, a.width);
+  for (const IdChannel& channel : a.channels)
+    channels.push_back({.module = channel.module, .rows = channel.size, .is_new = channel.is_new});
+  if (!channels.empty()) layer.add_matrix(channels, Site::kChannels);
 }
 
-void describe_block(const Architecture& a, int64_t index, LayerBuilder& layer) {
-  const TensorNames& n = a.names;
-  const std::string in = block_prefix(a, index);
-  const int64_t queries = a.heads * a.head_size;
-  const int64_t keys = a.key_heads * a.head_size;
-
-  layer.add_norm(Slot::kAttentionNorm, norm_before(a, index), a.width);
-  layer.add_projection(Slot::kQkv, kRows, {{in + n.query, queries}, {in + n.key, keys}, {in + n.value, keys}}, a.width,
-                       a.bias.qkv);
-  if (a.head_norms) {
-    layer.add_norm(Slot::kQueryNorm, in + n.query_norm, a.head_size);
-    layer.add_norm(Slot::kKeyNorm, in + n.key_norm, a.head_size);
+void declare_block(const BlockSpec& block, int64_t width, LayerBuilder& layer) {
+  for (const SublayerSpec& sublayer : block.sublayers) {
+    layer.add_norm(sublayer.before, width);
+    std::visit([&](const auto& body) { body.declare(layer); }, sublayer.body);
+    if (sublayer.after) layer.add_norm(*sublayer.after, width);
   }
-  layer.add_projection(Slot::kAttentionOut, kCols, {{in + n.attention_out, a.width}}, queries, a.bias.attention_out);
-
-  LayerBuilder::Parts gate_up = {{in + n.up, a.mlp_width}};
-  if (a.gated) gate_up.insert(gate_up.begin(), {in + n.gate, a.mlp_width});
-  layer.add_norm(Slot::kMlpNorm, in + n.mlp_norm, a.width);
-  layer.add_projection(Slot::kGateUp, kRows, gate_up, a.width, a.bias.mlp);
-  layer.add_projection(Slot::kDown, kCols, {{in + n.down, a.width}}, a.mlp_width, a.bias.mlp);
 }
 
-void describe_ending(const Architecture& a, LayerBuilder& layer) {
-  layer.add_norm(Slot::kFinalNorm, norm_before(a, a.blocks), a.width);
-  if (!a.masked_lm) return;
-  layer.add_matrix(Slot::kTransform, kWhole, {{a.names.transform, a.width}}, a.width);
-  layer.add_bias(Slot::kTransform, kWhole, {{a.names.transform, a.width}});
-  layer.add_norm(Slot::kTransformNorm, a.names.transform_norm, a.width);
-  layer.add_bias(Slot::kLogits, kRows, {{a.tied_head ? a.names.head_bias : a.names.head, a.vocabulary}});
+void declare_ending(const Architecture& a, LayerBuilder& layer) {
+  layer.add_norm(a.final_norm, a.width);
+  if (const std::optional<TransformSpec>& transform = a.head.transform) {
+    layer.add_matrix({{transform->module, a.width}}, Site::kTransform);
+    if (transform->bias) layer.add_bias({{transform->module, a.width}}, Split::kWhole, Site::kTransform);
+    layer.add_norm(transform->norm, a.width, Site::kTransform);
+  }
+  if (a.head.bias) layer.add_bias({{a.logit_bias_module(), a.vocabulary}}, Split::kRows, Site::kLogitBias);
 }
 
 }  // namespace
@@ -72,27 +48,33 @@ std::vector<int64_t> Parameter::stored_shape() const {
 
 Window Parameter::window(int tensor_rank) const {
   const int64_t step = split == Split::kRows ? local_rows * cols : (split == Split::kCols ? local_cols : 0);
-  return {.origin = tensor_rank * step, .cols = local_cols, .logical_cols = cols};
+  return {.origin = tensor_rank / copies * step, .cols = local_cols, .logical_cols = cols};
 }
 
 int64_t Parameter::held_size(int tensor_rank) const {
-  const int64_t rows_before = split == Split::kRows ? tensor_rank * local_rows : 0;
+  const int64_t rows_before = split == Split::kRows ? tensor_rank / copies * local_rows : 0;
   return std::clamp<int64_t>(rows - rows_before, 0, local_rows) * local_cols;
 }
 
+const Module& Layer::operator[](std::string_view name) const {
+  static const Module absent;
+  const auto found = std::ranges::find(modules, name, &Module::name);
+  return found == modules.end() ? absent : *found;
+}
+
 ParameterTable::ParameterTable(const Architecture& architecture, int tensor_degree)
-    : ending_(block(architecture.blocks)), head_(architecture.tied_head ? kEmbedding : ending_ + 1) {
+    : ending_(block(architecture.depth())), head_(architecture.head.tied ? kEmbedding : ending_ + 1) {
   const Architecture& a = architecture;
   for (int index = 0; index <= std::max(ending_, head_); ++index) {
     LayerBuilder layer(a, tensor_degree);
     if (index == kEmbedding || index == head_) {
       layer.add_table(index == kEmbedding ? a.names.embedding : a.names.head);
     } else if (index == kInputs) {
-      describe_inputs(a, layer);
+      declare_inputs(a, layer);
     } else if (index == ending_) {
-      describe_ending(a, layer);
+      declare_ending(a, layer);
     } else {
-      describe_block(a, index - block(0), layer);
+      declare_block(a.blocks[index - block(0)], a.width, layer);
     }
     layer.finish(layers_, units_);
   }

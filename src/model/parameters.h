@@ -12,24 +12,14 @@
 
 namespace trireme {
 
-// The modules that the model computes with. A fused one is several of the Hugging Face model's, stacked by rows.
-enum class Slot {
+// Where a module sits, as far as loading, initialising and exporting care.
+enum class Site {
   kTable,  // the embedding or the output head
-  kPositions,
   kChannels,
-  kAttentionNorm,
-  kQkv,
-  kQueryNorm,
-  kKeyNorm,
-  kAttentionOut,
-  kMlpNorm,
-  kGateUp,
-  kDown,
-  kFinalNorm,
-  kTransform,
-  kTransformNorm,
-  kLogits,  // has only a bias
-  kCount,
+  kBranchEnd,  // a projection whose output is added to the residual stream
+  kTransform,  // of the head
+  kLogitBias,
+  kOther,
 };
 
 // In its unit, a parameter with a row per token is followed by rows of zeros up to a multiple of this. The head's
@@ -45,7 +35,7 @@ enum class Role { kMatrix, kNorm, kBias };
 // What each tensor-parallel rank holds of a parameter. A vector's elements count as rows.
 enum class Split { kWhole, kRows, kCols };
 
-// One tensor of the Hugging Face model, or the query, key or value part of one that holds all three. Loading, saving,
+// One tensor of the Hugging Face model, or a part of one that is fused, such as the keys' rows. Loading, saving,
 // sharding, decay and the gradient norm all read this.
 struct Parameter {
   // Where files have it.
@@ -56,20 +46,22 @@ struct Parameter {
     bool transposed = false;
   };
 
-  std::string name;  // the stored one; a part's ends in "#q", "#k" or "#v"
+  std::string name;  // the stored one; a part's ends in its label, as "#k"
   Role role;
   Split split;
   int64_t rows;  // logical shape; a projection's rows are its outputs
   int64_t cols;
   int64_t local_rows;  // on every tensor-parallel rank; the last may have rows of padding
   int64_t local_cols;
+  int copies = 1;      // how many neighbouring tensor-parallel ranks hold the same block
   int64_t offset = 0;  // in its unit
   int unit = 0;
 
   std::string module;
-  Slot slot = Slot::kTable;
+  Site site = Site::kOther;
   Kind kind = Kind::kWeight;
   Stored stored;
+  float initial_value = 0;  // of a vector's elements, from scratch
   bool trains = true;
   bool is_new = false;             // pretrained files do not have it
   std::vector<int32_t> token_ids;  // of Kind::kTokenRows, one for each row
@@ -78,10 +70,12 @@ struct Parameter {
   std::vector<int64_t> shape() const { return role == Role::kMatrix ? std::vector{rows, cols} : std::vector{rows}; }
   std::vector<int64_t> stored_shape() const;
   bool is_adapter() const { return kind == Kind::kAdapterIn || kind == Kind::kAdapterOut || kind == Kind::kTokenRows; }
-  bool has_a_row_per_token() const { return (slot == Slot::kTable && !is_adapter()) || slot == Slot::kLogits; }
+  bool has_a_row_per_token() const { return (site == Site::kTable && !is_adapter()) || site == Site::kLogitBias; }
   // A tensor-parallel rank's block: where it lies, and how many of its elements are not padding.
   Window window(int tensor_rank) const;
   int64_t held_size(int tensor_rank) const;
+  // Of the ranks that hold one block, the first answers for it.
+  bool is_first_copy(int tensor_rank) const { return tensor_rank % copies == 0; }
 };
 
 // What follows the module in a tensor's name: ".weight", ".lora_A.weight" and so on.
@@ -98,9 +92,8 @@ struct Unit {
   int64_t whole_size = 0;  // parameters with Split::kWhole come first, and end here
 };
 
-// What the model uses at one time: the embedding, the other inputs' tables, a block, what follows the blocks, or the
-// head. It lies in up to two units.
-struct Layer {
+// What the model computes with as one: a norm, a table, or one or more projections of one input, stacked by rows.
+struct Module {
   struct Matrix {
     int64_t offset = 0;
     int64_t rows = 0;  // 0 if the model has none
@@ -115,18 +108,22 @@ struct Layer {
     int64_t first_row;
   };
 
-  struct Module {
-    std::array<Matrix, static_cast<size_t>(Kind::kCount)> matrices;
-    std::vector<Adapted> adapted;
+  std::string name;  // of the first in the stack
+  std::array<Matrix, static_cast<size_t>(Kind::kCount)> matrices;
+  std::vector<Adapted> adapted;
 
-    const Matrix& operator[](Kind kind) const { return matrices[static_cast<size_t>(kind)]; }
-  };
+  const Matrix& operator[](Kind kind) const { return matrices[static_cast<size_t>(kind)]; }
+};
 
+// What the model uses at one time: the embedding, the other inputs' tables, a block, what follows the blocks, or the
+// head. It lies in up to two units.
+struct Layer {
   int frozen_unit = -1;
   int trained_unit = -1;
-  std::array<Module, static_cast<size_t>(Slot::kCount)> modules;
+  std::vector<Module> modules;
 
-  const Module& operator[](Slot slot) const { return modules[static_cast<size_t>(slot)]; }
+  // One with no matrices if the layer has none of that name. It searches, so it is for start-up.
+  const Module& operator[](std::string_view name) const;
 };
 
 // Every parameter of the model, laid out for one tensor-parallel degree. Layers and units are numbered in the order

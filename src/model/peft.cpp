@@ -26,7 +26,7 @@ struct PeftModules {
       if (!parameter->trains || parameter->is_adapter()) continue;
       if (adapted.contains(parameter->module)) {
         trains_adapted_bias = true;
-      } else if (a.tied_head && parameter->has_a_row_per_token()) {
+      } else if (a.head.tied && parameter->has_a_row_per_token()) {
         saved.insert({a.names.embedding, a.names.head});
       } else {
         saved.insert(parameter->module);
@@ -36,7 +36,7 @@ struct PeftModules {
 
   // Transformers adds a masked LM's last bias in the head.
   const std::string& module_of(const Parameter& parameter) const {
-    return parameter.slot == Slot::kLogits ? a.names.head : parameter.module;
+    return parameter.site == Site::kLogitBias ? a.names.head : parameter.module;
   }
 
   const Architecture& a;
@@ -48,7 +48,9 @@ struct PeftModules {
 std::string last_part(const std::string& module) { return module.substr(module.rfind('.') + 1); }
 
 // The last parts of the adapted modules' names, unless PEFT would find more modules by them.
-std::set<std::string> target_modules(const std::set<std::string>& adapted, const ParameterTable& table) {
+std::set<std::string> target_modules(const std::set<std::string>& adapted, const Architecture& architecture,
+                                     const ParameterTable& table) {
+  if (architecture.is_wrapped) return adapted;  // a vision tower has projections of the same names
   std::set<std::string> endings;
   for (const std::string& module : adapted) endings.insert(last_part(module));
   const bool finds_more = std::ranges::any_of(table.parameters(), [&](const Parameter* parameter) {
@@ -74,7 +76,7 @@ std::vector<NamedTensor> adapter_tensors(const Architecture& architecture, const
       if (parameter.trains) add(parameter.is_adapter() ? module : module + ".base_layer");
     } else if (modules.saved.contains(module) && !parameter.is_adapter()) {
       add(module);
-      if (parameter.slot == Slot::kTable && architecture.tied_head) add(architecture.names.head);
+      if (parameter.site == Site::kTable && architecture.head.tied) add(architecture.names.head);
     }
   }
   return tensors;
@@ -87,7 +89,7 @@ std::string adapter_config(const Architecture& architecture, const ParameterTabl
   const size_t at = looks_like_hub_name(base) ? base.find('@') : std::string::npos;
   nlohmann::json config = {
       {"peft_type", "LORA"},
-      {"task_type", architecture.masked_lm ? nlohmann::json() : nlohmann::json("CAUSAL_LM")},
+      {"task_type", architecture.head.fills_masks ? nlohmann::json() : nlohmann::json("CAUSAL_LM")},
       {"base_model_name_or_path", base.substr(0, at)},
       {"revision", at == std::string::npos ? nlohmann::json() : nlohmann::json(base.substr(at + 1))},
       {"r", lora.rank},
@@ -95,14 +97,14 @@ std::string adapter_config(const Architecture& architecture, const ParameterTabl
        static_cast<double>(whole_alpha) == lora.alpha ? nlohmann::json(whole_alpha) : nlohmann::json(lora.alpha)},
       {"lora_dropout", std::round(1e6 * lora.dropout) / 1e6},
       {"use_rslora", lora.rank_stabilised},
-      {"target_modules", target_modules(modules.adapted, table)},
+      {"target_modules", target_modules(modules.adapted, architecture, table)},
       {"fan_in_fan_out", architecture.names.transposed},
       {"bias", modules.trains_adapted_bias ? "lora_only" : "none"},
       {"inference_mode", true}};
   // Older releases of PEFT do not know all of these, so each is written only if it is needed.
-  if (architecture.masked_lm) {
+  if (architecture.head.fills_masks) {
     config["auto_mapping"] = {{"base_model_class", architecture.model_class}, {"parent_library", "transformers"}};
-  } else if (architecture.tied_head && modules.saved.contains(architecture.names.head)) {
+  } else if (architecture.head.tied && modules.saved.contains(architecture.names.head)) {
     config["ensure_weight_tying"] = true;
   }
   for (const Parameter* parameter : table.parameters()) {

@@ -29,7 +29,12 @@ class PretrainedWeights final : public WeightSource {
           fmt::format("config.json ties {} to {}, but they differ", match_.tied_copy->name, embedding.name),
           "set tie_word_embeddings to false");
     }
-    dtype_ = *match_.by_name.at(architecture.names.block + "0." + architecture.names.down + ".weight")->dtype;
+    // Tables and norms are sometimes kept wider than the blocks' matrices.
+    const ParameterTable table(architecture, 1);
+    for (const Parameter* parameter : table.parameters()) {
+      if (parameter->site == Site::kBranchEnd && parameter->kind == Kind::kWeight)
+        dtype_ = *match_.by_name.at(parameter->stored.name)->dtype;
+    }
   }
 
   void read(const Parameter& parameter, int64_t first, std::span<float> values) const override {
@@ -37,7 +42,7 @@ class PretrainedWeights final : public WeightSource {
       return read_rows_of_table(parameter, first, values, std::bind_front(&PretrainedWeights::read, this));
     const auto found = match_.by_name.find(parameter.stored.name);
     if (found == match_.by_name.end()) {
-      if (parameter.slot == Slot::kChannels) return std::fill(values.begin(), values.end(), 0);
+      if (parameter.site == Site::kChannels) return std::fill(values.begin(), values.end(), 0);
       return fresh_->read(parameter, first, values);
     }
     const StoredTensor& stored = *found->second;
@@ -62,6 +67,8 @@ class PretrainedWeights final : public WeightSource {
     for (const auto& [name, stored] : match_.extra) tensors.push_back({name, stored->shape, *reader_.whole(*stored)});
     return tensors;
   }
+
+  const WrapperFiles* wrapper() const override { return match_.wrapper.names.empty() ? nullptr : &match_.wrapper; }
 
  private:
   static constexpr int64_t kChunk = 1 << 16;

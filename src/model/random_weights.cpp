@@ -17,7 +17,7 @@ class RandomWeights final : public WeightSource {
     if (parameter.kind == Kind::kTokenRows)
       return read_rows_of_table(parameter, first, values, std::bind_front(&RandomWeights::read, this));
     if (parameter.role != Role::kMatrix || parameter.kind == Kind::kAdapterOut)
-      return std::fill(values.begin(), values.end(), parameter.role == Role::kNorm ? 1 : 0);
+      return std::fill(values.begin(), values.end(), parameter.initial_value);
     const RandomStream random(seed_, parameter.name);
     const float per_input = 1 / std::sqrt(static_cast<float>(parameter.cols));
     if (parameter.kind == Kind::kAdapterIn) {
@@ -25,15 +25,22 @@ class RandomWeights final : public WeightSource {
         values[i] = per_input * static_cast<float>(2 * random.uniform(first + i) - 1);
       return;
     }
-    const bool adds_to_stream = parameter.slot == Slot::kAttentionOut || parameter.slot == Slot::kDown;
+    const bool is_damped = parameter.site == Site::kBranchEnd || parameter.site == Site::kTransform;
     const float deviation = initialiser_.deviation * (initialiser_.by_fan_in ? per_input : 1) *
-                            (adds_to_stream ? initialiser_.residual_gain : 1);
-    for (size_t i = 0; i < values.size(); ++i) values[i] = deviation * random.normal(first + i);
+                            (is_damped ? initialiser_.residual_gain : 1);
+    for (size_t i = 0; i < values.size(); ++i) values[i] = deviation * draw(random, first + i);
   }
   DType dtype() const override { return dtype_; }
   uint64_t fingerprint() const override { return seed_; }
 
  private:
+  float draw(const RandomStream& random, uint64_t index) const {
+    float value = random.normal(index);
+    for (uint64_t again = 0; initialiser_.cutoff > 0 && std::abs(value) > initialiser_.cutoff; ++again)
+      value = random.fork(again).normal(index);
+    return value;
+  }
+
   Initialiser initialiser_;
   uint64_t seed_;
   DType dtype_;

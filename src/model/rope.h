@@ -1,34 +1,38 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <vector>
-
-#include "base/json.h"
 
 namespace trireme {
 
 // Rotary positions, with any scaling already applied.
 struct Rope {
-  std::vector<double> frequencies;  // radians per position, for each pair of features
-  double amplitude = 1;             // multiplies the sines and cosines
+  // Radians per position, for each pair of features; empty for no rotation. They may cover only the start of a head.
+  std::vector<double> frequencies;
+  double amplitude = 1;  // multiplies the sines and cosines
   int64_t max_positions = 0;
   double dynamic_factor = 0;  // of a scaling that starts past `max_positions`; 0 for none
 
-  // op::Rope's table for the first `positions`. Angles are worked out in fp64, whatever the model's precision.
-  std::vector<float> table(int64_t positions) const;
+  int64_t original_positions = 0;        // L, for the next two
+  std::vector<double> long_frequencies;  // LongRoPE's, for all of a sample that is longer than L
+  double query_growth = 0;               // b: a query is multiplied by 1 + b ln(1 + floor(position / L))
+
+  explicit operator bool() const { return !frequencies.empty(); }
+  int64_t features() const { return 2 * std::ssize(frequencies); }
+  bool scales_queries(int64_t positions) const { return query_growth != 0 && positions > original_positions; }
+  // In a sample that is longer than this, unless it is 0, a token's row of the table is its position plus this.
+  int64_t short_context() const { return long_frequencies.empty() ? 0 : original_positions; }
+
+  // op::Rope's table, for samples of up to `positions`. Angles are worked out in fp64, whatever the model's precision.
+  std::vector<float> table(int64_t positions, bool of_queries = false) const;
+  int64_t table_rows(int64_t positions) const {
+    return positions + (positions > short_context() ? short_context() : 0);
+  }
+
   bool operator==(const Rope&) const = default;
 };
 
-// Reads `rope_theta` and `rope_scaling`, or the `rope_parameters` that Transformers 5 writes in their place.
-Rope read_rope(const Json& config, int64_t head_size, int64_t default_positions);
-
-// A config's rope settings in one form, whichever way it spells them: Transformers 5's `rope_parameters`, with
-// `rope_type` and `rope_theta` filled in.
-nlohmann::json rope_parameters_of(const nlohmann::json& config);
-// The same, after `changes` to the config, which may use either spelling. Nothing if they leave rope alone.
-std::optional<nlohmann::json> changed_rope_parameters(const nlohmann::json& config, const nlohmann::json& changes);
-// Writes them in both spellings, so that Transformers 4 and 5 compute the same.
-void set_rope_parameters(nlohmann::json& config, const nlohmann::json& parameters);
+// The frequencies with no scaling.
+std::vector<double> plain_frequencies(double theta, int64_t features);
 
 }  // namespace trireme

@@ -13,7 +13,7 @@ namespace trireme {
 bool is_target(std::string_view module, std::string_view target);
 
 // Whether a glob matches a run of whole parts of the name: "layers.[0-3]" and "*.bias" both match
-// "model.layers.2.mlp.up_proj.bias", and "layers.2" does not match "model.layers.21". A leading '!' is passed over.
+// "model.layers.2.mlp.up_proj.bias", and "layers.2" does not match "model.layers.21". A leading '!' is ignored.
 bool matches_pattern(const std::string& name, std::string_view pattern);
 
 // The last pattern that matches decides: it freezes the tensor, or with a leading '!' lets it train.

@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <span>
+#include <vector>
 
 #include "model/block.h"
 #include "model/embedding.h"
@@ -22,41 +23,45 @@ struct BlockRange {
 class Stage {
  public:
   Stage(Arena& arena, Collectives& tensor_group, const Architecture& architecture, const ParameterTable& table,
-        Weights& weights, const PassSettings& pass, bool has_head);
+        Weights& weights, const PassSettings& settings, std::span<const BlockRange> ranges);
+  Stage(const Stage&) = delete;
+  Stage& operator=(const Stage&) = delete;
 
-  void prepare() { block_.prepare(); }
+  // Room for one more microbatch to be under way, in any of the ranges.
+  SavedActivations take_saved_activations(Arena& arena) const;
+  void upload_constants() const { buffers_.upload_constants(); }
 
-  // This rank's rows of a buffer [L, W].
-  Tensor local_rows(const Tensor& stream, const Flight& flight) const;
-
-  // To `flight.output`, from the tokens or else from the first block's input. `caches` has one per block, or none.
-  void forward(const BlockRange& range, const Flight& flight, std::span<const Tensor> caches = {});
-  // `d_stream` comes as the gradient of `flight.output`, and leaves as that of the first block's input, if anything
-  // below that trains.
-  void backward(const BlockRange& range, const Flight& flight, StreamGradient& d_stream);
+  // Where `forward` finds its input [L, W], in a range that does not start the model.
+  Tensor input(const BlockRange& range, const SavedActivations& microbatch) const;
+  // To `microbatch.output()`.
+  void forward(const BlockRange& range, const SavedActivations& microbatch);
+  // `d_stream` comes as the gradient of that output, and leaves as that of the input, if anything below that trains.
+  void backward(const BlockRange& range, const SavedActivations& microbatch, StreamGradient& d_stream);
 
   // After the last range's forward pass; see Head.
-  void score(const Flight& flight, const Tensor& totals);
-  void learn(const Flight& flight, const Tensor& totals, float scale, StreamGradient& d_stream);
-  Tensor logits(const Flight& flight);
+  void score(const SavedActivations& microbatch, const Tensor& totals);
+  void score_and_backward(const SavedActivations& microbatch, const Tensor& totals, float scale,
+                          StreamGradient& d_stream);
+  Tensor logits(const SavedActivations& microbatch);
 
  private:
-  BlockPass pass_through(const BlockRange& range, int64_t i, const OpenLayer& layer, const Flight& flight) const;
-  op::Norm final_norm(const OpenLayer& ending, const Flight& flight) const;
-  Tensor hidden_state(const OpenLayer& ending, const Flight& flight);
+  op::Norm final_norm(const OpenLayer& ending, const SavedActivations& microbatch) const;
+  Tensor hidden_state(const OpenLayer& ending, const SavedActivations& microbatch);
 
   Device& device_;
   const Architecture& architecture_;
   const ParameterTable& table_;
   Weights& weights_;
-  LocalSizes sizes_;
+  PassSettings settings_;
   int first_trained_layer_;
-  Projections projections_;
+  TensorParallel parallel_;
+  Buffers buffers_;
   Embedding embedding_;
-  Block block_;
+  std::vector<std::optional<Block>> blocks_;  // by their numbers; only those of this rank's ranges are there
+  Norm final_norm_;
   std::optional<Head> head_;
   Tensor normed_;
-  Tensor norm_scale_;
+  Tensor inverse_rms_;
 };
 
 }  // namespace trireme

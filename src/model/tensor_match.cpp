@@ -20,21 +20,26 @@ std::vector<std::string> names_of(const Parameter& parameter, const Architecture
     names.push_back(parameter.module + (parameter.kind == Kind::kBias ? ".beta" : ".gamma"));
   for (size_t i = 0, count = names.size(); i < count && parameter.module.starts_with(a.names.base); ++i)
     names.push_back(names[i].substr(a.names.base.size()));
-  if (parameter.slot == Slot::kTable && a.tied_head) names.push_back(a.names.head + ".weight");
-  if (parameter.slot == Slot::kLogits) names.push_back((a.tied_head ? a.names.head : a.names.head_bias) + ".bias");
+  if (parameter.site == Site::kTable && a.head.tied) names.push_back(a.names.head + ".weight");
+  if (parameter.site == Site::kLogitBias) names.push_back((a.head.tied ? a.names.head : a.names.head_bias) + ".bias");
   return names;
 }
 
 bool is_in_masked_lm_head(const Parameter& parameter) {
-  return parameter.slot == Slot::kTransform || parameter.slot == Slot::kTransformNorm ||
-         parameter.slot == Slot::kLogits;
+  return parameter.site == Site::kTransform || parameter.site == Site::kLogitBias;
+}
+
+std::string patterns_for_head(const Architecture& a) {
+  const std::string& transform = a.head.transform->module;
+  if (transform.starts_with(a.names.head_bias)) return fmt::format("\"!{}\"", a.names.head_bias);
+  return fmt::format("\"!{}\" and \"!{}\"", transform.substr(0, transform.rfind('.')), a.names.head_bias);
 }
 
 // An encoder is often saved with heads for other tasks.
 bool serves_another_task(const std::string& name, const Architecture& a) {
   const auto starts = [&](const std::string& start) { return name.starts_with(start); };
-  return a.masked_lm && (starts("pooler.") || starts(a.names.base + "pooler.") || starts("cls.seq_relationship.") ||
-                         starts("classifier.") || starts("qa_outputs."));
+  return a.head.fills_masks && (starts("pooler.") || starts(a.names.base + "pooler.") ||
+                                starts("cls.seq_relationship.") || starts("classifier.") || starts("qa_outputs."));
 }
 
 // Returns those that are not expected. Other tasks' heads go to `extra`.
@@ -55,7 +60,7 @@ std::vector<std::string> sort_out_the_rest(const Architecture& a, const WeightFi
   }
   if (!other_heads.empty())
     log::info("not trained, as they serve other tasks than the masked LM: {}", list_of(other_heads, "and", 6));
-  if (!buffers.empty()) log::info("passed over, as they follow from the config: {}", list_of(buffers, "and", 2));
+  if (!buffers.empty()) log::info("ignored, as they follow from the config: {}", list_of(buffers, "and", 2));
   return unexpected;
 }
 
@@ -66,9 +71,19 @@ std::string list_problems(std::string_view kind, const std::vector<std::string>&
 }
 
 TensorMatch::TensorMatch(const Architecture& architecture, const WeightFiles& files, const fs::path& folder)
-    : place((files.tensors().empty() ? folder : files.file_of(files.tensors().front())).string()) {
+    : wrapper{files}, place((files.tensors().empty() ? folder : files.file_of(files.tensors().front())).string()) {
   const ParameterTable table(architecture, 1);
   std::set<const StoredTensor*> known;
+  for (const StoredTensor& stored :
+       architecture.is_wrapped ? std::span(files.tensors()) : std::span<const StoredTensor>()) {
+    if (is_of_text_model(stored.name)) {
+      wrapper.names[name_in_memory(stored.name)] = stored.name;
+    } else if (stored.dtype) {
+      wrapper.others.push_back(&stored);
+      known.insert(&stored);
+    }
+  }
+  const auto find = [&](const std::string& name) { return files.find(wrapper.name_in_files(name)); };
   std::vector<std::string> missing;
   std::vector<std::string> missing_in_head;
   std::vector<std::string> misshapen;
@@ -79,16 +94,16 @@ TensorMatch::TensorMatch(const Architecture& architecture, const WeightFiles& fi
     if (parameter.is_new) continue;
     const StoredTensor* stored = nullptr;
     for (const std::string& name : names_of(parameter, architecture)) {
-      const StoredTensor* found = files.find(name);
+      const StoredTensor* found = find(name);
       // Only what is tied may be there twice.
       if (found == nullptr || (stored != nullptr && !parameter.has_a_row_per_token())) continue;
       known.insert(found);
       if (stored == nullptr) stored = found;
-      if (found != stored && parameter.slot == Slot::kTable) tied_copy = found;
+      if (found != stored && parameter.site == Site::kTable) tied_copy = found;
     }
-    if (stored == nullptr && architecture.stored_tied && parameter.slot == Slot::kTable) {
+    if (stored == nullptr && architecture.stored_tied && parameter.site == Site::kTable) {
       const auto embedding = by_name.find(architecture.names.embedding + ".weight");
-      stored = embedding != by_name.end() ? embedding->second : files.find(architecture.names.head + ".weight");
+      stored = embedding != by_name.end() ? embedding->second : find(architecture.names.head + ".weight");
     }
     head_trains &= parameter.trains || !is_in_masked_lm_head(parameter);
     if (stored == nullptr) {
@@ -119,7 +134,7 @@ TensorMatch::TensorMatch(const Architecture& architecture, const WeightFiles& fi
   if (missing_in_head.empty()) return;
   if (!head_trains) {
     throw InputError(place, "it has no masked-LM head, and the job would keep a random one frozen",
-                     fmt::format("add \"!{}\" to model.freeze, so that it trains", architecture.names.head_bias));
+                     fmt::format("add {} to model.freeze, so that it trains", patterns_for_head(architecture)));
   }
   log::warning("{} has no masked-LM head, so that starts from scratch", place);
 }

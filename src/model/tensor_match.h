@@ -5,19 +5,19 @@
 #include <vector>
 
 #include "model/architecture.h"
-#include "store/weight_files.h"
+#include "model/wrapper.h"
 
 namespace trireme {
 
 // Which of the files' tensors is which of the model's, whatever older or other classes called them.
 struct TensorMatch {
-  // A missing, unexpected, misshapen or quantised tensor is an InputError that lists the names. Logs what it passes
-  // over.
+  // A missing, unexpected, misshapen or quantised tensor is an InputError that lists the names. Logs what it ignores.
   TensorMatch(const Architecture& architecture, const WeightFiles& files, const fs::path& folder);
 
   std::map<std::string, const StoredTensor*> by_name;  // by Parameter::Stored::name; what is new has no entry
   std::map<std::string, const StoredTensor*> extra;    // other tasks' heads, by their names in an export
   const StoredTensor* tied_copy = nullptr;             // of the embedding, under the head's name
+  WrapperFiles wrapper;                                // is empty unless the model is wrapped
   std::string place;                                   // for errors
 };
 

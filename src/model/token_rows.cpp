@@ -4,7 +4,8 @@
 
 namespace trireme {
 
-TokenRows::TokenRows(Device& device, std::span<const int32_t> ids) : device_(device) {
+TokenRows::TokenRows(Device& device, const Module& table, std::span<const int32_t> ids)
+    : device_(device), table_(table) {
   for (int64_t row = 0; row < std::ssize(ids); ++row) {
     if (row == 0 || ids[row] != ids[row - 1] + 1) runs_.push_back({ids[row], row, 0});
     ++runs_.back().count;
@@ -17,9 +18,9 @@ TokenRows::Run TokenRows::Run::within(int64_t from, int64_t ids) const {
 }
 
 void TokenRows::put_in_table(const OpenLayer& layer, int64_t first_id) const {
-  const Tensor rows = layer.weight(Slot::kTable, Kind::kTokenRows);
+  const Tensor rows = layer.weight(table_, Kind::kTokenRows);
   if (!rows) return;
-  const Tensor table = layer.weight(Slot::kTable);
+  const Tensor table = layer.weight(table_);
   for (const Run& whole : runs_) {
     if (const Run run = whole.within(first_id, table.rows); run.count > 0)
       device_.run(
@@ -29,7 +30,7 @@ void TokenRows::put_in_table(const OpenLayer& layer, int64_t first_id) const {
 
 void TokenRows::add_lookup_gradient(const OpenLayer& layer, const Tensor& d_stream, const Tensor& ids,
                                     int64_t padding_id) const {
-  const Tensor d_rows = layer.gradient(Slot::kTable, Kind::kTokenRows);
+  const Tensor d_rows = layer.gradient(table_, Kind::kTokenRows);
   if (!d_rows) return;
   for (const Run& run : runs_) {
     device_.run(op::ScatterAddRows{d_rows.row_range(run.first_row, run.count), d_stream, ids, run.first_id, padding_id,
@@ -39,7 +40,7 @@ void TokenRows::add_lookup_gradient(const OpenLayer& layer, const Tensor& d_stre
 
 void TokenRows::add_head_gradient(const OpenLayer& layer, const Tensor& d_logits, int64_t first_id,
                                   const Tensor& hidden) const {
-  const Tensor d_rows = layer.gradient(Slot::kTable, Kind::kTokenRows);
+  const Tensor d_rows = layer.gradient(table_, Kind::kTokenRows);
   if (!d_rows) return;
   for (const Run& whole : runs_) {
     const Run run = whole.within(first_id, d_logits.cols);

@@ -15,7 +15,8 @@ namespace trireme {
 // Their part in the passes. Each call does nothing for a layer that has no such rows.
 class TokenRows {
  public:
-  TokenRows(Device& device, std::span<const int32_t> ids);
+  // `table` is the embedding's or the head's.
+  TokenRows(Device& device, const Module& table, std::span<const int32_t> ids);
 
   // Copies them over their places in this rank's slice of the table, which starts at `first_id`. The lookup and the
   // head's matmuls then run as they do without them.
@@ -37,6 +38,7 @@ class TokenRows {
   };
 
   Device& device_;
+  const Module& table_;
   std::vector<Run> runs_;
 };
 

@@ -1,15 +1,14 @@
 #pragma once
 
-#include "model/activations.h"
-#include "model/open_layer.h"
+#include "model/layer_pass.h"
 
 namespace trireme {
 
-// What a masked LM has between its last block and its head: a projection, an activation and a norm. It runs on the
-// targets' rows only. Every tensor-parallel rank runs all of it, and passes back its own term of the gradient.
+// A TransformSpec at work, on the targets' rows only. Every tensor-parallel rank runs all of it, and passes back its
+// own term of the gradient.
 class Transform {
  public:
-  Transform(Arena& arena, const Architecture& architecture, const PassSettings& pass);
+  Transform(Arena& arena, const TransformSpec& spec, const Layer& ending, const PassSettings& settings);
 
   // Returns [rows, W], until the next call.
   Tensor forward(const OpenLayer& ending, const Tensor& in);
@@ -21,7 +20,9 @@ class Transform {
   op::Norm norm(const OpenLayer& ending, int64_t rows) const;
 
   Device& device_;
-  const Architecture& architecture_;
+  op::Function activation_;
+  const Module& projection_;
+  Norm norm_;
   Tensor projected_;
   Tensor activated_;
   Tensor normed_;

@@ -11,6 +11,7 @@
 namespace trireme {
 
 class BaseHasher;
+struct WrapperFiles;
 
 // Where a run's first weights come from. They are asked for by logical index, so each rank takes only its slice
 // and no layout changes them.
@@ -30,6 +31,8 @@ class WeightSource {
   virtual uint64_t fingerprint() const = 0;
   // Sorted by name.
   virtual std::vector<ExtraTensor> extra_tensors() const { return {}; }
+  // Null unless the weights go back to the files of a multimodal wrapper.
+  virtual const WrapperFiles* wrapper() const { return nullptr; }
 };
 
 // As the architecture's Initialiser says. Adapters start as in PEFT: A uniform, and B zero.

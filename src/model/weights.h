@@ -30,14 +30,14 @@ class Weights {
 
   // A hint that `unit` will be acquired next.
   virtual void prefetch(int unit) = 0;
-  // In the precision of the products; valid until `release`. The units of at most two layers are held at once. The
+  // In the precision of the matmuls; valid until `release`. The units of at most two layers are held at once. The
   // model only reads them, but for the rows of a frozen table that TokenRows replaces before each use.
   virtual Tensor acquire(int unit) = 0;
   virtual void release(int unit) = 0;
 
-  // For a unit that trains; valid until `hand_over`. A table and one other unit may be open at a time.
+  // For a unit that trains; valid until `reduce`. A table and one other unit may be open at a time.
   virtual UnitGradients gradients(int unit, Writes writes) = 0;
-  virtual void hand_over(int unit) = 0;
+  virtual void reduce(int unit) = 0;
 };
 
 }  // namespace trireme

@@ -53,7 +53,7 @@ void Collector::collect_chunk(const Parameter& parameter, int64_t first_row, std
   const Mesh& mesh = placement_.mesh();
   const int me = mesh.world().rank();
   std::vector<float> values;
-  for (int tensor = 0; tensor < (parameter.split == Split::kWhole ? 1 : mesh.shape().tensor); ++tensor) {
+  for (int tensor = 0; tensor < mesh.shape().tensor; tensor += parameter.copies) {
     // The rows, as elements of this tensor-parallel rank's block.
     const int64_t first = (first_row - parameter.window(tensor).origin / parameter.cols) * parameter.local_cols;
     const int64_t last = first + std::ssize(rows) / parameter.cols * parameter.local_cols;

@@ -16,12 +16,12 @@ namespace trireme {
 //
 // Under ZeRO 0 and 1 a rank keeps whole sums and reduces them once, as their last microbatch ends. Under ZeRO 2
 // and 3, or with offload, it keeps only its shard and reduces every microbatch. Unless the sums are whole and fp32,
-// the model writes into a bay, as WeightStore has them, which is emptied while the next unit is at work.
+// the model writes into a gradient bucket, which is emptied while the next unit is at work.
 //
-// With bf16 sums and matmuls, a bay is bf16 too. A microbatch's gradient is rounded to nearest once, as the matmul
-// overwrites the bay, and stochastically where it joins the sum: 8 bytes of traffic a parameter.
+// With bf16 sums and matmuls, a bucket is bf16 too. A microbatch's gradient is rounded to nearest once, as the matmul
+// overwrites the bucket, and stochastically where it joins the sum: 8 bytes of traffic a parameter.
 //
-// All that follows a hand-over runs on Stream::kToHost, offloaded or not, so the products wait only for a bay.
+// All that follows `reduce` runs on Stream::kToHost, offloaded or not, so the matmuls wait only for a bucket.
 class GradientStore {
  public:
   // See PassSettings for `chunks_head`.
@@ -31,7 +31,7 @@ class GradientStore {
   void begin(int64_t microbatches, const RandomStream& dither);
   // As in Weights.
   UnitGradients open(int unit, Writes writes);
-  void hand_over(int unit);
+  void reduce(int unit);
   // After this, the optimizer's device finds the gradient of the whole update in every shard.
   void finish();
 
@@ -39,7 +39,7 @@ class GradientStore {
   const Tensor& shard(int unit) const { return units_[unit].shard; }
 
  private:
-  struct Bay {
+  struct Bucket {
     Tensor buffer;
     Event emptied{};
   };
@@ -47,44 +47,46 @@ class GradientStore {
   struct Sum {
     Tensor whole;  // if kept
     Tensor shard;
-    Bay open_bay;  // has no buffer if the model adds to `whole` itself
-    int64_t handed_over = 0;
+    Bucket open_bucket;  // has no buffer if the model adds to `whole` itself
+    int64_t terms = 0;
     Request across_replicas;
     Event on_host{};  // if offloaded
   };
 
-  // The unit that was handed over last, if something is left to do for it.
+  // The unit that was reduced last, if something is left to do for it.
   struct Leaving {
     int unit = -1;
-    Bay bay;  // unless it is emptied already
+    Bucket bucket;  // unless it is emptied already
     Request across_shards;
   };
 
-  bool complete(int unit) const { return units_[unit].handed_over == microbatches_ * placement_.uses(unit); }
+  bool complete(int unit) const { return units_[unit].terms == microbatches_ * placement_.uses(unit); }
   int ending_unit() const;  // -1 if it is frozen
-  DType bay_dtype(int unit) const;
-  void take_bays(Arena& arena);
-  Bay take_turn(int unit);
-  void clear_all_but_matrices(int unit, const Tensor& bay);
-  void settle();
-  void add(int unit, int64_t first, const Tensor& sum, const Tensor& bay);
-  void add_on_host(int unit, const Tensor& bay);
+  DType bucket_dtype(int unit) const;
+  void take_buckets(Arena& arena);
+  Bucket take_turn(int unit);
+  void clear_all_but_matrices(int unit, const Tensor& bucket);
+  void finish_previous();
+  void add(int unit, int64_t first, const Tensor& sum, const Tensor& bucket);
+  void add_on_host(int unit, const Tensor& bucket);
   void sum_now(Collectives& group, const Tensor& part);
+  void sum_over_copies(const Tensor& part, int copies);
 
   Device& device_;
   const Placement& placement_;
   const Mesh& mesh_;
   bool keeps_whole_;
-  bool uses_bays_;
-  bool narrow_bays_;
+  bool uses_buckets_;
+  bool narrow_buckets_;
   bool chunks_head_;
   std::vector<Sum> units_;
-  std::array<Bay, 3> bays_;         // the last is for tables
+  std::array<Bucket, 3> buckets_;   // the last is for tables
   std::optional<Staging> staging_;  // on the device, for offloaded sums
-  Event handed_over_;
-  Event settled_;
+  Tensor all_ranks_terms_;          // [tensor degree, chunk], if some but not all of those ranks hold the same block
+  Event computed_;
+  Event all_reduced_;
 
-  int turn_ = 0;  // of the first two bays
+  int turn_ = 0;  // of the first two buckets
   Leaving leaving_;
   int64_t microbatches_ = 0;
   RandomStream dither_{0, ""};

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <numeric>
 
 #include "base/wording.h"
 
@@ -30,7 +31,7 @@ std::string workable_pairs(const Layout& layout, const Architecture& architectur
   for (const int tensor : tensor_degrees(architecture)) {
     if (layout.ranks % tensor != 0) continue;
     for (const int pipeline : divisors_of(layout.ranks / tensor)) {
-      if (pipeline <= architecture.blocks) pairs.push_back(fmt::format("{} x {}", tensor, pipeline));
+      if (pipeline <= architecture.depth()) pairs.push_back(fmt::format("{} x {}", tensor, pipeline));
     }
   }
   return list_of(pairs, "or", 24);
@@ -44,28 +45,31 @@ MeshShape Layout::mesh() const {
 }
 
 std::vector<int> tensor_degrees(const Architecture& architecture) {
-  std::vector<int> degrees = divisors_of(static_cast<int>(architecture.key_heads));
-  std::erase_if(degrees, [&](int degree) {
-    const bool a_rank_has_no_ids = (degree - 1) * divide_up(architecture.vocabulary, degree) >= architecture.vocabulary;
-    return architecture.mlp_width % degree != 0 || a_rank_has_no_ids;
-  });
+  constexpr int kMostRanks = 1024;
+  std::vector<int> degrees;
+  for (int degree = 1; degree <= kMostRanks; ++degree) {
+    const bool all_have_ids = (degree - 1) * divide_up(architecture.vocabulary, degree) < architecture.vocabulary;
+    const auto splits = [&](const BlockSpec& block) { return block.splits_over(degree); };
+    if (all_have_ids && std::ranges::all_of(architecture.blocks, splits)) degrees.push_back(degree);
+  }
   return degrees;
 }
 
 void check_layout(const Layout& layout, const Architecture& architecture) {
   if (const auto degrees = tensor_degrees(architecture); std::ranges::count(degrees, layout.tensor) == 0) {
+    std::vector<std::string> sizes;
+    for (const auto& [name, value] : architecture.block_sizes()) sizes.push_back(fmt::format("{} {}", name, value));
+    sizes.push_back(fmt::format("vocabulary {}", architecture.vocabulary));
     throw InputError("parallel.tensor",
-                     fmt::format("{} ranks cannot split {} heads, {}, an MLP of width {} and {} token ids between them",
-                                 layout.tensor, architecture.heads, count_of(architecture.key_heads, "key head"),
-                                 architecture.mlp_width, architecture.vocabulary),
+                     fmt::format("{} ranks cannot split this model between them: {}", layout.tensor, list_of(sizes)),
                      "set parallel.tensor to " + choices(degrees));
   }
-  if (int64_t{layout.pipeline} * layout.interleave > architecture.blocks) {
+  if (int64_t{layout.pipeline} * layout.interleave > architecture.depth()) {
     throw InputError(
         "parallel.pipeline",
         fmt::format("{} stages with parallel.interleave {} need {} blocks, and the model has {}", layout.pipeline,
-                    layout.interleave, int64_t{layout.pipeline} * layout.interleave, architecture.blocks),
-        fmt::format("keep parallel.pipeline x parallel.interleave at {} or below", architecture.blocks));
+                    layout.interleave, int64_t{layout.pipeline} * layout.interleave, architecture.depth()),
+        fmt::format("keep parallel.pipeline x parallel.interleave at {} or below", architecture.depth()));
   }
   if (layout.interleave > 1 && layout.pipeline == 1) {
     throw InputError("parallel.interleave",
@@ -94,12 +98,16 @@ void check_layout(const Layout& layout, const Architecture& architecture) {
 
 std::vector<BlockRange> split_blocks(const Architecture& architecture, const Layout& layout) {
   const Architecture& a = architecture;
-  const double share_of_targets = a.masked_lm ? 0.15 : 1;  // at the usual rate of masking
-  const double head_cost =
-      share_of_targets * static_cast<double>(a.vocabulary * a.width) / static_cast<double>(a.block_weights());
+  // The weights that a token has gone through by the start of each block.
+  std::vector<double> weights_before = {0};
+  for (const BlockSpec& block : a.blocks)
+    weights_before.push_back(weights_before.back() + block.weights_per_token(a.width));
+  const double per_block = weights_before.back() / static_cast<double>(a.depth());
+  const double share_of_targets = a.head.fills_masks ? 0.15 : 1;  // at the usual rate of masking
+  const double head_cost = share_of_targets * static_cast<double>(a.vocabulary * a.width) / per_block;
 
-  // Costs are in blocks, and every range starts with one. The embedding computes little, but takes memory on the
-  // stage that also keeps the most activations, so it counts for up to half a block.
+  // Costs are in average blocks, and every range starts with one. The embedding computes little, but takes memory on
+  // the stage that also keeps the most activations, so it counts for up to half a block.
   std::vector<BlockRange> ranges(static_cast<size_t>(layout.pipeline) * layout.interleave, {.count = 1});
   std::vector<double> range_cost(ranges.size(), 1);
   range_cost.front() += std::min(head_cost, 0.5);
@@ -107,7 +115,7 @@ std::vector<BlockRange> split_blocks(const Architecture& architecture, const Lay
   std::vector<double> stage_cost(layout.pipeline);
   for (size_t i = 0; i < ranges.size(); ++i) stage_cost[i % layout.pipeline] += range_cost[i];
 
-  for (int64_t left = a.blocks - std::ssize(ranges); left > 0; --left) {
+  for (int64_t left = a.depth() - std::ssize(ranges); left > 0; --left) {
     const size_t stage = std::ranges::min_element(stage_cost) - stage_cost.begin();
     size_t cheapest = stage;
     for (size_t i = stage; i < ranges.size(); i += layout.pipeline) {
@@ -117,7 +125,18 @@ std::vector<BlockRange> split_blocks(const Architecture& architecture, const Lay
     ++range_cost[cheapest];
     ++stage_cost[stage];
   }
-  for (size_t i = 1; i < ranges.size(); ++i) ranges[i].first = ranges[i - 1].end();
+
+  // Where blocks differ, each border moves to the one that is nearest to its share of the cost.
+  int64_t first = 0;
+  double share = 0;
+  for (auto later = std::ssize(ranges) - 1; BlockRange & range : ranges) {
+    share += static_cast<double>(range.count) * per_block;
+    int64_t end = first + 1;
+    while (end < a.depth() - later && std::midpoint(weights_before[end], weights_before[end + 1]) < share) ++end;
+    range = {first, end - first};
+    first = end;
+    --later;
+  }
   return ranges;
 }
 

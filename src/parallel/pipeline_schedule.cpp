@@ -70,7 +70,7 @@ void PipelineSchedule::lay_timeline() {
 }
 
 void PipelineSchedule::write_program(int stage) {
-  using Kind = PipelineAction::Kind;
+  using enum PipelineAction::Kind;
   constexpr int kSendsInFlight = 2;
 
   // What this stage receives, in the order in which it is sent.
@@ -84,7 +84,7 @@ void PipelineSchedule::write_program(int stage) {
   const auto finish_send = [&](int index) {
     const int outbox = index < 0 ? -1 : timing(nth_pass(stage, index)).outbox;
     if (outbox < 0) return;
-    actions_.push_back({.kind = Kind::kSent, .outbox = outbox});
+    actions_.push_back({.kind = kSent, .outbox = outbox});
     mailbox_busy_[outbox] = false;
   };
 
@@ -94,7 +94,7 @@ void PipelineSchedule::write_program(int stage) {
     Timing& own = timing(pass);
     for (; arrival != arrivals_.end() && sent_at(*arrival) <= own.end; ++arrival) {
       timing(*arrival).inbox = take_free(mailbox_busy_);
-      actions_.push_back({.kind = Kind::kReceive,
+      actions_.push_back({.kind = kReceive,
                           .microbatch = arrival->microbatch,
                           .inbox = timing(*arrival).inbox,
                           .peer = neighbour(*arrival, -1).range % stages_});
@@ -105,10 +105,10 @@ void PipelineSchedule::write_program(int stage) {
     if (own.inbox >= 0) mailbox_busy_[own.inbox] = false;
     const Pass receiver = neighbour(pass, +1);
     if (exists(receiver)) own.outbox = take_free(mailbox_busy_);
-    own.flight = pass.backward ? timing({pass.microbatch, pass.range, false}).flight : take_free(flight_busy_);
-    actions_.push_back({pass.backward ? Kind::kBackward : Kind::kForward, pass.microbatch, pass.range / stages_,
-                        own.flight, own.inbox, own.outbox, exists(receiver) ? receiver.range % stages_ : -1});
-    if (pass.backward || !backward_) flight_busy_[own.flight] = false;
+    own.slot = pass.backward ? timing({pass.microbatch, pass.range, false}).slot : take_free(slot_busy_);
+    actions_.push_back({pass.backward ? kBackward : kForward, pass.microbatch, pass.range / stages_, own.slot,
+                        own.inbox, own.outbox, exists(receiver) ? receiver.range % stages_ : -1});
+    if (pass.backward || !backward_) slot_busy_[own.slot] = false;
   }
   for (int index = passes_per_stage() - kSendsInFlight; index < passes_per_stage(); ++index) finish_send(index);
 }
@@ -117,7 +117,7 @@ PipelineSchedule::Needs PipelineSchedule::reserve(int stage, int most_microbatch
   build(stage, most_microbatches, false);
   const Needs forward_only = needs();
   build(stage, most_microbatches, backward);
-  return {std::max(needs().flights, forward_only.flights), std::max(needs().mailboxes, forward_only.mailboxes)};
+  return {std::max(needs().slots, forward_only.slots), std::max(needs().mailboxes, forward_only.mailboxes)};
 }
 
 void PipelineSchedule::build(int stage, int microbatches, bool backward) {
@@ -125,7 +125,7 @@ void PipelineSchedule::build(int stage, int microbatches, bool backward) {
   microbatches_ = microbatches;
   backward_ = backward;
   actions_.clear();
-  flight_busy_.clear();
+  slot_busy_.clear();
   mailbox_busy_.clear();
   lay_timeline();
   write_program(stage);

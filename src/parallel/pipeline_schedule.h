@@ -6,8 +6,8 @@
 
 namespace trireme {
 
-// One step of a stage's program. A mailbox is a buffer for one message between neighbouring stages; a flight
-// keeps one microbatch's activations in one range of blocks.
+// One step of a stage's program. A mailbox is a buffer for one message between neighbouring stages; a slot
+// holds one microbatch's saved activations in one range of blocks.
 struct PipelineAction {
   enum class Kind {
     kReceive,   // starts receiving `microbatch` from `peer` into `inbox`
@@ -19,7 +19,7 @@ struct PipelineAction {
   Kind kind;
   int microbatch = -1;
   int range = -1;  // among this stage's ranges
-  int flight = -1;
+  int slot = -1;
   int inbox = -1;
   int outbox = -1;
   int peer = -1;
@@ -33,7 +33,7 @@ struct PipelineAction {
 class PipelineSchedule {
  public:
   struct Needs {
-    int flights = 0;
+    int slots = 0;
     int mailboxes = 0;
   };
 
@@ -47,7 +47,7 @@ class PipelineSchedule {
   void build(int stage, int microbatches, bool backward);
 
   std::span<const PipelineAction> actions() const { return actions_; }
-  Needs needs() const { return {static_cast<int>(flight_busy_.size()), static_cast<int>(mailbox_busy_.size())}; }
+  Needs needs() const { return {static_cast<int>(slot_busy_.size()), static_cast<int>(mailbox_busy_.size())}; }
   // The share of the timeline in which a stage is idle, if all do equal work.
   double bubble() const { return bubble_; }
 
@@ -63,7 +63,7 @@ class PipelineSchedule {
     int64_t end = 0;  // 0 until it is laid on the timeline
     int inbox = -1;
     int outbox = -1;
-    int flight = -1;
+    int slot = -1;
   };
 
   int ranges() const { return stages_ * interleave_; }
@@ -84,7 +84,7 @@ class PipelineSchedule {
   std::vector<Timing> timings_;
   std::vector<int> laid_;
   std::vector<Pass> arrivals_;
-  std::vector<bool> flight_busy_;
+  std::vector<bool> slot_busy_;
   std::vector<bool> mailbox_busy_;
   std::vector<PipelineAction> actions_;
 };

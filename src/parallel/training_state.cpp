@@ -43,7 +43,7 @@ void TrainingState::write_weights(int unit, const Body& body) {
   const bool same = weights.place == units_[unit].master.place && weights.address == units_[unit].master.address;
   if (!staging_ || same) {
     body(std::span(placement_.pieces(unit)), 0, weights.cols, same ? Tensor{} : weights);
-    return weights_.publish(unit);
+    return weights_.all_gather(unit);
   }
   // One chunk crosses while the host works on the next.
   for (const Piece& whole : placement_.pieces(unit)) {
@@ -58,7 +58,7 @@ void TrainingState::write_weights(int unit, const Body& body) {
     }
   }
   const OnStream inward(device_, Stream::kToDevice);
-  weights_.publish(unit);
+  weights_.all_gather(unit);
 }
 
 void TrainingState::clear_padding() {
@@ -77,8 +77,8 @@ void TrainingState::clear_padding() {
   device_.synchronize();  // since another stream may pass the shards on
 }
 
-void TrainingState::settle() {
-  weights_.retract();
+void TrainingState::synchronize() {
+  weights_.wait_for_gathers();
   device_.synchronize();
 }
 
@@ -137,8 +137,7 @@ std::vector<KeptPiece> TrainingState::pieces_to_save() const {
 
 Piece TrainingState::owned_part(const Piece& piece) const {
   const MeshPoint& here = placement_.mesh().here();
-  if (!piece.parameter->trains || (piece.parameter->split == Split::kWhole && here.tensor != 0))
-    return piece.part(0, 0);
+  if (!piece.parameter->trains || !piece.parameter->is_first_copy(here.tensor)) return piece.part(0, 0);
   const auto [first, last] = share_of(piece.size, 1024, here.replica, placement_.mesh().shape().replicas);
   return piece.part(first, last - first);
 }
@@ -163,7 +162,7 @@ double TrainingState::finish_gradients() {
 }
 
 void TrainingState::apply(const OptimizerStep& step, const RandomStream& dither) {
-  weights_.retract();
+  weights_.wait_for_gathers();
   // The host is about to write weights, and it is not in order with the streams that read them.
   if (placement_.layout().offload != Offload::kNone) device_.synchronize();
   for (const int unit : placement_.trained_units()) {

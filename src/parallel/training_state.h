@@ -43,7 +43,7 @@ class TrainingState final : public Weights {
   Tensor acquire(int unit) override { return weights_.acquire(unit); }
   void release(int unit) override { weights_.release(unit); }
   UnitGradients gradients(int unit, Writes writes) override { return gradients_->open(unit, writes); }
-  void hand_over(int unit) override { gradients_->hand_over(unit); }
+  void reduce(int unit) override { gradients_->reduce(unit); }
 
   void begin_update(int64_t microbatches, const RandomStream& dither) { gradients_->begin(microbatches, dither); }
   // Completes the gradients, and returns this rank's term of their squared norm. Over all ranks, each logical
@@ -51,7 +51,7 @@ class TrainingState final : public Weights {
   double finish_gradients();
   void apply(const OptimizerStep& step, const RandomStream& dither);
   // Waits for the transfers that are still in flight, and for all other work.
-  void settle();
+  void synchronize();
 
   // This rank's shards, in device or host memory.
   const Tensor& master(int unit) const { return units_[unit].master; }

@@ -20,27 +20,27 @@ WeightStore::WeightStore(const RankMemory& memory, const Placement& placement, D
         resident_ ? group_.slice_of(stored.whole) : shards.take(Use::kWeights, dtype, 1, placement.shard_size(unit));
   }
   if (resident_) return;
-  for (size_t i = 0; i < bays_.size(); ++i) {
+  for (size_t i = 0; i < buffers_.size(); ++i) {
     const int64_t size = placement.largest(/*table=*/i % 3 == 2, /*trains=*/i < 3);
-    if (size > 0) bays_[i].buffer = memory.device.take(Use::kCommunication, dtype, 1, size);
+    if (size > 0) buffers_[i].memory = memory.device.take(Use::kCommunication, dtype, 1, size);
   }
 }
 
-// The bay that has the unit or is now getting it; none if all that it could use are held.
-WeightStore::Bay* WeightStore::fetch(int unit) {
+// The buffer that has the unit or is now getting it; none if all that it could use are held.
+WeightStore::GatherBuffer* WeightStore::fetch(int unit) {
   const Unit& layout = placement_.table()[unit];
-  const std::span<Bay> three = std::span<Bay>(bays_).subspan(layout.trains ? 0 : 3, 3);
-  Bay* oldest = nullptr;
-  for (Bay& bay : layout.is_table ? three.last(1) : three.first(2)) {
-    if (bay.unit == unit) return &bay;
-    if (!bay.held && (oldest == nullptr || bay.last_use < oldest->last_use)) oldest = &bay;
+  const std::span<GatherBuffer> three = std::span<GatherBuffer>(buffers_).subspan(layout.trains ? 0 : 3, 3);
+  GatherBuffer* oldest = nullptr;
+  for (GatherBuffer& slot : layout.is_table ? three.last(1) : three.first(2)) {
+    if (slot.unit == unit) return &slot;
+    if (!slot.held && (oldest == nullptr || slot.last_use < oldest->last_use)) oldest = &slot;
   }
   if (oldest == nullptr) return nullptr;
 
   if (oldest->unit >= 0) finish_arrival(oldest->unit);
-  *oldest = {oldest->buffer, unit, false, ++uses_};
-  const Tensor whole = oldest->buffer.col_range(0, placement_.padded_size(unit));
-  // The work given so far is all that reads the bay or writes the shard.
+  *oldest = {oldest->memory, unit, false, ++uses_};
+  const Tensor whole = oldest->memory.col_range(0, placement_.padded_size(unit));
+  // The work given so far is all that reads the buffer or writes the shard.
   device_.record(computed_);
   const OnStream inward(device_, Stream::kToDevice);
   device_.wait(computed_);
@@ -69,27 +69,27 @@ void WeightStore::prefetch(int unit) {
 Tensor WeightStore::acquire(int unit) {
   Tensor whole = units_[unit].whole;
   if (!resident_) {
-    Bay* bay = fetch(unit);
-    expect(bay != nullptr, "no more units are held than there are bays");
-    *bay = {bay->buffer, unit, true, ++uses_};
-    whole = bay->buffer;
+    GatherBuffer* slot = fetch(unit);
+    expect(slot != nullptr, "no more units are held than there are buffers");
+    *slot = {slot->memory, unit, true, ++uses_};
+    whole = slot->memory;
   }
   finish_arrival(unit);
   return whole;
 }
 
 void WeightStore::release(int unit) {
-  for (Bay& bay : bays_) {
-    if (bay.unit == unit) bay.held = false;
+  for (GatherBuffer& slot : buffers_) {
+    if (slot.unit == unit) slot.held = false;
   }
 }
 
-void WeightStore::retract() {
+void WeightStore::wait_for_gathers() {
   for (const int unit : placement_.units()) finish_arrival(unit);
-  for (Bay& bay : bays_) bay = {bay.buffer};
+  for (GatherBuffer& slot : buffers_) slot = {slot.memory};
 }
 
-void WeightStore::publish(int unit) {
+void WeightStore::all_gather(int unit) {
   if (resident_) start_arrival(unit, units_[unit].whole);
 }
 

@@ -9,9 +9,9 @@
 
 namespace trireme {
 
-// The weights that the products read. They are resident, or else (ZeRO 3, or offload of all) kept as shards and
-// brought into one of three bays when needed: two that the blocks take in turn, and one for the embedding or head.
-// Frozen units have three of their own. A bay is filled from Stream::kToDevice, beside the products.
+// The weights that the matmuls read. They are resident, or else (ZeRO 3, or offload of all) kept as shards and
+// brought into one of three gather buffers when needed: two that the blocks take in turn, and one for the embedding or
+// head. Frozen units have three of their own. A buffer is filled from Stream::kToDevice, beside the matmuls.
 class WeightStore {
  public:
   WeightStore(const RankMemory& memory, const Placement& placement, DType dtype);
@@ -21,12 +21,12 @@ class WeightStore {
   Tensor acquire(int unit);
   void release(int unit);
 
-  // This rank's shard, in device or host memory. Write it between `retract` and `publish`.
+  // This rank's shard, in device or host memory. Write it between `wait_for_gathers` and `all_gather`.
   const Tensor& shard(int unit) const { return units_[unit].shard; }
-  // Has later work wait for all transfers, and forgets what the bays hold.
-  void retract();
+  // Has later work wait for all transfers, and forgets what the buffers hold.
+  void wait_for_gathers();
   // Starts passing the shard to the ranks that keep the whole unit, from the stream that wrote it.
-  void publish(int unit);
+  void all_gather(int unit);
 
  private:
   struct Stored {
@@ -36,14 +36,14 @@ class WeightStore {
     std::optional<Request> arriving;  // the others'
   };
 
-  struct Bay {
-    Tensor buffer;
+  struct GatherBuffer {
+    Tensor memory;
     int unit = -1;
     bool held = false;
     int64_t last_use = 0;
   };
 
-  Bay* fetch(int unit);
+  GatherBuffer* fetch(int unit);
   void start_arrival(int unit, const Tensor& whole);
   void finish_arrival(int unit);
 
@@ -52,7 +52,7 @@ class WeightStore {
   Collectives& group_;
   bool resident_;
   std::vector<Stored> units_;
-  std::array<Bay, 6> bays_;  // of each three, the last is for tables
+  std::array<GatherBuffer, 6> buffers_;  // of each three, the last is for tables
   Event computed_;
   int64_t uses_ = 0;
 };

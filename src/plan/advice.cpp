@@ -49,7 +49,7 @@ std::vector<Lever> levers_for(const Job& job, const Workload& workload, const Cl
   if (workload.trains) {
     offer(job.optimizer.state_dtype == DType::kF32, kPrecision, "optimizer.state_dtype", "bf16");
     offer(job.train.gradient_dtype == DType::kF32, kPrecision, "train.gradient_dtype", "bf16");
-    // Products in fp32 would need a copy of bf16 master weights.
+    // Matmuls in fp32 would need a copy of bf16 master weights.
     offer(job.train.master_dtype == DType::kF32 && may_compute_in_bf16, kPrecision, "train.master_dtype", "bf16");
     // Adapters need trained weights under them, and could have all their targets frozen.
     offer(job.model.pretrained && !job.model.lora && job.model.freeze.empty(), kFullTraining, "model.lora.rank", 16);

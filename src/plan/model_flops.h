@@ -7,8 +7,8 @@
 
 namespace trireme {
 
-// How many pairs of a query and a key the samples have in one block.
-double attended_pairs(const Architecture& architecture, int64_t block, std::span<const Sample> batch);
+// BlockSpec::mixing_flops of all the samples.
+double mixing_flops(const BlockSpec& block, std::span<const Sample> batch);
 
 // The arithmetic that an update needs however it is carried out, which is MFU's numerator. It leaves out
 // recomputation, filler, and the half of attention that a causal mask hides.

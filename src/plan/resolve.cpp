@@ -40,7 +40,7 @@ std::vector<int64_t> microbatch_sizes(const Job& job, const Workload& workload, 
   return sizes;
 }
 
-// Fastest first. ZeRO 1 sends no more than ZeRO 0 does, and selective recomputation adds no product. ZeRO 2 and 3
+// Fastest first. ZeRO 1 sends no more than ZeRO 0 does, and selective recomputation adds no matmul. ZeRO 2 and 3
 // add traffic to every microbatch, though it can be hidden; full recomputation adds a third to the work. Every
 // microbatch reads all weights and gradients, so on a GPU halving it costs more than selective recomputation.
 std::vector<MemorySettings> fastest_first(std::span<const int64_t> sizes, bool on_cpus) {

@@ -52,11 +52,11 @@ std::vector<RankedLayout> search(const Reach& reach, const Job& job, const Workl
   for (const Job& each : jobs) {
     RankedLayout layout{resolve(each, workload, cluster)};
     if (!layouts.empty() && layouts.back().overrides() == layout.overrides()) continue;
-    layout.rehearsal = rehearse_briefly(layout.resolution.settings, batch, cluster);
+    layout.dry_run = brief_dry_run(layout.resolution.settings, batch, cluster);
     layouts.push_back(std::move(layout));
   }
   std::ranges::stable_sort(layouts, {}, [](const RankedLayout& layout) {
-    return layout.rehearsal.seconds.value_or(static_cast<double>(layout.resolution.footprint.device_peak));
+    return layout.dry_run.seconds.value_or(static_cast<double>(layout.resolution.footprint.device_peak));
   });
   return layouts;
 }
@@ -79,11 +79,11 @@ std::vector<RankedLayout> search_layouts(const Job& job, const Workload& workloa
 
 std::optional<RankedLayout> much_faster_layout(const Job& job, const Workload& workload, std::span<const Sample> batch,
                                                const Cluster& cluster, const RankedLayout& own) {
-  if (!own.rehearsal.seconds) return std::nullopt;
-  const double to_beat = *own.rehearsal.seconds / kMuchFaster;
+  if (!own.dry_run.seconds) return std::nullopt;
+  const double to_beat = *own.dry_run.seconds / kMuchFaster;
   if (least_seconds(own.resolution.settings, batch, cluster) > to_beat) return std::nullopt;
   std::vector<RankedLayout> layouts = search(kQuickSearch, job, workload, batch, cluster);
-  if (layouts.empty() || layouts.front().rehearsal.seconds > to_beat || layouts.front().overrides() == own.overrides())
+  if (layouts.empty() || layouts.front().dry_run.seconds > to_beat || layouts.front().overrides() == own.overrides())
     return std::nullopt;
   return std::move(layouts.front());
 }

@@ -4,14 +4,14 @@
 #include <string>
 #include <vector>
 
-#include "plan/rehearsal.h"
+#include "plan/dry_run.h"
 #include "plan/resolve.h"
 
 namespace trireme {
 
 struct RankedLayout {
   Resolution resolution;
-  Rehearsal rehearsal;
+  DryRun dry_run;
 
   std::vector<std::string> overrides() const;  // that select it
 };

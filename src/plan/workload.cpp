@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/wording.h"
 #include "data/sources.h"
+#include "job/export_form.h"
 
 namespace trireme {
 namespace {
@@ -100,6 +101,7 @@ PlanningData::PlanningData(const Job& job, Inputs& inputs)
   std::vector<NamedSamples> eval;
   try {
     if (!assumed) samples = inputs.train_samples();
+    if (!assumed) require_turn_end(job, inputs);
     if (!assumed && is_here(job.data.eval, job.data.format)) eval = inputs.eval_sets();
   } catch (const MissingTokenizer&) {
     assumed = true;

@@ -36,7 +36,7 @@ struct PlanningData {
   bool assumed;
   SampleSet samples;
   Workload workload;
-  std::vector<Sample> batch;       // the one to rehearse: the first with a target
+  std::vector<Sample> batch;       // the one for the dry run: the first with a target
   std::optional<int64_t> updates;  // in the run; unknown for epochs of data that is not here
 };
 

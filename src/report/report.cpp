@@ -1,12 +1,12 @@
 #include "report/report.h"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>
 #include <iterator>
 
+#include "base/json_writer.h"
 #include "base/wording.h"
 #include "report/sections.h"
 
@@ -29,42 +29,43 @@ constexpr const char* kHead = R"(<!DOCTYPE html>
 <link rel="icon" href="data:,">
 )";
 
-// A JSON string in which nothing can end the script element that holds it.
-std::string script_string(std::string_view text) {
+// JSON in which nothing can end the script element that holds it.
+std::string script_text(const JsonValue& value) {
   std::string safe;
-  for (const char c : json_string(text)) safe += c == '<' ? std::string("\\u003c") : std::string(1, c);
+  for (const char c : json_text(value)) safe += c == '<' ? std::string("\\u003c") : std::string(1, c);
   return safe;
 }
 
 // Steps that count up by one, as all but those of evaluations do, are given by the first.
-std::string as_json(const Series& series) {
-  std::string values;
-  for (const double value : series.values) {
-    if (!values.empty()) values += ',';
-    std::isfinite(value) ? void(fmt::format_to(std::back_inserter(values), "{:.5g}", value)) : void(values += "null");
-  }
+JsonValue as_json(const Series& series) {
+  // Five digits keep the page small.
+  std::vector<double> values;
+  for (const double value : series.values) values.push_back(std::strtod(fmt::format("{:.5g}", value).c_str(), nullptr));
   const std::vector<int64_t>& steps = series.steps;
   if (!steps.empty() && steps.back() - steps.front() + 1 == std::ssize(steps))
-    return fmt::format(R"({{"first":{},"values":[{}]}})", steps.front(), values);
-  return fmt::format(R"({{"steps":[{}],"values":[{}]}})", fmt::join(steps, ","), values);
+    return {{"first", steps.front()}, {"values", values}};
+  return {{"steps", steps}, {"values", values}};
 }
 
-std::string as_json(const RunHistory& run) {
-  std::vector<std::string> evaluations;
-  for (const auto& [set, series] : run.evaluations)
-    evaluations.push_back(fmt::format("[{},{}]", script_string(set), as_json(series)));
+JsonValue as_json(const RunHistory& run) {
+  JsonValue evaluations = JsonValue::array();
+  for (const auto& [set, series] : run.evaluations) evaluations.push_back(JsonValue::array({set, as_json(series)}));
   std::vector<int64_t> resumes;
   for (const Json& event : run.events) {
     if (event["event"].string() == "resume") resumes.push_back(event["step"].integer_or(0));
   }
-  return fmt::format(R"({{"name":{},"loss":{},"lr":{},"norm":{},"speed":{},"evaluations":[{}],"resumes":[{}]}})",
-                     script_string(run.name), as_json(run.loss), as_json(run.learning_rate), as_json(run.gradient_norm),
-                     as_json(run.tokens_per_second), fmt::join(evaluations, ","), fmt::join(resumes, ","));
+  return {{"name", run.name},
+          {"loss", as_json(run.loss)},
+          {"lr", as_json(run.learning_rate)},
+          {"norm", as_json(run.gradient_norm)},
+          {"speed", as_json(run.tokens_per_second)},
+          {"evaluations", evaluations},
+          {"resumes", resumes}};
 }
 
 Html page_of(Runs runs) {
   std::vector<std::string> names;
-  std::vector<std::string> data;
+  JsonValue data = JsonValue::array();
   for (const RunHistory& run : runs) {
     names.push_back(run.name);
     data.push_back(as_json(run));
@@ -77,8 +78,7 @@ Html page_of(Runs runs) {
                     jobs_section(runs);
   return Html::trusted(kHead) + element("title", title + " · Trireme") + element("style", Html::trusted(kStyle)) +
          element("main", body) +
-         element(R"(script id="runs" type="application/json")",
-                 Html::trusted(fmt::format("[{}]", fmt::join(data, ",")))) +
+         element(R"(script id="runs" type="application/json")", Html::trusted(script_text(data))) +
          element("script", Html::trusted(kScript)) + Html::trusted("</html>\n");
 }
 

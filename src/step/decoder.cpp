@@ -3,11 +3,12 @@
 #include <algorithm>
 #include <array>
 #include <numeric>
+#include <utility>
 
 namespace trireme {
 namespace {
 
-constexpr int64_t kPromptChunk = 256;
+constexpr int32_t kPromptChunk = 256;
 
 }  // namespace
 
@@ -19,53 +20,52 @@ Decoder::Decoder(Architecture architecture, DType dtype, int64_t positions, Aren
             .positions = positions,
             .head_rows = 1,
             .head_ids = architecture_.vocabulary,
-            .backward = false},
+            .backward = false,
+            .decodes = true},
       mesh_(world_, {}),
       placement_(architecture_, {}, mesh_),
       state_({arena, arena}, placement_, {.compute = dtype}, /*moments=*/0),
-      stage_(arena, world_, architecture_, placement_.table(), state_, pass_, /*has_head=*/true),
-      caches_(architecture_.blocks),
+      stage_(arena, world_, architecture_, placement_.table(), state_, pass_, placement_.ranges()),
+      chunk_(stage_.take_saved_activations(arena)),
       wide_logits_(arena.take(Use::kWorkspace, DType::kF32, 1, architecture_.vocabulary)),
-      logits_(architecture_.vocabulary) {
-  const LocalSizes sizes(architecture_, 1);
-  flight_ = take_flights(arena, architecture_, placement_.table(), sizes, pass_, 1, architecture_.blocks).front();
-  for (int64_t i = 0; i < architecture_.blocks; ++i) {
-    cache_room_.push_back(arena.take(Use::kActivations, dtype, positions, 2 * sizes.keys));
-  }
-}
+      logits_(architecture_.vocabulary) {}
 
 void Decoder::load(const WeightSource& source) {
   state_.load(Kept::kWeights, source);
-  stage_.prepare();
+  stage_.upload_constants();
 }
 
 std::span<const float> Decoder::advance(std::span<const int32_t> tokens) {
-  expect(!tokens.empty() && length_ + std::ssize(tokens) <= pass_.positions, "the text fits the cache");
-  for (size_t done = 0; done < tokens.size(); done += kPromptChunk) {
-    forward(tokens.subspan(done, std::min<size_t>(kPromptChunk, tokens.size() - done)));
-  }
-  device_.run(op::Copy{wide_logits_, stage_.logits(flight_)});
+  expect(!tokens.empty() && std::ssize(text_) + std::ssize(tokens) <= pass_.positions, "the text fits the cache");
+  auto seen = static_cast<int32_t>(text_.size());
+  text_.insert(text_.end(), tokens.begin(), tokens.end());
+  // A text that has outgrown the short context rotates differently from its first token on.
+  const auto short_context = static_cast<int32_t>(architecture_.short_context());
+  const int32_t first_row = std::ssize(text_) > short_context ? short_context : 0;
+  if (std::exchange(first_row_, first_row) != first_row) seen = 0;
+
+  for (; seen < std::ssize(text_); seen += kPromptChunk) forward(seen);
+  device_.run(op::Copy{wide_logits_, stage_.logits(chunk_)});
   device_.download(logits_.data(), wide_logits_);
   return logits_;
 }
 
 void Decoder::rewind(int64_t length) {
-  expect(length >= 0 && length <= length_, "a text is rewound to a length that it has had");
-  length_ = static_cast<int32_t>(length);
+  expect(length >= 0 && length <= std::ssize(text_), "a text is rewound to a length that it has had");
+  text_.resize(length);
 }
 
-void Decoder::forward(std::span<const int32_t> tokens) {
-  const auto count = static_cast<int32_t>(tokens.size());
+void Decoder::forward(int32_t past) {
+  const int32_t count = std::min(kPromptChunk, static_cast<int32_t>(text_.size()) - past);
   std::array<int32_t, kPromptChunk> positions{};
-  std::iota(positions.begin(), positions.end(), length_);
-  flight_.upload(device_, {.ids = tokens,
-                           .positions = std::span(positions).first(count),
-                           .sample_starts = std::array{0, count},
-                           .target_rows = std::array{count - 1}});
-
-  length_ += count;
-  for (size_t i = 0; i < caches_.size(); ++i) caches_[i] = cache_room_[i].first_rows(length_);
-  stage_.forward({0, architecture_.blocks}, flight_, caches_);
+  std::iota(positions.begin(), positions.end(), first_row_ + past);
+  chunk_.upload(device_,
+                {.ids = std::span(text_).subspan(past, count),
+                 .positions = std::span(positions).first(count),
+                 .sample_starts = std::array{0, count},
+                 .target_rows = std::array{count - 1}},
+                {}, past);
+  stage_.forward(placement_.ranges().front(), chunk_);
 }
 
 }  // namespace trireme

@@ -8,7 +8,7 @@
 
 namespace trireme {
 
-// Runs the model forward over one growing text on one rank, keeping every block's keys and values.
+// Runs the model forward over one growing text on one rank. Each layer keeps what it needs of the text so far.
 class Decoder {
  public:
   Decoder(Architecture architecture, DType dtype, int64_t positions, Arena& arena);
@@ -21,7 +21,8 @@ class Decoder {
   void rewind(int64_t length);
 
  private:
-  void forward(std::span<const int32_t> tokens);
+  // Runs the text from `past` on, up to one chunk of it.
+  void forward(int32_t past);
 
   Architecture architecture_;
   Device& device_;
@@ -31,12 +32,11 @@ class Decoder {
   Placement placement_;
   TrainingState state_;
   Stage stage_;
-  Flight flight_;
-  std::vector<Tensor> cache_room_;
-  std::vector<Tensor> caches_;
+  SavedActivations chunk_;
   Tensor wide_logits_;
   std::vector<float> logits_;
-  int32_t length_ = 0;
+  std::vector<int32_t> text_;
+  int32_t first_row_ = 0;  // of rope's table, for the text that the layers have seen
 };
 
 }  // namespace trireme

@@ -15,21 +15,21 @@ Passes::Passes(Arena& arena, const StepSettings& settings, const Placement& plac
                .most_samples = settings.batch.samples,
                .longest_sample = settings.batch.longest_sample}),
       flat_(pass_.tokens, settings.token_multiple(), std::ssize(settings.architecture.channels)),
-      draws_(has_dropout(settings.architecture) ? pass_.tokens : 0),
+      draws_(settings.architecture.has_dropout() ? pass_.tokens : 0),
       target_weights_(settings.loss_group, settings.batch.samples, pass_.tokens),
+      short_context_(pass_.positions > settings.architecture.short_context() ? settings.architecture.short_context()
+                                                                             : 0),
       stage_(arena, placement.mesh().tensor(), settings.architecture, placement.table(), weights, pass_,
-             placement.has_head()) {
+             placement.ranges()) {
   const int most = static_cast<int>(packer_.most_microbatches() / settings.layout.data());
   const PipelineSchedule::Needs needs = schedule_.reserve(pipeline_.rank(), most, settings.trains);
+  for (int i = 0; i < needs.slots; ++i) saved_.push_back(stage_.take_saved_activations(arena));
 
-  const LocalSizes sizes(settings.architecture, settings.layout.tensor);
-  const int64_t longest_range = std::ranges::max(placement.ranges(), {}, &BlockRange::count).count;
-  flights_ = take_flights(arena, settings.architecture, placement.table(), sizes, pass_, needs.flights, longest_range);
-  const Tensor stream = flights_.front().output;
-  for (int i = 0; i < needs.mailboxes; ++i) {
-    mailboxes_.push_back({arena.take(Use::kCommunication, stream.dtype, stream.rows, stream.cols)});
-  }
-  if (settings.trains) d_stream_ = arena.take(Use::kWorkspace, stream.dtype, stream.rows, stream.cols);
+  const auto take_stream = [&](Use use) {
+    return arena.take(use, DType::kF32, pass_.tokens / settings.layout.tensor, settings.architecture.width);
+  };
+  for (int i = 0; i < needs.mailboxes; ++i) mailboxes_.push_back({take_stream(Use::kCommunication)});
+  if (settings.trains) d_stream_ = take_stream(Use::kWorkspace);
 }
 
 std::span<const Sample> Passes::samples_of(int microbatch) const {
@@ -42,55 +42,61 @@ int64_t Passes::tokens_here() const {
   return tokens;
 }
 
-void Passes::run(const Tensor& totals, const std::optional<Learning>& learning) {
+void Passes::run(const Tensor& totals, const std::optional<Training>& training) {
   using enum PipelineAction::Kind;
-  schedule_.build(pipeline_.rank(), microbatches(), /*backward=*/learning.has_value());
-  expect(schedule_.needs().flights <= std::ssize(flights_) && schedule_.needs().mailboxes <= std::ssize(mailboxes_),
+  schedule_.build(pipeline_.rank(), microbatches(), /*backward=*/training.has_value());
+  expect(schedule_.needs().slots <= std::ssize(saved_) && schedule_.needs().mailboxes <= std::ssize(mailboxes_),
          "a schedule needs no more buffers than were reserved");
 
   for (const PipelineAction& action : schedule_.actions()) {
     switch (action.kind) {
       case kReceive: start_receiving(action); break;
-      case kForward: forward(action, totals, learning); break;
-      case kBackward: backward(action, totals, learning->gradient_scale); break;
+      case kForward: forward(action, totals, training); break;
+      case kBackward: backward(action, totals, training->gradient_scale); break;
       case kSent: pipeline_.wait(mailboxes_[action.outbox].transfer); break;
     }
   }
 }
 
-// The range with nobody to send to ends in the head. When learning, the head waits for the backward pass, so that its
+// The range with nobody to send to ends in the head. When training, the head waits for the backward pass, so that its
 // logits are made once and never kept.
-void Passes::forward(const PipelineAction& action, const Tensor& totals, const std::optional<Learning>& learning) {
-  Flight& flight = flights_[action.flight];
-  upload(action.microbatch, flight, learning);
-  take_message(action, stage_.local_rows(flight.blocks.front().input, flight));
-  stage_.forward(placement_.ranges()[action.range], flight);
-  send_message(action, stage_.local_rows(flight.output, flight));
-  if (!learning && action.outbox < 0) stage_.score(flight, totals);
+void Passes::forward(const PipelineAction& action, const Tensor& totals, const std::optional<Training>& training) {
+  SavedActivations& saved = saved_[action.slot];
+  const BlockRange& range = placement_.ranges()[action.range];
+  upload(action.microbatch, saved, training);
+  take_message(action, stage_.input(range, saved));
+  stage_.forward(range, saved);
+  send_message(action, saved.output());
+  if (!training && action.outbox < 0) stage_.score(saved, totals);
 }
 
 // The gradient comes from the next range, or else from the head.
 void Passes::backward(const PipelineAction& action, const Tensor& totals, float gradient_scale) {
-  const Flight& flight = flights_[action.flight];
-  StreamGradient d_stream{stage_.local_rows(d_stream_, flight)};
-  if (action.inbox < 0) stage_.learn(flight, totals, gradient_scale, d_stream);
+  const SavedActivations& saved = saved_[action.slot];
+  StreamGradient d_stream{d_stream_.first_rows(saved.output().rows)};
+  if (action.inbox < 0) stage_.score_and_backward(saved, totals, gradient_scale, d_stream);
   take_message(action, d_stream.values);
-  stage_.backward(placement_.ranges()[action.range], flight, d_stream);
+  stage_.backward(placement_.ranges()[action.range], saved, d_stream);
   send_message(action, d_stream.values);
 }
 
-void Passes::upload(int microbatch, Flight& flight, const std::optional<Learning>& learning) {
+void Passes::upload(int microbatch, SavedActivations& saved, const std::optional<Training>& training) {
   flat_.assign(samples_of(microbatch));
   // A token's dropout follows from its sample and position, and so not from where it was packed.
-  const auto draws = std::span(draws_).first(learning && !draws_.empty() ? flat_.ids.size() : 0);
+  const auto draws = std::span(draws_).first(training && !draws_.empty() ? flat_.ids.size() : 0);
   for (size_t t = 0; t < draws.size(); ++t) {
     const auto sample = static_cast<uint64_t>(flat_.sample_indices[t]);
-    draws[t] = static_cast<int32_t>(learning->dropout.bits(sample << 32 | static_cast<uint32_t>(flat_.positions[t])));
+    draws[t] = static_cast<int32_t>(training->dropout.bits(sample << 32 | static_cast<uint32_t>(flat_.positions[t])));
   }
-  flight.upload(
+  for (size_t i = 1; short_context_ > 0 && i < flat_.sample_starts.size(); ++i) {
+    const auto positions = std::span(flat_.positions).first(flat_.sample_starts[i]).subspan(flat_.sample_starts[i - 1]);
+    if (std::ssize(positions) <= short_context_) continue;
+    for (int32_t& position : positions) position += static_cast<int32_t>(short_context_);
+  }
+  saved.upload(
       device_,
       {flat_.ids, flat_.positions, flat_.sample_starts, flat_.target_rows, flat_.target_ids, flat_.channel_ids, draws},
-      learning ? target_weights_.of(flat_) : std::span<const float>());
+      training ? target_weights_.of(flat_) : std::span<const float>());
 }
 
 void Passes::start_receiving(const PipelineAction& action) {

@@ -20,7 +20,7 @@ class Passes {
  public:
   Passes(Arena& arena, const StepSettings& settings, const Placement& placement, Weights& weights);
 
-  void prepare() { stage_.prepare(); }
+  void prepare() { stage_.upload_constants(); }
 
   // Every rank packs the whole batch, and then runs `microbatches()` of its microbatches.
   void pack(std::span<const Sample> batch) {
@@ -33,8 +33,8 @@ class Passes {
   // Forward only. Adds to op::CrossEntropy's `totals` on the last stage.
   void score(const Tensor& totals) { run(totals, std::nullopt); }
   // The same with dropout, and then backward.
-  void learn(const Tensor& totals, float gradient_scale, const RandomStream& dropout) {
-    run(totals, Learning{gradient_scale, dropout});
+  void forward_and_backward(const Tensor& totals, float gradient_scale, const RandomStream& dropout) {
+    run(totals, Training{gradient_scale, dropout});
   }
 
   const PipelineSchedule& schedule() const { return schedule_; }
@@ -45,17 +45,17 @@ class Passes {
     Request transfer;
   };
 
-  struct Learning {
+  struct Training {
     float gradient_scale;
     RandomStream dropout;
   };
 
-  void run(const Tensor& totals, const std::optional<Learning>& learning);
-  void forward(const PipelineAction& action, const Tensor& totals, const std::optional<Learning>& learning);
+  void run(const Tensor& totals, const std::optional<Training>& training);
+  void forward(const PipelineAction& action, const Tensor& totals, const std::optional<Training>& training);
   void backward(const PipelineAction& action, const Tensor& totals, float gradient_scale);
 
   std::span<const Sample> samples_of(int microbatch) const;
-  void upload(int microbatch, Flight& flight, const std::optional<Learning>& learning);
+  void upload(int microbatch, SavedActivations& saved, const std::optional<Training>& training);
   void start_receiving(const PipelineAction& action);
   void take_message(const PipelineAction& action, const Tensor& to);
   void send_message(const PipelineAction& action, const Tensor& from);
@@ -69,8 +69,9 @@ class Passes {
   FlatMicrobatch flat_;
   std::vector<int32_t> draws_;  // empty for a model with no dropout
   TargetWeights target_weights_;
+  int64_t short_context_;  // see Rope; 0 if no sample can be longer
   Stage stage_;
-  std::vector<Flight> flights_;
+  std::vector<SavedActivations> saved_;
   std::vector<Mailbox> mailboxes_;
   Tensor d_stream_;
 };

@@ -2,7 +2,8 @@
 
 #include <cstdint>
 
-#include "model/activations.h"
+#include "model/architecture.h"
+#include "model/pass_settings.h"
 #include "optim/optimizer.h"
 #include "parallel/layout.h"
 #include "parallel/memory.h"
@@ -18,7 +19,7 @@ struct BatchLimits {
 // How much of the output head is computed at a time.
 struct HeadChunk {
   int64_t logit_bytes = int64_t{128} << 20;  // bounds the rows
-  int64_t ids = 2048;                        // per product, so that a CPU finds the logits in its cache
+  int64_t ids = 2048;                        // per matmul, so that a CPU finds the logits in its cache
 };
 
 // All that decides what a step computes and how much memory it takes, with no `auto` left.

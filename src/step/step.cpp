@@ -15,7 +15,7 @@ Step::Step(StepSettings settings, const RankMemory& memory, Collectives& world)
       totals_(memory.device.take(Use::kWorkspace, DType::kF64, 1, sizeof(Totals) / sizeof(double))) {}
 
 void Step::load(const WeightSource& source) {
-  settle();
+  synchronize();
   state_.load(Kept::kWeights, source);
   passes_.prepare();
   steps_taken_ = 0;
@@ -37,8 +37,8 @@ UpdateResult Step::update(std::span<const Sample> batch, int64_t number, double 
   state_.begin_update(passes_.microbatches(), dither.fork("gradients"));
   device_.run(op::Zero{totals_});
   // The loss is the mean over all targets of the update, so every microbatch on every rank has the same scale.
-  passes_.learn(loss_totals(), 1.0F / static_cast<float>(targets),
-                RandomStream(settings_.seed, "dropout").fork(number));
+  passes_.forward_and_backward(loss_totals(), 1.0F / static_cast<float>(targets),
+                               RandomStream(settings_.seed, "dropout").fork(number));
   const Totals totals = sum_over_ranks(state_.finish_gradients());
 
   const Score score{totals.loss, std::llround(totals.correct), targets};
@@ -66,17 +66,17 @@ Step::Totals Step::sum_over_ranks(double gradient_squares) {
 }
 
 void Step::collect_weights(const Collector::Sink& sink) {
-  settle();
+  synchronize();
   collector_.collect([&](int unit) { return state_.master(unit); }, sink, /*trained_only=*/false);
 }
 
 void Step::collect_rows(const Parameter& parameter, int64_t first_row, std::span<float> rows) {
-  settle();
+  synchronize();
   collector_.collect_rows(parameter, first_row, rows, [&](int unit) { return state_.master(unit); });
 }
 
 void Step::collect_gradients(const Collector::Sink& sink) {
-  settle();
+  synchronize();
   collector_.collect([&](int unit) { return state_.gradient(unit); }, sink, /*trained_only=*/true);
 }
 

@@ -57,7 +57,7 @@ class Step {
   void collect_weights(const Collector::Sink& sink);
   void collect_gradients(const Collector::Sink& sink);
   // Ends the transfers that an update leaves running. All ranks call it before they let go of the step.
-  void settle() { state_.settle(); }
+  void synchronize() { state_.synchronize(); }
 
   const StepSettings& settings() const { return settings_; }
   const Placement& placement() const { return placement_; }

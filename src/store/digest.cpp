@@ -13,7 +13,7 @@ namespace {
 
 constexpr size_t kDigestBytes = 32;
 
-void check(bool succeeded) {
+void check_digest(bool succeeded) {
   if (!succeeded) throw RunError("", "OpenSSL cannot compute SHA-256", "check OpenSSL's set-up");
 }
 
@@ -21,8 +21,8 @@ void check(bool succeeded) {
 
 std::string sha256_hex(std::string_view bytes) {
   std::string digest(kDigestBytes, '\0');
-  check(EVP_Digest(bytes.data(), bytes.size(), reinterpret_cast<unsigned char*>(digest.data()), nullptr, EVP_sha256(),
-                   nullptr) == 1);
+  check_digest(EVP_Digest(bytes.data(), bytes.size(), reinterpret_cast<unsigned char*>(digest.data()), nullptr,
+                          EVP_sha256(), nullptr) == 1);
   return to_hex(digest);
 }
 
@@ -36,9 +36,9 @@ std::string md5_base64(std::string_view bytes) {
 
 std::string hmac_sha256(std::string_view key, std::string_view bytes) {
   std::string digest(kDigestBytes, '\0');
-  check(HMAC(EVP_sha256(), key.data(), static_cast<int>(key.size()),
-             reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size(),
-             reinterpret_cast<unsigned char*>(digest.data()), nullptr) != nullptr);
+  check_digest(HMAC(EVP_sha256(), key.data(), static_cast<int>(key.size()),
+                    reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size(),
+                    reinterpret_cast<unsigned char*>(digest.data()), nullptr) != nullptr);
   return digest;
 }
 

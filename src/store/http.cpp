@@ -15,9 +15,9 @@
 #include "base/files.h"
 #include "base/log.h"
 #include "base/pulse.h"
+#include "base/strings.h"
 #include "base/wording.h"
 #include "store/errand.h"
-#include "store/words.h"
 
 namespace trireme {
 namespace {

@@ -1,10 +1,10 @@
 #include "store/listing.h"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include "base/error.h"
 #include "base/json.h"
+#include "base/json_writer.h"
 #include "store/downloading.h"
 
 namespace trireme {
@@ -29,12 +29,10 @@ std::optional<Listing> load_listing(const fs::path& path) {
 }
 
 void save_listing(const fs::path& path, const Listing& listing) {
-  std::vector<std::string> files;
-  for (const ListedFile& file : listing) {
-    files.push_back(fmt::format(R"({{"name": {}, "bytes": {}, "etag": {}}})", json_string(file.name), file.bytes,
-                                json_string(file.etag)));
-  }
-  write_if_possible(path, fmt::format("{{\"version\": {}, \"files\": [\n{}\n]}}\n", kVersion, fmt::join(files, ",\n")));
+  JsonValue files = JsonValue::array();
+  for (const ListedFile& file : listing)
+    files.push_back({{"name", file.name}, {"bytes", file.bytes}, {"etag", file.etag}});
+  write_if_possible(path, json_line({{"version", kVersion}, {"files", files}}));
 }
 
 }  // namespace trireme

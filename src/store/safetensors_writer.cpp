@@ -1,12 +1,11 @@
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <set>
 #include <string_view>
 #include <utility>
 
 #include "base/error.h"
-#include "base/json.h"
+#include "base/json_writer.h"
 #include "base/tensor.h"
 #include "store/safetensors.h"
 
@@ -27,16 +26,18 @@ std::string_view stored_name_of(DType dtype) {
 }  // namespace
 
 std::string safetensors_header(const std::vector<TensorSpec>& tensors) {
-  std::string json = R"({"__metadata__":{"format":"pt"})";
+  JsonValue header = {{"__metadata__", {{"format", "pt"}}}};
   std::set<std::string_view> names = {"__metadata__"};
   int64_t offset = 0;
   for (const TensorSpec& tensor : tensors) {
     expect(names.insert(tensor.name).second, "the tensors of a file have distinct names");
-    json += fmt::format(R"(,{}:{{"dtype":"{}","shape":[{}],"data_offsets":[{},{}]}})", json_string(tensor.name),
-                        stored_name_of(tensor.dtype), fmt::join(tensor.shape, ","), offset, offset + tensor.bytes());
+    append_member(header, tensor.name,
+                  {{"dtype", stored_name_of(tensor.dtype)},
+                   {"shape", tensor.shape},
+                   {"data_offsets", {offset, offset + tensor.bytes()}}});
     offset += tensor.bytes();
   }
-  json += '}';
+  std::string json = json_text(header);
   // Readers that map the file need the data to start aligned.
   const uint64_t length = round_up(std::ssize(json), 8);
   json.resize(length, ' ');

@@ -1,5 +1,4 @@
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 #include <fnmatch.h>
 
 #include <algorithm>
@@ -7,7 +6,7 @@
 #include <utility>
 
 #include "base/error.h"
-#include "base/json.h"
+#include "base/json_writer.h"
 #include "store/weight_files.h"
 #include "store/weight_layout.h"
 
@@ -74,16 +73,15 @@ void WeightFilesWriter::start_next_shard() {
 
 void WeightFilesWriter::write_index() const {
   int64_t total_bytes = 0;
-  std::vector<std::string> entries;
+  JsonValue weight_map = JsonValue::object();
   for (size_t shard = 0; shard < shards_.size(); ++shard) {
     for (const TensorSpec& tensor : shards_[shard]) {
       total_bytes += tensor.bytes();
-      entries.push_back(fmt::format("    {}: \"{}\"", json_string(tensor.name), shard_name(shard)));
+      append_member(weight_map, tensor.name, shard_name(shard));
     }
   }
-  write_file_atomically(folder_ / kShardIndexFile,
-                        fmt::format("{{\n  \"metadata\": {{\"total_size\": {}}},\n  \"weight_map\": {{\n{}\n  }}\n}}\n",
-                                    total_bytes, fmt::join(entries, ",\n")));
+  const JsonValue index = {{"metadata", {{"total_size", total_bytes}}}, {"weight_map", weight_map}};
+  write_file_atomically(folder_ / kShardIndexFile, json_text(index, 2) + "\n");
 }
 
 void WeightFilesWriter::remove_earlier_weights() const {

@@ -1,19 +1,10 @@
 #pragma once
 
-// Reading and checking the short texts that come from servers, settings and indexes.
+// Checks of the short texts that come from servers, settings and indexes.
 
-#include <cstdint>
-#include <optional>
-#include <string>
 #include <string_view>
 
 namespace trireme {
-
-std::string_view stripped(std::string_view text);
-std::string lower_case(std::string_view text);
-
-// Nothing unless it is a whole number, 0 or more.
-std::optional<int64_t> parse_count(std::string_view text);
 
 // Exactly `digits` lower-case hexadecimal digits.
 bool is_hex(std::string_view text, size_t digits);

@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/json.h"
+#include "base/strings.h"
 
 namespace trireme {
 namespace {
@@ -54,8 +55,7 @@ std::string read_contents(const fs::path& path) { return as_utf8(read_file(path)
 
 // By what it holds, or else by its extension.
 std::string standard_name_of(const fs::path& file, std::string_view contents) {
-  std::string extension = file.extension().string();
-  std::ranges::transform(extension, extension.begin(), [](unsigned char letter) { return std::tolower(letter); });
+  const std::string extension = lower_case(file.extension().string());
   const auto mentions = [&](std::string_view key) { return contents.find(key) != std::string_view::npos; };
   if (extension == ".json" || (contents.starts_with('{') && mentions("\":"))) {
     return mentions("\"added_tokens\"") || (mentions("\"model\"") && mentions("\"vocab\"")) ? "tokenizer.json"

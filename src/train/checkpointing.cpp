@@ -25,8 +25,9 @@ double save_timeout_seconds() {
 
 }  // namespace
 
-Checkpointing::Checkpointing(const Job& job, const Ranks& ranks, Saver& saver, const Shelf& shelf, RunStatus& status)
-    : job_(job), ranks_(ranks), saver_(saver), shelf_(shelf), status_(status) {
+Checkpointing::Checkpointing(const Job& job, const Ranks& ranks, Saver& saver, const CheckpointStore& store,
+                             RunStatus& status)
+    : job_(job), ranks_(ranks), saver_(saver), store_(store), status_(status) {
   ranks_.on_leader([&] { timeout_seconds_ = save_timeout_seconds(); });
   note_checkpoints();
 }
@@ -52,14 +53,14 @@ std::optional<Ending> Checkpointing::save_and_wait(const RunState& state, std::o
   // A run that must stop has no time for the retries of a store that is known to be down.
   const bool to_fallback = is_refused();
   begin(state, best_loss, /*in_background=*/false, to_fallback);
-  if (last_failure_ && shelf_.has_fallback()) begin(state, best_loss, /*in_background=*/false, !to_fallback);
+  if (last_failure_ && store_.has_fallback()) begin(state, best_loss, /*in_background=*/false, !to_fallback);
   return last_failure_;
 }
 
-bool Checkpointing::is_refused() const { return shelf_.has_fallback() && refusals_ >= kRefusalsBeforeFallback; }
+bool Checkpointing::is_refused() const { return store_.has_fallback() && refusals_ >= kRefusalsBeforeFallback; }
 
 void Checkpointing::count_failures(const Saver::Outcome& outcome) {
-  if (!shelf_.is_in_fallback(outcome.update)) {
+  if (!store_.is_in_fallback(outcome.update)) {
     refusals_ = outcome.failure ? refusals_ + 1 : 0;
     owes_a_save_ = is_refused();
   } else if (!outcome.failure) {
@@ -94,18 +95,18 @@ double Checkpointing::seconds_to_save() const {
 }
 
 void Checkpointing::note_checkpoints() {
-  status_.checkpoint = saver_.newest() ? shelf_.location(*saver_.newest()) : "";
-  status_.best_checkpoint = saver_.best() ? shelf_.location(saver_.best()->update) : "";
+  status_.checkpoint = saver_.newest() ? store_.location(*saver_.newest()) : "";
+  status_.best_checkpoint = saver_.best() ? store_.location(saver_.best()->update) : "";
 }
 
 void Checkpointing::report(const Saver::Outcome& outcome) {
   last_failure_ = outcome.failure;
   note_checkpoints();
-  std::string fields = fmt::format(R"("step":{},"seconds":{:.3f},"paused_seconds":{:.3f})", outcome.update,
-                                   outcome.seconds, outcome.paused_seconds);
+  JsonValue fields = {{"seconds", to_three_places(outcome.seconds)},
+                      {"paused_seconds", to_three_places(outcome.paused_seconds)}};
   if (outcome.failure) {
     ++status_.failed_saves;
-    fields += R"(,"cause":)" + json_string(outcome.failure->cause);
+    fields["cause"] = outcome.failure->cause;
     log::warning("update {} was not saved: {}; {}", outcome.update, outcome.failure->cause,
                  status_.checkpoint.empty() ? "there is no checkpoint yet" : status_.checkpoint + " is still whole");
   } else {
@@ -113,7 +114,7 @@ void Checkpointing::report(const Saver::Outcome& outcome) {
               status_.checkpoint == status_.best_checkpoint ? ", the best so far" : "");
   }
   count_failures(outcome);
-  if (ranks_.leads()) record_event(job_.output, outcome.failure ? "save_failed" : "checkpoint", fields);
+  if (ranks_.leads()) record_event(job_.output, outcome.failure ? "save_failed" : "checkpoint", outcome.update, fields);
 }
 
 }  // namespace trireme

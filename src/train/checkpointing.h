@@ -3,17 +3,17 @@
 #include <chrono>
 #include <optional>
 
+#include "supervise/run_status.h"
 #include "train/checkpoint/saver.h"
-#include "train/run_status.h"
 
 namespace trireme {
 
 // The training loop's side of checkpoints: starts and finishes saves, and tells the user how they went. A save that
-// fails is reported, and training goes on. What checkpoint.folder keeps refusing goes to the shelf's fallback. All
+// fails is reported, and training goes on. What checkpoint.folder keeps refusing goes to the store's fallback. All
 // ranks make the same calls.
 class Checkpointing {
  public:
-  Checkpointing(const Job& job, const Ranks& ranks, Saver& saver, const Shelf& shelf, RunStatus& status);
+  Checkpointing(const Job& job, const Ranks& ranks, Saver& saver, const CheckpointStore& store, RunStatus& status);
 
   // In the background, if the job says so. With `best_loss`, the checkpoint is kept as the best.
   void save(const RunState& state, std::optional<double> best_loss);
@@ -47,7 +47,7 @@ class Checkpointing {
   const Job& job_;
   const Ranks& ranks_;
   Saver& saver_;
-  const Shelf& shelf_;
+  const CheckpointStore& store_;
   RunStatus& status_;
   double guessed_seconds_ = saver_.guessed_seconds();
   std::optional<Ending> last_failure_;

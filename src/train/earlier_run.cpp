@@ -8,22 +8,22 @@
 
 namespace trireme {
 
-EarlierRun::EarlierRun(const Ranks& ranks, const RunFolder* folder, Shelf& shelf, bool overwrite)
-    : ranks_(ranks), shelf_(shelf) {
+EarlierRun::EarlierRun(const Ranks& ranks, const RunFolder* folder, CheckpointStore& store, bool overwrite)
+    : ranks_(ranks), store_(store) {
   if (overwrite) return;
   std::istringstream entries(ranks.from_leader([&] {
     std::string text;
-    for (const Shelf::Entry& entry : shelf.list())
+    for (const CheckpointStore::Entry& entry : store.list())
       text += fmt::format("{} {} {:d} ", entry.update, entry.manifest_bytes.value_or(-1), entry.is_in_fallback);
     return text;
   }));
   for (int64_t update = 0, bytes = 0, in_fallback = 0; entries >> update >> bytes >> in_fallback;) {
-    shelf.place(update, in_fallback != 0);
+    store.place(update, in_fallback != 0);
     if (bytes >= 0) {
       candidates_.push_back({update, bytes});
     } else {
       log::warning("skipping {}, which is incomplete: it has no manifest, so its save or its removal was cut short",
-                   shelf.location(update));
+                   store.location(update));
       incomplete_.insert(update);
     }
   }
@@ -38,9 +38,9 @@ EarlierRun::EarlierRun(const Ranks& ranks, const RunFolder* folder, Shelf& shelf
 // Rank 0 checks the files' sizes for all. Their contents are checked as they are read.
 void EarlierRun::open_next() {
   for (checkpoint_ = nullptr; !candidates_.empty(); candidates_.pop_back()) {
-    const Shelf::Entry& entry = candidates_.back();
+    const CheckpointStore::Entry& entry = candidates_.back();
     const std::optional<Ending> failure = ranks_.first_failure([&] {
-      checkpoint_ = std::make_shared<Checkpoint>(shelf_.location(entry.update), *entry.manifest_bytes);
+      checkpoint_ = std::make_shared<Checkpoint>(store_.location(entry.update), *entry.manifest_bytes);
       if (checkpoint_->manifest().state.update != entry.update)
         throw Damage(checkpoint_->location(), "its manifest is that of another update");
       if (ranks_.leads()) checkpoint_->check_files();
@@ -53,9 +53,9 @@ void EarlierRun::open_next() {
 // Only damage is a reason to go back. A disk that does not answer may hold a good checkpoint.
 void EarlierRun::skip(const Ending& failure) {
   const int64_t update = candidates_.back().update;
-  if (failure.cause_id != cause::kDamage || failure.cause.find(Shelf::name_of(update)) == std::string::npos)
+  if (failure.cause_id != cause::kDamage || failure.cause.find(CheckpointStore::name_of(update)) == std::string::npos)
     throw SharedError(failure);
-  log::warning("skipping {}, which is damaged: {}", shelf_.location(update), failure.cause);
+  log::warning("skipping {}, which is damaged: {}", store_.location(update), failure.cause);
   unusable_.insert(update);
   checkpoint_ = nullptr;
 }
@@ -67,8 +67,8 @@ void EarlierRun::require_same(const Job& job, const std::map<std::string, std::s
   });
 }
 
-ShelfState EarlierRun::restore(Engine& engine, const SharedWeights& start, BaseHasher* hasher,
-                               TensorHashes& base_hashes) {
+StoredCheckpoints EarlierRun::restore(Engine& engine, const SharedWeights& start, BaseHasher* hasher,
+                                      TensorHashes& base_hashes) {
   const auto load = [&](const WeightSource& weights, const TensorHashes& expected) {
     if (hasher != nullptr) hasher->expect("the earlier run", expected);
     base_hashes = load_verified(engine, weights, hasher, ranks_);
@@ -79,9 +79,9 @@ ShelfState EarlierRun::restore(Engine& engine, const SharedWeights& start, BaseH
       if (const int64_t steps = checkpoint_->manifest().state.steps_taken; steps > 0)
         engine.load_optimizer(*saved_tensors(checkpoint_, Kept::kMean), *saved_tensors(checkpoint_, Kept::kVariance),
                               steps);
-      ShelfState state{
+      StoredCheckpoints state{
           .newest = std::exchange(checkpoint_, nullptr)->manifest(), .unusable = unusable_, .incomplete = incomplete_};
-      for (const Shelf::Entry& entry : candidates_) state.whole.push_back(entry.update);
+      for (const CheckpointStore::Entry& entry : candidates_) state.whole.push_back(entry.update);
       return state;
     } catch (const SharedError& error) {
       skip(error.ending);

@@ -11,11 +11,12 @@
 
 namespace trireme {
 
-// What an earlier run has left in the output folder and on the shelf, as all ranks see it. All make the same calls.
+// What an earlier run has left in the output folder and in the checkpoint store, as all ranks see it. All make the same
+// calls.
 class EarlierRun {
  public:
   // Opens the newest checkpoint that looks whole, and names those that it skips. `folder` is rank 0's.
-  EarlierRun(const Ranks& ranks, const RunFolder* folder, Shelf& shelf, bool overwrite);
+  EarlierRun(const Ranks& ranks, const RunFolder* folder, CheckpointStore& store, bool overwrite);
 
   // That of the checkpoint, or else that of the folder; null if there was no earlier run.
   const JobRecord* record() const { return records_.empty() ? nullptr : &records_.front().second; }
@@ -26,15 +27,15 @@ class EarlierRun {
 
   // Loads the newest checkpoint that proves whole as it is read; if there is none, `start`. See load_verified for
   // `hasher`, and for what `base_hashes` receives.
-  ShelfState restore(Engine& engine, const SharedWeights& start, BaseHasher* hasher, TensorHashes& base_hashes);
+  StoredCheckpoints restore(Engine& engine, const SharedWeights& start, BaseHasher* hasher, TensorHashes& base_hashes);
 
  private:
   void open_next();
   void skip(const Ending& failure);
 
   const Ranks& ranks_;
-  const Shelf& shelf_;
-  std::vector<Shelf::Entry> candidates_;  // the last is the one that is open
+  const CheckpointStore& store_;
+  std::vector<CheckpointStore::Entry> candidates_;  // the last is the one that is open
   std::set<int64_t> unusable_;
   std::set<int64_t> incomplete_;
   std::shared_ptr<const Checkpoint> checkpoint_;

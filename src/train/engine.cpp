@@ -62,7 +62,7 @@ void Engine::load(const WeightSource& weights) {
   ranks_.now(Activity::kLoading);
   const ForgivingSource source(weights);
   step_.load(source);
-  step_.settle();
+  step_.synchronize();
   ranks_.together([&] { source.throw_failure(); });
 }
 

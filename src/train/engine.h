@@ -6,8 +6,8 @@
 
 #include "plan/resolve.h"
 #include "report/profile/profiler.h"
+#include "supervise/ranks.h"
 #include "train/rank_device.h"
-#include "train/ranks.h"
 
 namespace trireme {
 

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "step/step.h"
+#include "supervise/ranks.h"
 #include "train/observer.h"
-#include "train/ranks.h"
 
 namespace trireme {
 

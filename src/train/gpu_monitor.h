@@ -1,8 +1,8 @@
 #pragma once
 
 #include <span>
-#include <string>
 
+#include "base/json_writer.h"
 #include "plan/model_flops.h"
 #include "step/step.h"
 
@@ -15,8 +15,8 @@ class GpuMonitor {
   GpuMonitor(const Device& device, const StepSettings& settings)
       : device_(device), settings_(settings), flops_(settings.architecture) {}
 
-  // `,"name":value` for each; nothing on a CPU.
-  std::string fields(const UpdateResult& result, std::span<const Sample> batch, double seconds) const;
+  // Adds nothing on a CPU.
+  void add_fields(const UpdateResult& result, std::span<const Sample> batch, double seconds, JsonValue& record) const;
 
  private:
   const Device& device_;

@@ -31,8 +31,8 @@ std::string name_samples(std::span<const int64_t> indices) {
 TrainingLoop::TrainingLoop(const Parts& parts, const RunState& state)
     : parts_(parts),
       state_(state),
-      order_(parts.materials.train, parts.job.order()),
-      council_(parts.ranks, parts.ranks.size() / static_cast<int>(parts.job.parallel.pipeline), parts.job.output),
+      order_(parts.run_inputs.train, parts.job.order()),
+      stop_vote_(parts.ranks, parts.ranks.size() / static_cast<int>(parts.job.parallel.pipeline), parts.job.output),
       recorder_(parts.job, parts.schedule.updates, parts.engine, parts.folder, parts.observer) {
   while (order_.clock().updates < state.update) order_.next();
   if (state.update == 0) state_.evaluation_pending = parts.job.eval.first;
@@ -89,7 +89,7 @@ void TrainingLoop::judge_last_weights() {
   const LossHistory& losses = state_.losses;
   if (losses.recent.empty()) return;  // the first release kept none
   const bool is_suspect = losses.is_far_above_first(losses.recent_median());
-  if (!is_suspect && !parts_.materials.eval.empty()) return;
+  if (!is_suspect && !parts_.run_inputs.eval.empty()) return;
   const double rescored = rescore_first_batch();
   if (!std::isfinite(rescored)) return not_finite("a loss");
   if (!is_suspect || !losses.is_far_above_first(rescored)) return;
@@ -101,7 +101,7 @@ void TrainingLoop::judge_last_weights() {
 }
 
 double TrainingLoop::rescore_first_batch() {
-  BatchOrder order(parts_.materials.train, parts_.job.order());
+  BatchOrder order(parts_.run_inputs.train, parts_.job.order());
   while (order.clock().updates + 1 < state_.losses.first_update) order.next();
   parts_.ranks.now(Activity::kEvaluating);
   return parts_.engine.step().evaluate(order.next()).loss();
@@ -180,7 +180,7 @@ void TrainingLoop::evaluate() {
   };
   Score total;
   Score deciding;
-  for (const NamedSamples& set : parts_.materials.eval) {
+  for (const NamedSamples& set : parts_.run_inputs.eval) {
     const std::optional<Score> score = parts_.engine.evaluate(set.samples, goes_on);
     if (!score) return;
     parts_.ranks.now(Activity::kReporting);
@@ -204,14 +204,14 @@ void TrainingLoop::vote(const Stragglers::Work& work) {
   const auto is_due = [&](const Duration& interval, double seconds) {
     return work.seconds > 0 && interval.unit == Duration::Unit::kMinutes && seconds >= 60 * interval.amount;
   };
-  const Council::Decision decision =
-      council_.vote({.evaluation_is_due = is_due(parts_.job.eval.every, seconds_since(last_evaluation_)),
-                     .save_is_due = is_due(parts_.job.checkpoint.every, parts_.checkpoints.seconds_since_last_save()),
-                     .time_is_short = time_is_short(),
-                     .has_seen_enough = parts_.observer.wants_stop(),
-                     .save_can_advance = parts_.checkpoints.can_advance(),
-                     .work = work},
-                    state_.update);
+  const AgreedFlags decision = stop_vote_.agree(
+      {.evaluation_is_due = is_due(parts_.job.eval.every, seconds_since(last_evaluation_)),
+       .save_is_due = is_due(parts_.job.checkpoint.every, parts_.checkpoints.seconds_since_last_save()),
+       .time_is_short = time_is_short(),
+       .has_seen_enough = parts_.observer.wants_stop(),
+       .save_can_advance = parts_.checkpoints.can_advance(),
+       .work = work},
+      state_.update);
   if (decision.save_can_advance) parts_.checkpoints.advance();
   state_.evaluation_pending |= decision.evaluation_is_due;
   // Until a save has been timed, time is short only by a cautious guess. So it is timed, and the question put again.
@@ -245,14 +245,14 @@ Ending TrainingLoop::save_and_stop() {
   if (ending.status == ExitStatus::kDone) {
     log::info("stopped early, as asked, after {}", count_of(state_.update, "update"));
     parts_.checkpoints.finish();
-    parts_.engine.step().settle();
+    parts_.engine.step().synchronize();
     return ending;
   }
   ending.cause += " after " + count_of(state_.update, "update");
   ending.remedy = kResumes;
   std::optional<Ending> failure =
       state_.update > 0 ? parts_.checkpoints.save_and_wait(state_to_save(), best_loss_) : std::nullopt;
-  parts_.engine.step().settle();
+  parts_.engine.step().synchronize();
   if (!failure) return ending;
   failure->cause = fmt::format("{}, but could not save: {}", ending.cause, failure->cause);
   failure->status = ExitStatus::kFault;

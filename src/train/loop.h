@@ -3,12 +3,12 @@
 #include <chrono>
 
 #include "optim/schedule.h"
+#include "supervise/stop_flags.h"
 #include "train/checkpointing.h"
-#include "train/council.h"
 #include "train/engine.h"
-#include "train/materials.h"
 #include "train/observer.h"
 #include "train/run_folder.h"
+#include "train/run_inputs.h"
 #include "train/update_recorder.h"
 
 namespace trireme {
@@ -21,7 +21,7 @@ class TrainingLoop {
   struct Parts {
     const Job& job;
     const Schedule& schedule;
-    const Materials& materials;
+    const RunInputs& run_inputs;
     const Ranks& ranks;
     Engine& engine;
     Checkpointing& checkpoints;
@@ -60,7 +60,7 @@ class TrainingLoop {
   Parts parts_;
   RunState state_;
   BatchOrder order_;
-  Council council_;
+  StopVote stop_vote_;
   UpdateRecorder recorder_;
   bool save_is_due_ = false;
   std::optional<double> best_loss_;  // if the evaluation just made is the best so far

@@ -1,8 +1,5 @@
 #include "train/monitors.h"
 
-#include <fmt/format.h>
-
-#include "base/json.h"
 #include "base/machine.h"
 
 namespace trireme {
@@ -23,19 +20,19 @@ void Monitors::add(const Work& update) {
   if (!window_.empty()) window_[added_++ % std::ssize(window_)] = update;
 }
 
-std::string Monitors::fields(int64_t updates_left) const {
-  std::string text;
+void Monitors::add_fields(int64_t updates_left, JsonValue& record) const {
   if (!window_.empty()) {
     Work all;
     for (const Work& update : window_) all = sum(all, 1, update);
-    text += fmt::format(R"(,"tokens_per_second":{},"samples_per_second":{},"updates_per_second":{})",
-                        json_number(all.tokens / all.seconds), json_number(all.samples / all.seconds),
-                        json_number(all.updates / all.seconds));
+    record["tokens_per_second"] = all.tokens / all.seconds;
+    record["samples_per_second"] = all.samples / all.seconds;
+    record["updates_per_second"] = all.updates / all.seconds;
   }
-  if (job_.metrics.memory)
-    text += fmt::format(R"(,"resident_bytes":{},"peak_resident_bytes":{})", resident_bytes(), peak_resident_bytes());
-  if (job_.metrics.time_left) text += R"(,"seconds_left":)" + json_number(seconds_for(updates_left));
-  return text;
+  if (job_.metrics.memory) {
+    record["resident_bytes"] = resident_bytes();
+    record["peak_resident_bytes"] = peak_resident_bytes();
+  }
+  if (job_.metrics.time_left) record["seconds_left"] = seconds_for(updates_left);
 }
 
 }  // namespace trireme

@@ -1,8 +1,8 @@
 #pragma once
 
-#include <string>
 #include <vector>
 
+#include "base/json_writer.h"
 #include "job/job.h"
 
 namespace trireme {
@@ -23,8 +23,8 @@ class Monitors {
 
   double tokens_per_second() const { return fading_.tokens / fading_.seconds; }
   double seconds_for(int64_t updates) const { return static_cast<double>(updates) * fading_.seconds / fading_.updates; }
-  // `,"name":value` for each that was asked for.
-  std::string fields(int64_t updates_left) const;
+  // Adds those that the job asks for.
+  void add_fields(int64_t updates_left, JsonValue& record) const;
 
  private:
   const Job& job_;

@@ -14,7 +14,7 @@ namespace {
 
 std::string describe(const Architecture& a) {
   return fmt::format("{}, {} parameters ({} of width {}, {} token ids)", a.family,
-                     format_count(ParameterTable(a, 1).parameter_count()), count_of(a.blocks, "block"), a.width,
+                     format_count(ParameterTable(a, 1).parameter_count()), count_of(a.depth(), "block"), a.width,
                      format_count(a.vocabulary));
 }
 
@@ -52,10 +52,10 @@ void log_plan(const Resolution& resolution, const Cluster& cluster, const RankDe
             cluster.host_memory_source);
 }
 
-std::vector<Setting> facts_about(const Job& job, const Materials& materials) {
+std::vector<Setting> facts_about(const Job& job, const RunInputs& run_inputs) {
   std::vector<Setting> facts = settings_of(job);
   std::erase_if(facts, [](const Setting& setting) { return names_a_place(setting.key); });
-  for (const auto& [what, value] : materials.fingerprints()) facts.push_back({what, value});
+  for (const auto& [what, value] : run_inputs.fingerprints()) facts.push_back({what, value});
   return facts;
 }
 
@@ -88,10 +88,10 @@ void test_gpu(const Resolution& resolution, const RankDevice& on, const Ranks& r
 
 }  // namespace
 
-Resolution plan_here(const Job& job, const Materials& materials, RankDevice& on, const Ranks& ranks,
+Resolution plan_here(const Job& job, const RunInputs& run_inputs, RankDevice& on, const Ranks& ranks,
                      const std::optional<Job>& preferred) {
-  const Workload& workload = materials.workload;
-  if (ranks.size() > 1) ranks.agree(facts_about(job, materials));
+  const Workload& workload = run_inputs.workload;
+  if (ranks.size() > 1) ranks.agree(facts_about(job, run_inputs));
 
   Cluster cluster = cluster_now(on, ranks);
   const auto choose = [&]() -> const Job& {

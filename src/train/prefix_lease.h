@@ -6,7 +6,7 @@
 #include <string>
 
 #include "store/storage.h"
-#include "train/lease.h"
+#include "supervise/lease.h"
 
 namespace trireme {
 

@@ -9,8 +9,8 @@
 #include "device/cuda/facts.h"
 #include "device/device.h"
 #include "job/job.h"
-#include "train/ranks.h"
-#include "train/usable_gpus.h"
+#include "plan/usable_gpus.h"
+#include "supervise/ranks.h"
 
 namespace trireme {
 namespace nccl {

@@ -18,7 +18,7 @@ void for_each_export(RunSetup& setup, const std::function<void(const ExportOptio
   options.folder = RunFolder::model_path(job.output);
   options.as_adapter = job.model.export_lora == LoraExport::kAdapter;
   // Frozen weights are read from the base again, which may have been rewritten since the run loaded it.
-  if (BaseHasher* hasher = setup.materials->inputs.base_hasher()) {
+  if (BaseHasher* hasher = setup.run_inputs->files.base_hasher()) {
     hasher->expect("this run", setup.record.base_hashes);
     hasher->begin();
     options.check_weights = [hasher] { hasher->verify(hasher->end()); };
@@ -35,14 +35,14 @@ void write_results(RunSetup& setup, Engine& engine, std::optional<int64_t> best,
   if (!best) {
     for_each_export(setup,
                     [&](const ExportOptions& options) { export_model(engine.step(), *setup.start, files, options); });
-    engine.step().settle();
+    engine.step().synchronize();
     status.model_update = status.last_update;
     status.eval_loss = last_eval_loss;
     return;
   }
-  engine.step().settle();
+  engine.step().synchronize();
   ranks.on_leader([&] {
-    const std::shared_ptr<const Checkpoint> checkpoint = Checkpoint::find(setup.shelf.location(*best), "");
+    const std::shared_ptr<const Checkpoint> checkpoint = Checkpoint::find(setup.store.location(*best), "");
     log::info("the model is written from {}, which is the best", checkpoint->location());
     const SharedWeights weights = saved_tensors(checkpoint, Kept::kWeights, setup.start);
     for_each_export(setup, [&](const ExportOptions& options) {

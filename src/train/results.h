@@ -2,9 +2,9 @@
 
 #include <optional>
 
+#include "supervise/run_status.h"
 #include "train/engine.h"
 #include "train/run_setup.h"
-#include "train/run_status.h"
 
 namespace trireme {
 

@@ -52,14 +52,14 @@ bool lies_in(const fs::path& path, const fs::path& folder) {
 
 bool is_same_place(const fs::path& a, const fs::path& b) { return lies_in(a, b) && lies_in(b, a); }
 
-bool is_on_shelf(const fs::path& path, const fs::path& shelf) {
+bool is_in_store(const fs::path& path, const fs::path& store) {
   std::error_code ignored;
   const fs::path relative =
-      fs::weakly_canonical(path, ignored).lexically_relative(fs::weakly_canonical(shelf, ignored));
+      fs::weakly_canonical(path, ignored).lexically_relative(fs::weakly_canonical(store, ignored));
   return relative.string().starts_with("update-");
 }
 
-fs::path default_shelf(const fs::path& output) { return output / "checkpoints"; }
+fs::path default_store(const fs::path& output) { return output / "checkpoints"; }
 
 // The output folder and checkpoint.folder of the run that made the record.
 Job folders_of(const JobRecord& record) {
@@ -72,12 +72,12 @@ Job folders_of(const JobRecord& record) {
 }
 
 // The newest says whose they are, for a run that resumes in another output folder takes over the earlier ones.
-std::optional<Job> owner_of(const Shelf& shelf) {
-  const std::vector<Shelf::Entry> entries = shelf.list();
+std::optional<Job> owner_of(const CheckpointStore& store) {
+  const std::vector<CheckpointStore::Entry> entries = store.list();
   for (auto entry = entries.rbegin(); entry != entries.rend(); ++entry) {
     if (!entry->manifest_bytes || entry->is_in_fallback) continue;
     try {
-      return folders_of(Checkpoint(shelf.location(*entry), *entry->manifest_bytes).manifest().job);
+      return folders_of(Checkpoint(store.location(*entry), *entry->manifest_bytes).manifest().job);
     } catch (const Damage&) {
       // An earlier one may say.
     }
@@ -86,10 +86,10 @@ std::optional<Job> owner_of(const Shelf& shelf) {
 }
 
 // Checkpoints in OUTPUT/checkpoints are that folder's, even as copies, unless another run has saved them to this place.
-bool default_shelf_is_lent(const fs::path& output) {
+bool default_store_is_lent(const fs::path& output) {
   try {
-    const std::optional<Job> owner = owner_of(Shelf(default_shelf(output)));
-    return owner && is_same_place(owner->checkpoint.folder, default_shelf(output)) &&
+    const std::optional<Job> owner = owner_of(CheckpointStore(default_store(output)));
+    return owner && is_same_place(owner->checkpoint.folder, default_store(output)) &&
            !is_same_place(owner->output, output);
   } catch (const InputError&) {
     return false;  // or a checkpoint of a later format could not be overwritten
@@ -166,7 +166,7 @@ RunFolder::RunFolder(const Job& job, bool overwrite, Watchdog& watchdog)
 
 void RunFolder::refuse_to_remove(const fs::path& input) const {
   const fs::path& output = job_.output;
-  std::vector<fs::path> at_stake = {model_path(output), output / Shelf::kFallbackName};
+  std::vector<fs::path> at_stake = {model_path(output), output / CheckpointStore::kFallbackName};
   if (inventory_->has("adapter/")) at_stake.push_back(adapter_path(output));
   for (const std::string& name : Inventory::fixed_names_in(output)) at_stake.push_back(output / name);
   // A model's folder may be made of links.
@@ -175,12 +175,12 @@ void RunFolder::refuse_to_remove(const fs::path& input) const {
   for (const fs::directory_entry& entry : fs::directory_iterator(input, no_folder)) {
     if (entry.is_symlink(no_folder)) files.push_back(entry.path());
   }
-  const std::string shelf = shelf_location(job_);
+  const std::string store = store_location(job_);
   const auto is_at_stake = [&](const fs::path& file) {
-    return is_on_shelf(file, shelf) || (overwrite_ && is_on_shelf(file, default_shelf(output))) ||
+    return is_in_store(file, store) || (overwrite_ && is_in_store(file, default_store(output))) ||
            std::ranges::any_of(at_stake, [&](const fs::path& own) { return lies_in(file, own); });
   };
-  const bool is_own_run = input == job_.train.from && (is_same_place(input, shelf) || is_same_place(input, output));
+  const bool is_own_run = input == job_.train.from && (is_same_place(input, store) || is_same_place(input, output));
   if (!is_own_run && std::ranges::none_of(files, is_at_stake)) return;
   throw InputError(job_.place_of("output"),
                    fmt::format("a run in {} could remove {}, which this job reads", output.string(), input.string()),
@@ -241,10 +241,11 @@ RunStatus RunFolder::status_of_model() const {
 
 bool RunFolder::tells_of_success() const { return has_succeeded(job_.output); }
 
-bool RunFolder::holds_unfinished_run(const fs::path& output, const Shelf& shelf) {
+bool RunFolder::holds_unfinished_run(const fs::path& output, const CheckpointStore& store) {
   const std::string cause_id = read_status(output)["cause_id"].string_or("");
   if (has_succeeded(output) || cause_id == cause::kDiverged || cause_id == cause::kNotFinite) return false;
-  return std::ranges::any_of(shelf.list(), [](const Shelf::Entry& entry) { return entry.manifest_bytes.has_value(); });
+  return std::ranges::any_of(store.list(),
+                             [](const CheckpointStore::Entry& entry) { return entry.manifest_bytes.has_value(); });
 }
 
 void RunFolder::require_room_for_both(int64_t model_bytes) const {
@@ -266,11 +267,11 @@ void RunFolder::require_room_for_both(int64_t model_bytes) const {
                    "make room; or set export.lora to adapter, and merge it elsewhere with `trireme export`");
 }
 
-void RunFolder::refuse_others_checkpoints(const Shelf& shelf) const {
-  const bool is_inside = lies_in(shelf_location(job_), job_.output);
-  const bool is_default = is_inside && is_same_place(shelf_location(job_), default_shelf(job_.output));
-  if (is_default && !default_shelf_is_lent(job_.output)) return;
-  const std::optional<Job> saver = owner_of(shelf);
+void RunFolder::refuse_others_checkpoints(const CheckpointStore& store) const {
+  const bool is_inside = lies_in(store_location(job_), job_.output);
+  const bool is_default = is_inside && is_same_place(store_location(job_), default_store(job_.output));
+  if (is_default && !default_store_is_lent(job_.output)) return;
+  const std::optional<Job> saver = owner_of(store);
   if (!saver) return;
   const fs::path& owner = saver->output;
   const fs::path record = job_.output / JobRecord::kName;
@@ -280,12 +281,12 @@ void RunFolder::refuse_others_checkpoints(const Shelf& shelf) const {
   // An unfinished run may go on in a new output folder. A finished one's checkpoints are among its results.
   if (!overwrite_ && !has_succeeded(owner)) return;
   throw InputError(job_.place_of("checkpoint.folder"),
-                   fmt::format("{} holds the checkpoints of the run in {}", shelf_location(job_), owner.string()),
+                   fmt::format("{} holds the checkpoints of the run in {}", store_location(job_), owner.string()),
                    "give each run a folder of its own, or go on in that output folder, or remove them yourself");
 }
 
-void RunFolder::claim(const Job& resolved, Shelf& shelf, std::span<const std::string> source_files) {
-  refuse_others_checkpoints(shelf);
+void RunFolder::claim(const Job& resolved, CheckpointStore& store, std::span<const std::string> source_files) {
+  refuse_others_checkpoints(store);
   take_leases(/*creating=*/true);
   if (!had_status_ && is_present(job_.output / "status.json")) {
     throw InputError(job_.place_of("output"),
@@ -293,11 +294,11 @@ void RunFolder::claim(const Job& resolved, Shelf& shelf, std::span<const std::st
                      "run the command again, or choose another folder");
   }
   if (overwrite_) {
-    shelf.clear(source_files);
+    store.clear(source_files);
     // The earlier run may have had another checkpoint.folder, and a later one would find what it left here.
-    for (const fs::path& folder : {default_shelf(job_.output), job_.output / Shelf::kFallbackName}) {
-      if (lies_in(folder, job_.output) && !(folder == default_shelf(job_.output) && default_shelf_is_lent(job_.output)))
-        Shelf(folder).clear(source_files);
+    for (const fs::path& folder : {default_store(job_.output), job_.output / CheckpointStore::kFallbackName}) {
+      if (lies_in(folder, job_.output) && !(folder == default_store(job_.output) && default_store_is_lent(job_.output)))
+        CheckpointStore(folder).clear(source_files);
     }
     inventory_->remove_all();
     write_file_atomically(job_.output / "job.yaml", write_job(resolved));
@@ -339,21 +340,22 @@ void RunFolder::secure(bool for_fallback) {
 }
 
 void RunFolder::record_update(int64_t step, const UpdateResult& result, double learning_rate, int64_t tokens,
-                              double epoch, double seconds, const std::string& more_fields) {
+                              double epoch, double seconds, const JsonValue& more_fields) {
   using enum UpdateResult::Outcome;
-  const char* skipped = result.outcome == kApplied ? ""
-                                                   : (result.outcome == kNoTargets ? R"(,"skipped":"no_targets")"
-                                                                                   : R"(,"skipped":"not_finite")");
-  record(fmt::format(
-      R"({{"event":"step","step":{},"loss":{},"grad_norm":{},"lr":{},"tokens":{},"targets":{},"seconds":{},"epoch":{}{}{}}})"
-      "\n",
-      step, json_number(result.score.loss()), json_number(result.gradient_norm), json_number(learning_rate), tokens,
-      result.score.targets, json_number(seconds), json_number(epoch), more_fields, skipped));
+  JsonValue line = {
+      {"event", "step"},     {"step", step},     {"loss", result.score.loss()},     {"grad_norm", result.gradient_norm},
+      {"lr", learning_rate}, {"tokens", tokens}, {"targets", result.score.targets}, {"seconds", seconds},
+      {"epoch", epoch}};
+  line.update(more_fields);
+  if (result.outcome != kApplied) line["skipped"] = result.outcome == kNoTargets ? "no_targets" : "not_finite";
+  record(json_line(line));
 }
 
 void RunFolder::record_evaluation(int64_t step, const std::string& set, const Score& score) {
-  record(fmt::format("{{\"event\":\"eval\",\"step\":{},{}{}}}\n", step, score_fields(score),
-                     set.empty() ? "" : ",\"set\":" + json_string(set)));
+  JsonValue line = {{"event", "eval"}, {"step", step}};
+  line.update(score_fields(score));
+  if (!set.empty()) line["set"] = set;
+  record(json_line(line));
 }
 
 void RunFolder::record(const std::string& line) {
@@ -378,23 +380,25 @@ void RunFolder::write_report() const {
   }
 }
 
-std::string RunFolder::shelf_location(const Job& job) {
-  return job.checkpoint.folder.empty() ? default_shelf(job.output).string() : job.checkpoint.folder;
+std::string RunFolder::store_location(const Job& job) {
+  return job.checkpoint.folder.empty() ? default_store(job.output).string() : job.checkpoint.folder;
 }
 
-Shelf RunFolder::shelf_of(const Job& job) {
-  const fs::path fallback = job.output / Shelf::kFallbackName;
+CheckpointStore RunFolder::store_of(const Job& job) {
+  const fs::path fallback = job.output / CheckpointStore::kFallbackName;
   const bool has_one = !job.checkpoint.folder.empty() && !is_same_place(job.checkpoint.folder, fallback);
-  return Shelf(shelf_location(job), has_one ? fallback.string() : "");
+  return CheckpointStore(store_location(job), has_one ? fallback.string() : "");
 }
 
 fs::path RunFolder::log_path(const fs::path& output, int rank) {
   return output / "logs" / fmt::format("rank-{}.log", rank);
 }
 
-std::string score_fields(const Score& score) {
-  return fmt::format(R"("loss":{},"perplexity":{},"accuracy":{},"targets":{})", json_number(score.loss()),
-                     json_number(score.perplexity()), json_number(score.accuracy()), score.targets);
+JsonValue score_fields(const Score& score) {
+  return {{"loss", score.loss()},
+          {"perplexity", score.perplexity()},
+          {"accuracy", score.accuracy()},
+          {"targets", score.targets}};
 }
 
 }  // namespace trireme

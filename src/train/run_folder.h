@@ -5,15 +5,16 @@
 #include <string>
 #include <vector>
 
+#include "base/json_writer.h"
+#include "export/inventory.h"
 #include "job/job.h"
 #include "report/tensorboard.h"
 #include "step/step.h"
+#include "supervise/run_status.h"
+#include "supervise/watchdog.h"
+#include "train/checkpoint/checkpoint_store.h"
 #include "train/checkpoint/manifest.h"
-#include "train/checkpoint/shelf.h"
-#include "train/faults/watchdog.h"
-#include "train/inventory.h"
 #include "train/prefix_lease.h"
-#include "train/run_status.h"
 
 namespace trireme {
 
@@ -30,24 +31,24 @@ class RunFolder {
   bool tells_of_success() const;
   // What status.json says of the weights in model/, which stay until an export replaces them.
   RunStatus status_of_model() const;
-  // Whether a run has been here or on `shelf` that has a checkpoint, and has neither finished nor diverged.
-  static bool holds_unfinished_run(const fs::path& output, const Shelf& shelf);
+  // Whether a run has been here or in `store` that has a checkpoint, and has neither finished nor diverged.
+  static bool holds_unfinished_run(const fs::path& output, const CheckpointStore& store);
 
   // For export.lora=both: refuses a disk that cannot take the merged model, and an adapter/ that is the user's.
   void require_room_for_both(int64_t model_bytes) const;
 
   // Refuses an input of the job that the run would remove or replace.
   void refuse_to_remove(const fs::path& input) const;
-  // Creates it if need be. To overwrite, it removes the earlier run's own files, and its checkpoints on `shelf`; see
-  // Shelf::remove for `source_files`. Checkpoints of another output folder's run are refused.
-  void claim(const Job& resolved, Shelf& shelf, std::span<const std::string> source_files);
+  // Creates it if need be. To overwrite, it removes the earlier run's own files, and its checkpoints in `store`; see
+  // CheckpointStore::remove for `source_files`. Checkpoints of another output folder's run are refused.
+  void claim(const Job& resolved, CheckpointStore& store, std::span<const std::string> source_files);
   Inventory& inventory() { return *inventory_; }
   // Writes job.yaml and the record, and drops the metrics from after `state`, so that each step stands once.
   void start_from(const RunState& state, const Job& resolved, const JobRecord& record);
 
   // A failure to write is only a warning.
   void record_update(int64_t step, const UpdateResult& result, double learning_rate, int64_t tokens, double epoch,
-                     double seconds, const std::string& more_fields);
+                     double seconds, const JsonValue& more_fields);
   void record_evaluation(int64_t step, const std::string& set, const Score& score);
   // From what the folder holds. A failure is only a warning.
   void write_report() const;
@@ -59,15 +60,15 @@ class RunFolder {
   static fs::path adapter_path(const fs::path& output) { return output / "adapter"; }
   static fs::path log_path(const fs::path& output, int rank);
   // checkpoint.folder, or its default.
-  static std::string shelf_location(const Job& job);
+  static std::string store_location(const Job& job);
   // With a fallback in the output folder, if checkpoint.folder is given.
-  static Shelf shelf_of(const Job& job);
+  static CheckpointStore store_of(const Job& job);
 
  private:
   void take_leases(bool creating);
   void take_prefix_lease();
   std::function<void()> on_loss_of(const std::string& location);
-  void refuse_others_checkpoints(const Shelf& shelf) const;
+  void refuse_others_checkpoints(const CheckpointStore& store) const;
   void record(const std::string& line);
   void try_tensorboard(const std::function<void()>& write);
 
@@ -85,7 +86,6 @@ class RunFolder {
   std::optional<report::TensorBoard> tensorboard_;
 };
 
-// `"loss":…,"perplexity":…,"accuracy":…,"targets":…`
-std::string score_fields(const Score& score);
+JsonValue score_fields(const Score& score);
 
 }  // namespace trireme

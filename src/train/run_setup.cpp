@@ -8,27 +8,27 @@
 #include "job/export_form.h"
 #include "job/job_schedule.h"
 #include "store/hub/pins.h"
+#include "supervise/run_status.h"
 #include "text/chat_source.h"
 #include "train/checkpoint/saved_files.h"
 #include "train/job_identity.h"
 #include "train/plan_here.h"
-#include "train/run_status.h"
 
 namespace trireme {
 namespace {
 
-void check_keep_best(const Job& job, const Materials& materials) {
+void check_keep_best(const Job& job, const RunInputs& run_inputs) {
   const auto& wanted = job.checkpoint.keep_best;
   std::vector<std::string> choices = {"true", "false"};
-  for (const NamedSamples& set : materials.eval) {
+  for (const NamedSamples& set : run_inputs.eval) {
     if (wanted == "" || wanted == set.name) return;
     if (!set.name.empty()) choices.push_back(set.name);
   }
   if (!wanted) return;
   throw InputError(job.place_of("checkpoint.keep_best"),
-                   materials.eval.empty() ? "the job has nothing to evaluate on"
-                                          : fmt::format("'{}' is not a set of data.eval", shorten(*wanted)),
-                   materials.eval.empty() ? "give data.eval, or set it to false" : "give " + list_of(choices, "or"));
+                   run_inputs.eval.empty() ? "the job has nothing to evaluate on"
+                                           : fmt::format("'{}' is not a set of data.eval", shorten(*wanted)),
+                   run_inputs.eval.empty() ? "give data.eval, or set it to false" : "give " + list_of(choices, "or"));
 }
 
 // An adapter names model.source as its base, which is wrong if train.from has changed those weights.
@@ -49,9 +49,9 @@ void refuse_to_overlook_checkpoints(const Job& job, const JobRecord& earlier) {
   Job before = job;
   if (const auto found = earlier.settings.find("checkpoint.folder"); found != earlier.settings.end())
     apply_override(before, found->first + "=" + found->second);
-  const std::string location = RunFolder::shelf_location(before);
-  const auto is_whole = [](const Shelf::Entry& entry) { return entry.manifest_bytes.has_value(); };
-  if (location == RunFolder::shelf_location(job) || std::ranges::none_of(RunFolder::shelf_of(before).list(), is_whole))
+  const std::string location = RunFolder::store_location(before);
+  const auto is_whole = [](const CheckpointStore::Entry& entry) { return entry.manifest_bytes.has_value(); };
+  if (location == RunFolder::store_location(job) || std::ranges::none_of(RunFolder::store_of(before).list(), is_whole))
     return;
   throw InputError(job.place_of("checkpoint.folder"), "the earlier run's checkpoints are in " + location,
                    "name that folder, or copy the newest one to the new folder");
@@ -60,7 +60,7 @@ void refuse_to_overlook_checkpoints(const Job& job, const JobRecord& earlier) {
 }  // namespace
 
 RunSetup::RunSetup(const Job& asked, bool overwrite, const Ranks& ranks, const OnDownload& on_download)
-    : job(asked), shelf(RunFolder::shelf_of(asked)), ranks_(ranks) {
+    : job(asked), store(RunFolder::store_of(asked)), ranks_(ranks) {
   ranks_.on_leader([&] { folder_.emplace(job, overwrite, ranks_.watchdog()); });
   // A fault from here on is this run's ending, unless that would hide an earlier success.
   const bool records_faults = ranks_.leads() && !folder_->tells_of_success();
@@ -80,21 +80,21 @@ int64_t RunSetup::saved_updates() const {
 }
 
 void RunSetup::read_and_check(const Job& asked, bool overwrite, const OnDownload& on_download) {
-  earlier.emplace(ranks_, folder(), shelf, overwrite);
+  earlier.emplace(ranks_, folder(), store, overwrite);
   ranks_.watchdog().vitals().set_updates_done(saved_updates());
-  settle_choices();
+  fix_choices();
   earlier->require_same(job, {});
   on.emplace(job, ranks_);
 
   ranks_.together([&] {
-    materials.emplace(job, /*trains=*/true, on_download);
-    schedule = make_schedule(job, materials->train);
-    check_keep_best(job, *materials);
-    require_turn_end(job, materials->inputs);
-    record.fingerprints = materials->fingerprints();
+    run_inputs.emplace(job, /*trains=*/true, on_download);
+    schedule = make_schedule(job, run_inputs->train);
+    check_keep_best(job, *run_inputs);
+    require_turn_end(job, run_inputs->files);
+    record.fingerprints = run_inputs->fingerprints();
   });
   const JobRecord* before = earlier->record();
-  resolution = plan_here(job, *materials, *on, ranks_,
+  resolution = plan_here(job, *run_inputs, *on, ranks_,
                          before != nullptr ? with_earlier_memory_settings(job, ranks_.size(), *before) : std::nullopt);
 
   open_starting_weights();  // only now, since they may be a long download
@@ -112,23 +112,24 @@ void RunSetup::read_and_check(const Job& asked, bool overwrite, const OnDownload
 
   finished_status = ranks_.from_leader([&] { return check_what_is_left().value_or(""); });
   if (!finished_status.empty() || resolved.model.export_lora != LoraExport::kBoth) return;
-  const int64_t parameters = ParameterTable(materials->inputs.architecture(), 1).parameter_count();
+  const int64_t parameters = ParameterTable(run_inputs->files.architecture(), 1).parameter_count();
   ranks_.on_leader([&] { folder_->require_room_for_both(parameters * size_of(*resolved.export_dtype)); });
 }
 
 void RunSetup::prepare_export() {
   // A run that resumes may have outlived the checkpoint that it came from.
   const bool has_start = job.train.from.empty() || earlier->checkpoint() == nullptr;
-  model_files.emplace(job, materials->inputs).extra_tensors =
+  model_files.emplace(job, run_inputs->files).extra_tensors =
       has_start ? start->extra_tensors() : saved_files(*earlier->checkpoint()).extra_tensors;
+  if (run_inputs->files.architecture().is_wrapped) model_files->wrapper_source = run_inputs->files.weights();
   Job& resolved = resolution.job;
   if (!resolved.export_dtype) resolved.export_dtype = start->dtype();
-  if (!resolved.model.trainable_tokens) resolved.model.trainable_tokens = materials->inputs.architecture().lora.tokens;
-  resolved.model.export_lora = choose_lora_export(job, materials->inputs);
+  if (!resolved.model.trainable_tokens) resolved.model.trainable_tokens = run_inputs->files.architecture().lora.tokens;
+  resolved.model.export_lora = choose_lora_export(job, run_inputs->files);
 }
 
 // Those that must be the same on all ranks, and in a later run, though they depend on when they are made.
-void RunSetup::settle_choices() {
+void RunSetup::fix_choices() {
   pin_hub_commits(earlier->record() != nullptr ? earlier->record()->fingerprints : HubPins());
   if (const JobRecord* before = earlier->record()) {
     ranks_.together([&] { keep_earlier_choices(job, *before); });
@@ -152,13 +153,13 @@ void RunSetup::settle_choices() {
 // A run that resumes may have outlived the checkpoint that it came from.
 void RunSetup::open_starting_weights() {
   if (job.train.from.empty() || earlier->checkpoint() == nullptr) {
-    start = open_weights(resolution.job, materials->inputs, ranks_);
+    start = open_weights(resolution.job, run_inputs->files, ranks_);
     record.fingerprints[fingerprint::kWeights] = "hash " + as_hex(start->fingerprint());
     return;
   }
   record.fingerprints.insert(earlier->record()->fingerprints.begin(), earlier->record()->fingerprints.end());
   start = opened_on_demand([this] {
-    SharedWeights weights = starting_weights(resolution.job, materials->inputs);
+    SharedWeights weights = starting_weights(resolution.job, run_inputs->files);
     check_starting_weights(record, *weights, job);
     return weights;
   });

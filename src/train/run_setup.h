@@ -3,10 +3,10 @@
 #include <optional>
 #include <string>
 
+#include "export/export.h"
 #include "optim/schedule.h"
 #include "train/earlier_run.h"
-#include "train/export.h"
-#include "train/materials.h"
+#include "train/run_inputs.h"
 
 namespace trireme {
 
@@ -23,10 +23,10 @@ class RunSetup {
   RunFolder* folder() { return folder_ ? &*folder_ : nullptr; }
 
   Job job;  // as asked, with the choices of an earlier run; `resolution` has it with no `auto` left
-  Shelf shelf;
+  CheckpointStore store;
   std::optional<EarlierRun> earlier;
   std::optional<RankDevice> on;
-  std::optional<Materials> materials;
+  std::optional<RunInputs> run_inputs;
   Schedule schedule;
   Resolution resolution;
   JobRecord record;
@@ -36,8 +36,7 @@ class RunSetup {
 
  private:
   void read_and_check(const Job& asked, bool overwrite, const OnDownload& on_download);
-  void settle_choices();
-  void open_device();
+  void fix_choices();
   void open_starting_weights();
   void prepare_export();
   std::optional<std::string> check_what_is_left() const;

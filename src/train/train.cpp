@@ -5,12 +5,12 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/wording.h"
+#include "supervise/time_limit.h"
 #include "train/checkpoint/saved_files.h"
 #include "train/job_identity.h"
 #include "train/loop.h"
 #include "train/results.h"
 #include "train/run_setup.h"
-#include "train/time_limit.h"
 
 namespace trireme {
 namespace {
@@ -24,7 +24,7 @@ class Run {
   TrainResult execute() {
     status_.updates = setup_.schedule.updates;
     status_.last_update = setup_.saved_updates();
-    for (const SetSummary& set : setup_.materials->inputs.summaries()) status_.data_sets.push_back(set.json());
+    for (const SetSummary& set : setup_.run_inputs->files.summaries()) status_.data_sets.push_back(set.json());
     ranks_.on_leader([&] { claim_folder(); });
     ranks_.watchdog().publish(job_.output, status_.details());
     try {
@@ -49,11 +49,11 @@ class Run {
   void claim_folder() {
     RunFolder& folder = *setup_.folder();
     // Only the adapter's own config names its base.
-    if (ModelOrigin* origin = setup_.materials->inputs.origin(); origin != nullptr && origin->adapter())
+    if (ModelOrigin* origin = setup_.run_inputs->files.origin(); origin != nullptr && origin->adapter())
       folder.refuse_to_remove(origin->base_name());
     std::vector<std::string> source_files;
     for (ModelFiles::Entry& file : files_to_save(*setup_.model_files)) source_files.push_back(std::move(file.name));
-    folder.claim(job_, setup_.shelf, source_files);
+    folder.claim(job_, setup_.store, source_files);
     const RunStatus earlier = folder.status_of_model();
     status_.model_update = earlier.model_update;
     status_.eval_loss = earlier.eval_loss;
@@ -68,19 +68,19 @@ class Run {
     const auto time_limit = ranks_.leads() ? slurm_time_limit() : std::nullopt;
     ranks_.now(Activity::kLoading);
     Engine& engine = engine_.emplace(setup_.resolution, *setup_.on, ranks_, options_.profile);
-    ShelfState shelf_state = setup_.earlier->restore(engine, setup_.start, setup_.materials->inputs.base_hasher(),
-                                                     setup_.record.base_hashes);
+    StoredCheckpoints stored = setup_.earlier->restore(engine, setup_.start, setup_.run_inputs->files.base_hasher(),
+                                                       setup_.record.base_hashes);
     setup_.model_files->base_hashes = setup_.record.base_hashes;
-    const RunState state = shelf_state.newest ? take_up(*shelf_state.newest, shelf_state.whole) : RunState();
+    const RunState state = stored.newest ? take_up(*stored.newest, stored.whole) : RunState();
     ranks_.on_leader([&] { setup_.folder()->start_from(state, job_, setup_.record); });
 
     Saver& saver = saver_.emplace(
-        Saver::Parts{job_, ranks_, engine.step(), setup_.shelf, setup_.record, files_to_save(*setup_.model_files),
+        Saver::Parts{job_, ranks_, engine.step(), setup_.store, setup_.record, files_to_save(*setup_.model_files),
                      [this](bool of_fallback) { setup_.folder()->secure(of_fallback); }},
-        std::move(shelf_state));
-    if (job_.checkpoint.every.amount > 0 || job_.checkpoint.keep_best) saver.check_shelf();
-    Checkpointing checkpoints(job_, ranks_, saver, setup_.shelf, status_);
-    TrainingLoop loop({job_, setup_.schedule, *setup_.materials, ranks_, engine, checkpoints, setup_.folder(),
+        std::move(stored));
+    if (job_.checkpoint.every.amount > 0 || job_.checkpoint.keep_best) saver.check_store();
+    Checkpointing checkpoints(job_, ranks_, saver, setup_.store, status_);
+    TrainingLoop loop({job_, setup_.schedule, *setup_.run_inputs, ranks_, engine, checkpoints, setup_.folder(),
                        observer_, status_, time_limit},
                       state);
     status_.startup_seconds = seconds_since(options_.launched);
@@ -93,11 +93,12 @@ class Run {
         job_.export_best && job_.checkpoint.keep_best ? loop.earlier_best() : std::nullopt;
     if (!divergence || best) write_results(setup_, engine, best, loop.eval_loss(), ranks_, status_);
     if (divergence) {
-      engine.step().settle();
+      engine.step().synchronize();
       throw SharedError(*divergence);
     }
     loop.check_last_save();
-    status_.rank_memory = ranks_.world().exchange(rank_record(engine, loop.work()));
+    for (const std::string& record : ranks_.world().exchange(json_text(rank_record(engine, loop.work()))))
+      status_.rank_memory.push_back(JsonValue::parse(record));
     log::info("wrote {}; peak memory {}", RunFolder::model_path(job_.output).string(),
               format_bytes(peak_resident_bytes()));
     return {};
@@ -108,23 +109,26 @@ class Run {
     if (failure) log::warning("the profile was not written: {}", failure->cause);
   }
 
-  // This rank's planned and real memory, and its time in updates, as a JSON object.
-  std::string rank_record(const Engine& engine, const Stragglers::Work& work) const {
+  // This rank's planned and real memory, and its time in updates.
+  JsonValue rank_record(const Engine& engine, const Stragglers::Work& work) const {
     const RankFootprint& planned = setup_.resolution.footprint.of_rank(ranks_.rank());
-    std::string fields = fmt::format(R"("rank":{},"arena_bytes":{},"planned_host_bytes":{},"peak_resident_bytes":{})",
-                                     ranks_.rank(), engine.arena_bytes(), planned.host_bytes, peak_resident_bytes());
+    JsonValue record = {{"rank", ranks_.rank()},
+                        {"arena_bytes", engine.arena_bytes()},
+                        {"planned_host_bytes", planned.host_bytes},
+                        {"peak_resident_bytes", peak_resident_bytes()}};
     if (const DeviceInfo info = engine.device().info(); info.is_gpu()) {
-      fields += fmt::format(R"(,"planned_device_bytes":{},"device_bytes_in_use":{})", planned.device_bytes,
-                            info.memory_bytes - info.free_bytes);
+      record["planned_device_bytes"] = planned.device_bytes;
+      record["device_bytes_in_use"] = info.memory_bytes - info.free_bytes;
     }
-    return fmt::format(R"({{{},"busy_seconds":{:.3f},"waiting_seconds":{:.3f}}})", fields, work.busy_seconds,
-                       work.seconds - work.busy_seconds);
+    record["busy_seconds"] = to_three_places(work.busy_seconds);
+    record["waiting_seconds"] = to_three_places(work.seconds - work.busy_seconds);
+    return record;
   }
 
   // Fits a checkpoint's state to this run, and says what has changed.
   RunState take_up(Manifest& manifest, const std::vector<int64_t>& whole) {
     RunState& state = manifest.state;
-    log::info("resuming from {}, after {}{}", setup_.shelf.location(state.update), count_of(state.update, "update"),
+    log::info("resuming from {}, after {}{}", setup_.store.location(state.update), count_of(state.update, "update"),
               manifest.job.ranks == ranks_.size() ? "" : " on " + count_of(manifest.job.ranks, "rank"));
     if (state.updates != setup_.schedule.updates) {
       log::info("the run had {} and now has {}, so the learning rate jumps from {:.3e} to {:.3e}",
@@ -137,12 +141,11 @@ class Run {
         manifest.job.settings["checkpoint.keep_best"] == setup_.record.settings["checkpoint.keep_best"];
     if (state.best && !is_comparable)
       log::warning("the evaluation has changed, so {} no longer counts as the best",
-                   setup_.shelf.location(state.best->update));
+                   setup_.store.location(state.best->update));
     if (state.best && (!is_comparable || std::ranges::count(whole, state.best->update) == 0)) state.best.reset();
 
     status_.resumed_from = state.update;
-    if (ranks_.leads())
-      record_event(job_.output, "resume", fmt::format(R"("step":{},"ranks":{})", state.update, ranks_.size()));
+    if (ranks_.leads()) record_event(job_.output, "resume", state.update, {{"ranks", ranks_.size()}});
     return state;
   }
 
@@ -172,7 +175,7 @@ class Run {
 // A launcher repeats its command, and --overwrite would then remove the run's own work at each restart. Returns the
 // set-up that resumes that work, or null if there is none.
 std::unique_ptr<RunSetup> set_up_unfinished_run(const Job& job, const Ranks& ranks, const Observer& observer) {
-  const auto look = [&] { return RunFolder::holds_unfinished_run(job.output, RunFolder::shelf_of(job)) ? "yes" : ""; };
+  const auto look = [&] { return RunFolder::holds_unfinished_run(job.output, RunFolder::store_of(job)) ? "yes" : ""; };
   if (ranks.from_leader(look).empty()) return nullptr;
   try {
     auto setup = std::make_unique<RunSetup>(job, /*overwrite=*/false, ranks, observer.download);

@@ -3,8 +3,8 @@
 #include <chrono>
 #include <string>
 
+#include "supervise/ranks.h"
 #include "train/observer.h"
-#include "train/ranks.h"
 
 namespace trireme {
 

@@ -20,8 +20,10 @@ void UpdateRecorder::record(const Update& update) {
   const int64_t left = updates_ - after.updates;
   monitors_.add({1, static_cast<double>(batch.size()), static_cast<double>(tokens), seconds});
   if (folder_ != nullptr) {
-    folder_->record_update(after.updates, result, learning_rate, tokens, after.epochs, seconds,
-                           monitors_.fields(left) + gpu_monitor_.fields(result, batch, seconds));
+    JsonValue more = JsonValue::object();
+    monitors_.add_fields(left, more);
+    gpu_monitor_.add_fields(result, batch, seconds, more);
+    folder_->record_update(after.updates, result, learning_rate, tokens, after.epochs, seconds, more);
   }
   log::write_to_file_only(log::Level::kInfo,
                           fmt::format("update {}: loss {:.4f}, gradient norm {:.4g}, {:.3f} s", after.updates,

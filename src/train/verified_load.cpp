@@ -14,7 +14,7 @@ TensorHashes load_verified(Engine& engine, const WeightSource& weights, BaseHash
   hasher->begin([&placement](const Parameter& parameter) {
     const MeshPoint& here = placement.mesh().here();
     return here.replica == 0 && here.stage == placement.stage_of(parameter.unit) &&
-           (here.tensor == 0 || parameter.split != Split::kWhole);
+           parameter.is_first_copy(here.tensor);
   });
   engine.load(weights);
 

@@ -66,6 +66,7 @@ TEST_F(ChatJob, ATurnEndAtWhichTransformersCannotStopIsRefused) {
   const Words training = {"train", "job.yaml", "train.duration=1ba", "--overwrite"};
   const Words chatml = training + Words{"data.chat_template=chatml"};
   EXPECT_TRUE(run(chatml).exited(2, {R"(add "<|im_end|>" to model.added_tokens)", "data.ignore=[turn_end]"}));
+  EXPECT_TRUE(run({"plan", "job.yaml", "data.chat_template=chatml"}).exited(2, {"data.ignore=[turn_end]"}));
   EXPECT_TRUE(run(chatml + Words{"model.added_tokens=['<|im_end|>']"}).exited(0));
 
   write_template("");

@@ -6,7 +6,7 @@
 #include "cli/long_run.h"
 #include "store/weight_files.h"
 #include "support/s3_server.h"
-#include "train/checkpoint/shelf.h"
+#include "train/checkpoint/checkpoint_store.h"
 
 namespace trireme::test {
 namespace {
@@ -325,7 +325,7 @@ TEST_F(Checkpoints, InS3AnOutageCostsNoneAndIsReported) {
   ASSERT_TRUE(run(job(updates) + changes).exited(0, {"resuming from s3://"}));
   ASSERT_TRUE(run(job(updates, "unbroken") + Words{"--ranks=2"}).exited(0));
   EXPECT_TRUE(weights() == weights("unbroken"));
-  EXPECT_EQ(Shelf("s3://bucket/runs/a b").list().size(), 2);
+  EXPECT_EQ(CheckpointStore("s3://bucket/runs/a b").list().size(), 2);
   ASSERT_TRUE(run({"export", "out", "exported"}).exited(0, {"s3://"}));
   EXPECT_TRUE(same_weights("exported", "unbroken/model", 0));
 }

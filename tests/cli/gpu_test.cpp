@@ -49,8 +49,9 @@ TEST(GpuFacts, MfuIsOfAllRanksAtThePeakOfTheirPrecision) {
   const StepSettings settings{.architecture = read_model_config(golden("models/qwen2/config.json")).architecture,
                               .layout = {.ranks = 4},
                               .dtypes = {.compute = DType::kBF16}};
-  const std::string fields = GpuMonitor(gpu, settings).fields({}, std::vector{samples[0]}, 0.5);
-  const Json record = Json::parse("{" + fields.substr(1) + "}", "the record", "unused");
+  JsonValue fields;
+  GpuMonitor(gpu, settings).add_fields({}, std::vector{samples[0]}, 0.5, fields);
+  const Json record = Json::parse(json_text(fields), "the record", "unused");
   EXPECT_GT(record["model_flops"].number(), 0);
   EXPECT_DOUBLE_EQ(record["mfu"].number(), record["model_flops"].number() / 2e6);
   EXPECT_EQ(record["device_bytes_in_use"].integer(), int64_t{50} << 30);
@@ -131,6 +132,44 @@ TEST_F(Gpu, EvaluatesAndGeneratesAsTheCpuDoes) {
   ASSERT_TRUE(sampled.exited(0, {"device: cuda"}));
   EXPECT_EQ(sampled.out, run(generate + Words{"--device=cpu"}).out);
 }
+
+class GpuFamily : public Gpu, public ::testing::WithParamInterface<const char*> {};
+
+// The CPU is held to PyTorch on the same models. A sample of 34 tokens is past their windows and original lengths.
+TEST_P(GpuFamily, TrainsAndGeneratesAsTheCpuDoes) {
+  const std::string model = GetParam();
+  std::string ids = "1";
+  for (int t = 1; t < 34; ++t) ids += ", " + std::to_string(t * t % 61);
+  folder_.write("long.jsonl", R"({"input_ids": [)" + ids + R"(], "labels": [)" + ids + "]}");
+  const Words training =
+      golden_job("train", "out", model) +
+      Words{"data.train=long.jsonl", "data.eval=null", "train.batch=1", "train.duration=2ba", "schedule.warmup=0ba"};
+  const Words lora = model.starts_with("lora") ? Words{"model.lora={rank: 2, alpha: 5}"} : Words{};
+  ASSERT_TRUE(run(training + lora).exited(0, {"device: cuda"}));
+  ASSERT_TRUE(run(training + lora + Words{"train.device=cpu", "output=cpu"}).exited(0));
+  for (const char* key : {"loss", "grad_norm"}) {
+    const double expected = events("step", "cpu").back()[key].number();
+    EXPECT_NEAR(events("step").back()[key].number(), expected, 1e-4 * expected) << key;
+  }
+  if (model.ends_with("bert")) return;
+  const Words generate = {"generate",
+                          (golden("models") / model).string(),
+                          "--tokenizer",
+                          golden("tokenizers/word_level").string(),
+                          "--prompt=a",
+                          "--max-tokens=2",
+                          "--precision=fp32",
+                          "--temperature=0",
+                          "--json"};
+  const Outcome sampled = run(generate);
+  ASSERT_TRUE(sampled.exited(0, {"device: cuda"}));
+  EXPECT_EQ(sampled.out, run(generate + Words{"--device=cpu"}).out);
+}
+
+INSTANTIATE_TEST_SUITE_P(Families, GpuFamily,
+                         ::testing::Values("gemma2", "gemma3", "smollm3", "phi3", "ministral3", "modernbert",
+                                           "wrapped_qwen3_vl", "lora_gemma2", "lora_phi3", "lora_modernbert"),
+                         [](const auto& each) { return each.param; });
 
 TEST_F(Gpu, AJobThatDoesNotFitItsMemoryExits3) {
   const ScopedVariable memory("SIMULATED_MEMORY_MIB", "1500");

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
-#include "train/checkpoint/shelf.h"
+#include "train/checkpoint/checkpoint_store.h"
 
 namespace trireme::test {
 
 fs::path LongRun::checkpoint(int64_t update, const std::string& output) const {
-  return folder_ / output / "checkpoints" / Shelf::name_of(update);
+  return folder_ / output / "checkpoints" / CheckpointStore::name_of(update);
 }
 
 std::vector<int64_t> LongRun::checkpoints(const std::string& output) const {

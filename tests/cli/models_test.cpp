@@ -5,10 +5,10 @@
 
 #include "cli/long_run.h"
 #include "device/cpu/cpu_device.h"
+#include "export/export.h"
 #include "job/job_file.h"
 #include "store/safetensors.h"
 #include "support/thread_ranks.h"
-#include "train/export.h"
 
 namespace trireme::test {
 namespace {
@@ -96,7 +96,8 @@ TEST_P(FamilyGolden, TenUpdatesFollowPyTorchAndTheExportIsLaidOutAsItsFiles) {
   EXPECT_NEAR(events("eval").front()["loss"].number(), expected["eval_before"].number(), 5e-5);
   EXPECT_NEAR(loss_of("out/model", GetParam()), expected["eval_after"].number(), 5e-5);
 
-  auto shapes = shapes_in(source / "expected.safetensors");
+  const bool is_wrapped = std::string_view(GetParam()).starts_with("wrapped");
+  auto shapes = shapes_in(source / (is_wrapped ? "model.safetensors" : "expected.safetensors"));
   shapes.erase("logits");
   EXPECT_EQ(shapes_in(folder_ / "out/model" / (expected["lora"] ? "adapter_model.safetensors" : "model.safetensors")),
             shapes);
@@ -105,8 +106,75 @@ TEST_P(FamilyGolden, TenUpdatesFollowPyTorchAndTheExportIsLaidOutAsItsFiles) {
 INSTANTIATE_TEST_SUITE_P(Families, FamilyGolden,
                          ::testing::Values("mistral", "qwen2", "qwen2_window", "qwen3", "gpt2", "gpt2_relu",
                                            "mpt_alibi", "mpt_learned", "bert", "bert_channels", "roberta", "lora_llama",
-                                           "lora_qwen3", "lora_gpt2", "lora_bert", "lora_rows", "lora_rows_tied"),
+                                           "lora_qwen3", "lora_gpt2", "lora_bert", "lora_rows", "lora_rows_tied",
+                                           "gemma2", "gemma3", "smollm3", "phi3", "ministral3", "modernbert",
+                                           "wrapped_gemma3", "wrapped_mistral3", "wrapped_qwen3_vl", "lora_gemma2",
+                                           "lora_gemma3", "lora_smollm3", "lora_phi3", "lora_ministral3",
+                                           "lora_modernbert", "lora_wrapped_gemma3", "lora_wrapped_mistral3",
+                                           "lora_wrapped_qwen3_vl"),
                          [](const auto& each) { return each.param; });
+
+TEST_F(Models, AWrappersExportCanReplaceItsSource) {
+  fs::copy(golden("models/wrapped_mistral3"), folder_ / "source");
+  folder_.write("source/preprocessor_config.json", "{}");
+  const Words training = job("train", "wrapped_mistral3") + Words{"model.source=source"};
+  check_resume_and_export(training);
+  const Words merged = {"model.lora={}", "export.lora=merged", "parallel.tensor=4", "--ranks", "4", "output=merged"};
+  ASSERT_TRUE(run(training + merged).exited(0));
+  ASSERT_TRUE(run(training + Words{"train.from=out", "output=further"}).exited(0));
+
+  const Values before = values_in(folder_ / "source/model.safetensors");
+  for (const fs::path output : {"out", "merged", "further"}) {
+    const fs::path model = folder_.path() / output / "model";
+    const Values after = values_in(model / "model.safetensors");
+    ASSERT_EQ(shapes_in(model / "model.safetensors"), shapes_in(folder_ / "source/model.safetensors"));
+    for (const auto& [name, values] : before) {
+      if (name.starts_with("language_model.") && !name.ends_with("proj.weight")) continue;
+      EXPECT_EQ(after.at(name) == values, !name.starts_with("language_model.")) << output << " " << name;
+    }
+    EXPECT_TRUE(fs::exists(model / "preprocessor_config.json"));
+    EXPECT_EQ(Json::read(model / "config.json", "unused")["vision_config"]["model_type"].string(), "pixtral");
+  }
+  // The checkpoints stay as small as the text model.
+  EXPECT_FALSE(fs::exists(folder_ / "out/checkpoints/update-00000004/source" / kExtraTensorsFile));
+}
+
+TEST_F(Models, AWrappersTextModelTakesTheJobsChanges) {
+  write_words();
+  const Words changes = {"model.config.text_config.rope_local_base_freq=7", "model.tokenizer=words",
+                         "model.added_tokens=[alpha]"};
+  ASSERT_TRUE(run(job("train", "wrapped_gemma3") + changes + Words{"export.dtype=fp32"}).exited(0));
+  const Json text = exported("config.json")["text_config"];
+  EXPECT_EQ(text["vocab_size"].integer(), 68);
+  EXPECT_EQ(text["rope_local_base_freq"].number(), 7);
+  EXPECT_EQ(text["rope_parameters"]["sliding_attention"]["rope_theta"].number(), 7);
+  EXPECT_EQ(text["rope_parameters"]["full_attention"]["factor"].number(), 4);
+  EXPECT_EQ(text["rope_scaling"]["factor"].number(), 4);
+  EXPECT_NEAR(loss_of("out/model", "wrapped_gemma3"), status()["eval_loss"].number(), 1e-5);
+  EXPECT_TRUE(
+      run(job("plan", "wrapped_gemma3") + Words{"model.config.hidden_size=8"}).exited(2, {"hidden_size", "no effect"}));
+
+  folder_.write("seen.jsonl", R"({"input_ids": [5, 6, 7], "images": ["a.png"]})");
+  EXPECT_TRUE(run(job("train", "wrapped_gemma3", "seen") + Words{"data.train=seen.jsonl"})
+                  .exited(2, {"seen.jsonl:1", "'images'"}));
+}
+
+// The masks of dropout and the names of fused tensors' parts are in no file, and a resumed run needs them unchanged.
+// tools/make_record_fixture.py made the fixtures.
+TEST_F(Models, StoredRunsWithDropoutGoOnAsTheyWouldHave) {
+  for (const std::string model : {"gpt2", "bert"}) {
+    fs::copy(golden(model + "_run_v1"), folder_ / model, fs::copy_options::recursive);
+    fs::copy(golden("models") / model, folder_ / model / "base");
+    const Outcome resumed = Process({path(), "train", "job.yaml", "train.duration=4ba"}, folder_ / model).wait();
+    ASSERT_TRUE(resumed.exited(0, {"resuming"}));
+    const Json expected = json_lines(read_file(folder_ / model / "unbroken_metrics.jsonl")).rbegin()[1];
+    ASSERT_EQ(expected["step"].integer(), 4);
+    for (const char* key : {"loss", "grad_norm"})
+      EXPECT_NEAR(events("step", model + "/out").back()[key].number(), expected[key].number(),
+                  1e-5 * expected[key].number())
+          << model << " " << key;
+  }
+}
 
 TEST_F(Models, ANewAdapterChangesNothingAndIsExportedAloneOrMerged) {
   const Words lora = {"model.lora={targets: [c_attn, mlp.c_proj], rslora: true}",

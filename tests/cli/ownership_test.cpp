@@ -5,9 +5,9 @@
 #include <random>
 
 #include "cli/long_run.h"
+#include "export/inventory.h"
 #include "store/storage.h"
 #include "support/s3_server.h"
-#include "train/inventory.h"
 
 namespace trireme::test {
 namespace {

@@ -43,7 +43,7 @@ TEST_F(Plan, CountsWhatArithmeticSaysForFullShardingWithOffload) {
   EXPECT_NEAR(rank["offloaded"]["optimizer"].number(), 8 * kShare, 1e6);
   EXPECT_EQ(json["node_bytes"].integer(), 8 * rank["host_bytes"].integer());
   EXPECT_EQ(json["checkpoint_bytes"].integer(), 12 * kParameters);
-  // Two gathers in bf16 and a reduction in fp32; and four products per weight, with recomputation.
+  // Two gathers in bf16 and a reduction in fp32; and four matmuls per weight, with recomputation.
   EXPECT_NEAR(json["traffic"]["shards"].number() / kParameters, 8 * 31.0 / 32, 0.1);
   EXPECT_NEAR(json["flops"].number() / (32.0 * 4096 * kParameters), 8, 0.3);
   EXPECT_FALSE(fs::exists(folder_ / "out"));
@@ -119,7 +119,7 @@ TEST_F(Plan, TheTextMarksAllowancesAndShowsThePipeline) {
 TEST_F(Plan, TimesAnUpdateAndTheRun) {
   const Words job = {"--ranks=8", "--device-memory=8TiB", "--host-memory=8TiB"};
   const Json json = plan(job + Words{"train.duration=1e9tok"}).json();
-  // Nothing here outlasts the products, which run at half of an A100's 312 TFLOP/s.
+  // Nothing here outlasts the matmuls, which run at half of an A100's 312 TFLOP/s.
   const double seconds = json["flops"].number() / (8 * 156e12);
   EXPECT_NEAR(json["estimated_seconds"].number(), seconds, 1e-6);
   EXPECT_EQ(json["updates"].integer(), 7630);  // of 32 x 4,096 tokens

@@ -8,7 +8,7 @@
 
 #include "cli/long_run.h"
 #include "support/s3_server.h"
-#include "train/checkpoint/shelf.h"
+#include "train/checkpoint/checkpoint_store.h"
 #include "train/prefix_lease.h"
 
 namespace trireme::test {
@@ -148,7 +148,7 @@ TEST_F(Saving, APrefixInS3HasOneOwnerWhoOutlastsAnOutage) {
 
   EXPECT_TRUE(run(job(1, "other") + prefix + Words{"--overwrite=always"}).exited(2, {"the checkpoints of the run in"}));
   ASSERT_TRUE(run(job(1) + prefix + Words{"--overwrite=always"}).exited(0));
-  EXPECT_EQ(Shelf("s3://bucket/sweep").list().size(), 1);
+  EXPECT_EQ(CheckpointStore("s3://bucket/sweep").list().size(), 1);
   EXPECT_EQ(storage->read_all({"notes.txt", 4}), "mine");
 }
 

@@ -189,6 +189,17 @@ TEST_F(Meaning, ClassLabelsRefuseAMaskedModel) {
   EXPECT_EQ(read(row).hash(), read(R"({"text": "the sea"})").hash());
 }
 
+TEST_F(Meaning, AnImageRefusesAModelThatCanSee) {
+  const char* const row = R"({"text": "the sea", "images": ["sea.png"]})";
+  const uint64_t blind = read(row).hash();
+  settings_.refuses_media = true;
+  EXPECT_TRUE(refused(row, {"'images'", "text model", "data.ignore=[images]"}));
+  EXPECT_TRUE(refused(R"({"text": "the sea", "Image": {"bytes": "iVBO"}})", {"data.ignore=[image]"}));
+  EXPECT_EQ(read(R"({"text": "the sea", "images": [], "video": null})").hash(), blind);
+  options_.ignored.fields = {"images"};
+  EXPECT_EQ(read(row).hash(), blind);
+}
+
 TEST_F(Meaning, RowsPackedBeforehandAreTakenApart) {
   const uint64_t apart = read("{\"input_ids\": [5, 6, 7]}\n{\"input_ids\": [8, 9]}").hash();
   for (const char* borders : {R"("position_ids": [0, 1, 2, 0, 1])", R"("seq_lengths": [3, 2])",

@@ -71,7 +71,7 @@ TEST(Dropout, FollowsTheTokenAndTheFeatureWhereverTheyLie) {
   }
 }
 
-// With no room for oneDNN's scratch, products are cut down until they fit.
+// With no room for oneDNN's scratch, matmuls are cut down until they fit.
 TEST(Cpu, ProductsFitASmallWorkspace) {
   set_thread_count(2);
   const auto device = make_cpu_device();

@@ -22,7 +22,7 @@ std::string golden_source(const char* model) { return "model.source=" + (golden(
 TEST(WholeConfig, IsANewModelWithNoSource) {
   const Job job = job_with({kWholeConfig, "model.init=random"});
   Inputs inputs(job, {});
-  EXPECT_EQ(inputs.architecture().mlp_width, 24);
+  EXPECT_EQ(inputs.architecture().all<MlpSpec>().front()->width, 24);
   EXPECT_NE(inputs.weights(), nullptr);
   EXPECT_TRUE(refuses([&] { inputs.tokenizer(); }, {"model.tokenizer", "needs a tokenizer"}));
 
@@ -35,7 +35,7 @@ TEST(WholeConfig, StandsInForAbsentFilesOnlyInAPlan) {
   const Job job = job_with({kWholeConfig, "model.source=" + (folder / "away").string(),
                             "model.tokenizer=" + (folder / "away/tokenizer.model").string()});
   Inputs inputs(job, {}, Inputs::Use::kPlan);
-  EXPECT_EQ(inputs.architecture().blocks, 2);
+  EXPECT_EQ(inputs.architecture().depth(), 2);
   EXPECT_THROW(inputs.tokenizer(), MissingTokenizer);
   EXPECT_TRUE(refuses([&] { Inputs(job, {}); }, {"away", "neither a folder"}));
 }
@@ -43,7 +43,7 @@ TEST(WholeConfig, StandsInForAbsentFilesOnlyInAPlan) {
 TEST(WholeConfig, ChangesSettingsButNotShapes) {
   const Job same = job_with({kWholeConfig, golden_source("llama3_1"), "model.lora={}"});
   const Architecture architecture = Inputs(same, {}).architecture();
-  EXPECT_EQ(architecture.norm_epsilon, 0.5F);
+  EXPECT_EQ(architecture.final_norm.epsilon, 0.5F);
   EXPECT_FALSE(architecture.has_new_tokens);
 
   const Job other = job_with({kWholeConfig, golden_source("llama3_1"), "model.config.num_hidden_layers=80"});

@@ -1,4 +1,6 @@
 #include <cmath>
+#include <nlohmann/json.hpp>
+#include <set>
 
 #include "model/config.h"
 #include "model/file_tensors.h"
@@ -31,7 +33,22 @@ TEST(Config, WhatWeDoNotComputeIsRefusedByName) {
   };
   EXPECT_TRUE(
       refused(R"("model_type": "mixtral")", {"config.json: model_type", "mixtral", "mixture of experts", "llama"}));
-  EXPECT_TRUE(refused(R"("model_type": "gemma2")", {"gemma2", "soft-caps"}));
+  EXPECT_TRUE(refused(R"("model_type": "gemma")", {"gemma", "gemma2"}));
+  EXPECT_TRUE(refused(R"("model_type": "qwen3_vl_text")", {"qwen3_vl_text", "not supported"}));
+  EXPECT_TRUE(refused(R"("model_type": "gemma3")", {"text_config", "needs it"}));
+  EXPECT_TRUE(
+      refused(R"("model_type": "mistral3", "text_config": {"model_type": "gpt2"})", {"text_config.model_type"}));
+  EXPECT_TRUE(refused(R"("model_type": "gemma3", "text_config": {"final_logit_softcapping": 30})",
+                      {"text_config.final_logit_softcapping"}));
+  EXPECT_TRUE(
+      refused(R"("model_type": "gemma3", "text_config": {}, "quantization_config": {})", {"quantization_config"}));
+  EXPECT_TRUE(refused(R"("model_type": "gemma3_text", "attn_logit_softcapping": 50)", {"attn_logit_softcapping"}));
+  EXPECT_TRUE(
+      refused(R"("model_type": "gemma2", "use_bidirectional_attention": true)", {"use_bidirectional_attention"}));
+  EXPECT_TRUE(refused(R"("model_type": "phi3", "partial_rotary_factor": 0.8)", {"partial_rotary_factor", "pairs"}));
+  EXPECT_TRUE(refused(R"("model_type": "smollm3", "num_key_value_heads": 1, "no_rope_layers": [])",
+                      {"no_rope_layers", "0 entries"}));
+  EXPECT_TRUE(refused(R"("model_type": "modernbert", "id_channels": {"age": 3})", {"id_channels"}));
   EXPECT_TRUE(refused(R"("model_type": "deepseek_v3")", {"deepseek_v3", "latent attention"}));
   EXPECT_TRUE(refused(R"("model_type": "mpt", "attn_config": {"qk_ln": true})", {"attn_config.qk_ln"}));
   EXPECT_TRUE(refused(R"("model_type": "mpt", "embedding_fraction": 0.1)", {"embedding_fraction"}));
@@ -40,7 +57,9 @@ TEST(Config, WhatWeDoNotComputeIsRefusedByName) {
   EXPECT_TRUE(refused(R"("model_type": "bert", "id_channels": {"word": 3})", {"id_channels.word"}));
   EXPECT_TRUE(refused(R"("model_type": "gpt2", "add_cross_attention": true)", {"add_cross_attention"}));
   EXPECT_TRUE(refused(R"("model_type": "gpt2", "pruned_heads": {"0": [1]})", {"pruned_heads"}));
-  EXPECT_TRUE(refused(R"("rope_scaling": {"rope_type": "longrope"})", {"rope_scaling.rope_type", "longrope"}));
+  EXPECT_TRUE(refused(R"("rope_scaling": {"rope_type": "proportional"})", {"rope_scaling.rope_type", "proportional"}));
+  EXPECT_TRUE(
+      refused(R"("rope_scaling": {"type": "longrope", "long_factor": [1]})", {"long_factor", "1 factors for 2 pairs"}));
   EXPECT_TRUE(refused(R"("rope_scaling": {"factor": 8})", {"rope_scaling.rope_type", "missing"}));
   EXPECT_TRUE(refused(R"("rope_parameters": {"rope_type": "llama3", "factor": 8})", {"low_freq_factor", "missing"}));
   EXPECT_TRUE(refused(R"("hidden_act": "mish")", {"hidden_act", "mish"}));
@@ -55,6 +74,31 @@ TEST(Config, WhatWeDoNotComputeIsRefusedByName) {
   EXPECT_TRUE(refused(R"("num_hidden_layers": 1000000)", {"blocks"}));
 }
 
+// A reader that throws halfway must leave nothing freed twice; see CONTRIBUTING.md on nested aggregates.
+TEST(Config, AValueOfTheWrongTypeIsRefusedOrIgnoredUnderAnyKeyOfAnyFamily) {
+  std::vector<nlohmann::json> configs;
+  std::set<std::string> keys = {"emb_pdrop", "attention_dropout", "initializer_range", "hidden_act", "mlp_dropout"};
+  for (const fs::directory_entry& folder : fs::directory_iterator(golden("models"))) {
+    if (!fs::exists(folder.path() / "config.json")) continue;
+    configs.push_back(nlohmann::json::parse(read_file(folder.path() / "config.json")));
+    for (const auto& entry : configs.back().items()) keys.insert(entry.key());
+  }
+  for (const nlohmann::json& config : configs) {
+    int refusals = 0;
+    for (const std::string& key : keys) {
+      nlohmann::json spoiled = config;
+      text_config(spoiled)[key] = nlohmann::json::parse("[[]]");
+      try {
+        read_model_config(Json::parse(spoiled.dump(), "config.json", "unused"));
+      } catch (const InputError& error) {
+        EXPECT_TRUE(mentions(error.what(), {key}));
+        ++refusals;
+      }
+    }
+    EXPECT_GE(refusals, 10) << config;
+  }
+}
+
 TEST(Config, DefaultsGiveThePublishedSizes) {
   const auto count = [](const std::string& text) {
     return ParameterTable(read_model_config(Json::parse(text, "", "unused")).architecture, 1).parameter_count();
@@ -66,18 +110,26 @@ TEST(Config, DefaultsGiveThePublishedSizes) {
   EXPECT_EQ(count(R"({"model_type": "mpt", "d_model": 4096, "n_heads": 32, "n_layers": 32, "vocab_size": 50432,
       "transformers_version": "5.0.0"})"),
             6'649'286'656);
+  EXPECT_EQ(count(R"({"model_type": "gemma2"})"), 2'614'341'888);
+  EXPECT_EQ(count(R"({"model_type": "modernbert"})"), 149'655'232);
+  EXPECT_EQ(
+      count(
+          R"({"model_type": "gemma3", "text_config": {"head_dim": 128, "hidden_size": 5376, "intermediate_size": 21504,
+      "num_attention_heads": 32, "num_hidden_layers": 62, "num_key_value_heads": 16}})"),
+      27'009'346'304);
 }
 
 TEST(Config, ANullWindowIsNoneAndAnAbsentOneIsTheDefault) {
   const std::string mistral = R"("model_type": "mistral", "num_key_value_heads": 2)";
-  EXPECT_EQ(architecture_with(mistral).window_of(0), 4096);
-  EXPECT_EQ(architecture_with(mistral + R"(, "sliding_window": null)").window_of(0), 0);
-  EXPECT_EQ(architecture_with(mistral + R"(, "layer_types": ["full_attention"])").window_of(0), 0);
+  EXPECT_EQ(architecture_with(mistral).all<AttentionSpec>().front()->window, 4096);
+  EXPECT_EQ(architecture_with(mistral + R"(, "sliding_window": null)").all<AttentionSpec>().front()->window, 0);
+  EXPECT_EQ(architecture_with(mistral + R"(, "layer_types": ["full_attention"])").all<AttentionSpec>().front()->window,
+            0);
 }
 
 TEST(Rope, AnglesStayExactAtFarPositions) {
   const Architecture a = architecture_with(R"("head_dim": 128, "rope_theta": 500000.0)");
-  const std::vector<float> table = a.rope.table(32768);
+  const std::vector<float> table = a.all<AttentionSpec>().front()->rope.table(32768);
   for (const int64_t position : {257, 4095, 32767}) {
     for (int64_t pair = 0; pair < 64; ++pair) {
       const double angle = static_cast<double>(position) / std::pow(500000.0, static_cast<double>(pair) / 64);

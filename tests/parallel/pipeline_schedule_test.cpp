@@ -24,7 +24,7 @@ class Simulation {
       PipelineSchedule schedule(stages, interleave);
       schedule.build(stage, microbatches, backward);
       stages_[stage].program.assign(schedule.actions().begin(), schedule.actions().end());
-      stages_[stage].keeps_flights = backward;
+      stages_[stage].keeps_slots = backward;
     }
   }
 
@@ -39,7 +39,7 @@ class Simulation {
       }
     }
     for (const Stage& stage : stages_) {
-      if (!stage.program.empty() || !stage.mailboxes.empty() || !stage.flights.empty()) return -1;
+      if (!stage.program.empty() || !stage.mailboxes.empty() || !stage.slots.empty()) return -1;
     }
     return static_cast<int>(done_.size());
   }
@@ -54,8 +54,8 @@ class Simulation {
   struct Stage {
     std::deque<PipelineAction> program;
     std::map<int, Mailbox> mailboxes;
-    std::map<int, Pass> flights;
-    bool keeps_flights = false;
+    std::map<int, Pass> slots;
+    bool keeps_slots = false;
   };
   struct Wire {
     std::deque<Mailbox*> sends;
@@ -93,10 +93,10 @@ class Simulation {
            "a pass gets its own input");
     stage.mailboxes.erase(awaited);
     if (backward) {
-      expect(stage.flights.at(action.flight) == Pass(action.microbatch, range, false), "the activations are its own");
-      stage.flights.erase(action.flight);
-    } else if (stage.keeps_flights) {
-      expect(stage.flights.insert({action.flight, pass}).second, "a flight holds one microbatch at a time");
+      expect(stage.slots.at(action.slot) == Pass(action.microbatch, range, false), "the activations are its own");
+      stage.slots.erase(action.slot);
+    } else if (stage.keeps_slots) {
+      expect(stage.slots.insert({action.slot, pass}).second, "a slot holds one microbatch at a time");
     }
     if (action.outbox >= 0)
       post(index, action.outbox, {action.microbatch, range + (backward ? -1 : 1), backward}, index, action.peer);
@@ -136,7 +136,7 @@ TEST(PipelineSchedule, WhatIsReservedIsEnoughForFewerMicrobatchesToo) {
     for (int stage = 0; stage < stages; ++stage) {
       const PipelineSchedule::Needs more = schedule.reserve(stage, microbatches + schedule.multiple(), true);
       const PipelineSchedule::Needs fewer = schedule.reserve(stage, microbatches, true);
-      EXPECT_TRUE(fewer.flights <= more.flights && fewer.mailboxes <= more.mailboxes);
+      EXPECT_TRUE(fewer.slots <= more.slots && fewer.mailboxes <= more.mailboxes);
       EXPECT_LE(more.mailboxes, stages + 6);
     }
   });
@@ -146,7 +146,7 @@ TEST(PipelineSchedule, HasTheKnownBubbleAndKeepsFewMicrobatches) {
   PipelineSchedule plain(4, 1);
   plain.build(0, 16, true);
   EXPECT_DOUBLE_EQ(plain.bubble(), 3.0 / 19);
-  EXPECT_EQ(plain.needs().flights, 4);
+  EXPECT_EQ(plain.needs().slots, 4);
   PipelineSchedule interleaved(4, 2);
   interleaved.build(0, 16, true);
   EXPECT_DOUBLE_EQ(interleaved.bubble(), 3.0 / 35);

@@ -31,6 +31,30 @@ Architecture model(std::string_view name) {
     a = family("mpt", R"("attn_config": {"alibi": true, "attn_pdrop": 0.1}, "resid_pdrop": 0.2, "emb_pdrop": 0.3,
         "logit_scale": 0.5, "tie_word_embeddings": false)");
   }
+  if (name.starts_with("gemma2"))
+    a = family("gemma2", R"("head_dim": 4, "num_key_value_heads": 2, "sliding_window": 5, "query_pre_attn_scalar": 3,
+        "attn_logit_softcapping": 1, "final_logit_softcapping": 2, "attention_bias": true)");
+  if (name.starts_with("gemma3"))
+    a = family("gemma3_text",
+               R"("head_dim": 4, "num_key_value_heads": 1, "sliding_window": 5, "sliding_window_pattern": 2)");
+  if (name == "smollm3")
+    a = family("smollm3", R"("no_rope_layer_interval": 2, "use_sliding_window": true, "sliding_window": 5)");
+  if (name == "ministral3") {
+    a = family("ministral3", R"("head_dim": 4, "rope_parameters": {"rope_type": "yarn", "factor": 4,
+        "original_max_position_embeddings": 16, "llama_4_scaling_beta": 0.5})");
+  }
+  if (name.starts_with("phi3")) {
+    a = family("phi3",
+               R"("num_attention_heads": 4, "num_key_value_heads": 2, "partial_rotary_factor": 0.5, "resid_pdrop": 0.1,
+        "original_max_position_embeddings": 16, "rope_scaling": {"type": "longrope", "short_factor": [1], "long_factor": [3]})");
+  }
+  if (name.starts_with("modernbert")) {
+    a = family("modernbert",
+               R"("local_attention": 6, "attention_dropout": 0.1, "mlp_dropout": 0.2, "embedding_dropout": 0.1,
+        "norm_eps": 1e-3)");
+  }
+  if (name == "gemma3_lora" || name == "phi3_lora" || name == "modernbert_lora")
+    a.lora = {.rank = 2, .alpha = 3, .dropout = 0.1F};
   if (name == "qwen3_lora")
     a.lora = {.rank = 2, .alpha = 3, .dropout = 0.25F, .targets = {"q_proj", "v_proj", "up_proj", "down_proj"}};
   if (name == "gpt2_lora") a.lora = {.rank = 3, .alpha = 2};
@@ -46,7 +70,7 @@ Architecture model(std::string_view name) {
 
 SampleSet samples_for(const Architecture& architecture) {
   SampleSet plain = random_samples({11, 40, 23, 5, 31}, 2);
-  if (!architecture.masked_lm) return plain;
+  if (!architecture.head.fills_masks) return plain;
   SampleSet masked;
   for (const Sample& sample : all_of(plain)) {
     std::vector<int32_t> labels(sample.length(), kNoTarget);
@@ -155,7 +179,7 @@ TEST_P(Family, TrainsInEveryLayoutAsInOneProcess) {
 // PyTorch draws other masks, so this is held to finite differences: along each gradient, the slope is its norm.
 TEST_P(Family, GradientsWithDropoutAreThoseOfTheLoss) {
   architecture_.padding_id = -1;
-  architecture_.blocks = architecture_.frozen.empty() ? 1 : 3;
+  architecture_.blocks.resize(architecture_.frozen.empty() ? 1 : 3);
   Rig rig(settings_for(architecture_, samples_));
   const Tensors weights = rig.weights();
   const std::vector<Sample> batch = {samples_[0], samples_[3]};
@@ -182,22 +206,31 @@ TEST_P(Family, GradientsWithDropoutAreThoseOfTheLoss) {
 INSTANTIATE_TEST_SUITE_P(Sample, Family,
                          ::testing::Values("qwen3", "gpt2", "mpt", "bert", "qwen3_lora", "gpt2_lora",
                                            "bert_lora_new_tokens", "bert_frozen_below", "gpt2_only_table", "qwen3_rows",
-                                           "gpt2_tied_rows"),
+                                           "gpt2_tied_rows", "gemma2", "gemma3", "gemma3_lora", "gemma2_rows",
+                                           "smollm3", "ministral3", "phi3", "phi3_lora", "modernbert",
+                                           "modernbert_lora"),
                          [](const auto& each) { return each.param; });
+
+// Those of the embedding, the softmax, the branches, the MLP's hidden state and the adapters.
+void set_dropout(Architecture& a, int site, float rate) {
+  SublayerSpec& first = a.blocks.front().sublayers.front();
+  const std::array rates = {first.norms_stream ? &first.stream_dropout : &a.embedding_dropout,
+                            &a.all<AttentionSpec>().back()->dropout, &first.dropout, &a.all<MlpSpec>().back()->dropout,
+                            &a.lora.dropout};
+  *rates.at(site) = rate;
+}
 
 TEST(Dropout, EachRateActsInTrainingOnlyAndDrawsAnewForEachSeedUpdateAndSample) {
   for (const char* name : {"gpt2_lora", "bert_lora_new_tokens"}) {
-    for (int site = 0; site < 4; ++site) {
+    for (int site = 0; site < 5; ++site) {
       Architecture a = model(name);
-      a.dropout = {};
+      remove_dropout(a);
       const SampleSet samples = samples_for(a);
       StepSettings settings = settings_for(a, samples);
       const std::vector<Sample> one = {samples[1]};
       const double plain = Rig(settings)->update(one, 0, 0).score.loss();
 
-      DropoutRates& rates = settings.architecture.dropout;
-      *std::array{&rates.embedding, &rates.attention, &rates.residual, &settings.architecture.lora.dropout}[site] =
-          0.3F;
+      set_dropout(settings.architecture, site, 0.3F);
       Rig rig(settings);
       const double dropped = rig->update(one, 0, 0).score.loss();
       EXPECT_EQ(rig->evaluate(one).loss(), plain);
@@ -211,7 +244,7 @@ TEST(Dropout, EachRateActsInTrainingOnlyAndDrawsAnewForEachSeedUpdateAndSample) 
   }
 }
 
-TEST(Lora, FrozenWeightsTakeTwoBytesEachAndNoProductsForTheirGradients) {
+TEST(Lora, FrozenWeightsTakeTwoBytesEachAndNoMatmulsForTheirGradients) {
   Architecture a = family("llama", R"("hidden_size": 512, "intermediate_size": 2048, "vocab_size": 4096)");
   const SampleSet samples = random_samples({64});
   StepSettings settings = settings_for(a, samples);

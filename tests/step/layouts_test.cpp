@@ -231,7 +231,7 @@ TEST_P(MixedLayouts, CopiesStayBitIdentical) {
   run_as_ranks(GetParam().layout.ranks, [&](Collectives& world) {
     Rig rig(settings_of(GetParam()), nullptr, &world);
     for (int update = 0; update < 20; ++update) rig->update(batch_of(update % 2 * 2), update, 1e-2);
-    rig->settle();
+    rig->synchronize();
     for (const int unit : rig->placement().units()) {
       for (const Piece& piece : rig->placement().pieces(unit)) {
         std::vector<uint32_t> bits(piece.size);

@@ -36,7 +36,7 @@ TEST(NarrowGradients, AreThoseOfFp32InEveryLayout) {
                                    {.ranks = 2, .tensor = 2},
                                    {.ranks = 2, .pipeline = 2}}) {
         StepSettings settings = settings_for(tiny_architecture(tied), samples);
-        settings.architecture.blocks = 2;
+        settings.architecture.blocks.resize(2);
         settings.architecture.learned_positions = 64;
         settings.architecture.names.positions = "positions";
         settings.microbatch_tokens = 64;
@@ -58,7 +58,7 @@ TEST(NarrowGradients, AddUpWithoutBiasOverManyMicrobatches) {
   const SampleSet one = random_samples({32});
   const std::vector batch(768, one[0]);
   StepSettings settings = settings_for(tiny_architecture(false), one);
-  settings.architecture.blocks = 1;
+  settings.architecture.blocks.resize(1);
   settings.head.logit_bytes = 1 << 20;
   settings.batch.samples = std::ssize(batch);
   settings.dtypes.compute = kBF16;

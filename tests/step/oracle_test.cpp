@@ -29,7 +29,7 @@ SampleSet read_rows(const fs::path& path, const Architecture& architecture) {
     for (const IdChannel& channel : architecture.channels)
       std::ranges::copy(column(channel.name), std::back_inserter(channels));
     samples.add({column("input_ids"), column(row["labels"] ? "labels" : "input_ids"), channels,
-                 architecture.masked_lm ? Prediction::kInPlace : Prediction::kNext});
+                 architecture.head.fills_masks ? Prediction::kInPlace : Prediction::kNext});
   }
   return samples;
 }
@@ -123,7 +123,7 @@ class Oracle : public ::testing::TestWithParam<const char*> {
   Json expected_ = Json::read(folder_ / "expected.json", "unused");
   fs::path base_ = golden("models") / expected_["base"].string_or(GetParam());
   Architecture architecture_ = read_model_config(base_ / "config.json").architecture;
-  SampleSet samples_ = read_rows(golden("models") / (!architecture_.masked_lm            ? "samples.jsonl"
+  SampleSet samples_ = read_rows(golden("models") / (!architecture_.head.fills_masks     ? "samples.jsonl"
                                                      : architecture_.channels.size() > 1 ? "channels.jsonl"
                                                                                          : "masked.jsonl"),
                                  architecture_);
@@ -138,10 +138,10 @@ TEST_P(Oracle, Logits) {
   ReferenceDevice reference;
   for (const Architecture& architecture :
        architecture_.lora ? std::vector{architecture_, merged} : std::vector{merged}) {
-    if (architecture.masked_lm) check_masked_lm(architecture);
+    if (architecture.head.fills_masks) check_masked_lm(architecture);
     for (Device* device : {static_cast<Device*>(&cpu), static_cast<Device*>(&reference)}) {
       for (const size_t prompt : {1, 70}) {
-        if (!architecture.masked_lm) check_decoder(architecture, *device, prompt);
+        if (!architecture.head.fills_masks) check_decoder(architecture, *device, prompt);
       }
     }
   }
@@ -153,7 +153,7 @@ TEST_P(Oracle, EveryGradient) {
   EXPECT_TRUE(are_close(gradients_with(DType::kF32, 150), gradients_, 2e-5));
 }
 
-// With ALiBi, each rank must take the slopes of its own heads.
+// With ALiBi, each rank must take the slopes of its own heads. The larger degrees replicate KV heads.
 TEST_P(Oracle, EveryGradientUnderTensorParallelism) {
   for (const int degree : tensor_degrees(architecture_)) {
     if (degree == 1) continue;
@@ -162,16 +162,24 @@ TEST_P(Oracle, EveryGradientUnderTensorParallelism) {
 }
 
 TEST_P(Oracle, Bf16GradientsAreAboutAsExactAsPyTorchs) {
-  EXPECT_TRUE(
-      are_close(gradients_with(DType::kBF16, 256), gradients_, 1.5 * expected_["bf16_gradient_error"].number()));
+  const Tensors actual = gradients_with(DType::kBF16, 256);
+  ASSERT_EQ(actual.size(), gradients_.size());
+  for (const auto& [name, wanted] : gradients_) {
+    // An adapter has a figure for each tensor, and a model the worst of its tensors'.
+    const Json theirs = architecture_.lora ? expected_["bf16_gradient_errors"][name] : expected_["bf16_gradient_error"];
+    EXPECT_TRUE(are_close({{name, actual.at(name)}}, {{name, wanted}}, 1.5 * theirs.number()));
+  }
 }
 
-INSTANTIATE_TEST_SUITE_P(Families, Oracle,
-                         ::testing::Values("llama2", "llama3_1", "llama3_2", "biases_linear", "yarn", "mistral",
-                                           "qwen2", "qwen2_window", "qwen3", "gpt2", "gpt2_relu", "mpt_alibi",
-                                           "mpt_learned", "bert", "bert_channels", "roberta", "lora_llama",
-                                           "lora_qwen3", "lora_gpt2", "lora_bert", "lora_rows", "lora_rows_tied"),
-                         [](const auto& each) { return each.param; });
+INSTANTIATE_TEST_SUITE_P(
+    Families, Oracle,
+    ::testing::Values("llama2", "llama3_1", "llama3_2", "biases_linear", "yarn", "mistral", "qwen2", "qwen2_window",
+                      "qwen3", "gpt2", "gpt2_relu", "mpt_alibi", "mpt_learned", "bert", "bert_channels", "roberta",
+                      "lora_llama", "lora_qwen3", "lora_gpt2", "lora_bert", "lora_rows", "lora_rows_tied", "gemma2",
+                      "gemma3", "smollm3", "phi3", "ministral3", "modernbert", "wrapped_gemma3", "wrapped_mistral3",
+                      "wrapped_qwen3_vl", "lora_gemma2", "lora_gemma3", "lora_smollm3", "lora_phi3", "lora_ministral3",
+                      "lora_modernbert", "lora_wrapped_gemma3", "lora_wrapped_mistral3", "lora_wrapped_qwen3_vl"),
+    [](const auto& each) { return each.param; });
 
 }  // namespace
 }  // namespace trireme::test

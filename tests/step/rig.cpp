@@ -4,6 +4,7 @@
 
 #include "comm/single.h"
 #include "device/cpu/cpu_device.h"
+#include "model/families/fields.h"
 #include "plan/footprint.h"
 
 namespace trireme::test {
@@ -15,8 +16,7 @@ class LivelyWeights final : public WeightSource {
  public:
   void read(const Parameter& parameter, int64_t first, std::span<float> values) const override {
     const RandomStream random(3, parameter.name);
-    for (size_t i = 0; i < values.size(); ++i)
-      values[i] = (parameter.role == Role::kNorm ? 1.0F : 0.0F) + 0.2F * random.normal(first + i);
+    for (size_t i = 0; i < values.size(); ++i) values[i] = parameter.initial_value + 0.2F * random.normal(first + i);
   }
   DType dtype() const override { return DType::kF32; }
   uint64_t fingerprint() const override { return 0; }
@@ -45,33 +45,29 @@ Collector::Sink into(Tensors& tensors) {
 }  // namespace
 
 Architecture tiny_architecture(bool tied) {
-  return {.names = {.embedding = "embedding",
-                    .final_norm = "norm",
-                    .head = "head",
-                    .block = "block.",
-                    .attention_norm = "norm1",
-                    .query = "q",
-                    .key = "k",
-                    .value = "v",
-                    .attention_out = "o",
-                    .mlp_norm = "norm2",
-                    .gate = "gate",
-                    .up = "up",
-                    .down = "down"},
-          .vocabulary = kVocabulary,
-          .width = 20,
-          .blocks = 7,
-          .heads = 16,
-          .key_heads = 8,
-          .head_size = 4,
-          .mlp_width = 24,
-          .max_positions = 512,
-          .norm_epsilon = 1e-5F,
-          .bias = {.qkv = true, .attention_out = true, .mlp = true},
-          .rope = {.frequencies = {1, 0.1}},
-          .padding_id = 100,
-          .tied_head = tied,
-          .initialiser = {.deviation = 0.02F}};
+  const NormSpec norm{"norm", 1e-5F};
+  Architecture a{.names = {.block = "block.", .embedding = "embedding", .head = "head"},
+                 .vocabulary = kVocabulary,
+                 .width = 20,
+                 .max_positions = 512,
+                 .padding_id = 100,
+                 .final_norm = norm,
+                 .head = {.tied = tied},
+                 .initialiser = {.deviation = 0.02F}};
+  const AttentionSpec attention{.modules = {"q", "k", "v", "o"},
+                                .heads = 16,
+                                .kv_heads = 8,
+                                .head_size = 4,
+                                .qkv_bias = true,
+                                .out_bias = true,
+                                .rope = {.frequencies = {1, 0.1}}};
+  const MlpSpec mlp{.modules = {"gate", "up", "down"}, .width = 24, .bias = true};
+  for (int block = 0; block < 7; ++block) {
+    const std::string in = a.names.in_block(block);
+    a.blocks.push_back(
+        {{{norm.named(in + "norm1"), in_block(in, attention)}, {norm.named(in + "norm2"), in_block(in, mlp)}}});
+  }
+  return a;
 }
 
 SampleSet random_samples(const std::vector<int>& lengths, int prompt) {
@@ -116,7 +112,7 @@ Rig::Rig(const StepSettings& settings, const WeightSource* weights, Collectives*
 
 Rig::~Rig() {
   device_.tamper = [](const Op&) {};  // it may refer to what is gone
-  step_.settle();
+  step_.synchronize();
 }
 
 Tensors Rig::weights() {
@@ -132,7 +128,7 @@ Tensors Rig::gradients() {
 }
 
 void drop_key_biases(Tensors& gradients, const Architecture& architecture) {
-  if (!architecture.rope.frequencies.empty()) return;
+  if (architecture.all<AttentionSpec>().front()->rope) return;
   std::erase_if(gradients, [](const auto& entry) {
     const bool is_key_bias = entry.first.ends_with("key.bias") || entry.first.ends_with(".bias#k");
     for (const float value : entry.second) EXPECT_TRUE(!is_key_bias || std::abs(value) < 1e-3) << entry.first;

@@ -26,8 +26,9 @@ std::vector<Sample> batch_of(int count) {
 
 StepSettings settings_of(const Layout& layout, DType gradient = DType::kF32) {
   StepSettings settings = settings_for(tiny_architecture(/*tied=*/true), samples());
-  settings.architecture.blocks = 4;
-  settings.architecture.mlp_width = 128;  // so that the table, which is used twice in a row, is a single chunk
+  settings.architecture.blocks.resize(4);
+  // This width makes the table, which is used twice in a row, a single chunk.
+  for (MlpSpec* mlp : settings.architecture.all<MlpSpec>()) mlp->width = 128;
   settings.microbatch_tokens = 32;
   settings.layout = layout;
   settings.dtypes.gradient = gradient;
@@ -63,7 +64,7 @@ TEST(Streams, EveryOrderAndEveryOffloadGivesTheSameBits) {
         for (const Stream first : kAllStreams) {
           const Tensors weights = weights_after_training(settings, [&](OpaqueDevice& d) { d.favourite = first; });
           if (!expected) expected = weights;
-          // Without offload, one rank adds up fp32 gradients inside the products.
+          // Without offload, one rank adds up fp32 gradients inside the matmuls.
           const bool same_sums = ranks > 1 || gradient == DType::kBF16 || offload == Offload::kNone;
           EXPECT_TRUE(are_close(weights, *expected, same_sums ? 0 : 1e-3))
               << ranks << " ranks, offload " << static_cast<int>(offload) << ", stream " << static_cast<int>(first);

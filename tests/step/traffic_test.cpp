@@ -25,7 +25,7 @@ constexpr const char* kBert =
     R"({"model_type": "bert", "vocab_size": 30522, "hidden_size": 768, "hidden_dropout_prob": 0,
   "intermediate_size": 3072, "num_hidden_layers": 12, "num_attention_heads": 12})";
 
-// A job with all its state in bf16, as `auto` settles it for H100s.
+// A job with all its state in bf16, as `auto` resolves it for H100s.
 class OnH100 {
  public:
   OnH100(const char* config, int64_t samples, int64_t length)
@@ -37,7 +37,7 @@ class OnH100 {
     const Architecture& a = workload.architecture;
     const std::vector<int32_t> ids(length);
     const std::vector<int32_t> channels(a.channels.size() * length);
-    samples_.add({ids, ids, channels, a.masked_lm ? Prediction::kInPlace : Prediction::kNext});
+    samples_.add({ids, ids, channels, a.head.fills_masks ? Prediction::kInPlace : Prediction::kNext});
   }
 
   Resolution plan() const { return resolve(job, workload, cluster); }
@@ -80,6 +80,7 @@ struct Traffic {
   int64_t operator()(const op::Zero& o) const { return o.out.bytes(); }
   int64_t operator()(const op::Copy& o) const { return bytes_of({o.out, o.in}); }
   int64_t operator()(const op::Add& o) const { return bytes_of({o.out, o.a, o.b}); }
+  int64_t operator()(const op::Scale& o) const { return bytes_of({o.out, o.in}); }
   int64_t operator()(const op::SumRows& o) const { return o.in.bytes(); }
   int64_t operator()(const op::GatherRows& o) const { return 2 * o.out.bytes(); }
   int64_t operator()(const op::ScatterAddRows& o) const {

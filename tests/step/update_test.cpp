@@ -108,7 +108,7 @@ TEST(Update, AnUpdateAllocatesNothing) {
   const std::vector<Sample> batch = all_of(samples);
   for (const Offload offload : {Offload::kNone, Offload::kAll}) {
     StepSettings settings = settings_for(tiny_architecture(true), samples);
-    settings.architecture.blocks = 2;
+    settings.architecture.blocks.resize(2);
     settings.microbatch_tokens = 32;
     settings.layout.offload = offload;
     ReferenceDevice device;
@@ -129,7 +129,7 @@ TEST(Update, AnUpdateAllocatesNothing) {
   }
 }
 
-TEST(Update, ModelFlopsAreThoseOfItsProductsAndOfAttention) {
+TEST(Update, ModelFlopsAreThoseOfItsMatmulsAndOfAttention) {
   // 64 tokens and 32 targets, which need no filler.
   const SampleSet samples = random_samples({24, 40}, 16);
   for (const bool tied : {false, true}) {

@@ -13,6 +13,12 @@
 
 namespace trireme::test {
 
+#ifdef __SANITIZE_ADDRESS__
+inline constexpr bool kHasSanitizers = true;
+#else
+inline constexpr bool kHasSanitizers = false;
+#endif
+
 // A committed file or folder under tests/golden.
 fs::path golden(const fs::path& name);
 

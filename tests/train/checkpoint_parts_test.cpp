@@ -3,10 +3,10 @@
 #include <atomic>
 #include <thread>
 
+#include "supervise/lease.h"
 #include "support/fixtures.h"
+#include "train/checkpoint/checkpoint_store.h"
 #include "train/checkpoint/manifest.h"
-#include "train/checkpoint/shelf.h"
-#include "train/lease.h"
 
 namespace trireme::test {
 namespace {
@@ -55,7 +55,7 @@ TEST(Manifest, ASoundChecksumDoesNotExcuseAFileOutsideOrASliceBeyondItsTensor) {
   EXPECT_TRUE(refused([](Manifest& m) { m.tensors["weights/w"].slices[0].part = 1; }, "out of range"));
 }
 
-TEST(Shelf, TheBestNeverDisplacesTheNewest) {
+TEST(CheckpointStore, TheBestNeverDisplacesTheNewest) {
   using Updates = std::vector<int64_t>;
   EXPECT_EQ(checkpoints_to_keep({8, 9, 10, 11}, 2, std::nullopt), (Updates{10, 11}));
   EXPECT_EQ(checkpoints_to_keep({8, 9, 10, 11}, 1, 8), (Updates{8, 11}));

@@ -23,18 +23,17 @@ namespace trireme::control {
 
 using namespace std::chrono_literals;
 
-std::optional<Link> try_address(const Invitation& invitation, const std::string& address,
-                                std::chrono::seconds patience) {
+std::optional<Link> try_address(const Endpoint& endpoint, const std::string& address, std::chrono::seconds patience) {
   const addrinfo hints{.ai_flags = AI_NUMERICHOST | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
   addrinfo* found = nullptr;
-  if (::getaddrinfo(address.c_str(), std::to_string(invitation.port).c_str(), &hints, &found) != 0) return std::nullopt;
+  if (::getaddrinfo(address.c_str(), std::to_string(endpoint.port).c_str(), &hints, &found) != 0) return std::nullopt;
   const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(found, ::freeaddrinfo);
 
   Link link(::socket(found->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
   const int on = 1;
   ::setsockopt(link.descriptor(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
   if (::connect(link.descriptor(), found->ai_addr, found->ai_addrlen) != 0 && errno != EINPROGRESS) return std::nullopt;
-  link.send(invitation.secret);
+  link.send(endpoint.secret);
   for (const auto deadline = std::chrono::steady_clock::now() + patience;
        link.is_open() && std::chrono::steady_clock::now() < deadline;) {
     pollfd wanted{link.descriptor(), static_cast<short>(link.is_backed_up() ? POLLOUT : POLLIN), 0};
@@ -99,26 +98,25 @@ std::vector<std::string> Link::receive(size_t longest_line) {
   return lines;
 }
 
-std::string Invitation::text() const { return fmt::format("{} {} {}", secret, port, fmt::join(addresses, " ")); }
+std::string Endpoint::text() const { return fmt::format("{} {} {}", secret, port, fmt::join(addresses, " ")); }
 
-Invitation Invitation::parse(const std::string& text) {
-  Invitation invitation;
+Endpoint Endpoint::parse(const std::string& text) {
+  Endpoint endpoint;
   std::istringstream words(text);
-  words >> invitation.secret >> invitation.port;
-  for (std::string address; words >> address;) invitation.addresses.push_back(address);
-  return invitation;
+  words >> endpoint.secret >> endpoint.port;
+  for (std::string address; words >> address;) endpoint.addresses.push_back(address);
+  return endpoint;
 }
 
-Link dial(const Invitation& invitation) {
+Link dial(const Endpoint& endpoint) {
   for (const auto patience : {1s, 4s, 10s}) {
-    for (const std::string& address : invitation.addresses) {
-      if (auto link = try_address(invitation, address, patience)) return std::move(*link);
+    for (const std::string& address : endpoint.addresses) {
+      if (auto link = try_address(endpoint, address, patience)) return std::move(*link);
     }
   }
   throw RunError(
       "",
-      fmt::format("cannot reach the watchdog on TCP port {} of {}", invitation.port,
-                  list_of(invitation.addresses, "or")),
+      fmt::format("cannot reach the watchdog on TCP port {} of {}", endpoint.port, list_of(endpoint.addresses, "or")),
       "let the job's hosts reach each other over TCP; behind a firewall, set TRIREME_CONTROL_PORT to an open port");
 }
 

@@ -46,21 +46,20 @@ class Link {
 };
 
 // All that a rank needs to reach a Server.
-struct Invitation {
+struct Endpoint {
   std::string secret;
   int port = 0;
   std::vector<std::string> addresses;  // numeric, the likeliest first
 
   std::string text() const;
-  static Invitation parse(const std::string& text);
+  static Endpoint parse(const std::string& text);
 };
 
 // Nothing unless a server at this one address takes the secret in time.
-std::optional<Link> try_address(const Invitation& invitation, const std::string& address,
-                                std::chrono::seconds patience);
+std::optional<Link> try_address(const Endpoint& endpoint, const std::string& address, std::chrono::seconds patience);
 
 // Tries the addresses until a server takes the secret. Throws a RunError if none does.
-Link dial(const Invitation& invitation);
+Link dial(const Endpoint& endpoint);
 
 // Sleeps until one of the descriptors can be read, a signal comes or the time is up.
 void wait_for_input(const std::vector<int>& descriptors, int milliseconds);

@@ -83,7 +83,7 @@ int Server::chosen_port() {
 }
 
 Server::Server(Reach reach, int port, std::optional<std::string> secret)
-    : invitation_{.secret = secret ? std::move(*secret) : make_secret()}, hang_ups_(::epoll_create1(EPOLL_CLOEXEC)) {
+    : endpoint_{.secret = secret ? std::move(*secret) : make_secret()}, hang_ups_(::epoll_create1(EPOLL_CLOEXEC)) {
   if (reach != Reach::kThisProcess) listen(reach, static_cast<uint16_t>(port));
   if (reach == Reach::kAnyHost) allow_many_files();
 }
@@ -115,9 +115,9 @@ void Server::listen(Reach reach, uint16_t port) {
     throw RunError("", fmt::format("cannot listen on TCP port {}: {}", port, std::strerror(errno)),
                    port == 0 ? "check that the loopback interface is up" : "set TRIREME_CONTROL_PORT to a free port");
   }
-  invitation_.port = ntohs(both >= 0 ? wide.sin6_port : narrow.sin_port);
-  if (outward) invitation_.addresses = outward_addresses(both >= 0);
-  if (invitation_.addresses.empty()) invitation_.addresses = {"127.0.0.1"};
+  endpoint_.port = ntohs(both >= 0 ? wide.sin6_port : narrow.sin_port);
+  if (outward) endpoint_.addresses = outward_addresses(both >= 0);
+  if (endpoint_.addresses.empty()) endpoint_.addresses = {"127.0.0.1"};
 }
 
 Link Server::connect_directly() {
@@ -165,9 +165,9 @@ void Server::accept_strangers() {
 // A rank says nothing more until it is welcomed.
 void Server::hear_stranger(int descriptor) {
   Link& link = strangers_.at(descriptor);
-  const std::vector<std::string> lines = link.receive(invitation_.secret.size());
+  const std::vector<std::string> lines = link.receive(endpoint_.secret.size());
   if (lines.empty() && link.is_open()) return;
-  if (lines.size() == 1 && is_secret(lines.front(), invitation_.secret)) admit(std::move(link)).send(kWelcome);
+  if (lines.size() == 1 && is_secret(lines.front(), endpoint_.secret)) admit(std::move(link)).send(kWelcome);
   strangers_.erase(descriptor);
   std::erase(arrivals_, descriptor);
 }

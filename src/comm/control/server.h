@@ -33,7 +33,7 @@ class Server {
   Server& operator=(const Server&) = delete;
   ~Server();
 
-  const Invitation& invitation() const { return invitation_; }
+  const Endpoint& endpoint() const { return endpoint_; }
   // A link for this process's own use, which needs no network.
   Link connect_directly();
   // Takes a link whose other end is known to be a rank.
@@ -52,7 +52,7 @@ class Server {
   void hear_stranger(int descriptor);
   std::vector<int> take_hang_ups();
 
-  Invitation invitation_;
+  Endpoint endpoint_;
   std::optional<Link> listener_;
   std::map<int, Link> strangers_;  // by descriptor
   std::vector<int> arrivals_;      // of strangers, the oldest first

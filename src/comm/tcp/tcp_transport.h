@@ -14,7 +14,7 @@ namespace trireme {
 // ever buffered, and none holds up another. A peer that has gone is a RunError at the place "TCP".
 class TcpTransport final : public Transport {
  public:
-  // `links` are what `control::meet` gives.
+  // `links` are what `control::connect_ranks` gives.
   TcpTransport(int rank, std::map<int, control::Link> links);
 
   int rank() const override { return rank_; }

@@ -131,7 +131,8 @@ uint64_t cache_key(uint64_t contents, std::span<const DataFile> files, const Rea
                   key);
 
   [[maybe_unused]] const auto& [vocabulary, max_length, document_length, tokenizer, chat_format, expects_chats,
-                                model_eos, masked_lm, special_ids, channels] = settings;
+                                model_eos, masked_lm, special_ids, channels, refuses_media] = settings;
+  if (refuses_media) key = hash_text("refuses media", key);
   for (const ChannelSpec& channel : channels) key = hash_text(fmt::format("{} {}", channel.size, channel.column), key);
   return hash_text(fmt::format("{} {} {} {} {} {}", vocabulary, max_length, document_length, model_eos.value_or(-1),
                                masked_lm, fmt::join(special_ids, ",")),

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/strings.h"
 #include "base/wording.h"
 #include "data/chat/row_values.h"
 #include "data/rows/row.h"
@@ -25,10 +26,6 @@ using jinja::Value;
 constexpr std::array kReasoningKeys = {"reasoning"sv, "thinking"sv, "reasoning_content"sv};
 // Each is 1 or true for a turn to learn, and 0 or false for one not to.
 constexpr std::array kLossKeys = {"weight"sv, "loss_weight"sv, "loss_mask"sv, "train"sv};
-
-bool is_one_of(std::string_view word, std::initializer_list<std::string_view> words) {
-  return std::ranges::count(words, word) > 0;
-}
 
 bool is_flag(const Value& value) { return value.is_number() && (value.number() == 0 || value.number() == 1); }
 bool is_blank(const Value& value) {

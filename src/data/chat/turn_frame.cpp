@@ -9,7 +9,7 @@
 namespace trireme {
 namespace {
 
-constexpr size_t kNotFound = std::string_view::npos;
+constexpr size_t kNowhere = std::string_view::npos;
 
 constexpr std::string_view kSomeTools = R"([{"type": "function", "function": {"name": "wait", "description": "Waits.",
     "parameters": {"type": "object", "properties": {}, "required": []}}}])";
@@ -51,17 +51,17 @@ std::optional<Probe> probe(const ChatTemplate& chat_template, std::string system
 std::optional<TextSpan> find_first(std::string_view text, std::span<const std::string> marks) {
   std::optional<TextSpan> first;
   for (const std::string& mark : marks) {
-    const size_t at = mark.empty() ? kNotFound : text.find(mark);
-    if (at != kNotFound && (!first || at < first->begin)) first = {at, at + mark.size()};
+    const size_t at = mark.empty() ? kNowhere : text.find(mark);
+    if (at != kNowhere && (!first || at < first->begin)) first = {at, at + mark.size()};
   }
   return first;
 }
 
 // Something like <|end|>, which this tokenizer has no token for.
 std::optional<TextSpan> find_tag(std::string_view text) {
-  for (size_t at = text.find('<'); at != kNotFound; at = text.find('<', at + 1)) {
+  for (size_t at = text.find('<'); at != kNowhere; at = text.find('<', at + 1)) {
     const size_t end = text.find_first_of("<> \n", at + 1);
-    if (end != kNotFound && text[end] == '>') return TextSpan{at, end + 1};
+    if (end != kNowhere && text[end] == '>') return TextSpan{at, end + 1};
   }
   return std::nullopt;
 }
@@ -115,7 +115,7 @@ TurnFrame::TurnFrame(const ChatTemplate& chat_template, const Tokenizer& tokeniz
   }
   // After an earlier answer, the first mark may as well be the start of the next turn.
   std::string earlier = closing_mark(seen->after_answer);
-  if (seen->after_last_answer.find(earlier) == kNotFound && earlier != closing_mark(seen->after_question)) earlier = "";
+  if (seen->after_last_answer.find(earlier) == kNowhere && earlier != closing_mark(seen->after_question)) earlier = "";
   all_ends.insert(all_ends.end(), {last, earlier});
 
   for (const std::string& text : {seen->after_last_answer, seen->after_answer}) {

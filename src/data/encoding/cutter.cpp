@@ -26,7 +26,7 @@ Document part_of(const Document& packed, size_t begin, size_t end) {
   return document;
 }
 
-bool is_target(int32_t label) { return label != kNoTarget; }
+bool is_target_label(int32_t label) { return label != kNoTarget; }
 
 }  // namespace
 
@@ -48,7 +48,7 @@ void Cutter::add(Document document, const DocumentPart& piece, bool running) {
     document.borders.push_back(document.ids.size());
     for (const size_t end : document.borders) {
       Document sample = part_of(document, std::exchange(begin, end), end);
-      if (std::ranges::any_of(sample.labels, is_target)) cut(std::move(sample), {}, policy);
+      if (std::ranges::any_of(sample.labels, is_target_label)) cut(std::move(sample), {}, policy);
     }
   }
 }
@@ -166,7 +166,7 @@ void Cutter::emit(int64_t first, int64_t count, bool truncated) {
     ids_.back() = *pending_.end_if_cut;
     labels_.back() = options_.cut_end == CutEnd::kEos && labels_.back() != kNoTarget ? ids_.back() : kNoTarget;
   }
-  if (options_.drop_empty && std::none_of(labels_.begin() + (is_causal ? 1 : 0), labels_.end(), is_target)) {
+  if (options_.drop_empty && std::none_of(labels_.begin() + (is_causal ? 1 : 0), labels_.end(), is_target_label)) {
     ++report_.empty;
     return;
   }

@@ -25,6 +25,7 @@ struct EncodingSettings {
   bool masked_lm = false;
   std::vector<int32_t> special_ids;  // never masked; in rising order
   std::vector<ChannelSpec> channels;
+  bool refuses_media = false;  // the model can see, so leaving out a row's image would teach it to answer blind
 
   int64_t limit_for(bool is_document) const {
     return is_document && document_length > 0 ? document_length : max_length;

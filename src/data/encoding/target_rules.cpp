@@ -6,6 +6,7 @@
 #include <charconv>
 
 #include "base/error.h"
+#include "base/strings.h"
 #include "base/wording.h"
 #include "data/encoding/token_ids.h"
 #include "data/files/text_input.h"

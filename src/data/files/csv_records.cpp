@@ -15,14 +15,14 @@ namespace {
 constexpr int kMostTitleLines = 50;
 constexpr size_t kLongestHeader = 1 << 20;
 
-struct Header {
+struct CsvHeader {
   CsvDialect dialect;
   CsvRow row;
 };
 
 // The first row under the delimiter that gives it the most cells, among those with which it passes the test.
-std::optional<Header> header_at(std::string_view text, std::string_view delimiters, const HeaderTest& is_header) {
-  std::optional<Header> best;
+std::optional<CsvHeader> header_at(std::string_view text, std::string_view delimiters, const HeaderTest& is_header) {
+  std::optional<CsvHeader> best;
   for (const char delimiter : delimiters) {
     const CsvDialect dialect{.delimiter = delimiter, .strict_quotes = delimiter != '\t'};
     CsvRow row = split_csv_row(text.substr(0, kLongestHeader), true, dialect).value_or(CsvRow());
@@ -41,7 +41,7 @@ bool is_blank(std::span<const std::string> cells) {
 }
 
 // A row can pass for a header by having the word "text" in a cell. Then the line above is as wide, and no title.
-bool is_a_row_below(std::string_view above, const Header& header) {
+bool is_a_row_below(std::string_view above, const CsvHeader& header) {
   const std::vector<std::string>& names = header.row.cells;
   const std::vector<std::string> cells = split_csv_row(above, true, header.dialect).value_or(CsvRow()).cells;
   const auto is_empty = [](const std::string& cell) { return without_blanks(cell).empty(); };
@@ -103,7 +103,7 @@ class CsvRecords : public RecordSource {
     size_t at = 0;
     size_t above = 0;
     for (int lines = 0; lines <= kMostTitleLines && at < text.size(); ++lines) {
-      if (std::optional<Header> header = header_at(text.substr(at), delimiters, is_header)) {
+      if (std::optional<CsvHeader> header = header_at(text.substr(at), delimiters, is_header)) {
         if (at > 0) {
           if (is_a_row_below(text.substr(above, at - above), *header)) break;
           note_(input_.line(), fmt::format("taken as a title above the header, and left out: {} from '{}'",
@@ -116,14 +116,14 @@ class CsvRecords : public RecordSource {
     }
 
     std::vector<std::string> names =
-        header_at(text, delimiters, [](auto) { return true; }).value_or(Header()).row.cells;
+        header_at(text, delimiters, [](auto) { return true; }).value_or(CsvHeader()).row.cells;
     for (std::string& name : names) name = fmt::format("'{}'", shorten(name));
     input_.fail(
         0, "no header names the columns to train on" + (names.empty() ? "" : ": the first line has " + list_of(names)),
         "set data.columns to {prompt: NAME, response: NAME} or to {text: NAME}, with names that the header has");
   }
 
-  void adopt(Header header) {
+  void adopt(CsvHeader header) {
     dialect_ = header.dialect;
     names_ = std::move(header.row.cells);
     const auto after_space = [](const std::string& name) { return name.starts_with(' '); };
@@ -167,7 +167,7 @@ std::unique_ptr<RecordSource> csv_records(TextInput input, char usual, const Hea
 
 // Prose may have the word "text" between two commas, but hardly between tabs, or with no space after the comma.
 bool starts_with_header(std::string_view text, const HeaderTest& is_header) {
-  const std::optional<Header> header = header_at(text, ",;\t|", is_header);
+  const std::optional<CsvHeader> header = header_at(text, ",;\t|", is_header);
   const auto after_space = [](const std::string& cell) { return cell.starts_with(' '); };
   return header && header->row.cells.size() > 1 && std::ranges::none_of(header->row.cells, after_space);
 }

@@ -14,7 +14,7 @@
 namespace trireme {
 namespace {
 
-constexpr int64_t kLongestRow = 1 << 24;
+constexpr int64_t kMostValuesInARow = 1 << 24;
 constexpr int64_t kUsualBand = 1 << 18;
 constexpr int64_t kLargestBand = 1 << 25;
 constexpr int64_t kRaggedRowGuess = 1024;
@@ -47,8 +47,8 @@ Hdf5Array::Hdf5Array(Hdf5Handle data_set, std::string place)
   shape_.resize(rank);
   H5Sget_simple_extent_dims(*space, shape_.data(), nullptr);
   for (int i = 1; i < rank; ++i) {
-    if (shape_[i] == 0 || shape_[i] > static_cast<hsize_t>(kLongestRow / row_size_))
-      fail(fmt::format("its rows are empty, or have more than {}", count_of(kLongestRow, "number")),
+    if (shape_[i] == 0 || shape_[i] > static_cast<hsize_t>(kMostValuesInARow / row_size_))
+      fail(fmt::format("its rows are empty, or have more than {}", count_of(kMostValuesInARow, "number")),
            "store a long run of ids as [tokens]");
     row_size_ *= static_cast<int64_t>(shape_[i]);
   }

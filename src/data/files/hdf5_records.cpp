@@ -12,7 +12,7 @@
 namespace trireme {
 namespace {
 
-constexpr int64_t kPiece = 1 << 13;
+constexpr int64_t kIdsAtOnce = 1 << 13;
 
 // The library prints its failures unless it is told not to, on each thread.
 void keep_quiet() { H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr); }
@@ -84,7 +84,7 @@ class Hdf5Records : public RecordSource {
     if (next_ >= count()) return std::nullopt;
     keep_quiet();
     const bool flat = columns_.front().array.is_flat();
-    const int64_t end = std::min(count(), next_ + (flat ? kPiece : 1));
+    const int64_t end = std::min(count(), next_ + (flat ? kIdsAtOnce : 1));
     Record record{.text = "{",
                   .number = next_ + 1,
                   .running = flat,

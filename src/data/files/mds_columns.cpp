@@ -58,7 +58,7 @@ void append_number(const Element& element, MdsBytes& bytes, std::string& json) {
   json += element.width() == 2 ? "null" : json_number(number);
 }
 
-void append_list(const Element& element, std::string_view cell, std::string& json) {
+void append_nested_list(const Element& element, std::string_view cell, std::string& json) {
   json += '[';
   for (MdsBytes bytes(cell); !bytes.rest().empty();) {
     append_json_comma(json);
@@ -82,12 +82,12 @@ void append_array(const Element* element, std::vector<uint64_t> shape, std::stri
   if (size == 0 || size != static_cast<double>(bytes.rest().size()))
     throw BadRow{"an array's shape does not agree with its size", kWriteAgain};
 
-  if (shape.size() == 1) return append_list(*element, bytes.rest(), json);
+  if (shape.size() == 1) return append_nested_list(*element, bytes.rest(), json);
   json += shape.size() == 2 ? "[" : "null";
   if (shape.size() != 2) return;
   while (!bytes.rest().empty()) {
     append_json_comma(json);
-    append_list(*element, bytes.take(shape[1] * element->width()), json);
+    append_nested_list(*element, bytes.take(shape[1] * element->width()), json);
   }
   json += ']';
 }
@@ -164,7 +164,7 @@ void MdsColumns::append_cell(const Column& column, std::string_view cell, std::s
                                shorten(column.name), element->name),
                    "set data.id_type to the type that they were written with"};
     }
-    append_list(*element, cell, json);
+    append_nested_list(*element, cell, json);
   } else if (scalar != nullptr) {
     MdsBytes bytes(cell);
     append_number(*scalar, bytes, json);

@@ -17,7 +17,7 @@
 namespace trireme {
 namespace {
 
-constexpr const char* kFetchAgain = "copy or download it again";
+constexpr const char* kFetchShardAgain = "copy or download it again";
 constexpr uint64_t kLongestConfig = 1 << 20;
 
 // It grows with what is there, so a false count costs no memory.
@@ -28,7 +28,7 @@ std::string read_exactly(ByteStream& bytes, uint64_t count) {
     const size_t before = text.size();
     text.resize(std::min(count, before + kChunk));
     text.resize(before + bytes.read(text.data() + before, text.size() - before));
-    if (text.size() == before) throw InputError(bytes.name(), "the MDS shard is cut short", kFetchAgain);
+    if (text.size() == before) throw InputError(bytes.name(), "the MDS shard is cut short", kFetchShardAgain);
   }
   return text;
 }
@@ -61,7 +61,7 @@ class MdsRecords : public RecordSource {
       : bytes_(std::move(bytes)),
         offsets_(read_offsets(*bytes_)),
         columns_(Json::parse(read_exactly(*bytes_, offsets_[0] - header_size(offsets_.size() - 1)), bytes_->name(),
-                             kFetchAgain),
+                             kFetchShardAgain),
                  options, goes_with_ids) {}
 
   std::optional<int64_t> rows() const override { return std::ssize(offsets_) - 1; }

@@ -95,9 +95,4 @@ void TextInput::fail(size_t at, std::string_view problem, std::string_view remed
   throw InputError(fmt::format("{}:{}", bytes_->name(), line_ + line_ends_in(rest().substr(0, at))), problem, remedy);
 }
 
-std::string_view without_blanks(std::string_view text) {
-  text.remove_prefix(std::min(text.find_first_not_of(kBlanks), text.size()));
-  return text.substr(0, text.find_last_not_of(kBlanks) + 1);
-}
-
 }  // namespace trireme

@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "base/strings.h"
 #include "data/files/byte_stream.h"
 
 namespace trireme {
@@ -50,10 +51,6 @@ class TextInput {
   bool ended_ = false;
 };
 
-std::string_view without_blanks(std::string_view text);
-
-inline bool is_digits(std::string_view text) {
-  return !text.empty() && text.find_first_not_of("0123456789") == std::string_view::npos;
-}
+inline std::string_view without_blanks(std::string_view text) { return stripped(text, kBlanks); }
 
 }  // namespace trireme

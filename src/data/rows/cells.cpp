@@ -8,6 +8,7 @@
 #include <cmath>
 #include <optional>
 
+#include "base/strings.h"
 #include "base/wording.h"
 #include "data/files/text_input.h"
 #include "data/rows/column_names.h"
@@ -41,15 +42,6 @@ BadRow explain(simdjson::error_code error, std::string_view json) {
                kCorrectIt};
 }
 
-std::vector<std::string_view> words_in(std::string_view text, std::string_view separators) {
-  std::vector<std::string_view> words;
-  for (size_t at = text.find_first_not_of(separators); at < text.size(); at = text.find_first_not_of(separators, at)) {
-    words.push_back(text.substr(at, text.find_first_of(separators, at) - at));
-    at += words.back().size();
-  }
-  return words;
-}
-
 // Pandas writes 5.0 for 5 in a column that has a gap, and masks may be booleans.
 int64_t integer_of(std::string_view column, const dom::element& value) {
   int64_t whole = 0;
@@ -71,7 +63,7 @@ std::vector<int64_t> integers_of(std::string_view column, const dom::element& va
   } else if (value.get(text) == SUCCESS) {
     text = without_blanks(text);
     if (text.starts_with('[') && text.ends_with(']')) text = text.substr(1, text.size() - 2);
-    for (const std::string_view word : words_in(text, ", \t\n")) {
+    for (const std::string_view word : split(text, ", \t\n")) {
       const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), numbers.emplace_back());
       const std::string_view rest = word.substr(end - word.data());
       if (error != std::errc() || !(rest.empty() || rest == ".0")) fail_type(column, value, "a list of whole numbers");
@@ -234,7 +226,7 @@ std::vector<std::string> Cells::texts(std::string_view column) {
     if (list.starts_with('[') && parsed_->inner_parser.parse(with_numbers_as_text(list)).get(inner) == SUCCESS) {
       value = inner;
     } else if (!has_quotes) {
-      const std::vector<std::string_view> words = words_in(text, kBlanks);
+      const std::vector<std::string_view> words = split(text, kBlanks);
       return {words.begin(), words.end()};
     }
   }

@@ -42,4 +42,12 @@ void refuse_class_labels(const Cells& cells, std::string_view row_jinja) {
   }
 }
 
+void refuse_media(const Cells& cells) {
+  for (const std::string_view column : {"image", "images", "video", "videos", "audio", "audios", "pixel_values"}) {
+    if (!is_left_unread(cells, column, "") || cells.peek(column) == "[]") continue;
+    throw BadRow{fmt::format("the row has '{}', and only the text model of a multimodal one can be trained", column),
+                 fmt::format("remove such rows, or set data.ignore=[{}] to train on their text alone", column)};
+  }
+}
+
 }  // namespace trireme

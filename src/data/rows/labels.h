@@ -1,6 +1,6 @@
 #pragma once
 
-// The columns in which a row judges itself. A sample has no place for them, but they say what is to be learnt.
+// The columns for which a sample has no place, though they change what is to be learnt.
 
 #include <string_view>
 
@@ -15,5 +15,8 @@ bool is_labelled_false(Cells& cells, std::string_view row_jinja = "");
 
 // For a masked model, which cannot learn them. Throws BadRow.
 void refuse_class_labels(const Cells& cells, std::string_view row_jinja = "");
+
+// Throws BadRow if the row has an image, a video or a sound in a column of its own.
+void refuse_media(const Cells& cells);
 
 }  // namespace trireme

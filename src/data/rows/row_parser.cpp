@@ -82,6 +82,7 @@ std::optional<Row> RowParser::parse(std::string_view json) {
   if (row.kind != Row::Kind::kIds) row.channels = read_channels(cells_, settings_.channels);
   row.is_undesirable =
       is_undesirable(cells_, row, "") || (rewriter_ && is_undesirable(original_, row, options_.templates.row));
+  if (settings_.refuses_media) refuse_media(rewriter_ ? original_ : cells_);
   row.unread = cells_.unread();
   std::erase(row.unread, row.passed_over);  // which has a note of its own
   return row;

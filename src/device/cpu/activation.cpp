@@ -67,6 +67,11 @@ HWY_INLINE void with_function(const op::Activation& op, const Body& body) {
       const float high = relu ? kInfinity : op.rounded_limit();
       return body([=](Vector x) TRIREME_VECTOR { return clamp_of(x, splat(low), splat(high)); });
     }
+    case op::Function::kSoftCap:
+      return body([cap = op.limit](Vector x) TRIREME_VECTOR {
+        const Vector tanh = tanh_of(hn::Mul(x, splat(1 / cap)));
+        return Point{hn::Mul(tanh, splat(cap)), slope_of_tanh(tanh)};
+      });
   }
 }
 

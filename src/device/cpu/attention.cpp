@@ -19,23 +19,28 @@ constexpr int64_t kKeys = 256;
 
 struct Tiling {
   const op::Attention& op;
-  int64_t group = op.heads() / op.key_heads();
+  int64_t group = op.heads() / op.kv_heads();
   // A power of two that divides the key tiles, so that a query tile lies on the diagonal of exactly one. Under
-  // a causal mask it is shorter, because half of that diagonal square is wasted.
-  int64_t queries = static_cast<int64_t>(
-      std::bit_floor<uint64_t>(std::clamp<int64_t>(kMostStackedRows / group, 1, op.causal ? 64 : 128)));
+  // a mask it is shorter, because half of the square at the mask's edge is wasted.
+  int64_t queries = static_cast<int64_t>(std::bit_floor<uint64_t>(
+      std::clamp<int64_t>(kMostStackedRows / group, 1, op.causal || op.window > 0 ? 64 : 128)));
 
   // The first key that a query sees, in a sample that starts at `first`. All three are rows of k.
   int64_t first_key(int64_t query, int64_t first) const {
     return op.window > 0 ? std::max(first, query + 1 - op.window) : first;
   }
+  // The end of the keys that it sees, in a sample that ends at `last`.
+  int64_t key_end(int64_t query, int64_t last) const {
+    if (op.causal) return query + 1;
+    return op.window > 0 ? std::min(last, query + op.window) : last;
+  }
 };
 
-// The tokens [first, last) of one sample, one key head, and the tile that starts at token `start`.
+// The tokens [first, last) of one sample, one KV head, and the tile that starts at token `start`.
 struct Task {
   int64_t first;
   int64_t last;
-  int64_t key_head;
+  int64_t kv_head;
   int64_t start;
 };
 
@@ -49,9 +54,9 @@ void for_each_task(const op::Attention& op, int64_t tile_size, const Body& body)
     int64_t seen = 0;
     for (int64_t sample = 0; sample + 1 < op.sample_starts.cols; ++sample) {
       for (int64_t start = starts[sample]; start < starts[sample + 1]; start += tile_size) {
-        for (int64_t key_head = 0; key_head < op.key_heads(); ++key_head) {
+        for (int64_t kv_head = 0; kv_head < op.kv_heads(); ++kv_head) {
           if (seen++ != mine) continue;
-          body(Task{starts[sample], starts[sample + 1], key_head, start}, thread, threads);
+          body(Task{starts[sample], starts[sample + 1], kv_head, start}, thread, threads);
           mine = next++;
         }
       }
@@ -68,7 +73,7 @@ Tensor in_place_or_new(const Tensor& from, DType dtype, Workspace& workspace) {
 void attend(const Tiling& tiling, const Task& task, Multiplier& multiplier, Workspace workspace) {
   const op::Attention& op = tiling.op;
   const DType dtype = op.q.dtype;
-  const HeadRange queries{task.start, std::min(tiling.queries, task.last - task.start), task.key_head * tiling.group,
+  const HeadRange queries{task.start, std::min(tiling.queries, task.last - task.start), task.kv_head * tiling.group,
                           tiling.group};
   const int64_t rows = round_up(queries.rows(), kPadding);
   const Tensor q = workspace.take(dtype, rows, op.head_size);
@@ -78,11 +83,11 @@ void attend(const Tiling& tiling, const Task& task, Multiplier& multiplier, Work
   stack_heads(q, op.q, queries);
 
   const int64_t first_query = op.past() + task.start;  // as a row of k
-  const int64_t key_end = op.causal ? first_query + queries.tokens : task.last;
+  const int64_t key_end = tiling.key_end(first_query + queries.tokens - 1, task.last);
   // Key tiles are longer than query tiles, so every query sees a key of the first, and its maximum is finite.
   const int64_t first_key = tiling.first_key(first_query, task.first);
   for (int64_t key = first_key; key < key_end; key += kKeys) {
-    const HeadRange keys{key, std::min(kKeys, key_end - key), task.key_head, 1};
+    const HeadRange keys{key, std::min(kKeys, key_end - key), task.kv_head, 1};
     const int64_t cols = round_up(keys.tokens, kPadding);
     const bool first = key == first_key;
     Workspace rest = workspace;
@@ -111,13 +116,13 @@ void attend(const Tiling& tiling, const Task& task, Multiplier& multiplier, Work
 class Turns {
  public:
   explicit Turns(const op::AttentionBackward& op)
-      : counters_(op.scratch.view(op.d_q.rows, op.forward.key_heads(), op.d_q.size())) {
+      : counters_(op.scratch.view(op.d_q.rows, op.forward.kv_heads(), op.d_q.size())) {
     std::fill_n(counters_.row<int32_t>(0), counters_.size(), 0);
   }
 
   template <class Body>
-  void take(int64_t token, int64_t key_head, int64_t turn, const Body& body) {
-    const std::atomic_ref<int32_t> counter(counters_.row<int32_t>(token)[key_head]);
+  void take(int64_t token, int64_t kv_head, int64_t turn, const Body& body) {
+    const std::atomic_ref<int32_t> counter(counters_.row<int32_t>(token)[kv_head]);
     while (counter.load(std::memory_order_acquire) != turn && !abandoned_) std::this_thread::yield();
     body();
     counter.fetch_add(1, std::memory_order_release);
@@ -137,7 +142,7 @@ void attend_backward(const op::AttentionBackward& op, const Tiling& tiling, cons
   const op::Attention& forward = op.forward;
   const DType dtype = forward.q.dtype;
   const int64_t size = forward.head_size;
-  const HeadRange keys{task.start, std::min(kKeys, task.last - task.start), task.key_head, 1};
+  const HeadRange keys{task.start, std::min(kKeys, task.last - task.start), task.kv_head, 1};
   const int64_t key_rows = round_up(keys.tokens, kPadding);
   const Tensor k = workspace.take(dtype, key_rows, size);
   const Tensor v = workspace.take(dtype, key_rows, size);
@@ -147,15 +152,16 @@ void attend_backward(const op::AttentionBackward& op, const Tiling& tiling, cons
   stack_heads(k, forward.k, keys);
   stack_heads(v, forward.v, keys);
 
-  // The last queries come first: they see every key, so their products can start the sums d_k and d_v.
+  // The last queries come first: they see every key, so their matmuls can start the sums d_k and d_v.
   const int64_t key_end = task.start + keys.tokens;
   const int64_t query_end = forward.window > 0 ? std::min(task.last, key_end - 1 + forward.window) : task.last;
   const int64_t last_start = task.start + (query_end - 1 - task.start) / tiling.queries * tiling.queries;
-  for (int64_t start = last_start; start >= (forward.causal ? task.start : task.first); start -= tiling.queries) {
-    const HeadRange queries{start, std::min(tiling.queries, task.last - start), task.key_head * tiling.group,
+  for (int64_t start = last_start; start >= task.first; start -= tiling.queries) {
+    const HeadRange queries{start, std::min(tiling.queries, task.last - start), task.kv_head * tiling.group,
                             tiling.group};
     const int64_t rows = round_up(queries.rows(), kPadding);
-    const int64_t seen_end = forward.causal ? start + queries.tokens : task.last;
+    const int64_t seen_end = tiling.key_end(start + queries.tokens - 1, task.last);
+    if (seen_end <= task.start) break;
     const int64_t cols = std::min(key_rows, round_up(seen_end - task.start, kPadding));
     const bool accumulate = start != last_start;
     Workspace rest = workspace;
@@ -179,7 +185,7 @@ void attend_backward(const op::AttentionBackward& op, const Tiling& tiling, cons
 
     const int64_t turn = (task.start - task.first) / kKeys - (tiling.first_key(start, task.first) - task.first) / kKeys;
     const bool last_turn = seen_end <= key_end;
-    turns.take(start, task.key_head, turn, [&] {
+    turns.take(start, task.kv_head, turn, [&] {
       unstack_heads(last_turn ? op.d_q : d_q_sum, d_q, queries, nullptr, turn > 0 ? d_q_sum : Tensor{});
     });
   }

@@ -31,9 +31,10 @@ HWY_INLINE int64_t lead_of(const ScoreTile& tile, int64_t token) {
   return tile.op.past() + token - tile.keys.first_token;
 }
 
-// The causal mask: how many of the tile's keys `token` may see.
+// How many of the tile's keys lie before the end of what `token` may see.
 HWY_INLINE int64_t visible_keys(const ScoreTile& tile, int64_t token) {
-  return tile.op.causal ? std::clamp<int64_t>(lead_of(tile, token) + 1, 0, tile.keys.tokens) : tile.keys.tokens;
+  const int64_t reach = tile.op.causal ? 1 : tile.op.window;
+  return reach > 0 ? std::clamp<int64_t>(lead_of(tile, token) + reach, 0, tile.keys.tokens) : tile.keys.tokens;
 }
 
 HWY_INLINE DropRow dropout_of(const ScoreTile& tile, int64_t token, int64_t head) {
@@ -50,15 +51,22 @@ HWY_INLINE void zero_hidden(const Row& row, int64_t visible, int64_t keys) {
   for (int64_t at = round_up(visible, lanes()); at < keys; at += lanes()) row.store({at, lanes(), true}, splat(0));
 }
 
-// Writes ALiBi and the window into the products, in a pass of its own that other models do not pay for.
-void penalise_distance(const ScoreTile& tile) {
+// Writes the soft cap, ALiBi and the window into the products, in a pass of its own that other models do not pay for.
+void modify_scores(const ScoreTile& tile) {
   const op::Attention& op = tile.op;
-  if (!op.slopes && op.window == 0) return;
+  if (!op.slopes && op.window == 0 && op.soft_cap == 0) return;
   for_each_row(tile.queries, [&](int64_t row, int64_t token, int64_t head) TRIREME_VECTOR {
     const int64_t visible = visible_keys(tile, token);
     const int64_t lead = lead_of(tile, token);
+    const Row products(tile.products, row);
+    if (op.soft_cap > 0) {
+      const Vector cap = splat(op.soft_cap / op.score_scale());
+      const Vector per_cap = splat(op.score_scale() / op.soft_cap);
+      for_visible(visible, [&](Chunk c, Chunk /*seen*/) TRIREME_VECTOR {
+        products.store(c, hn::Mul(tanh_of(hn::Mul(products.load(c), per_cap)), cap));
+      });
+    }
     if (op.slopes) {
-      const Row products(tile.products, row);
       const Vector slope = splat(op.slopes.row<float>(0)[head] / op.score_scale());
       for_visible(visible, [&](Chunk c, Chunk /*seen*/) TRIREME_VECTOR {
         const Vector nearness = hn::Add(hn::Iota(Floats(), 0), splat(static_cast<float>(c.offset - lead)));
@@ -95,7 +103,7 @@ void unstack(const Tensor& to, const Tensor& tile, const HeadRange& range, const
 
 void advance(const RunningSoftmax& running, const Tensor& weights, const ScoreTile& tile, bool first) {
   const Vector scale = splat(tile.op.score_scale());
-  penalise_distance(tile);
+  modify_scores(tile);
   for_each_row(tile.queries, [&](int64_t row, int64_t token, int64_t head) TRIREME_VECTOR {
     const int64_t visible = visible_keys(tile, token);
     const Row products(tile.products, row);
@@ -133,7 +141,9 @@ void advance(const RunningSoftmax& running, const Tensor& weights, const ScoreTi
 void differentiate(const SoftmaxGradient& gradient, const ScoreTile& tile) {
   const int64_t size = gradient.d_out.cols;
   const Vector scale = splat(tile.op.score_scale());
-  penalise_distance(tile);
+  const bool capped = tile.op.soft_cap > 0;
+  const Vector per_cap = splat(capped ? tile.op.score_scale() / tile.op.soft_cap : 0);
+  modify_scores(tile);
   for_each_row(tile.queries, [&](int64_t row, int64_t token, int64_t head) TRIREME_VECTOR {
     // The mean of d_weights under the softmax, over all keys, equals d_out . out.
     const Row out(tile.op.out, token, head * size);
@@ -150,10 +160,12 @@ void differentiate(const SoftmaxGradient& gradient, const ScoreTile& tile) {
     const Row d_products(gradient.d_products, row);
     const DropRow dropout = dropout_of(tile, token, head);
     for_visible(visible, [&](Chunk c, Chunk seen) TRIREME_VECTOR {
-      const Vector weight = pad(seen, exp_of(hn::MulSub(products.load(c), scale, log_sum_exp)), 0);
+      const Vector product = products.load(c);
+      const Vector weight = pad(seen, exp_of(hn::MulSub(product, scale, log_sum_exp)), 0);
       const Vector kept = dropout.factors(c);
+      const Vector d_score = hn::Mul(weight, hn::MulSub(d_weights.load(c), hn::Mul(kept, scale), scaled_mean));
       weights.store(c, hn::Mul(weight, kept));
-      d_products.store(c, hn::Mul(weight, hn::MulSub(d_weights.load(c), hn::Mul(kept, scale), scaled_mean)));
+      d_products.store(c, capped ? hn::Mul(d_score, slope_of_tanh(hn::Mul(product, per_cap))) : d_score);
     });
     zero_hidden(weights, visible, tile.products.cols);
     zero_hidden(d_products, visible, tile.products.cols);

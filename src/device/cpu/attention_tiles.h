@@ -1,6 +1,6 @@
 #pragma once
 
-// The vector work that attention does on one tile between its matrix products, on the calling thread.
+// The vector work that attention does on one tile between its matmuls, on the calling thread.
 
 #include <cstdint>
 
@@ -9,7 +9,7 @@
 namespace trireme::cpu {
 
 // A run of tokens and of their heads inside a [T, heads * size] tensor. In a tile they are stacked: row r is token
-// r / heads and head r % heads, so that query heads that share a key head share its products too.
+// r / heads and head r % heads, so that query heads that share a KV head share its matmuls too.
 struct HeadRange {
   int64_t first_token;
   int64_t tokens;

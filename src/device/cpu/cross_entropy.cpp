@@ -51,6 +51,9 @@ void summarise_rows(const op::SummariseLogits& op, int64_t first, int64_t last) 
 }
 
 void gradient_rows(const op::CrossEntropyBackward& op, int64_t first, int64_t last) {
+  const bool capped = op.soft_cap > 0;
+  const Vector per_cap = splat(capped ? 1 / op.soft_cap : 0);
+  const auto slope_at = [&](Vector logit) TRIREME_VECTOR { return slope_of_tanh(hn::Mul(logit, per_cap)); };
   for (int64_t n = first; n < last; ++n) {
     const Row logits(op.logits, n);
     const auto* whole = op.whole.row<float>(n);
@@ -58,13 +61,16 @@ void gradient_rows(const op::CrossEntropyBackward& op, int64_t first, int64_t la
     const float scale = target < 0 ? 0 : op.scale * (op.weights ? op.weights.row<float>(0)[n] : 1);
     const Vector max = splat(whole[Summary::kMax]);
     const Vector factor = splat(scale / whole[Summary::kSumExp]);
-    for_chunks(0, op.logits.cols,
-               [&](Chunk c) TRIREME_VECTOR { logits.store(c, hn::Mul(exp_of(hn::Sub(logits.load(c), max)), factor)); });
+    for_chunks(0, op.logits.cols, [&](Chunk c) TRIREME_VECTOR {
+      const Vector logit = logits.load(c);
+      const Vector gradient = hn::Mul(exp_of(hn::Sub(logit, max)), factor);
+      logits.store(c, capped ? hn::Mul(gradient, slope_at(logit)) : gradient);
+    });
 
     // From the summary and not from what was just stored, so that it is rounded once.
     if (target < op.first_id || target >= op.first_id + op.logits.cols) continue;
     const float share = std::exp(whole[Summary::kTargetLogit] - whole[Summary::kMax]) / whole[Summary::kSumExp];
-    logits.set(target - op.first_id, (share - 1) * scale);
+    logits.set(target - op.first_id, (share - 1) * scale * hn::GetLane(slope_at(splat(whole[Summary::kTargetLogit]))));
   }
 }
 

@@ -1,4 +1,4 @@
-// Rotary positions and dropout.
+// Rotary positions, scaling and dropout.
 
 #include "base/threads.h"
 #include "device/cpu/kernels.h"
@@ -19,7 +19,7 @@ void rope_rows(const op::Rope& op, int64_t first, int64_t last) {
     const int64_t position = op.positions.row<int32_t>(0)[t];
     const Row cosines(op.table, position);
     const Row sines(op.table, position, half);
-    for (int64_t head = 0; head < op.heads.cols; head += 2 * half) {
+    for (int64_t head = 0; head < op.heads.cols; head += op.head_size) {
       const Row xs(op.heads, t, head);
       const Row ys(op.heads, t, head + half);
       for_chunks(0, half, [&](Chunk c) TRIREME_VECTOR {
@@ -31,6 +31,15 @@ void rope_rows(const op::Rope& op, int64_t first, int64_t last) {
         ys.store(c, hn::MulAdd(x, sine, hn::Mul(y, cosine)));
       });
     }
+  }
+}
+
+void scale_rows(const op::Scale& op, int64_t first, int64_t last) {
+  const Vector factor = splat(op.factor);
+  for (int64_t t = first; t < last; ++t) {
+    const Row in(op.in, t);
+    const Row out(op.out, t);
+    for_chunks(0, op.in.cols, [&](Chunk c) TRIREME_VECTOR { out.store(c, hn::Mul(in.load(c), factor)); });
   }
 }
 
@@ -52,6 +61,7 @@ HWY_AFTER_NAMESPACE();
 namespace trireme::cpu {
 
 HWY_EXPORT(rope_rows);
+HWY_EXPORT(scale_rows);
 HWY_EXPORT(dropout_rows);
 HWY_EXPORT(target_name);
 
@@ -59,6 +69,10 @@ void run(const op::Rope& op) {
   parallel_for(op.heads.rows, 1, [&](int64_t first, int64_t last) {
     HWY_DYNAMIC_DISPATCH(rope_rows)(op, first, last);
   });
+}
+
+void run(const op::Scale& op) {
+  parallel_for(op.in.rows, 1, [&](int64_t first, int64_t last) { HWY_DYNAMIC_DISPATCH(scale_rows)(op, first, last); });
 }
 
 void run(const op::Dropout& op) {

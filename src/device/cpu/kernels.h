@@ -14,6 +14,7 @@ void run(const op::Add& op);
 void run(const op::SumRows& op);
 void run(const op::GatherRows& op);
 void run(const op::ScatterAddRows& op);
+void run(const op::Scale& op);
 void run(const op::Dropout& op);
 void run(const op::Norm& op);
 void run(const op::NormBackward& op, Workspace workspace);

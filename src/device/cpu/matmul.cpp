@@ -11,7 +11,7 @@
 namespace trireme::cpu {
 namespace {
 
-// The rows [row, row + rows), columns [col, col + cols) and depth [deep, deep + depth) of a product.
+// The rows [row, row + rows), columns [col, col + cols) and depth [deep, deep + depth) of a matmul.
 op::Matmul block_of(const op::Matmul& op, int64_t row, int64_t rows, int64_t col, int64_t cols, int64_t deep,
                     int64_t depth) {
   op::Matmul block = op;
@@ -37,7 +37,7 @@ dnnl::memory::desc describe(const Tensor& t, bool transposed = false) {
                     : dnnl::memory::desc(Dims{t.rows, t.cols}, type, Dims{t.stride, 1});
 }
 
-// Empty if oneDNN has no such product on this machine.
+// Empty if oneDNN has no such matmul on this machine.
 dnnl::matmul::primitive_desc describe(const op::Matmul& op, const dnnl::memory::desc& b) {
   dnnl::primitive_attr attributes;
   attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
@@ -80,7 +80,7 @@ class Primitive {
     }
     // The C call, because the C++ one builds a vector each time.
     expect(dnnl_primitive_execute(matmul_.get(), stream.get(), count, arguments.data()) == dnnl_success,
-           "oneDNN runs a product that it accepted");
+           "oneDNN runs a matmul that it accepted");
   }
 
  private:
@@ -131,7 +131,7 @@ struct Multiplier::Primitives {
     return {flags, op.out.rows, op.out.cols, op.depth(), op.a.stride, op.b.stride, op.out.stride};
   }
 
-  // A packing depends on `b` alone, so that the blocks of all products with one `b` can share their primitives.
+  // A packing depends on `b` alone, so that the blocks of all matmuls with one `b` can share their primitives.
   const Packing& packing_of(const op::Matmul& op) {
     const Key key = {op.transpose_b ? 1 : 0, op.b.rows, op.b.cols, op.b.stride, size_of(op.b.dtype)};
     auto found = packings.find(key);
@@ -152,7 +152,7 @@ struct Multiplier::Primitives {
     if (found == by_shape.end()) {
       const auto description =
           describe(op, packing != nullptr ? packing->to.get_desc() : describe(op.b, op.transpose_b));
-      expect(static_cast<bool>(description), "oneDNN has this product");
+      expect(static_cast<bool>(description), "oneDNN has this matmul");
       found = by_shape.emplace(key, Primitive(description)).first;
     }
     return found->second;
@@ -237,7 +237,7 @@ void Multiplier::run_widened(const op::Matmul& op, Workspace workspace) {
         block.b = widen(block.b, rest);
         if (block.bias) block.bias = widen(block.bias, rest);
         const Primitive& primitive = primitives_->get(block);
-        expect(primitive.scratch_bytes() <= rest.bytes(), "a small product fits the CPU's workspace");
+        expect(primitive.scratch_bytes() <= rest.bytes(), "a small matmul fits the CPU's workspace");
         primitive.execute(primitives_->stream, block, rest.data());
       }
       cpu::run(op::Copy{out, sum});

@@ -7,7 +7,7 @@
 
 namespace trireme::cpu {
 
-// Matrix products through oneDNN. It keeps the primitive of each shape that it has met, made for the thread count
+// Matmuls through oneDNN. It keeps the primitive of each shape that it has met, made for the thread count
 // of that first call, so one Multiplier serves either the whole team or one thread inside it.
 class Multiplier {
  public:
@@ -17,7 +17,7 @@ class Multiplier {
 
   void run(const op::Matmul& op, Workspace workspace);
 
-  // For products that share their `b`. This copies it into the workspace in the layout that oneDNN would otherwise
+  // For matmuls that share their `b`. This copies it into the workspace in the layout that oneDNN would otherwise
   // make each time. It does nothing, and returns null, for fp32 or if there is no room.
   struct Packing;
   const Packing* pack(const op::Matmul& op, Workspace& workspace);
@@ -31,7 +31,7 @@ class Multiplier {
   std::unique_ptr<Primitives> primitives_;
 };
 
-// Whether its bf16 operands are copied as fp32 first, since oneDNN has no such product on this machine.
+// Whether its bf16 operands are copied as fp32 first, since oneDNN has no such matmul on this machine.
 bool is_widened(const op::Matmul& op);
 
 // False also where ONEDNN_MAX_CPU_ISA rules it out.

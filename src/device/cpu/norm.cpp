@@ -48,9 +48,10 @@ HWY_INLINE void norm_stretch(const op::Norm& op, int64_t t, int64_t stretch) {
   const Row rounded(op.rounded, t, stretch * size);
   const bool has_bias = static_cast<bool>(op.bias);
   const bool has_rounded = static_cast<bool>(op.rounded);
+  const Vector offset = splat(op.weight_offset);
   for_chunks(0, size, [&](Chunk c) TRIREME_VECTOR {
     const Vector normed = hn::Mul(hn::Sub(x.load(c), centre), splat(inverse_rms));
-    const Vector result = hn::MulAdd(weight.load(c), normed, has_bias ? bias.load(c) : splat(0));
+    const Vector result = hn::MulAdd(hn::Add(weight.load(c), offset), normed, has_bias ? bias.load(c) : splat(0));
     out.store(c, result);
     if (has_rounded) rounded.store(c, result);
   });
@@ -80,6 +81,8 @@ HWY_INLINE void norm_backward_stretch(const op::NormBackward& op, int64_t t, int
   const Vector inverse_rms = splat(op.inverse_rms.row<float>(t)[stretch]);
   const Vector centre = centre_of(in, size, op.centred);
   const auto normed = [&](Chunk c) TRIREME_VECTOR { return hn::Mul(hn::Sub(in.load(c), centre), inverse_rms); };
+  const Vector offset = splat(op.weight_offset);
+  const auto gain = [&](Chunk c) TRIREME_VECTOR { return hn::Add(weight.load(c), offset); };
   const auto arriving = [&](Chunk c) TRIREME_VECTOR {
     return has_d_rounded ? hn::Add(d_out.load(c), d_rounded.load(c)) : d_out.load(c);
   };
@@ -88,7 +91,7 @@ HWY_INLINE void norm_backward_stretch(const op::NormBackward& op, int64_t t, int
   const Vector along = splat(mean_of(size, [&](Chunk c) TRIREME_VECTOR {
     const Vector gradient = arriving(c);
     const Vector product = hn::Mul(gradient, normed(c));
-    const Vector factor = weight.load(c);
+    const Vector factor = gain(c);
     if (has_d_weight) d_weight.add(c, product);
     if (has_d_bias) d_bias.add(c, gradient);
     sums = hn::MulAdd(gradient, factor, sums);
@@ -96,7 +99,7 @@ HWY_INLINE void norm_backward_stretch(const op::NormBackward& op, int64_t t, int
   }));
   const Vector level = splat(op.centred ? sum_of(sums) / static_cast<float>(size) : 0);
   for_chunks(0, size, [&](Chunk c) TRIREME_VECTOR {
-    const Vector across = hn::NegMulAdd(normed(c), along, hn::MulSub(arriving(c), weight.load(c), level));
+    const Vector across = hn::NegMulAdd(normed(c), along, hn::MulSub(arriving(c), gain(c), level));
     const Vector result = hn::MulAdd(across, inverse_rms, accumulate ? d_in.load(c) : splat(0));
     d_in.store(c, result);
     if (has_rounded) rounded.store(c, result);

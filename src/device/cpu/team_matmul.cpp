@@ -14,7 +14,7 @@ constexpr int64_t kLeastTokensPerThread = 192;
 constexpr int64_t kGradientRows = 96;
 constexpr int64_t kMostGradientDepth = 2048;  // so that a block's copy fits a thread's workspace
 
-// Reading in order runs at the memory's full speed, which a product's scattered tiles do not.
+// Reading in order runs at the memory's full speed, which a matmul's scattered tiles do not.
 void bring_into_cache(const Tensor& dense) {
   constexpr int64_t kCacheLine = 64;
   const auto* bytes = dense.row<volatile char>(0);

@@ -6,7 +6,7 @@
 
 namespace trireme::cpu {
 
-// Shares a product out over the threads. Where each can be given whole rows of the output, that is faster than
+// Shares a matmul out over the threads. Where each can be given whole rows of the output, that is faster than
 // oneDNN's own division; the rest is left to `team`.
 void run(const op::Matmul& op, Multiplier& team, std::span<Multiplier> per_thread, Workspace workspace);
 

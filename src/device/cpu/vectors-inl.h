@@ -123,6 +123,22 @@ HWY_INLINE Vector exp_of(Vector x) {
   return hn::IfThenZeroElse(hn::Lt(x, splat(-60.0F)), hn::Mul(series, hn::BitCast(Floats(), exponent)));
 }
 
+// Within 1e-6 of the result. Near 0, where the exponential form cancels, it is the Taylor series.
+HWY_INLINE Vector tanh_of(Vector x) {
+  const Vector square = hn::Mul(x, x);
+  Vector series = hn::MulAdd(square, splat(-1382.0F / 155925), splat(62.0F / 2835));
+  series = hn::MulAdd(square, series, splat(-17.0F / 315));
+  series = hn::MulAdd(square, series, splat(2.0F / 15));
+  series = hn::MulAdd(square, series, splat(-1.0F / 3));
+  const Vector near_zero = hn::MulAdd(hn::Mul(x, square), series, x);
+  const Vector decay = exp_of(hn::Mul(hn::Abs(x), splat(-2)));
+  const Vector far = hn::CopySign(hn::Div(hn::Sub(splat(1), decay), hn::Add(splat(1), decay)), x);
+  return hn::IfThenElse(hn::Lt(square, splat(0.16F)), near_zero, far);
+}
+
+// The slope of tanh where its value is `tanh`; 0 beyond 1, as for a masked score or a value that was rounded up.
+HWY_INLINE Vector slope_of_tanh(Vector tanh) { return hn::Max(hn::NegMulAdd(tanh, tanh, splat(1)), splat(0)); }
+
 // `scramble` of the indices from `first_index` on.
 HWY_INLINE hn::Vec<Words> scramble_from(int64_t first_index, uint32_t key) {
   const Words words;

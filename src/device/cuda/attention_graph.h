@@ -18,7 +18,7 @@ struct AttentionShape {
   int64_t slots = 0;   // at least the samples
   int64_t tokens = 0;  // at least those of all samples together, so also a bound on each
   int64_t heads = 0;
-  int64_t key_heads = 0;
+  int64_t kv_heads = 0;
   int64_t head_size = 0;
   bool causal = true;
   int64_t window = 0;  // as in op::Attention, which is how cuDNN counts its left bound
@@ -31,7 +31,7 @@ struct AttentionShape {
 
   std::array<int64_t, 4> dimensions(int operand) const {
     const bool of_keys = operand == kK || operand == kV || operand == kDK || operand == kDV;
-    return {slots, of_keys ? key_heads : heads, tokens, operand == kStatistics ? 1 : head_size};
+    return {slots, of_keys ? kv_heads : heads, tokens, operand == kStatistics ? 1 : head_size};
   }
 
   // Token-major, also for the statistics: head-major ones gave gradients of zero in cuDNN 9.22 to 9.26.

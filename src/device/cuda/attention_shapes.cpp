@@ -45,7 +45,7 @@ CudnnCall call_for(const op::Attention& op, const std::array<Tensor, kOperands>&
                            .slots = slots,
                            .tokens = tokens,
                            .heads = op.heads(),
-                           .key_heads = op.key_heads(),
+                           .kv_heads = op.kv_heads(),
                            .head_size = op.head_size,
                            .causal = op.causal,
                            .window = op.window < tokens ? op.window : 0,
@@ -68,7 +68,7 @@ bool cudnn_suits(int architecture) { return is_hopper(architecture) || architect
 
 std::string why_cudnn_is_off(const AttentionSetting& setting) {
   const int version = setting.versions.cudnn;
-  // The first with grouped keys on packed samples, and a workspace that follows the number of tokens.
+  // The first with grouped KV heads on packed samples, and a workspace that follows the number of tokens.
   const int least = is_hopper(setting.architecture) ? 90600 : 90700;
   if (setting.deterministic) return "train.deterministic is set";
   if (!cudnn_suits(setting.architecture))
@@ -85,7 +85,7 @@ std::string why_cudnn_is_off(const AttentionSetting& setting) {
 
 bool cudnn_takes(const op::Attention& op, int architecture) {
   // Its ALiBi takes its slopes from the number of heads on this rank, and its dropout has other random bits than ours.
-  const bool plain = !op.slopes && !op.dropout && op.past() == 0;
+  const bool plain = !op.slopes && !op.dropout && op.past() == 0 && op.soft_cap == 0 && (op.causal || op.window == 0);
   const bool size_suits = head_size_suits(op.head_size, is_hopper(architecture));
   return op.q.dtype == DType::kBF16 && op.q.rows > 0 && plain && size_suits && op.log_sum_exp.stride == op.heads() &&
          op.log_sum_exp.address % 16 == 0 && rows_are_aligned({op.q, op.k, op.v, op.out});
@@ -110,12 +110,12 @@ int64_t tokens_for(int64_t tokens) {
 
 // As cuDNN 9.19 and 9.27 size it, which a test checks, and a sixteenth more for later releases.
 int64_t cudnn_backward_bytes(const AttentionSizes& sizes) {
-  if (sizes.dtype != DType::kBF16 || sizes.has_slopes_or_dropout || !head_size_suits(sizes.head_size, true)) return 0;
+  if (sizes.dtype != DType::kBF16 || !sizes.is_plain || !head_size_suits(sizes.head_size, true)) return 0;
   const int64_t queries = sizes.heads * sizes.head_size;
-  const int64_t keys = sizes.key_heads * sizes.head_size;
+  const int64_t keys = sizes.kv_heads * sizes.head_size;
   // Per token: the queries' gradient in fp32, with the stride of the fused buffer, and a sum for each head. With
-  // grouped keys, also the keys' and values' gradients for each query head, and their dense sums.
-  const int64_t grouped = sizes.heads != sizes.key_heads ? 8 * queries + 4 * keys : 0;
+  // grouped KV heads, also the keys' and values' gradients for each query head, and their dense sums.
+  const int64_t grouped = sizes.heads != sizes.kv_heads ? 8 * queries + 4 * keys : 0;
   const int64_t per_token = 4 * (queries + 2 * keys) + 4 * sizes.heads + grouped;
   const int64_t layout = slots_for(sizes.tokens) * (kOperands + 1) * int64_t{sizeof(int64_t)};
   return (tokens_for(sizes.tokens) * per_token + layout) / 16 * 17;
@@ -127,7 +127,7 @@ CudnnCall cudnn_call(const op::Attention& op, uintptr_t workspace) {
 
 CudnnCall cudnn_call(const op::AttentionBackward& op, uintptr_t workspace) {
   const op::Attention& f = op.forward;
-  const bool staged = f.heads() != f.key_heads() && (op.d_k.stride != op.d_k.cols || op.d_v.stride != op.d_v.cols);
+  const bool staged = f.heads() != f.kv_heads() && (op.d_k.stride != op.d_k.cols || op.d_v.stride != op.d_v.cols);
   const Tensor d_k = staged ? dense_like(op.d_k, workspace) : op.d_k;
   const Tensor d_v = staged ? dense_like(op.d_v, workspace) : op.d_v;
   CudnnCall call = call_for(f, {f.q, f.k, f.v, f.out, f.log_sum_exp, op.d_out, op.d_q, d_k, d_v}, workspace);

@@ -39,8 +39,8 @@ struct CudnnCall {
   AttentionShape shape;
   AttentionOperands operands;
   kernels::RaggedLayout layout;  // fills the lengths and offsets, and so runs first
-  // With grouped keys, cuDNN's workspace grows with the stride of the keys' and values' gradients times the size of a
-  // group. So it writes them densely, here, and they are then copied. Otherwise these are not given.
+  // With grouped KV heads, cuDNN's workspace grows with the stride of the keys' and values' gradients times the size of
+  // a group. So it writes them densely, here, and they are then copied. Otherwise these are not given.
   Tensor dense_d_k;
   Tensor dense_d_v;
 };

@@ -10,9 +10,9 @@
 #include "device/cuda/attention_shapes.h"
 #include "device/cuda/event_stopwatch.h"
 #include "device/cuda/gpu.h"
+#include "device/cuda/matmuls.h"
 #include "device/cuda/packed_attention.h"
 #include "device/cuda/peaks.h"
-#include "device/cuda/products.h"
 #include "device/cuda/upload_ring.h"
 #include "device/nvml/nvml.h"
 
@@ -20,7 +20,7 @@ namespace trireme {
 namespace cuda {
 namespace {
 
-static_assert(kCudaWorkspaceBytes == kernels::kWorkspaceBytes && kCudaWorkspaceBytes >= ProductPlan::kWorkspaceBytes);
+static_assert(kCudaWorkspaceBytes == kernels::kWorkspaceBytes && kCudaWorkspaceBytes >= MatmulPlan::kWorkspaceBytes);
 
 uintptr_t allocate_or_explain(Gpu& gpu, const GpuFacts& facts, int64_t bytes, const char* remedy) {
   if (const uintptr_t address = gpu.allocate(bytes)) return address;
@@ -65,7 +65,7 @@ class GpuDevice final : public CudaDevice {
         streams_{gpu_->make_stream(), gpu_->make_stream(), gpu_->make_stream()},
         workspace_(*gpu_, facts, kCudaWorkspaceBytes),
         uploads_(*gpu_),
-        products_(*gpu_, compute_queue(), /*timed=*/!options.deterministic),
+        matmuls_(*gpu_, compute_queue(), /*timed=*/!options.deterministic),
         attention_(*gpu_, compute_queue(), {facts.architecture, versions_, options.deterministic}),
         uses_cublas_(!options.without_cublas) {
     // With NaN there, the self-test notices a library that reads what it has not written.
@@ -151,8 +151,8 @@ class GpuDevice final : public CudaDevice {
       return gpu_->launch(op, {.stream = native_stream()});
 
     expect(stream() == Stream::kCompute, "only the compute stream uses the workspace");
-    if (const auto* product = std::get_if<op::Matmul>(&op); product != nullptr && uses_cublas_)
-      return products_.run(*product);
+    if (const auto* matmul = std::get_if<op::Matmul>(&op); matmul != nullptr && uses_cublas_)
+      return matmuls_.run(*matmul);
     if (const auto* forward = std::get_if<op::Attention>(&op)) return attention_.run(*forward);
     if (const auto* backward = std::get_if<op::AttentionBackward>(&op)) return attention_.run(*backward);
     gpu_->launch(op, compute_queue());
@@ -170,7 +170,7 @@ class GpuDevice final : public CudaDevice {
   std::vector<Gpu::Event> events_;
   Workspace workspace_;
   UploadRing uploads_;
-  Products products_;
+  Matmuls matmuls_;
   PackedAttention attention_;
   bool uses_cublas_;
 };

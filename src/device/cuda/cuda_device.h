@@ -11,7 +11,7 @@ namespace trireme {
 
 struct CudaOptions {
   int gpu = 0;  // the index of one of CudaLibrary::gpus()
-  // Products take the library's first choice untimed, and attention is our own, so every run has the same bits.
+  // Matmuls take the library's first choice untimed, and attention is our own, so every run has the same bits.
   bool deterministic = false;
   // Matmuls take the kernel that otherwise stands in only where cuBLASLt declines. This is for the self-test.
   bool without_cublas = false;

@@ -13,7 +13,7 @@
 #include "device/cuda/attention_graph.h"
 #include "device/cuda/facts.h"
 #include "device/cuda/kernels/kernels.h"
-#include "device/cuda/product_plan.h"
+#include "device/cuda/matmul_plan.h"
 
 namespace trireme::cuda {
 
@@ -55,7 +55,7 @@ class Gpu {
   virtual void launch(const kernels::RaggedLayout& op, const kernels::Queue& queue) = 0;
 
   // Neither result may outlive the Gpu. `bias` is any address that is aligned as the later ones will be.
-  virtual std::unique_ptr<ProductPlan> plan_product(const ProductShape& shape, uintptr_t bias, int most_candidates) = 0;
+  virtual std::unique_ptr<MatmulPlan> plan_matmul(const MatmulShape& shape, uintptr_t bias, int most_candidates) = 0;
   // Takes up to seconds. Throws an Error if cuDNN refuses, after which the GPU is as usable as before.
   virtual std::unique_ptr<AttentionGraph> build_attention(const AttentionShape& shape) = 0;
   // cuDNN's JSON for this GPU's properties, with which graphs can be built where the GPU is not.

@@ -4,7 +4,7 @@
 
 namespace trireme::cuda {
 
-// Operations a second in dense products, from NVIDIA's data sheets: bf16 with fp32 sums, and fp32 without tensor cores.
+// Operations a second in dense matmuls, from NVIDIA's data sheets: bf16 with fp32 sums, and fp32 without tensor cores.
 struct Peaks {
   double bf16 = 0;
   double fp32 = 0;

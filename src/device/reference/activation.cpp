@@ -31,6 +31,10 @@ std::pair<double, double> evaluate(const op::Activation& op, double x) {
       const double limit = op.rounded_limit();
       return {std::clamp(x, -limit, limit), std::fabs(x) < limit ? 1 : 0};
     }
+    case op::Function::kSoftCap: {
+      const double tanh = std::tanh(x / op.limit);
+      return {op.limit * tanh, 1 - tanh * tanh};
+    }
   }
   return {};
 }

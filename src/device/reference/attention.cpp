@@ -12,7 +12,7 @@ namespace {
 struct Scores {
   const op::Attention& op;
   int64_t size = op.head_size;
-  int64_t group = op.heads() / op.key_heads();
+  int64_t group = op.heads() / op.kv_heads();
   double scale = op.score_scale();
 
   double dot(const Tensor& by_query, const Tensor& by_key, int64_t t, int64_t s, int64_t h) const {
@@ -20,9 +20,11 @@ struct Scores {
   }
   double score(int64_t t, int64_t s, int64_t h) const {
     const int64_t distance = op.past() + t - s;
-    if ((op.causal && distance < 0) || (op.window > 0 && distance >= op.window))
+    if ((op.causal && distance < 0) || (op.window > 0 && std::abs(distance) >= op.window))
       return -std::numeric_limits<double>::infinity();
-    return dot(op.q, op.k, t, s, h) * scale - (op.slopes ? get(op.slopes, 0, h) * static_cast<double>(distance) : 0);
+    const double scaled = dot(op.q, op.k, t, s, h) * scale;
+    if (op.soft_cap > 0) return op.soft_cap * std::tanh(scaled / op.soft_cap);
+    return scaled - (op.slopes ? get(op.slopes, 0, h) * static_cast<double>(distance) : 0);
   }
   double kept(int64_t t, int64_t s, int64_t h, int64_t first) const {
     return dropout_factor(op.dropout, t, op.first_head + h, s - first);
@@ -66,7 +68,7 @@ class HeadSum {
 void run(const op::Rope& op) {
   const int64_t half = op.table.cols / 2;
   for_each_element(op.heads, [&](int64_t t, int64_t c) {
-    const int64_t pair = c % op.table.cols;
+    const int64_t pair = c % op.head_size;
     if (pair >= half) return;
     const double cosine = get(op.table, index_at(op.positions, t), pair);
     const double sine = get(op.table, index_at(op.positions, t), half + pair) * (op.backward ? -1 : 1);
@@ -99,7 +101,8 @@ void run(const op::AttentionBackward& op) {
     const double expected = dot_product(Line::along_row(op.d_out, t, h * scores.size),
                                         Line::along_row(forward.out, t, h * scores.size), scores.size);
     const double d_weight = scores.dot(op.d_out, forward.v, t, s, h) * scores.kept(t, s, h, first);
-    return scores.weight(t, s, h) * (d_weight - expected) * scores.scale;
+    const double slope = forward.soft_cap > 0 ? soft_cap_slope(scores.score(t, s, h), forward.soft_cap) : 1;
+    return scores.weight(t, s, h) * (d_weight - expected) * scores.scale * slope;
   };
   scores.for_each_head(forward.heads(), [&](int64_t t, int64_t h, int64_t first, int64_t last) {
     HeadSum d_q(scores.size);
@@ -107,17 +110,17 @@ void run(const op::AttentionBackward& op) {
       d_q.add(d_product(t, s, h, first), forward.k, s, h / scores.group);
     d_q.store(op.d_q, t, h);
   });
-  scores.for_each_head(forward.key_heads(), [&](int64_t s, int64_t key_head, int64_t first, int64_t last) {
+  scores.for_each_head(forward.kv_heads(), [&](int64_t s, int64_t kv_head, int64_t first, int64_t last) {
     HeadSum d_k(scores.size);
     HeadSum d_v(scores.size);
     for (int64_t t = forward.causal ? s : first; t < last; ++t) {
-      for (int64_t h = key_head * scores.group; h < (key_head + 1) * scores.group; ++h) {
+      for (int64_t h = kv_head * scores.group; h < (kv_head + 1) * scores.group; ++h) {
         d_k.add(d_product(t, s, h, first), forward.q, t, h);
         d_v.add(scores.weight(t, s, h) * scores.kept(t, s, h, first), op.d_out, t, h);
       }
     }
-    d_k.store(op.d_k, s, key_head);
-    d_v.store(op.d_v, s, key_head);
+    d_k.store(op.d_k, s, kv_head);
+    d_v.store(op.d_v, s, kv_head);
   });
 }
 

@@ -56,7 +56,8 @@ void run(const op::CrossEntropyBackward& op) {
     const double share =
         std::exp(get(op.logits, n, c) - get(op.whole, n, Summary::kMax)) / get(op.whole, n, Summary::kSumExp);
     const double scale = op.scale * (op.weights ? get(op.weights, 0, n) : 1);
-    set(op.logits, n, c, target >= 0 ? (share - (op.first_id + c == target ? 1 : 0)) * scale : 0);
+    const double slope = soft_cap_slope(get(op.logits, n, c), op.soft_cap);
+    set(op.logits, n, c, target >= 0 ? (share - (op.first_id + c == target ? 1 : 0)) * scale * slope : 0);
   });
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 
@@ -76,6 +77,11 @@ void for_each_element(const Tensor& t, Body body) {
 inline double dropout_factor(const DropMask& mask, int64_t row, int64_t head, int64_t feature) {
   if (!mask) return 1;
   return mask.keeps(mask.row_key(mask.tokens.row<int32_t>(0)[row], head), feature) ? mask.gain() : 0;
+}
+
+// The slope of a soft cap where its value is `capped`. A cap of 0 stands for none.
+inline double soft_cap_slope(double capped, double cap) {
+  return cap == 0 ? 1 : std::max(0.0, 1 - capped * capped / (cap * cap));
 }
 
 }  // namespace trireme::reference

@@ -54,7 +54,8 @@ void run(const op::Norm& op) {
     const double inverse_rms = 1 / std::sqrt(mean_of([&](int64_t c) { return y(c) * y(c); }) + op.epsilon);
     set(op.inverse_rms, t, n, inverse_rms);
     for (int64_t i = 0; i < op.weight.cols; ++i) {
-      const double out = get(op.weight, 0, i) * y(first + i) * inverse_rms + (op.bias ? get(op.bias, 0, i) : 0);
+      const double out =
+          (op.weight_offset + get(op.weight, 0, i)) * y(first + i) * inverse_rms + (op.bias ? get(op.bias, 0, i) : 0);
       set(op.out, t, first + i, out);
       if (op.rounded) set(op.rounded, t, first + i, out);
     }
@@ -67,7 +68,9 @@ void run(const op::NormBackward& op) {
     const double inverse_rms = get(op.inverse_rms, t, n);
     const double mean = op.centred ? mean_of([&](int64_t c) { return get(op.in, t, c); }) : 0;
     const auto normed = [&](int64_t c) { return (get(op.in, t, c) - mean) * inverse_rms; };
-    const auto d_normed = [&](int64_t c) { return d_out_at(op, t, c) * get(op.weight, 0, c - first); };
+    const auto d_normed = [&](int64_t c) {
+      return d_out_at(op, t, c) * (op.weight_offset + get(op.weight, 0, c - first));
+    };
     const double along = mean_of([&](int64_t c) { return d_normed(c) * normed(c); });
     const double level = op.centred ? mean_of(d_normed) : 0;
     for (int64_t c = first; c < first + op.weight.cols; ++c) {

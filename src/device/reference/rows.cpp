@@ -20,6 +20,10 @@ void run(const op::Add& op) {
   for_each_element(op.out, [&](int64_t r, int64_t c) { set(op.out, r, c, get(op.a, r, c) + get(op.b, r, c)); });
 }
 
+void run(const op::Scale& op) {
+  for_each_element(op.out, [&](int64_t r, int64_t c) { set(op.out, r, c, op.factor * get(op.in, r, c)); });
+}
+
 void run(const op::Matmul& op) {
   for_each_element(op.out, [&](int64_t m, int64_t n) {
     const double product =

@@ -5,8 +5,6 @@
 namespace trireme::set_ups {
 namespace {
 
-constexpr DType kF32 = DType::kF32;
-
 // Three parameters with gaps between them. The first starts inside a row of a block that is narrower than its matrix,
 // and the second does not decay. They are whole packs of a GPU if `count` is.
 Segments segments_in(int64_t count) {

@@ -5,8 +5,6 @@
 namespace trireme::set_ups {
 namespace {
 
-constexpr DType kF32 = DType::kF32;
-
 // `count` indices that repeat and cover [low, high).
 std::vector<int32_t> spread(int64_t count, int64_t low, int64_t high) {
   std::vector<int32_t> values(count);
@@ -72,6 +70,14 @@ SetUp dropout(int64_t tokens, int64_t width, float rate) {
   };
 }
 
+SetUp scale(int64_t rows, int64_t cols) {
+  return [=](OpBench& b) {
+    const Tensor gradient = b.input(kF32, rows, cols);
+    b.forward = {op::Scale{b.output(kF32, rows, cols), b.input(rows, cols), 33.9F},
+                 op::Scale{gradient, gradient, 0.3F}};
+  };
+}
+
 SetUp norm(int64_t tokens, int64_t size, const NormForm& form) {
   return [=](OpBench& b) {
     using Pair = OpBench::Pair;
@@ -82,18 +88,19 @@ SetUp norm(int64_t tokens, int64_t size, const NormForm& form) {
                  form.in_place ? b.output(stream, tokens, width) : b.input(stream, tokens, width)};
     const Pair weight{b.input(1, size), form.frozen ? Tensor{} : b.input(stream, 1, size)};
     const Pair bias = form.bias ? Pair{b.input(1, size), b.input(stream, 1, size)} : Pair{};
-    const Pair out{b.output(result, tokens, width), b.input(result, tokens, width)};
+    const Pair out{b.output(result, tokens, width), b.input(form.of_branch ? kF32 : result, tokens, width)};
     const Pair again = form.post_norm ? Pair{b.output(tokens, width), b.input(tokens, width)} : Pair{};
     const Tensor inverse_rms = b.output(kF32, tokens, form.heads);
     const Tensor sum = form.addend ? b.output(stream, tokens, width) : Tensor{};
     const Tensor addend = form.addend ? b.input(tokens, width) : Tensor{};
     b.forward = {op::Norm{out.value, inverse_rms, sum, x.value, addend, weight.value, 1e-2F, form.centred, bias.value,
-                          again.value}};
-    if (form.in_place) b.backward = {op::Copy{x.gradient, out.gradient}};
-    b.backward.emplace_back(op::NormBackward{x.gradient, weight.gradient, form.in_place ? x.gradient : out.gradient,
+                          again.value, form.weight_offset}};
+    const bool overwrites_d_out = form.in_place && !form.of_branch;
+    if (overwrites_d_out) b.backward = {op::Copy{x.gradient, out.gradient}};
+    b.backward.emplace_back(op::NormBackward{x.gradient, weight.gradient, overwrites_d_out ? x.gradient : out.gradient,
                                              form.addend ? sum : x.value, inverse_rms, weight.value, form.centred,
                                              bias.gradient, !form.in_place, again.gradient,
-                                             form.addend ? b.output(tokens, width) : Tensor{}});
+                                             form.addend ? b.output(tokens, width) : Tensor{}, form.weight_offset});
     b.variables = {x};
     if (!form.frozen) b.variables.push_back(weight);
     if (form.bias) b.variables.push_back(bias);
@@ -102,15 +109,16 @@ SetUp norm(int64_t tokens, int64_t size, const NormForm& form) {
   };
 }
 
-SetUp rope(int64_t tokens, int64_t heads, int64_t size) {
+SetUp rope(int64_t tokens, int64_t heads, int64_t size, int64_t rotated) {
   return [=](OpBench& b) {
     const int64_t width = heads * size;
     const OpBench::Pair x{b.input(tokens, width + size), b.output(tokens, width + size)};
     const OpBench::Pair y{b.output(tokens, width + size), b.input(tokens, width + size)};
     const Tensor positions = b.indices(spread(tokens, 0, 11));
-    const Tensor table = b.input(kF32, 11, size);
-    b.forward = {op::Copy{y.value, x.value}, op::Rope{y.value.col_range(0, width), positions, table}};
-    b.backward = {op::Copy{x.gradient, y.gradient}, op::Rope{x.gradient.col_range(0, width), positions, table, true}};
+    const Tensor table = b.input(kF32, 11, rotated);
+    b.forward = {op::Copy{y.value, x.value}, op::Rope{y.value.col_range(0, width), positions, table, false, size}};
+    b.backward = {op::Copy{x.gradient, y.gradient},
+                  op::Rope{x.gradient.col_range(0, width), positions, table, true, size}};
     b.variables = {x};
     b.results = {y};
   };
@@ -130,7 +138,7 @@ SetUp activation(op::Function function, bool gated, int64_t tokens, int64_t widt
 }
 
 // Some rows are filler. With few ids, some targets lead their row.
-SetUp cross_entropy(int64_t rows, int64_t ids, int64_t slices, float deviation, bool weighted) {
+SetUp cross_entropy(int64_t rows, int64_t ids, int64_t slices, float deviation, bool weighted, float soft_cap) {
   return [=](OpBench& b) {
     const OpBench::Pair logits{b.input(rows, ids, deviation), b.output(rows, ids)};
     const Tensor targets = b.indices(spread(rows, -1, ids));
@@ -140,14 +148,16 @@ SetUp cross_entropy(int64_t rows, int64_t ids, int64_t slices, float deviation, 
     std::vector<float> shares(rows);
     for (int64_t row = 0; row < rows; ++row) shares[row] = 0.375F * static_cast<float>(row % 5);
     const Tensor weights = weighted ? b.given(kF32, 1, shares) : Tensor{};
-    b.backward = {op::Copy{logits.gradient, logits.value}};
+    const Tensor capped = soft_cap > 0 ? b.output(rows, ids) : logits.value;
+    if (soft_cap > 0) b.forward = {op::Activation{capped, logits.value, op::Function::kSoftCap, soft_cap}};
+    b.backward = {op::Copy{logits.gradient, capped}};
     for (int64_t slice = 0; slice < slices; ++slice) {
       const int64_t first = ids * slice / slices;
       const int64_t count = ids * (slice + 1) / slices - first;
-      b.forward.emplace_back(op::SummariseLogits{summaries.row_range(slice * rows, rows),
-                                                 logits.value.col_range(first, count), targets, first});
-      b.backward.emplace_back(
-          op::CrossEntropyBackward{logits.gradient.col_range(first, count), whole, targets, first, 1, weights});
+      b.forward.emplace_back(
+          op::SummariseLogits{summaries.row_range(slice * rows, rows), capped.col_range(first, count), targets, first});
+      b.backward.emplace_back(op::CrossEntropyBackward{logits.gradient.col_range(first, count), whole, targets, first,
+                                                       1, weights, soft_cap});
     }
     b.forward.emplace_back(op::CrossEntropy{totals, whole, summaries, targets, weights});
     b.variables = {logits};

@@ -10,6 +10,8 @@
 
 namespace trireme::set_ups {
 
+inline constexpr DType kF32 = DType::kF32;
+
 using SetUp = std::function<void(OpBench&)>;
 
 SetUp linear(int64_t tokens, int64_t outs, int64_t ins, bool with_bias, bool wide_d_x = false);
@@ -18,7 +20,7 @@ SetUp narrow_weight_gradient(int64_t tokens, int64_t outs, int64_t ins);
 // One adapter of `rank`, on the middle third of a fused projection's output.
 SetUp adapter(int64_t tokens, int64_t outs, int64_t ins, int64_t rank);
 void scaled_sum(OpBench& b);
-void strided_product(OpBench& b);
+void strided_matmul(OpBench& b);
 
 struct AttentionForm {
   int64_t past = 0;
@@ -27,8 +29,9 @@ struct AttentionForm {
   float scale = 0;
   bool slopes = false;
   float dropout = 0;
+  float soft_cap = 0;
 };
-SetUp attention(const std::vector<int32_t>& lengths, int64_t heads, int64_t key_heads, int64_t size,
+SetUp attention(const std::vector<int32_t>& lengths, int64_t heads, int64_t kv_heads, int64_t size,
                 const AttentionForm& form = {});
 
 struct NormForm {
@@ -40,6 +43,8 @@ struct NormForm {
   int64_t heads = 1;
   bool narrow = false;     // its input is in the bench's dtype, as a head's is, and so are the parameters' gradients
   bool post_norm = false;  // its output is fp32, and comes again in the bench's dtype
+  bool of_branch = false;  // its output's gradient is the stream's, in fp32
+  float weight_offset = 0;
 };
 SetUp norm(int64_t tokens, int64_t size, const NormForm& form);
 
@@ -49,9 +54,12 @@ SetUp lookup(int64_t tokens, int64_t rows, int64_t width, int64_t skipped);
 SetUp dithered_scatter(int64_t tokens, int64_t rows, int64_t width);
 DropMask drop_mask(OpBench& b, float rate, int64_t tokens);
 SetUp dropout(int64_t tokens, int64_t width, float rate);
-SetUp rope(int64_t tokens, int64_t heads, int64_t size);
+SetUp scale(int64_t rows, int64_t cols);
+// It turns the first `rotated` features of each head.
+SetUp rope(int64_t tokens, int64_t heads, int64_t size, int64_t rotated);
 SetUp activation(op::Function function, bool gated, int64_t tokens, int64_t width, float deviation);
-SetUp cross_entropy(int64_t rows, int64_t ids, int64_t slices, float deviation, bool weighted = false);
+SetUp cross_entropy(int64_t rows, int64_t ids, int64_t slices, float deviation, bool weighted = false,
+                    float soft_cap = 0);
 // The logits' rows are padded to whole packs of a GPU, as the head's are.
 SetUp padded_cross_entropy(int64_t rows, int64_t ids);
 

@@ -12,8 +12,8 @@ void TraceDevice::download(void* to, const Tensor& from) { std::memset(to, 0, fr
 
 void TraceDevice::launch(const Op& op) {
   if (on_launch) on_launch(op);
-  if (const auto* product = std::get_if<op::Matmul>(&op)) {
-    flops_ += 2 * static_cast<double>(product->out.size()) * static_cast<double>(product->depth());
+  if (const auto* matmul = std::get_if<op::Matmul>(&op)) {
+    flops_ += 2 * static_cast<double>(matmul->out.size()) * static_cast<double>(matmul->depth());
   } else if (const auto* copy = std::get_if<op::Copy>(&op); copy != nullptr && copy->in.place != copy->out.place) {
     host_traffic_ += copy->in.bytes();
   }

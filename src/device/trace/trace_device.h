@@ -16,7 +16,7 @@ class TraceDevice final : public SynchronousDevice {
   void upload(const Tensor& /*to*/, const void* /*from*/) override {}
   void download(void* to, const Tensor& from) override;
 
-  // Of matrix products. Attention's depend on sample lengths, which lie in device memory.
+  // Of matmuls. Attention's depend on sample lengths, which lie in device memory.
   double flops() const { return flops_; }
   int64_t bytes_to_and_from_host() const { return host_traffic_; }
 

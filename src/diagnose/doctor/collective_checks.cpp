@@ -14,12 +14,12 @@ namespace {
 
 constexpr int64_t kLargeElements = 1 << 18;  // beyond the size at which MPI libraries change protocol
 
-using Values = std::function<int(int64_t index)>;
+using ValueAt = std::function<int(int64_t index)>;
 
 // Whole numbers below 128, which every dtype holds exactly, in a pattern that shows a misplaced element.
 int mark(int rank, int64_t index) { return static_cast<int>((rank * int64_t{37} + index * 11 + index / 127) % 127); }
 
-std::vector<std::byte> encode(DType dtype, int64_t count, const Values& values) {
+std::vector<std::byte> encode(DType dtype, int64_t count, const ValueAt& values) {
   std::vector<float> wide(count);
   for (int64_t i = 0; i < count; ++i) wide[i] = static_cast<float>(values(i));
   std::vector<std::byte> bytes(count * size_of(dtype));
@@ -53,12 +53,12 @@ class Trial {
   }
 
  private:
-  const Tensor& filled(const Tensor& tensor, const Values& values) {
+  const Tensor& filled(const Tensor& tensor, const ValueAt& values) {
     memory_.device().upload(tensor, encode(tensor.dtype, tensor.cols, values).data());
     return tensor;
   }
 
-  void expect_in(const Tensor& tensor, const Values& values, std::string_view call) {
+  void expect_in(const Tensor& tensor, const ValueAt& values, std::string_view call) {
     std::vector<std::byte> got(tensor.bytes());
     memory_.device().download(got.data(), tensor);
     const std::string name = fmt::format("{} in {}", call, name_of(tensor.dtype));
@@ -77,7 +77,7 @@ class Trial {
     for (int64_t i = 0; i < period; ++i) {
       for (int rank = 0; rank < size_; ++rank) sums[i] += term(rank, i);
     }
-    const Values own = [&](int64_t i) { return term(rank_, i); };
+    const ValueAt own = [&](int64_t i) { return term(rank_, i); };
     group_.wait(group_.all_reduce(filled(data_, own)));
     expect_in(
         data_, [&](int64_t i) { return sums[i % period]; }, "all-reduce");
@@ -87,7 +87,7 @@ class Trial {
   }
 
   void move_data() {
-    const auto of_rank = [](int rank) -> Values { return [rank](int64_t i) { return mark(rank, i); }; };
+    const auto of_rank = [](int rank) -> ValueAt { return [rank](int64_t i) { return mark(rank, i); }; };
     group_.wait(group_.all_gather(filled(data_, of_rank(rank_))));
     expect_in(
         data_, [&](int64_t i) { return mark(static_cast<int>(i / each_), i); }, "all-gather");

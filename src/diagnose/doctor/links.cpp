@@ -15,7 +15,7 @@
 namespace trireme {
 namespace {
 
-constexpr size_t kMostListed = 6;
+constexpr size_t kMostLinksListed = 6;
 
 // The least of several tries, since noise only adds time. The first also waits for the peer to be ready.
 double seconds_one_way(Collectives& world, Device& device, int peer, const Tensor& message, int tries) {
@@ -84,11 +84,11 @@ Check check_links(std::span<const Link> links, std::span<const std::string> host
   const Link& median = sorted[sorted.size() / 2];
 
   Check check{"bandwidth"};
-  if (links.size() > kMostListed) {
+  if (links.size() > kMostLinksListed) {
     check.finding = fmt::format("{} pairs of hosts, from {} to {}, with a median of {}; the slowest are", links.size(),
                                 speed_of(sorted.front()), speed_of(sorted.back()), speed_of(median));
   }
-  for (size_t i = 0; i < std::min(sorted.size(), kMostListed); ++i) {
+  for (size_t i = 0; i < std::min(sorted.size(), kMostLinksListed); ++i) {
     const bool is_slow = sorted[i].bytes_per_second < median.bytes_per_second / 2;
     check.finding +=
         (check.finding.empty() ? "" : "\n") + describe(sorted[i]) + (is_slow ? ", under half the median" : "");

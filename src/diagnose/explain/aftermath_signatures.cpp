@@ -5,7 +5,7 @@ namespace {
 
 using enum Role;
 
-const std::vector<Signature> kSignatures = {
+const std::vector<Signature> kAftermathSignatures = {
     // event_facts.cpp reads the status and the rank from these.
     {kExit,
      "launcher-teardown",
@@ -145,6 +145,6 @@ const std::vector<Signature> kSignatures = {
 
 }  // namespace
 
-std::span<const Signature> aftermath_signatures() { return kSignatures; }
+std::span<const Signature> aftermath_signatures() { return kAftermathSignatures; }
 
 }  // namespace trireme::diagnose

@@ -6,7 +6,7 @@ namespace {
 using enum Role;
 
 // Of two with the same role in one line, the earlier counts: a full /dev/shm is not a full disk.
-const std::vector<Signature> kSignatures = {
+const std::vector<Signature> kCauseSignatures = {
     // Memory and storage.
     {kCause,
      "slurm-oom-kill",
@@ -230,6 +230,6 @@ const std::vector<Signature> kSignatures = {
 
 }  // namespace
 
-std::span<const Signature> cause_signatures() { return kSignatures; }
+std::span<const Signature> cause_signatures() { return kCauseSignatures; }
 
 }  // namespace trireme::diagnose

@@ -5,7 +5,7 @@ namespace {
 
 using enum Role;
 
-const std::vector<Signature> kSignatures = {
+const std::vector<Signature> kContextSignatures = {
     {kSoloWork, "", {"Saving",        "saving",        "Loading",     "loading",           "Writing",    "Uploading",
                      "uploading",     "Downloading",   "downloading", "Fetching",          "Preparing",  "preparing",
                      "Tokenizing",    "tokenizing",    "Tokenising",  "Packing",           "Building",   "building",
@@ -107,6 +107,6 @@ const std::vector<Signature> kSignatures = {
 
 }  // namespace
 
-std::span<const Signature> context_signatures() { return kSignatures; }
+std::span<const Signature> context_signatures() { return kContextSignatures; }
 
 }  // namespace trireme::diagnose

@@ -105,7 +105,7 @@ void read_stream(Stream& stream, JobShape& job) {
 }
 
 // A node's launcher exits with an error whatever happened to its ranks.
-void settle_role(Event& event, const JobShape& job) {
+void assign_role(Event& event, const JobShape& job) {
   static const Regex kOfTask("Exited with exit code|Process name:");
   if (event.exit_code > 0 && job.has_node_launcher && kOfTask.find(event.quote.text)) {
     event.role = Role::kTeardown;
@@ -117,7 +117,7 @@ void settle_role(Event& event, const JobShape& job) {
   }
 }
 
-void settle_rank(Event& event, const JobShape& job) {
+void assign_rank(Event& event, const JobShape& job) {
   Who& who = event.who;
   if (who.rank == kNobody && event.pid) {
     if (const auto member = job.by_pid.find(*event.pid); member != job.by_pid.end()) who.rank = member->second.rank;
@@ -148,8 +148,8 @@ void interpret_events(Findings& findings) {
   }
   for (Stream& stream : findings.streams) {
     for (Event& event : stream.events) {
-      settle_role(event, job);
-      settle_rank(event, job);
+      assign_role(event, job);
+      assign_rank(event, job);
     }
   }
 }

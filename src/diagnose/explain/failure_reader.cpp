@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <tuple>
 
+#include "base/strings.h"
+
 namespace trireme::diagnose {
 namespace {
 

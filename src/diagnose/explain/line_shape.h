@@ -6,11 +6,10 @@
 #include <optional>
 #include <string_view>
 
+#include "base/strings.h"
+
 namespace trireme::diagnose {
 
-constexpr bool is_digit(char byte) { return byte >= '0' && byte <= '9'; }
-constexpr bool is_capital(char byte) { return byte >= 'A' && byte <= 'Z'; }
-constexpr bool is_letter(char byte) { return is_capital(byte) || (byte >= 'a' && byte <= 'z'); }
 bool is_blank(std::string_view text);
 
 constexpr int kNobody = -1;

@@ -5,7 +5,7 @@ namespace {
 
 using enum Role;
 
-const std::vector<Signature> kSignatures = {
+const std::vector<Signature> kOwnSignatures = {
     {kCause, "unknown-or-new", {"its cgroup counts 0 OOM kills"}},
     {kCause, "host-oom-kill", {"its cgroup counts ... OOM kill"}},
     {kSign, "host-oom-kill", {"was killed (SIGKILL)"}},
@@ -15,7 +15,7 @@ const std::vector<Signature> kSignatures = {
       "it is alive, but has made no progress"}},
     {kCause,
      "rendezvous-timeout",
-     {"rank ... has not started after", "has not met the other ranks after", "not come to meet the others",
+     {"rank ... has not started after", "has not met the other ranks after", "not joined the rendezvous",
       "has not found rank 0 after"}},
     {kStartUpCause, "network-unreachable", {"rank ... cannot reach rank"}},
     {kCause, "collective-timeout", {"every rank waits, and no data has moved"}},
@@ -73,6 +73,6 @@ const std::vector<Signature> kSignatures = {
 
 }  // namespace
 
-std::span<const Signature> own_signatures() { return kSignatures; }
+std::span<const Signature> own_signatures() { return kOwnSignatures; }
 
 }  // namespace trireme::diagnose

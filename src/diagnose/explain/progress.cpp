@@ -3,6 +3,8 @@
 #include <optional>
 #include <utility>
 
+#include "base/strings.h"
+
 namespace trireme::diagnose {
 namespace {
 

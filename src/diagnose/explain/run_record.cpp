@@ -15,7 +15,7 @@ namespace trireme::diagnose {
 namespace {
 
 constexpr size_t kLastLines = 3;
-constexpr size_t kLongestLine = 1000;
+constexpr size_t kLongestRecord = 1000;
 
 std::optional<Json> read_status(const fs::path& file) {
   std::error_code ignored;
@@ -38,7 +38,7 @@ void add_last_lines(const fs::path& log, std::vector<LogLine>& evidence) {
   size_t count = 0;
   for (LineReader reader(open_log({log})); reader.next(); ++count) {
     ring[count % kLastLines].number = reader.number();
-    ring[count % kLastLines].text = reader.line().substr(0, kLongestLine);
+    ring[count % kLastLines].text = reader.line().substr(0, kLongestRecord);
   }
   for (size_t i = count - std::min(count, kLastLines); i < count; ++i) evidence.push_back(ring[i % kLastLines]);
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/strings.h"
 #include "diagnose/explain/line_shape.h"
 
 namespace trireme::diagnose {

@@ -23,14 +23,14 @@ bool is_current(const Event& event, const Stream& stream) {
 }
 
 // What the logs as a whole say of the end.
-struct Ending {
+struct Outcome {
   bool has_failed = false;
   bool has_finished = false;
   bool has_timeout = false;
   bool has_unexplained_exit = false;  // a process exited with an error, but raised nothing after the last step
   std::string_view last_step;
 
-  explicit Ending(const Findings& findings) {
+  explicit Outcome(const Findings& findings) {
     std::set<int> exited;
     std::set<int> raised;
     int64_t most_steps = 0;
@@ -54,31 +54,31 @@ struct Ending {
 };
 
 // Often only one rank prints progress, and stdout has a file of its own.
-bool is_outlived_elsewhere(const Event& event, const Stream& stream, const Ending& ending) {
+bool is_outlived_elsewhere(const Event& event, const Stream& stream, const Outcome& outcome) {
   if (stream.steps > 0) return false;
-  if (seconds_between(event.quote.text, ending.last_step) > kSecondsOfLife) return true;
-  return ending.has_finished && !ending.has_failed && stream.lines - event.position > kTail;
+  if (seconds_between(event.quote.text, outcome.last_step) > kSecondsOfLife) return true;
+  return outcome.has_finished && !outcome.has_failed && stream.lines - event.position > kTail;
 }
 
-bool is_last(const Event& event, const Stream& stream, const Ending& ending) {
-  if (!is_current(event, stream) || is_outlived_elsewhere(event, stream, ending)) return false;
+bool is_last(const Event& event, const Stream& stream, const Outcome& outcome) {
+  if (!is_current(event, stream) || is_outlived_elsewhere(event, stream, outcome)) return false;
   if (ends_the_job(event)) return true;
   if (event.position < stream.finished_at) return false;
   // Ranks that finish at different times complain of each other as they go.
   const bool is_error =
       !event.is_soft() && !event.is_grave_warning &&
       (event.role <= Role::kSignIfTensorParallel || (event.is_unknown_error() && event.role != Role::kLoggedError));
-  return is_error || !ending.has_finished || ending.has_failed;
+  return is_error || !outcome.has_finished || outcome.has_failed;
 }
 
 // The number of steps after which the stream's events may have been the end all the same, or -1.
-int64_t steps_at_late_failure(const Stream& stream, const Ending& ending) {
+int64_t steps_at_late_failure(const Stream& stream, const Outcome& outcome) {
   for (auto event = stream.events.rbegin(); event != stream.events.rend(); ++event) {
-    if (event->position < stream.restarted_at || is_streak(*event) || is_last(*event, stream, ending)) continue;
-    if (event->position < stream.finished_at && !ending.has_failed) continue;
+    if (event->position < stream.restarted_at || is_streak(*event) || is_last(*event, stream, outcome)) continue;
+    if (event->position < stream.finished_at && !outcome.has_failed) continue;
     const bool is_raised = event->ends_traceback && !event->is_handled;
-    if (event->exit_code || (event->role == Role::kStopFromOutside && !ending.has_timeout) ||
-        (is_raised && (stream.steps - event->steps == 1 || ending.has_unexplained_exit)))
+    if (event->exit_code || (event->role == Role::kStopFromOutside && !outcome.has_timeout) ||
+        (is_raised && (stream.steps - event->steps == 1 || outcome.has_unexplained_exit)))
       return event->steps;
   }
   return -1;
@@ -87,14 +87,14 @@ int64_t steps_at_late_failure(const Stream& stream, const Ending& ending) {
 }  // namespace
 
 Survival sort_by_survival(const Findings& findings) {
-  const Ending ending(findings);
-  Survival survival{.has_finished = ending.has_finished && !ending.has_failed};
+  const Outcome outcome(findings);
+  Survival survival{.has_finished = outcome.has_finished && !outcome.has_failed};
   for (const Stream& stream : findings.streams) {
-    const int64_t late_steps = steps_at_late_failure(stream, ending);
+    const int64_t late_steps = steps_at_late_failure(stream, outcome);
     for (const Event& event : stream.events) {
       if (is_streak(event)) {
         survival.streaks.push_back(&event);
-      } else if (is_last(event, stream, ending)) {
+      } else if (is_last(event, stream, outcome)) {
         survival.last.push_back(&event);
       } else if (event.steps == late_steps) {
         survival.late.push_back(&event);

@@ -2,7 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <bit>
+#include <functional>
 #include <vector>
 
 #include "device/op_name.h"
@@ -14,7 +16,8 @@ namespace {
 
 void add_attention_features(const op::Attention& op, Features& features) {
   features.insert(op.causal ? "causal attention" : "bidirectional attention");
-  if (op.window > 0) features.insert("sliding window");
+  if (op.window > 0) features.insert(op.causal ? "sliding window" : "two-way window");
+  if (op.soft_cap > 0) features.insert("capped scores");
   if (op.slopes) features.insert("ALiBi");
   if (op.dropout) features.insert("attention dropout");
   if (op.past() > 0) features.insert("KV cache");
@@ -33,13 +36,33 @@ void add_features(const Op& op, Features& features) {
   if (const auto* norm = std::get_if<op::Norm>(&op)) {
     features.insert(norm->centred ? "LayerNorm" : "RMSNorm");
     if (norm->rounded) features.insert("post-norm");
+    if (norm->weight_offset != 0) features.insert("norm with an offset");
   }
+  if (const auto* rope = std::get_if<op::Rope>(&op); rope != nullptr && rope->head_size > rope->table.cols)
+    features.insert("partial rope");
   if (const auto* activation = std::get_if<op::Activation>(&op))
     features.insert(
         fmt::format("activation {}{}", static_cast<int>(activation->function), activation->gated() ? ", gated" : ""));
   if (std::holds_alternative<op::Rope>(op) || std::holds_alternative<op::Dropout>(op) ||
-      std::holds_alternative<op::AdamW>(op) || std::holds_alternative<op::Lion>(op))
+      std::holds_alternative<op::Scale>(op) || std::holds_alternative<op::AdamW>(op) ||
+      std::holds_alternative<op::Lion>(op))
     features.emplace(name_of(op));
+}
+
+// Traces an update of the whole model on one short sample.
+void for_each_op(StepSettings settings, const std::function<void(const Op&)>& visit) {
+  settings.layout = {};
+  settings.batch = {.samples = 1, .longest_sample = 2};
+  settings.microbatch_tokens = 2;
+  const Architecture& a = settings.architecture;
+  const std::vector<int32_t> ids(2);
+  const std::vector<int32_t> channels(2 * a.channels.size());
+  SampleSet samples;
+  samples.add({ids, ids, channels, a.head.fills_masks ? Prediction::kInPlace : Prediction::kNext});
+
+  TracedRank traced(settings, 0);
+  traced.device.on_launch = visit;
+  traced.step.update(std::vector{samples[0]}, 0, 0);
 }
 
 }  // namespace
@@ -50,21 +73,18 @@ Features features_of(const OpCase& op_case) {
   return features;
 }
 
-Features features_of(StepSettings settings) {
-  settings.layout = {};
-  settings.batch = {.samples = 1, .longest_sample = 2};
-  settings.microbatch_tokens = 2;
-  const Architecture& a = settings.architecture;
-  const std::vector<int32_t> ids(2);
-  const std::vector<int32_t> channels(2 * a.channels.size());
-  SampleSet samples;
-  samples.add({ids, ids, channels, a.masked_lm ? Prediction::kInPlace : Prediction::kNext});
-
+Features features_of(const StepSettings& settings) {
   Features features;
-  TracedRank traced(settings, 0);
-  traced.device.on_launch = [&](const Op& op) { add_features(op, features); };
-  traced.step.update(std::vector{samples[0]}, 0, 0);
+  for_each_op(settings, [&](const Op& op) { add_features(op, features); });
   return features;
+}
+
+int64_t largest_head(const StepSettings& settings) {
+  int64_t size = 0;
+  for_each_op(settings, [&](const Op& op) {
+    if (const auto* attention = std::get_if<op::Attention>(&op)) size = std::max(size, attention->head_size);
+  });
+  return size;
 }
 
 }  // namespace trireme

@@ -15,6 +15,8 @@ using Features = std::set<std::string>;
 
 Features features_of(const OpCase& op_case);
 // From a traced update of the whole model.
-Features features_of(StepSettings settings);
+Features features_of(const StepSettings& settings);
+// The same update's largest head in attention; 0 if it has none.
+int64_t largest_head(const StepSettings& settings);
 
 }  // namespace trireme

@@ -42,7 +42,7 @@ SampleSet random_batch(const Architecture& a, int update) {
       labels[t] = t % 4 == 0 ? kNoTarget : ids[t];
     }
     for (size_t i = 0; i < channels.size(); ++i) channels[i] = static_cast<int32_t>(i % 2);
-    batch.add({ids, labels, channels, a.masked_lm ? Prediction::kInPlace : Prediction::kNext});
+    batch.add({ids, labels, channels, a.head.fills_masks ? Prediction::kInPlace : Prediction::kNext});
   }
   return batch;
 }

@@ -50,7 +50,21 @@ std::vector<TinyModel> make_models() {
       "model_type": "bert", "hidden_size": 64, "intermediate_size": 64, "num_hidden_layers": 2,
       "num_attention_heads": 1, "max_position_embeddings": 128, "attention_probs_dropout_prob": 0)");
 
-  return {tiny_qwen2(64), std::move(qwen3), std::move(mistral), std::move(mpt), std::move(gpt2), std::move(bert)};
+  TinyModel gemma2 = tiny("gemma2 with caps", R"(
+      "model_type": "gemma2", "hidden_size": 40, "intermediate_size": 64, "num_hidden_layers": 2, "head_dim": 32,
+      "num_attention_heads": 2, "num_key_value_heads": 1, "sliding_window": 20, "query_pre_attn_scalar": 24,
+      "attn_logit_softcapping": 2, "final_logit_softcapping": 3)");
+
+  TinyModel phi3 = tiny("phi3 with partial rope", R"(
+      "model_type": "phi3", "hidden_size": 64, "intermediate_size": 64, "num_hidden_layers": 1,
+      "num_attention_heads": 1, "partial_rotary_factor": 0.75)");
+
+  TinyModel modernbert = tiny("modernbert", R"(
+      "model_type": "modernbert", "hidden_size": 64, "intermediate_size": 48, "num_hidden_layers": 2,
+      "num_attention_heads": 1, "local_attention": 16)");
+
+  return {tiny_qwen2(64),  std::move(qwen3),  std::move(mistral), std::move(mpt),       std::move(gpt2),
+          std::move(bert), std::move(gemma2), std::move(phi3),    std::move(modernbert)};
 }
 
 }  // namespace

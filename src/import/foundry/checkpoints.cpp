@@ -73,7 +73,7 @@ void translate_checkpoints(Translation& job, const Entry& folder, const Entry& i
   } else {
     job.set("checkpoint.keep", std::max<int64_t>(count, 1), keep);
   }
-  refuse_to_pass_over_checkpoints(job, "autoresume", place);
+  refuse_to_ignore_checkpoints(job, "autoresume", place);
   if (!job["autoresume"].flag())
     job.differs("run again, the job resumes though autoresume is not set; --overwrite starts it anew");
 }

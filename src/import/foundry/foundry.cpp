@@ -22,7 +22,7 @@ bool is_mcli_job(const Node& document) {
   return !is_training_job(document) && document.has("parameters") && is_training_job(*document.find("parameters"));
 }
 
-bool recognises(const Node& document, const Launch& launch) {
+bool is_foundry(const Node& document, const Launch& launch) {
   return launch.flags.empty() && (is_training_job(document) || is_mcli_job(document));
 }
 
@@ -55,7 +55,7 @@ std::vector<std::string> anchor_keys(const Node& document, const fs::path& file)
   return keys;
 }
 
-std::vector<std::string> prepare(Node& document, const Launch& launch, std::vector<Problem>& problems) {
+std::vector<std::string> prepare_foundry(Node& document, const Launch& launch, std::vector<Problem>& problems) {
   if (is_mcli_job(document)) {
     const Node whole = std::move(document);
     document = *whole.find("parameters");
@@ -74,7 +74,7 @@ std::vector<std::string> prepare(Node& document, const Launch& launch, std::vect
   return variables;
 }
 
-void translate(Translation& job) {
+void translate_foundry(Translation& job) {
   job["variables"].accept();
   job.set("train.seed", job["seed"].integer(17, 0), job["seed"]);
   foundry::translate_model(job);
@@ -92,9 +92,9 @@ void translate(Translation& job) {
 Tool foundry_tool() {
   return {.name = "LLM Foundry",
           .rules = foundry::rules(),
-          .recognises = recognises,
-          .prepare = prepare,
-          .translate = translate};
+          .recognises = is_foundry,
+          .prepare = prepare_foundry,
+          .translate = translate_foundry};
 }
 
 }  // namespace trireme::import

@@ -16,7 +16,7 @@ void translate_precision(Translation& job) {
   if (precision == "amp_bf16" || precision == "fp32") {
     job.set("train.precision", precision == "fp32" ? "fp32" : "bf16", entry);
   } else {
-    entry.refuse(fmt::format("products are made in bf16 or fp32, not in {}", entry.shown()), "give precision=amp_bf16");
+    entry.refuse(fmt::format("matmuls are made in bf16 or fp32, not in {}", entry.shown()), "give precision=amp_bf16");
   }
   const Entry mixed = job["fsdp_config.mixed_precision"];
   const std::string reduction = mixed.is_map() ? mixed["reduce_dtype"].text() : mixed.text();

@@ -6,10 +6,10 @@
 #include <utility>
 #include <vector>
 
+#include "base/strings.h"
 #include "base/wording.h"
 #include "import/foundry/data_set.h"
 #include "import/foundry/sections.h"
-#include "import/words.h"
 
 namespace trireme::import::foundry {
 namespace {
@@ -50,10 +50,9 @@ void translate_finetuning_rows(Translation& job, const Entry& dataset) {
   job.set("data.chat_turns", "pairs", "it tokenises each prompt and response of a chat apart");
   job.set("data.chat_fallback", kChatMl, "ChatML, for a tokenizer with no template");
   job.set("data.chat_prelude", "{% set date_string = strftime_now('%d %b %Y') %}", "it tells a template the date");
-  job.set("data.targets.responses", in_lower_case(dataset["target_responses"].text("last")),
-          dataset["target_responses"]);
+  job.set("data.targets.responses", lower_case(dataset["target_responses"].text("last")), dataset["target_responses"]);
   constexpr std::string_view kByLength = "length>=";
-  const std::string prompts = in_lower_case(dataset["target_prompts"].text("none"));
+  const std::string prompts = lower_case(dataset["target_prompts"].text("none"));
   job.set("data.targets.prompts", prompts.substr(prompts.starts_with(kByLength) ? kByLength.size() : 0),
           dataset["target_prompts"]);
   if (const Entry eos = job["tokenizer.kwargs.eos_token"]) job.set("data.eos", eos.text(), eos);

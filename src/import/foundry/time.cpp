@@ -4,8 +4,8 @@
 #include <optional>
 #include <utility>
 
+#include "base/strings.h"
 #include "import/foundry/sections.h"
-#include "import/words.h"
 #include "job/value.h"
 
 namespace trireme::import::foundry {
@@ -30,7 +30,7 @@ std::optional<Duration> parse_clock_time(std::string text) {
 }  // namespace
 
 Duration read_time(const Entry& entry, Duration fallback, const Batch& batch) {
-  const std::string text = in_lower_case(entry.text());
+  const std::string text = lower_case(entry.text());
   if (text.empty()) return fallback;
   std::optional<Duration> time = Duration::parse(parse_number(text) ? text + "ep" : text);
   if (!time) time = parse_clock_time(text);

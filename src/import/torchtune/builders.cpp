@@ -23,7 +23,7 @@ constexpr Builder sized(Builder family, const std::array<int64_t, 7>& sizes) {
   family.vocabulary = sizes[0];
   family.blocks = sizes[1];
   family.heads = sizes[2];
-  family.key_heads = sizes[3];
+  family.kv_heads = sizes[3];
   family.width = sizes[4];
   family.mlp_width = sizes[5];
   family.positions = sizes[6];
@@ -92,8 +92,8 @@ constexpr std::array kReasons = {
     Reason{"moe", "its MLP is a mixture of experts"},
     Reason{"reward", kScores},
     Reason{"classifier", kScores},
-    Reason{"gemma", "Gemma's scaled embeddings and norms are not computed here"},
-    Reason{"phi", "Phi's checkpoints, with their fused projections, are not read here"},
+    Reason{"gemma", "Gemma's builders are not translated; give a job of Trireme's own its Hugging Face model"},
+    Reason{"phi", "Phi's builders are not translated; give a job of Trireme's own its Hugging Face model"},
 };
 
 }  // namespace

@@ -20,7 +20,7 @@ struct Builder {
   int64_t vocabulary = 0;
   int64_t blocks = 0;
   int64_t heads = 0;
-  int64_t key_heads = 0;
+  int64_t kv_heads = 0;
   int64_t width = 0;
   int64_t mlp_width = 0;
   int64_t positions = 0;

@@ -57,7 +57,7 @@ Yaml whole_config(const Entry& model, const Builder& builder) {
       {"intermediate_size", size("intermediate_dim", derives_mlp ? default_mlp_width(width) : builder.mlp_width)},
       {"num_hidden_layers", size("num_layers", builder.blocks)},
       {"num_attention_heads", heads},
-      {"num_key_value_heads", size("num_kv_heads", builder.key_heads > 0 ? builder.key_heads : heads)},
+      {"num_key_value_heads", size("num_kv_heads", builder.kv_heads > 0 ? builder.kv_heads : heads)},
       {"head_dim", model["head_dim"].integer(builder.head_size > 0 ? builder.head_size : width / heads, 1)},
       {"max_position_embeddings", size("max_seq_len", builder.positions)},
       {"rms_norm_eps", model["norm_eps"].number(builder.epsilon)},

@@ -77,8 +77,7 @@ constexpr auto kRules = std::to_array<KeyRule>({
     {kRefused, "loss.{ignore_index,reduction,weight}", "the loss is the plain mean over the targets", "-100 mean"},
     {kRefused, "context_parallel_dim", "a sample is split only by tensor parallelism", "1",
      "add context_parallel_dim=1 and raise tensor_parallel_dim by that factor, which keeps the batch"},
-    {kRefused, "enable_fp8_training", "products are computed in bf16 or fp32", "false",
-     "add enable_fp8_training=False"},
+    {kRefused, "enable_fp8_training", "matmuls are computed in bf16 or fp32", "false", "add enable_fp8_training=False"},
     {kRefused, "quantizer", "quantisation-aware training is not computed here", "",
      "add quantizer=None to train without it"},
     {kRefused, "teacher_model kd_loss", "distillation is not computed here", "",
@@ -100,10 +99,10 @@ constexpr auto kRules = std::to_array<KeyRule>({
      "enable_activation_offloading activation_offloading_use_streams ac_option custom_sharded_layers "
      "memory_efficient_fsdp_wrap fsdp_reshard_after_forward fsdp.{sharding_strategy,reshard_after_forward} "
      "tensor_parallel_plan low_cpu_ram",
-     "They change only memory and speed, which the plan settles"},
+     "They change only memory and speed, which the plan chooses"},
     {kNoEffect, "lr_scheduler.{num_training_steps,last_epoch}", "The recipes replace them"},
     {kNoEffect, "metric_logger log_level profiler", "`metrics.jsonl` has every update, and `logs/` the rest"},
-    {kNoEffect, "*", "The recipes pass over any other top-level key, such as milabench's `repo_id`"},
+    {kNoEffect, "*", "The recipes ignore any other top-level key, such as milabench's `repo_id`"},
 });
 
 }  // namespace

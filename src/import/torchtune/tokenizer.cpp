@@ -16,7 +16,7 @@ namespace {
 
 using enum MessageFormat;
 
-struct Kind {
+struct TokenizerKind {
   std::string_view builder;
   MessageFormat format;
   std::string_view eos;  // empty for the vocabulary's own
@@ -24,13 +24,13 @@ struct Kind {
 };
 
 constexpr std::string_view kLlama2Template = "torchtune.models.llama2.Llama2ChatTemplate";
-constexpr std::array kKinds = {
-    Kind{"llama2_tokenizer", kSentencePiece, "", kLlama2Template},
-    Kind{"mistral_tokenizer", kSentencePiece, "", "torchtune.models.mistral.MistralChatTemplate"},
-    Kind{"llama3_tokenizer", kLlama3, "<|end_of_text|>"},
-    Kind{"qwen2_tokenizer", kQwen2, "<|im_end|>"},
-    Kind{"qwen2_5_tokenizer", kQwen2, "<|im_end|>"},
-    Kind{"qwen3_tokenizer", kQwen2, "<|im_end|>"},
+constexpr std::array kTokenizerKinds = {
+    TokenizerKind{"llama2_tokenizer", kSentencePiece, "", kLlama2Template},
+    TokenizerKind{"mistral_tokenizer", kSentencePiece, "", "torchtune.models.mistral.MistralChatTemplate"},
+    TokenizerKind{"llama3_tokenizer", kLlama3, "<|end_of_text|>"},
+    TokenizerKind{"qwen2_tokenizer", kQwen2, "<|im_end|>"},
+    TokenizerKind{"qwen2_5_tokenizer", kQwen2, "<|im_end|>"},
+    TokenizerKind{"qwen3_tokenizer", kQwen2, "<|im_end|>"},
 };
 
 // Returns whether the vocabulary is the one that the config names, and so has that kind's special tokens.
@@ -88,7 +88,7 @@ void read_prompt_template(const Entry& given, std::string_view usual, MessageSty
   style.llama2_system = name.ends_with("Llama2ChatTemplate");
 }
 
-void translate_cut(Translation& t, const Kind& kind, const SampleForm& form, const Entry& limit) {
+void translate_cut(Translation& t, const TokenizerKind& kind, const SampleForm& form, const Entry& limit) {
   const Entry side = t["tokenizer.truncation_type"];
   if (form.limit == 0) {
     side.has_no_effect();
@@ -108,8 +108,8 @@ void translate_cut(Translation& t, const Kind& kind, const SampleForm& form, con
 
 void translate_tokenizer(Translation& t, const SampleForm& form, const Entry& source_of_limit) {
   const Component tokenizer(t["tokenizer"]);
-  const auto* const kind = std::ranges::find(kKinds, tokenizer.own_name(), &Kind::builder);
-  if (kind == kKinds.end()) {
+  const auto* const kind = std::ranges::find(kTokenizerKinds, tokenizer.own_name(), &TokenizerKind::builder);
+  if (kind == kTokenizerKinds.end()) {
     return tokenizer.refuse("only the message formats of torchtune's Llama, Mistral and Qwen tokenizers are reproduced",
                             "name one of those, as tokenizer=torchtune.models.llama3.llama3_tokenizer");
   }

@@ -37,7 +37,7 @@ std::vector<std::string> prepare(Node& document, const Launch& launch, std::vect
   return prepare_omegaconf(document, plain, problems);
 }
 
-// The recipes pass over unknown top-level keys, which must not hide a slip such as `data.trian=...`.
+// The recipes ignore unknown top-level keys, which must not hide a slip such as `data.trian=...`.
 void refuse_misspelt_overrides(Translation& t) {
   for (const Entry& section : t.root().children()) {
     const auto is_under_it = [&](const Key& key) { return key.name.starts_with(section.name() + "."); };

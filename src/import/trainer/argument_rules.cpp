@@ -7,7 +7,7 @@ namespace {
 
 using enum Fate;
 
-constexpr auto kRules = std::to_array<KeyRule>({
+constexpr auto kArgumentRules = std::to_array<KeyRule>({
     {kTranslated, "output_dir", "`output`"},
     {kTranslated, "per_device_train_batch_size per_gpu_train_batch_size gradient_accumulation_steps",
      "`train.batch`, as their product per rank"},
@@ -65,7 +65,7 @@ constexpr auto kRules = std::to_array<KeyRule>({
     {kNoEffect,
      "tf32 half_precision_backend fp16_backend fp16_opt_level bf16_full_eval fp16_full_eval use_autocast "
      "stochastic_rounding_enabled optimizer_use_master_weights optimizer_use_fp32_grad_acc",
-     "All products have `train.precision`, and master weights and gradients are fp32"},
+     "All matmuls have `train.precision`, and master weights and gradients are fp32"},
     {kNoEffect,
      "torch_compile torch_compile_{backend,mode} torchdynamo jit_mode_eval use_liger_kernel liger_kernel_config "
      "use_cache neuron_cc_optlevel skip_cache_push",
@@ -101,6 +101,6 @@ constexpr auto kRules = std::to_array<KeyRule>({
 
 }  // namespace
 
-KeyRules argument_rules() { return kRules; }
+KeyRules argument_rules() { return kArgumentRules; }
 
 }  // namespace trireme::import::trainer

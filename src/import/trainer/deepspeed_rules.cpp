@@ -7,7 +7,7 @@ namespace {
 
 using enum Fate;
 
-constexpr auto kRules = std::to_array<KeyRule>({
+constexpr auto kDeepSpeedRules = std::to_array<KeyRule>({
     {kTranslated, "deepspeed.{train_batch_size,train_micro_batch_size_per_gpu,gradient_accumulation_steps}",
      "`train.batch`"},
     {kTranslated, "deepspeed.gradient_clipping", "`train.clip_norm`"},
@@ -79,6 +79,6 @@ constexpr auto kRules = std::to_array<KeyRule>({
 
 }  // namespace
 
-KeyRules deepspeed_rules() { return kRules; }
+KeyRules deepspeed_rules() { return kDeepSpeedRules; }
 
 }  // namespace trireme::import::trainer

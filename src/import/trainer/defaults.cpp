@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
+#include "base/strings.h"
 #include "base/wording.h"
 #include "import/trainer/sections.h"
-#include "import/words.h"
 
 namespace trireme::import::trainer {
 namespace {
@@ -16,7 +16,7 @@ constexpr const char* kNeuron = "optimum-neuron 0.4";
 
 bool is_true(const Node& flags, std::string_view name) {
   const Node* flag = flags.find(name);
-  const std::string text = flag != nullptr ? in_lower_case(flag->text) : "";
+  const std::string text = flag != nullptr ? lower_case(flag->text) : "";
   return text == "true" || text == "yes" || text == "1";
 }
 

@@ -78,7 +78,7 @@ void name_loggers(Translation& t) {
 
 bool translate_intervals(Translation& t) {
   t.set("output", absolute_path(t["output_dir"].text("trainer_output")), t["output_dir"]);
-  refuse_to_pass_over_checkpoints(t, "resume_from_checkpoint", absolute_path(t["output_dir"].text("trainer_output")));
+  refuse_to_ignore_checkpoints(t, "resume_from_checkpoint", absolute_path(t["output_dir"].text("trainer_output")));
   t.differs("the final model goes to model/ in the output folder; run again, the job resumes unless given --overwrite");
   const bool evaluates = translate_evaluation(t);
   if (evaluates) t.differs("the evaluation loss is the mean over all targets, and not of the batches' means");

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "base/strings.h"
 #include "import/trainer/sections.h"
 #include "import/words.h"
 
@@ -49,7 +50,7 @@ bool translate_fsdp(Translation& t) {
   const Entry fsdp = t["fsdp"];
   const Entry config = t["fsdp_config"];
   const std::vector<std::string> options = words_in(fsdp);
-  if (options.empty() || in_lower_case(options[0]) == "false") {
+  if (options.empty() || lower_case(options[0]) == "false") {
     config.has_no_effect();
     return false;
   }
@@ -57,7 +58,7 @@ bool translate_fsdp(Translation& t) {
   int stage = 3;
   bool offload = false;
   for (const std::string& written : options) {
-    const std::string option = in_lower_case(written);
+    const std::string option = lower_case(written);
     if (const auto named = stage_of(t, option)) {
       stage = *named;
     } else if (option == "offload") {
@@ -70,7 +71,7 @@ bool translate_fsdp(Translation& t) {
   }
   t.set("parallel.zero", stage, fsdp);
   if (const Entry reshard = config["reshard_after_forward"]) {
-    const auto named = stage_of(t, in_lower_case(reshard.text()));
+    const auto named = stage_of(t, lower_case(reshard.text()));
     t.set("parallel.zero", named ? *named : (reshard.flag() ? 3 : 2), reshard);
   }
   if (config["cpu_offload"].or_else(config["offload_params"]).flag(offload)) t.set("parallel.offload", "all", fsdp);

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "base/strings.h"
 #include "import/trainer/sections.h"
-#include "import/words.h"
 
 namespace trireme::import::trainer {
 namespace {
@@ -62,7 +62,7 @@ Number beta_of(Translation& t, const Entry& betas, int index) {
 Settings deepspeeds(Translation& t) {
   const Entry type = t["deepspeed.optimizer.type"];
   const Entry params = t["deepspeed.optimizer.params"];
-  const std::string name = in_lower_case(type.required("give AdamW").text("AdamW"));
+  const std::string name = lower_case(type.required("give AdamW").text("AdamW"));
   if (name != "adam" && name != "adamw" && name != "lion") {
     type.refuse(type.shown() + " is refused: only AdamW and Lion are here", "add deepspeed.optimizer.type=AdamW");
     params.accept();

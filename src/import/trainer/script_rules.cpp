@@ -7,7 +7,7 @@ namespace {
 
 using enum Fate;
 
-constexpr auto kRules = std::to_array<KeyRule>({
+constexpr auto kScriptRules = std::to_array<KeyRule>({
     {kTranslated, "model_name_or_path model_id tokenizer_name tokenizer_name_or_path",
      "`model.source` and `model.tokenizer`"},
     {kTranslated, "model_revision", "The `@revision` of both", "main"},
@@ -55,7 +55,7 @@ constexpr auto kRules = std::to_array<KeyRule>({
      "Logs and metrics go to the output folder"},
     {kNoEffect,
      "freeze_vision_tower freeze_multi_modal_projector image_{max,min}_pixels video_{max,min}_pixels media_dir",
-     "They are for models that see, which are refused by name"},
+     "They are for images, and only the text model of a multimodal one trains"},
 
     {kRefused, "load_in_4bit load_in_8bit q_lora quantization_bit bits use_4bit_quantization use_8bit_quantization",
      "weights are not quantised", "false none 16 32", "remove it; with LoRA, frozen weights take two bytes each"},
@@ -88,6 +88,6 @@ constexpr auto kRules = std::to_array<KeyRule>({
 
 }  // namespace
 
-KeyRules script_rules() { return kRules; }
+KeyRules script_rules() { return kScriptRules; }
 
 }  // namespace trireme::import::trainer

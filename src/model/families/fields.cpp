@@ -54,24 +54,53 @@ op::Function read_activation(const Json& value, std::string_view fallback) {
   return found->second;
 }
 
-int64_t read_padding_id(const Json& value, int64_t vocabulary) {
-  if (!value) return -1;
+int64_t read_padding_id(const Json& config, int64_t vocabulary, int64_t fallback) {
+  const Json value = config["pad_token_id"];
+  if (!value) return has_key(config, "pad_token_id") ? -1 : fallback;
   return value.integer() < 0 ? vocabulary + value.integer() : value.integer();
+}
+
+float read_soft_cap(const Json& config, std::string_view key, float fallback) {
+  if (!config[key]) return has_key(config, key) ? 0 : fallback;
+  return read_scale(config[key], fallback);
 }
 
 bool has_key(const Json& config, std::string_view key) { return std::ranges::count(config.keys(), key) > 0; }
 
-void read_head_size(Architecture& architecture, const Json& heads, const Json& key_heads,
+void read_head_size(AttentionSpec& attention, int64_t width, const Json& heads, const Json& kv_heads,
                     std::optional<int64_t> head_dim) {
-  Architecture& a = architecture;
-  if (a.heads > a.key_heads * op::Attention::kMaxGroup)
-    heads.fail(fmt::format("{} is more than {} per key head", a.heads, op::Attention::kMaxGroup));
-  if (a.heads % a.key_heads != 0) key_heads.fail(fmt::format("{} does not divide the {} heads", a.key_heads, a.heads));
-  if (!head_dim && a.width % a.heads != 0)
-    heads.fail(fmt::format("{} does not divide the width, {}", a.heads, a.width));
-  a.head_size = head_dim.value_or(a.width / a.heads);
+  AttentionSpec& a = attention;
+  if (a.heads > a.kv_heads * op::Attention::kMaxGroup)
+    heads.fail(fmt::format("{} is more than {} per KV head", a.heads, op::Attention::kMaxGroup));
+  if (a.heads % a.kv_heads != 0) kv_heads.fail(fmt::format("{} does not divide the {} heads", a.kv_heads, a.heads));
+  if (!head_dim && width % a.heads != 0) heads.fail(fmt::format("{} does not divide the width, {}", a.heads, width));
+  a.head_size = head_dim.value_or(width / a.heads);
   if (!head_dim && a.head_size > op::Attention::kMaxHeadSize)
     heads.fail(fmt::format("the head size, {}, is above {}", a.head_size, op::Attention::kMaxHeadSize));
+}
+
+std::vector<bool> read_sliding_blocks(const Json& config, int64_t blocks, const std::function<bool(int64_t)>& slides) {
+  std::vector<bool> sliding;
+  const Json types = config["layer_types"];
+  for (int64_t block = 0; !types && block < blocks; ++block) sliding.push_back(slides(block));
+  for (const Json& type : types ? types.items() : std::vector<Json>()) {
+    sliding.push_back(type.string() == "sliding_attention");
+    if (!sliding.back() && type.string() != "full_attention") refuse_feature(type, "another kind of attention");
+  }
+  if (std::ssize(sliding) != blocks) types.fail(fmt::format("it has {} entries for {} blocks", sliding.size(), blocks));
+  return sliding;
+}
+
+AttentionSpec in_block(const std::string& prefix, AttentionSpec attention) {
+  auto& [query, key, value, out] = attention.modules;
+  for (std::string* module : {&query, &key, &value, &out}) module->insert(0, prefix);
+  return attention;
+}
+
+MlpSpec in_block(const std::string& prefix, MlpSpec mlp) {
+  if (mlp.is_gated()) mlp.modules.gate.insert(0, prefix);
+  for (std::string* module : {&mlp.modules.up, &mlp.modules.down}) module->insert(0, prefix);
+  return mlp;
 }
 
 void refuse_feature(const Json& value, std::string_view feature) {

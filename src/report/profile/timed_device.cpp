@@ -16,10 +16,10 @@ using Key = std::array<int64_t, 4>;
 
 Key key_of(const Op& op) {
   const auto type = static_cast<int64_t>(op.index());
-  const auto* product = std::get_if<op::Matmul>(&op);
-  if (product == nullptr) return {type};
-  const Tensor& weight = product->transpose_a ? product->out : product->b;
-  return {type, product->transpose_a ? 2 : (product->transpose_b ? 0 : 1), weight.rows, weight.cols};
+  const auto* matmul = std::get_if<op::Matmul>(&op);
+  if (matmul == nullptr) return {type};
+  const Tensor& weight = matmul->transpose_a ? matmul->out : matmul->b;
+  return {type, matmul->transpose_a ? 2 : (matmul->transpose_b ? 0 : 1), weight.rows, weight.cols};
 }
 
 std::string title_of(const Op& op) {
@@ -76,10 +76,10 @@ class TimedDevice final : public Device {
     timeline_.add(kind->second, start, flops);
   }
 
-  // Of products only, at two for a multiply-add. Attention has two for each key that a query sees, and five backward.
+  // Of matmuls only, at two for a multiply-add. Attention has two for each key that a query sees, and five backward.
   double flops_of(const Op& op) {
-    if (const auto* product = std::get_if<op::Matmul>(&op))
-      return 2 * static_cast<double>(product->out.size()) * static_cast<double>(product->depth());
+    if (const auto* matmul = std::get_if<op::Matmul>(&op))
+      return 2 * static_cast<double>(matmul->out.size()) * static_cast<double>(matmul->depth());
     if (const auto* forward = std::get_if<op::Attention>(&op)) return 4 * multiplied_pairs(*forward);
     if (const auto* backward = std::get_if<op::AttentionBackward>(&op)) return 10 * multiplied_pairs(backward->forward);
     return 0;
@@ -88,11 +88,8 @@ class TimedDevice final : public Device {
   double multiplied_pairs(const op::Attention& op) {
     const std::vector<int32_t>& starts = uploaded_.at(op.sample_starts.address);
     int64_t pairs = 0;
-    for (size_t i = 1; i < starts.size(); ++i) {
-      const int64_t length = starts[i] - starts[i - 1];
-      const int64_t seen = op.window > 0 ? std::min(op.window, length) : length;
-      pairs += op.causal ? seen * (seen + 1) / 2 + (length - seen) * seen : length * length;
-    }
+    for (size_t i = 1; i < starts.size(); ++i)
+      pairs += op::Attention::pairs(starts[i] - starts[i - 1], op.causal, op.window);
     return static_cast<double>(pairs) * static_cast<double>(op.q.cols);
   }
 

@@ -1,11 +1,10 @@
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>
 #include <functional>
 
-#include "base/json.h"
+#include "base/json_writer.h"
 #include "base/wording.h"
 #include "report/profile/timeline.h"
 
@@ -55,26 +54,31 @@ std::string profile_as_text(const Timeline& timeline, double limit) {
 }
 
 std::string profile_as_json(const Timeline& timeline, double limit) {
-  std::vector<std::string> rows;
+  std::vector<JsonValue> rows;
   for (const Kind& row : rows_of(timeline)) {
-    rows.push_back(fmt::format(R"({{"name":{},"calls":{},"seconds":{},"flops":{},"share_of_limit":{}}})",
-                               json_string(row.name), row.calls, json_number(row.seconds), json_number(row.flops),
-                               row.flops > 0 ? json_number(row.flops / row.seconds / limit) : "null"));
+    rows.push_back({{"name", row.name},
+                    {"calls", row.calls},
+                    {"seconds", row.seconds},
+                    {"flops", row.flops},
+                    {"share_of_limit", row.flops > 0 ? JsonValue(row.flops / row.seconds / limit) : JsonValue()}});
   }
-  const std::string whole = rows.back();
+  const JsonValue whole = rows.back();
   rows.pop_back();
-  return fmt::format("{{\"limit_flops_per_second\":{},\"updates\":{},\"ops\":[\n{}\n]}}\n",
-                     limit > 0 ? json_number(limit) : "null", whole, fmt::join(rows, ",\n"));
+  return json_text({{"limit_flops_per_second", limit > 0 ? JsonValue(limit) : JsonValue()},
+                    {"updates", whole},
+                    {"ops", rows}},
+                   1) +
+         "\n";
 }
 
 std::string trace_of(const Timeline& timeline, int rank) {
-  std::string events =
-      fmt::format(R"({{"ph":"M","name":"process_name","pid":{0},"args":{{"name":"rank {0}"}}}})", rank);
+  JsonValue events = JsonValue::array();
+  events.push_back(
+      {{"ph", "M"}, {"name", "process_name"}, {"pid", rank}, {"args", {{"name", fmt::format("rank {}", rank)}}}});
+  const auto thread_of = [&](size_t lane) { return rank * size_t{1000} + lane + 1; };
   const auto name_lane = [&](size_t lane, const char* name) {
-    events += fmt::format(
-        ",\n"
-        R"({{"ph":"M","name":"thread_name","pid":{},"tid":{},"args":{{"name":"{}"}}}})",
-        rank, rank * size_t{1000} + lane + 1, name);
+    events.push_back(
+        {{"ph", "M"}, {"name", "thread_name"}, {"pid", rank}, {"tid", thread_of(lane)}, {"args", {{"name", name}}}});
   };
   name_lane(0, "compute");
 
@@ -93,12 +97,14 @@ std::string trace_of(const Timeline& timeline, int rank) {
     }
     // From midnight, so that a double still has nanoseconds.
     const double start = std::fmod(timeline.origin_in_unix_seconds(), 86'400) + span.start;
-    events += fmt::format(
-        ",\n"
-        R"({{"ph":"X","name":{},"pid":{},"tid":{},"ts":{:.3f},"dur":{:.3f}}})",
-        json_string(kind.name), rank, rank * size_t{1000} + lane + 1, 1e6 * start, 1e6 * span.seconds);
+    events.push_back({{"ph", "X"},
+                      {"name", kind.name},
+                      {"pid", rank},
+                      {"tid", thread_of(lane)},
+                      {"ts", to_three_places(1e6 * start)},
+                      {"dur", to_three_places(1e6 * span.seconds)}});
   }
-  return "{\"traceEvents\":[\n" + events + "\n]}\n";
+  return json_line({{"traceEvents", std::move(events)}});
 }
 
 }  // namespace trireme::report

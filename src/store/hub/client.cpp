@@ -57,7 +57,7 @@ bool means_no_such_file(const HttpResponse& response) {
   return response.status == 404 && (code.empty() || code == "EntryNotFound");
 }
 
-std::string bare_etag(std::string etag) {
+std::string bare_hub_etag(std::string etag) {
   if (etag.starts_with("W/")) etag.erase(0, 2);
   std::erase(etag, '"');
   return etag;
@@ -83,7 +83,7 @@ HubClient::Entry HubClient::describe(std::string_view commit, std::string_view f
   const auto linked_or = [&](const char* linked, const char* own) {
     return response.headers.contains(linked) ? linked : own;
   };
-  std::string etag = bare_etag(response.header(linked_or("x-linked-etag", "etag")));
+  std::string etag = bare_hub_etag(response.header(linked_or("x-linked-etag", "etag")));
   if (!is_word(etag, "-") || etag.size() > kLongestEtag) reject_answer(file, "ETag");
   const std::optional<int64_t> size = response.header_count(linked_or("x-linked-size", "content-length"));
   if (!size) reject_answer(file, "Content-Length");

@@ -20,7 +20,7 @@ State& state() {
   return instance;
 }
 
-std::string key_of(const HubName& name) { return std::string(kPrefix) + name.shown(); }
+std::string pin_key(const HubName& name) { return std::string(kPrefix) + name.shown(); }
 
 }  // namespace
 
@@ -46,13 +46,13 @@ void unpin_hub_commits() {
 
 HubName pinned(HubName name) {
   const HubPins pins = hub_pins();
-  if (const auto found = pins.find(key_of(name)); found != pins.end()) name.revision = found->second;
+  if (const auto found = pins.find(pin_key(name)); found != pins.end()) name.revision = found->second;
   return name;
 }
 
 void note_commit(const HubName& name, std::string_view commit) {
   const std::scoped_lock lock(state().mutex);
-  if (state().pins && !is_commit(name.revision)) state().pins->try_emplace(key_of(name), commit);
+  if (state().pins && !is_commit(name.revision)) state().pins->try_emplace(pin_key(name), commit);
 }
 
 }  // namespace trireme

@@ -3,6 +3,7 @@
 #include <initializer_list>
 
 #include "base/error.h"
+#include "base/strings.h"
 #include "store/url.h"
 #include "store/variables.h"
 #include "store/words.h"

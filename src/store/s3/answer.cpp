@@ -9,16 +9,13 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/strings.h"
 #include "base/wording.h"
 #include "store/s3/settings.h"
 #include "store/words.h"
 
 namespace trireme {
 namespace {
-
-bool is_one_of(std::string_view code, std::initializer_list<std::string_view> codes) {
-  return std::ranges::find(codes, code) != codes.end();
-}
 
 // What to change, for a request that no waiting will mend.
 std::optional<std::string> remedy_for_bad_set_up(const S3Answer& answer, std::string_view permission) {

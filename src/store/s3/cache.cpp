@@ -20,7 +20,7 @@ std::string identity_of(const ListedFile& object) {
   return fmt::format("{} {} {}\n", object.bytes, object.etag, object.name);
 }
 
-void check(const std::error_code& error, const fs::path& path) {
+void check_written(const std::error_code& error, const fs::path& path) {
   if (!error) return;
   throw RunError(path.string(), "cannot add the file to the cache: " + error.message(),
                  "check the disk's free space and the permissions, or set TRIREME_CACHE to another folder");
@@ -73,7 +73,7 @@ fs::path S3Cache::fetch(const ListedFile& object) {
   try {
     download_alone(home, path, object.bytes, [&](const fs::path& partial) { download(object, partial); });
   } catch (const fs::filesystem_error& error) {
-    check(error.code(), path);
+    check_written(error.code(), path);
   }
   return path;
 }
@@ -92,7 +92,7 @@ void S3Cache::fetch_as(const ListedFile& object, const fs::path& link) {
   make_folder(link.parent_path());
   std::error_code error;
   fs::create_symlink(file.lexically_relative(link.parent_path()), link, error);
-  if (error != std::errc::file_exists) check(error, link);  // another process was quicker
+  if (error != std::errc::file_exists) check_written(error, link);  // another process was quicker
 }
 
 Listing S3Cache::look_up(std::string_view question, const std::function<Listing(S3Effort)>& ask) {

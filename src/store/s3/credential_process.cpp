@@ -30,7 +30,7 @@ namespace trireme {
 namespace {
 
 using namespace std::chrono_literals;
-using Clock = std::chrono::system_clock;
+using WallClock = std::chrono::system_clock;
 
 constexpr auto kPatience = 60s;
 constexpr auto kRenewAhead = 10min;
@@ -41,7 +41,7 @@ constexpr const char* kRemedy = "run the command by hand; for single sign-on, ru
 
 struct Issued {
   Credentials keys;
-  Clock::time_point renew_at;
+  WallClock::time_point renew_at;
 };
 
 struct Cache {
@@ -138,7 +138,7 @@ std::string output_of(const std::string& command, const std::string& place) {
 }
 
 // "2026-01-31T12:00:00Z", with or without a fraction, or with an offset for the Z.
-std::optional<Clock::time_point> parse_time(const std::string& text) {
+std::optional<WallClock::time_point> parse_time(const std::string& text) {
   std::tm parts{};
   const char* rest = ::strptime(text.c_str(), "%Y-%m-%dT%H:%M:%S", &parts);
   if (rest == nullptr) return std::nullopt;
@@ -146,7 +146,7 @@ std::optional<Clock::time_point> parse_time(const std::string& text) {
   if (*rest != 0 && ::strptime(rest, "%z", &parts) == nullptr) return std::nullopt;
   const long offset = parts.tm_gmtoff;
   parts.tm_year = std::clamp(parts.tm_year, 70, 300);  // the clock ends in 2262
-  return Clock::from_time_t(::timegm(&parts) - offset);
+  return WallClock::from_time_t(::timegm(&parts) - offset);
 }
 
 Issued issue(const std::string& command, const std::string& place) {
@@ -162,14 +162,14 @@ Issued issue(const std::string& command, const std::string& place) {
                      "for `aws configure export-credentials`, add `--format process`");
   }
   keys.check("AccessKeyId", "SecretAccessKey");
-  if (text("Expiration").empty()) return {std::move(keys), Clock::time_point::max()};
-  const std::optional<Clock::time_point> expiry = parse_time(text("Expiration"));
+  if (text("Expiration").empty()) return {std::move(keys), WallClock::time_point::max()};
+  const std::optional<WallClock::time_point> expiry = parse_time(text("Expiration"));
   if (!expiry) {
     throw InputError(place, "the Expiration that the credential_process printed is not a time",
                      "have it printed as 2026-01-31T12:00:00Z");
   }
-  const Clock::time_point soonest = std::min<Clock::time_point>(Clock::now() + kShortestInterval, *expiry);
-  return {std::move(keys), std::max<Clock::time_point>(*expiry - kRenewAhead, soonest)};
+  const WallClock::time_point soonest = std::min<WallClock::time_point>(WallClock::now() + kShortestInterval, *expiry);
+  return {std::move(keys), std::max<WallClock::time_point>(*expiry - kRenewAhead, soonest)};
 }
 
 }  // namespace
@@ -177,13 +177,13 @@ Issued issue(const std::string& command, const std::string& place) {
 Credentials credentials_from_process(const std::string& command, const std::string& place) {
   const std::scoped_lock lock(cache().mutex);
   Issued& issued = cache().by_command[command];
-  if (Clock::now() < issued.renew_at) return issued.keys;
+  if (WallClock::now() < issued.renew_at) return issued.keys;
   try {
     issued = issue(command, place);
   } catch (const InputError& error) {
     if (issued.keys.is_anonymous()) throw;
     log::warning("{}; using its last keys", error.what());
-    issued.renew_at = Clock::now() + kShortestInterval;
+    issued.renew_at = WallClock::now() + kShortestInterval;
   }
   return issued.keys;
 }

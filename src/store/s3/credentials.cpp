@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/strings.h"
 #include "base/wording.h"
 #include "store/s3/credential_process.h"
 #include "store/words.h"

@@ -6,9 +6,9 @@
 #include <sstream>
 
 #include "base/error.h"
+#include "base/strings.h"
 #include "base/wording.h"
 #include "store/variables.h"
-#include "store/words.h"
 
 namespace trireme {
 namespace {

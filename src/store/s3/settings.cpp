@@ -6,6 +6,7 @@
 #include <initializer_list>
 
 #include "base/error.h"
+#include "base/strings.h"
 #include "base/wording.h"
 #include "store/url.h"
 #include "store/variables.h"
@@ -35,7 +36,7 @@ std::optional<Setting> find_setting(std::initializer_list<const char*> variables
   return std::nullopt;
 }
 
-std::string read_endpoint(const AwsProfile& profile) {
+std::string read_s3_endpoint(const AwsProfile& profile) {
   auto endpoint =
       find_setting({"AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"}, profile, {"s3.endpoint_url", "endpoint_url"});
   if (!endpoint || is_on("AWS_IGNORE_CONFIGURED_ENDPOINT_URLS")) return {};
@@ -54,7 +55,7 @@ std::string read_endpoint(const AwsProfile& profile) {
 S3Settings S3Settings::from_environment() {
   S3Settings settings{.credentials = Credentials::from_environment(), .profile = AwsProfileSource::from_environment()};
   const AwsProfile profile = AwsProfile::read(settings.profile);
-  settings.endpoint = read_endpoint(profile);
+  settings.endpoint = read_s3_endpoint(profile);
   if (const auto style = find_setting({}, profile, {"s3.addressing_style"}); style && style->value != "auto") {
     if (style->value != "virtual" && style->value != "path") style->refuse("auto, virtual or path");
     settings.bucket_in_host = style->value == "virtual";

@@ -37,7 +37,7 @@ std::optional<RankedBytes> read_line(std::string_view line) {
   return token;
 }
 
-void read_tokens(std::string_view contents, const std::string& place, Definition& definition) {
+void read_ranked_tokens(std::string_view contents, const std::string& place, Definition& definition) {
   const std::vector<std::string_view> lines = lines_of(contents, place);
   for (size_t i = 0; i < lines.size(); ++i) {
     if (trimmed(lines[i]).empty()) continue;
@@ -99,7 +99,7 @@ bool looks_like_tiktoken(std::string_view contents) {
 Definition read_tiktoken(const TokenizerSource& source, const Configs& configs) {
   const std::string place = source.place_of("tokenizer.model");
   Definition definition = converted_from(place);
-  read_tokens(*source.find("tokenizer.model"), place, definition);
+  read_ranked_tokens(*source.find("tokenizer.model"), place, definition);
   const auto ranks = static_cast<int32_t>(definition.tokens.size());
   if (ranks != kLlama3Ranks) {
     log::warning(

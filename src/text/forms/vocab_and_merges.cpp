@@ -17,7 +17,7 @@ constexpr std::string_view kNameTheClass =
     "set tokenizer_class in tokenizer_config.json to GPT2Tokenizer, RobertaTokenizer, GPTNeoXTokenizer or "
     "Qwen2Tokenizer, or give a tokenizer.json";
 
-void read_merges(const TokenizerSource& source, Definition& definition) {
+void read_merges_file(const TokenizerSource& source, Definition& definition) {
   const std::string place = source.place_of("merges.txt");
   const std::vector<std::string_view> lines = lines_of(*source.find("merges.txt"), place);
   std::vector<size_t> line_numbers;
@@ -65,7 +65,7 @@ Family family_of(const Definition& definition, const Configs& configs) {
 
 Definition read_vocab_and_merges(const TokenizerSource& source, const Configs& configs) {
   Definition definition = read_vocab_json(source);
-  read_merges(source, definition);
+  read_merges_file(source, definition);
   definition.family = family_of(definition, configs);
   definition.default_roles = roles_of(definition.family);
 

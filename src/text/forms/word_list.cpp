@@ -142,7 +142,7 @@ Definition read_vocab_txt(const TokenizerSource& source, const Configs& configs)
   std::unordered_map<std::string_view, size_t> seen(lines.size());
   for (size_t i = 0; i < lines.size(); ++i) {
     const size_t first = seen.emplace(lines[i], i).first->second;
-    // A token's id is its line, so passing over this one would change all that follow.
+    // A token's id is its line, so ignoring this one would change all that follow.
     if (lines[i].empty() || first != i) {
       throw InputError(
           definition.place_of_token(i),

@@ -10,7 +10,6 @@
 namespace trireme::jinja {
 namespace {
 
-using Type = Expression::Type;
 constexpr int kDeepestNesting = 100;
 
 std::string describe(const Token& token) {
@@ -66,12 +65,12 @@ void ExpressionParser::fail_on_token(std::string_view expected) {
   fail(fmt::format("expected {}, not {}", expected, describe(take())));
 }
 
-Expression& ExpressionParser::make(Type type, std::vector<const Expression*> operands) {
+Expression& ExpressionParser::make(Expression::Type type, std::vector<const Expression*> operands) {
   return program_.expressions.emplace_back(Expression{type, line_, std::move(operands)});
 }
 
 const Expression* ExpressionParser::constant(const Value& value) {
-  Expression& node = make(Type::kConstant);
+  Expression& node = make(Expression::Type::kConstant);
   node.value = value;
   return &node;
 }
@@ -88,7 +87,7 @@ Name ExpressionParser::intern(const std::string& word) {
 const Expression* ExpressionParser::variable() {
   const Name name = intern(expect(Token::Type::kName, "a name").text);
   ++mentions_[name];
-  Expression& node = make(Type::kVariable);
+  Expression& node = make(Expression::Type::kVariable);
   node.name = name;
   return &node;
 }
@@ -107,7 +106,7 @@ const Expression* ExpressionParser::target() {
       parts.push_back(target());
       expect(")");
     } else if (const Expression* const name = variable(); accept(".")) {
-      Expression& attribute = make(Type::kAttribute, {name});
+      Expression& attribute = make(Expression::Type::kAttribute, {name});
       attribute.value = make_text(program_.constants, expect(Token::Type::kName, "a name").text);
       parts.push_back(&attribute);
     } else {
@@ -115,14 +114,14 @@ const Expression* ExpressionParser::target() {
     }
     if (parts.size() == 1 && !sees(",")) return parts[0];
   } while (accept(",") && !ends_tuple() && !sees("in"));
-  return &make(Type::kTuple, std::move(parts));
+  return &make(Expression::Type::kTuple, std::move(parts));
 }
 
 const Expression* ExpressionParser::expressions(bool may_choose) {
   std::vector<const Expression*> parts = {expression(may_choose)};
   if (!sees(",")) return parts[0];
   while (accept(",") && !ends_tuple()) parts.push_back(expression(may_choose));
-  return &make(Type::kTuple, std::move(parts));
+  return &make(Expression::Type::kTuple, std::move(parts));
 }
 
 const Expression* ExpressionParser::expression(bool may_choose) {
@@ -130,30 +129,30 @@ const Expression* ExpressionParser::expression(bool may_choose) {
   const Expression* result = disjunction();
   while (may_choose && accept("if")) {
     const Expression* const condition = disjunction();
-    result = &make(Type::kChoice, {condition, result, accept("else") ? expression() : constant(Value())});
+    result = &make(Expression::Type::kChoice, {condition, result, accept("else") ? expression() : constant(Value())});
   }
   return result;
 }
 
 const Expression* ExpressionParser::disjunction() {
   const Expression* left = conjunction();
-  while (accept("or")) left = &make(Type::kOr, {left, conjunction()});
+  while (accept("or")) left = &make(Expression::Type::kOr, {left, conjunction()});
   return left;
 }
 
 const Expression* ExpressionParser::conjunction() {
   const Expression* left = negation();
-  while (accept("and")) left = &make(Type::kAnd, {left, negation()});
+  while (accept("and")) left = &make(Expression::Type::kAnd, {left, negation()});
   return left;
 }
 
 const Expression* ExpressionParser::negation() {
   if (!accept("not")) return comparison();
   const Nesting nesting(*this);
-  return &make(Type::kNot, {negation()});
+  return &make(Expression::Type::kNot, {negation()});
 }
 
-const Expression* ExpressionParser::chain(Type type, Rule operand, Symbols symbols) {
+const Expression* ExpressionParser::chain(Expression::Type type, Rule operand, Symbols symbols) {
   const Expression* const first = (this->*operand)();
   Expression* node = nullptr;
   while (true) {
@@ -168,7 +167,7 @@ const Expression* ExpressionParser::chain(Type type, Rule operand, Symbols symbo
 }
 
 const Expression* ExpressionParser::comparison() {
-  return chain(Type::kCompare, &ExpressionParser::sum,
+  return chain(Expression::Type::kCompare, &ExpressionParser::sum,
                {{"==", Operator::kEqual},
                 {"!=", Operator::kUnequal},
                 {"<", Operator::kLess},
@@ -180,27 +179,28 @@ const Expression* ExpressionParser::comparison() {
 }
 
 const Expression* ExpressionParser::sum() {
-  return chain(Type::kOperators, &ExpressionParser::joining, {{"+", Operator::kAdd}, {"-", Operator::kSubtract}});
+  return chain(Expression::Type::kOperators, &ExpressionParser::joining,
+               {{"+", Operator::kAdd}, {"-", Operator::kSubtract}});
 }
 
 const Expression* ExpressionParser::joining() {
-  return chain(Type::kOperators, &ExpressionParser::product, {{"~", Operator::kJoin}});
+  return chain(Expression::Type::kOperators, &ExpressionParser::product, {{"~", Operator::kJoin}});
 }
 
 const Expression* ExpressionParser::product() {
   return chain(
-      Type::kOperators, &ExpressionParser::power,
+      Expression::Type::kOperators, &ExpressionParser::power,
       {{"*", Operator::kMultiply}, {"/", Operator::kDivide}, {"//", Operator::kFloorDivide}, {"%", Operator::kModulo}});
 }
 
 const Expression* ExpressionParser::power() {
-  return chain(Type::kOperators, &ExpressionParser::filtered, {{"**", Operator::kPower}});
+  return chain(Expression::Type::kOperators, &ExpressionParser::filtered, {{"**", Operator::kPower}});
 }
 
 const Expression* ExpressionParser::filtered() {
   const Expression* result = signed_term();
   while (sees("|") || sees("is") || sees("(")) {
-    result = accept("|") ? filter(result) : (accept("is") ? test(result) : &call(Type::kCall, result));
+    result = accept("|") ? filter(result) : (accept("is") ? test(result) : &call(Expression::Type::kCall, result));
   }
   return result;
 }
@@ -210,8 +210,8 @@ const Expression* ExpressionParser::signed_term() {
   const Nesting nesting(*this);
   const bool negates = take().text == "-";
   // Unlike multiplication, raising to the power of 1 takes only numbers.
-  Expression& node =
-      make(Type::kOperators, {signed_term(), constant(Value::integer(1)), constant(Value::integer(negates ? -1 : 1))});
+  Expression& node = make(Expression::Type::kOperators,
+                          {signed_term(), constant(Value::integer(1)), constant(Value::integer(negates ? -1 : 1))});
   node.operators = {Operator::kPower, Operator::kMultiply};
   return &node;
 }
@@ -220,16 +220,16 @@ const Expression* ExpressionParser::term() {
   const Expression* result = primary();
   while (true) {
     if (sees("(")) {
-      result = &call(Type::kCall, result);
+      result = &call(Expression::Type::kCall, result);
     } else if (accept("[")) {
       result = subscript(result);
       expect("]");
     } else if (!accept(".")) {
       return result;
     } else if (peek().type == Token::Type::kInteger) {
-      result = &make(Type::kItem, {result, number()});
+      result = &make(Expression::Type::kItem, {result, number()});
     } else {
-      Expression& attribute = make(Type::kAttribute, {result});
+      Expression& attribute = make(Expression::Type::kAttribute, {result});
       attribute.value = make_text(program_.constants, expect(Token::Type::kName, "a name").text);
       result = &attribute;
     }
@@ -247,10 +247,10 @@ const Expression* ExpressionParser::primary() {
     while (peek().type == Token::Type::kString) joined += take().text;
     return text(joined);
   }
-  if (accept("[")) return collection(Type::kList, "]");
-  if (accept("{")) return collection(Type::kDict, "}");
+  if (accept("[")) return collection(Expression::Type::kList, "]");
+  if (accept("{")) return collection(Expression::Type::kDict, "}");
   if (!accept("(")) fail_on_token("an expression");
-  const Expression* const inside = sees(")") ? &make(Type::kTuple) : expressions();
+  const Expression* const inside = sees(")") ? &make(Expression::Type::kTuple) : expressions();
   expect(")");
   return inside;
 }
@@ -271,11 +271,11 @@ const Expression* ExpressionParser::number() {
   return constant(is_real ? Value::real(real) : Value::integer(whole));
 }
 
-const Expression* ExpressionParser::collection(Type type, std::string_view close) {
+const Expression* ExpressionParser::collection(Expression::Type type, std::string_view close) {
   Expression& node = make(type);
   while (!accept(close)) {
     node.operands.push_back(expression());
-    if (type == Type::kDict) {
+    if (type == Expression::Type::kDict) {
       expect(":");
       node.operands.push_back(expression());
     }
@@ -287,11 +287,11 @@ const Expression* ExpressionParser::collection(Type type, std::string_view close
 const Expression* ExpressionParser::subscript(const Expression* object) {
   const auto bound = [&] { return sees(":") || sees("]") ? constant(Value::none()) : expression(); };
   const Expression* const start = sees(":") ? bound() : expression();
-  if (!accept(":")) return &make(Type::kItem, {object, start});
-  return &make(Type::kSlice, {object, start, bound(), accept(":") ? bound() : constant(Value::none())});
+  if (!accept(":")) return &make(Expression::Type::kItem, {object, start});
+  return &make(Expression::Type::kSlice, {object, start, bound(), accept(":") ? bound() : constant(Value::none())});
 }
 
-Expression& ExpressionParser::call(Type type, const Expression* subject) {
+Expression& ExpressionParser::call(Expression::Type type, const Expression* subject) {
   using Form = Argument::Form;
   Expression& node = make(type, {subject});
   if (!accept("(")) return node;
@@ -310,7 +310,7 @@ Expression& ExpressionParser::call(Type type, const Expression* subject) {
 
 const Expression* ExpressionParser::filter(const Expression* input) {
   const std::string& name = expect(Token::Type::kName, "the name of a filter").text;
-  Expression& node = call(Type::kFilter, input);
+  Expression& node = call(Expression::Type::kFilter, input);
   node.value = make_text(program_.constants, name);
   node.routine = find_filter(name);
   return &node;
@@ -324,11 +324,11 @@ const Expression* ExpressionParser::test(const Expression* input) {
   const bool is_bare = (next == Token::Type::kName && !sees("else") && !sees("or") && !sees("and")) || sees("[") ||
                        sees("{") || next == Token::Type::kString || next == Token::Type::kInteger ||
                        next == Token::Type::kFloat;
-  Expression& node = call(Type::kFilter, input);
+  Expression& node = call(Expression::Type::kFilter, input);
   if (is_bare) node.arguments.push_back({Argument::Form::kPositional, {}, term()});
   node.value = make_text(program_.constants, name);
   node.routine = find_test(name);
-  return is_negated ? &make(Type::kNot, {&node}) : &node;
+  return is_negated ? &make(Expression::Type::kNot, {&node}) : &node;
 }
 
 // NOLINTEND(misc-no-recursion)

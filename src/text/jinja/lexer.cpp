@@ -13,11 +13,8 @@
 namespace trireme::jinja {
 namespace {
 
-using Type = Token::Type;
-constexpr size_t kNotFound = std::string_view::npos;
-
 bool is_one_of(std::string_view text, size_t at, std::string_view choices) {
-  return at < text.size() && choices.find(text[at]) != kNotFound;
+  return at < text.size() && choices.find(text[at]) != std::string_view::npos;
 }
 
 bool skip_prefix(std::string_view& text, std::string_view prefix) {
@@ -38,7 +35,7 @@ std::string with_plain_newlines(std::string_view source) {
 
 // Appends what the escape at the start of `rest`, after its backslash, stands for, and returns its length.
 size_t read_escape(std::string_view rest, std::string& to) {
-  if (const size_t simple = std::string_view("\\'\"abfnrtv").find(rest[0]); simple != kNotFound) {
+  if (const size_t simple = std::string_view("\\'\"abfnrtv").find(rest[0]); simple != std::string_view::npos) {
     to += "\\'\"\a\b\f\n\r\t\v"[simple];
     return 1;
   }
@@ -69,16 +66,16 @@ class Lexer {
   std::vector<Token> run() {
     while (!rest_.empty()) {
       size_t at = rest_.find('{');
-      while (at != kNotFound && !is_one_of(rest_, at + 1, "{%#")) at = rest_.find('{', at + 1);
+      while (at != std::string_view::npos && !is_one_of(rest_, at + 1, "{%#")) at = rest_.find('{', at + 1);
       read_data(std::min(at, rest_.size()));
       if (!rest_.empty()) read_tag();
     }
-    add(Type::kEnd, "");
+    add(Token::Type::kEnd, "");
     return std::move(tokens_);
   }
 
  private:
-  void add(Type type, std::string_view text) { tokens_.push_back({type, line_, std::string(text)}); }
+  void add(Token::Type type, std::string_view text) { tokens_.push_back({type, line_, std::string(text)}); }
 
   void skip(size_t bytes) {
     line_ += static_cast<int>(std::ranges::count(rest_.substr(0, bytes), '\n'));
@@ -97,7 +94,7 @@ class Lexer {
       const bool starts_line = line_start > 0 || text.data() == source_.data() || *(text.data() - 1) == '\n';
       if (starts_line && without_spaces(text.substr(line_start)).empty()) text = text.substr(0, line_start);
     }
-    if (!text.empty()) add(Type::kData, text);
+    if (!text.empty()) add(Token::Type::kData, text);
     skip(size);
   }
 
@@ -124,8 +121,9 @@ class Lexer {
     skip(tag_with_only(rest_, "raw"));
     skip_close("%}", /*trims_newline=*/false);
     size_t at = rest_.find("{%");
-    while (at != kNotFound && tag_with_only(rest_.substr(at), "endraw") == 0) at = rest_.find("{%", at + 1);
-    if (at == kNotFound) fail("'raw' has no 'endraw'");
+    while (at != std::string_view::npos && tag_with_only(rest_.substr(at), "endraw") == 0)
+      at = rest_.find("{%", at + 1);
+    if (at == std::string_view::npos) fail("'raw' has no 'endraw'");
     read_data(at);
     skip(tag_with_only(rest_, "endraw"));
     skip_close("%}", /*trims_newline=*/true);
@@ -137,18 +135,18 @@ class Lexer {
     skip(is_one_of(rest_, 2, "-+") ? 3 : 2);
     if (type == '#') {
       const size_t end = rest_.find("#}");
-      if (end == kNotFound) fail("a comment is never closed");
+      if (end == std::string_view::npos) fail("a comment is never closed");
       skip(end > 0 && is_one_of(rest_, end - 1, "-+") ? end - 1 : end);
       skip_close("#}", /*trims_newline=*/true);
       return;
     }
     const bool is_block = type == '%';
-    add(is_block ? Type::kOpenBlock : Type::kOpenOutput, "");
+    add(is_block ? Token::Type::kOpenBlock : Token::Type::kOpenOutput, "");
     for (int64_t open_braces = 0; !rest_.empty();) {
       skip_spaces();
       const int line = line_;
       if (open_braces <= 0 && skip_close(is_block ? "%}" : "}}", is_block)) {
-        tokens_.push_back({is_block ? Type::kCloseBlock : Type::kCloseOutput, line, ""});
+        tokens_.push_back({is_block ? Token::Type::kCloseBlock : Token::Type::kCloseOutput, line, ""});
         return;
       }
       open_braces += rest_.starts_with('{') ? 1 : (rest_.starts_with('}') ? -1 : 0);
@@ -163,15 +161,15 @@ class Lexer {
     while (size < rest_.size() && (rest_[size] == '_' || is_alphanumeric(utf8::character_at(rest_, size).code))) {
       size += utf8::character_at(rest_, size).size;
     }
-    if (size > 0) return take(Type::kName, size);
+    if (size > 0) return take(Token::Type::kName, size);
     for (const std::string_view symbol : {"**", "//", "==", "!=", "<=", ">="}) {
-      if (rest_.starts_with(symbol)) return take(Type::kSymbol, 2);
+      if (rest_.starts_with(symbol)) return take(Token::Type::kSymbol, 2);
     }
-    if (is_one_of(rest_, 0, "+-*/%~[](){}<>=.:|,")) return take(Type::kSymbol, 1);
+    if (is_one_of(rest_, 0, "+-*/%~[](){}<>=.:|,")) return take(Token::Type::kSymbol, 1);
     fail(fmt::format("unexpected '{}'", printable(rest_.substr(0, utf8::character_at(rest_, 0).size))));
   }
 
-  void take(Type type, size_t size) {
+  void take(Token::Type type, size_t size) {
     add(type, rest_.substr(0, size));
     skip(size);
   }
@@ -185,26 +183,27 @@ class Lexer {
       if (next == '\\') at += read_escape(rest_.substr(at), text);
     }
     if (!is_one_of(rest_, at, rest_.substr(0, 1))) fail("a string is never closed");
-    add(Type::kString, text);
+    add(Token::Type::kString, text);
     skip(at + 1);
   }
 
   void read_number() {
-    constexpr std::string_view kDigits = "0123456789";
+    constexpr std::string_view kDecimalDigits = "0123456789";
     const auto end_of = [&](std::string_view digits, size_t at) {
       while (is_one_of(rest_, at, digits) || (is_one_of(rest_, at, "_") && is_one_of(rest_, at + 1, digits))) ++at;
       return at;
     };
     if (rest_[0] == '0' && is_one_of(rest_, 1, "xXoObB")) {
-      return take(Type::kInteger, end_of("0123456789abcdefABCDEF", 2));
+      return take(Token::Type::kInteger, end_of("0123456789abcdefABCDEF", 2));
     }
-    const size_t whole = end_of(kDigits, 0);
-    if (*(rest_.data() - 1) == '.') return take(Type::kInteger, whole);  // as in `pairs.0.1`
+    const size_t whole = end_of(kDecimalDigits, 0);
+    if (*(rest_.data() - 1) == '.') return take(Token::Type::kInteger, whole);  // as in `pairs.0.1`
     size_t end = whole;
-    if (is_one_of(rest_, end, ".") && is_one_of(rest_, end + 1, kDigits)) end = end_of(kDigits, end + 1);
+    if (is_one_of(rest_, end, ".") && is_one_of(rest_, end + 1, kDecimalDigits)) end = end_of(kDecimalDigits, end + 1);
     const size_t exponent = end + (is_one_of(rest_, end + 1, "+-") ? 2 : 1);
-    if (is_one_of(rest_, end, "eE") && is_one_of(rest_, exponent, kDigits)) end = end_of(kDigits, exponent);
-    take(end == whole ? Type::kInteger : Type::kFloat, end);
+    if (is_one_of(rest_, end, "eE") && is_one_of(rest_, exponent, kDecimalDigits))
+      end = end_of(kDecimalDigits, exponent);
+    take(end == whole ? Token::Type::kInteger : Token::Type::kFloat, end);
   }
 
   std::string_view source_;

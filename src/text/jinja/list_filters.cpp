@@ -222,7 +222,7 @@ Value attribute(const Call& call) {
   return find_method(call.box, call.self, name).value_or(Value::undefined(name));
 }
 
-constexpr Builtin kFilters[] = {
+constexpr Builtin kListFilters[] = {
     {"length", length},
     {"count", length},
     {"list", [](const Call& c) { return iterate(c.box, c.only_self()).as(Flavour::kPlain); }},
@@ -249,6 +249,6 @@ constexpr Builtin kFilters[] = {
 
 }  // namespace
 
-std::span<const Builtin> list_filters() { return kFilters; }
+std::span<const Builtin> list_filters() { return kListFilters; }
 
 }  // namespace trireme::jinja

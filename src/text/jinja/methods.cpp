@@ -9,8 +9,6 @@
 namespace trireme::jinja {
 namespace {
 
-constexpr size_t kNotFound = std::string_view::npos;
-
 template <Side kSide>
 Value stripped(const Call& call) {
   return strip(call.box, call.self, call.bind({"chars"})[0], kSide);
@@ -28,8 +26,8 @@ Value partition(const Call& call) {
   if (separator.text().empty()) fail("cannot split at an empty separator");
   const size_t size = call.self.size();
   const size_t found = find_text(call.box, call.self.text(), separator.text(), kFrom);
-  const size_t begin = found != kNotFound ? found : (kFrom == Side::kLeft ? size : 0);
-  const size_t end = found != kNotFound ? found + separator.size() : begin;
+  const size_t begin = found != std::string_view::npos ? found : (kFrom == Side::kLeft ? size : 0);
+  const size_t end = found != std::string_view::npos ? found + separator.size() : begin;
   const std::array parts = {call.self.part(0, begin), call.self.part(begin, end), call.self.part(end, size)};
   return make_list(call.box, parts, Flavour::kTuple);
 }
@@ -62,8 +60,8 @@ Value find(const Call& call) {
   const auto [part, start, end] = call.bind({"sub", "start", "end"}, 1);
   const Value text = slice_text(call.box, call.self, start, end);
   const size_t at = find_text(call.box, text.text(), part.text(), kFrom);
-  if (at == kNotFound && kMustFind) fail("index did not find the substring");
-  if (at == kNotFound) return Value::integer(-1);
+  if (at == std::string_view::npos && kMustFind) fail("index did not find the substring");
+  if (at == std::string_view::npos) return Value::integer(-1);
   return Value::integer(length_of(call.box, call.self.part(0, text.offset() - call.self.offset() + at)));
 }
 
@@ -82,7 +80,7 @@ Value replaced(const Call& call) {
       .as(call.self.flavour());
 }
 
-Value join(const Call& call) {
+Value join_method(const Call& call) {
   const std::span<const Value> parts = iterate(call.box, call.bind({"iterable"}, 1)[0]).items();
   TextBuilder out(call.box);
   for (const Value& part : parts) {
@@ -107,7 +105,7 @@ Value zero_filled(const Call& call) {
 }
 
 template <Case kCase>
-Value in_case(const Call& call) {
+Value in_case_method(const Call& call) {
   return change_case(call.box, call.only_self(), kCase);
 }
 
@@ -134,17 +132,17 @@ constexpr Builtin kOfTexts[] = {
     {"removeprefix", without_affix<Side::kLeft>},
     {"removesuffix", without_affix<Side::kRight>},
     {"replace", replaced},
-    {"join", join},
+    {"join", join_method},
     {"format", [](const Call& c) { return format_with_braces(c.box, c.self, c.positional, c.named); }},
     {"find", find<Side::kLeft, false>},
     {"rfind", find<Side::kRight, false>},
     {"index", find<Side::kLeft, true>},
     {"rindex", find<Side::kRight, true>},
     {"count", count_parts},
-    {"lower", in_case<Case::kLower>},
-    {"upper", in_case<Case::kUpper>},
-    {"capitalize", in_case<Case::kCapitalized>},
-    {"title", in_case<Case::kTitle>},
+    {"lower", in_case_method<Case::kLower>},
+    {"upper", in_case_method<Case::kUpper>},
+    {"capitalize", in_case_method<Case::kCapitalized>},
+    {"title", in_case_method<Case::kTitle>},
     {"ljust", padded<Side::kRight>},
     {"rjust", padded<Side::kLeft>},
     {"center", padded<Side::kBoth>},

@@ -77,11 +77,11 @@ Value rounded(const Call& call) {
   return Value::real(truncated(method == "ceil" ? std::ceil(scaled) : std::floor(scaled)).number() / scale);
 }
 
-constexpr Builtin kFilters[] = {{"int", to_int}, {"float", to_float}, {"abs", absolute}, {"round", rounded}};
+constexpr Builtin kNumberFilters[] = {{"int", to_int}, {"float", to_float}, {"abs", absolute}, {"round", rounded}};
 
 }  // namespace
 
-std::span<const Builtin> number_filters() { return kFilters; }
+std::span<const Builtin> number_filters() { return kNumberFilters; }
 
 Value truncated(double number) {
   if (!(std::fabs(number) < 0x1p63)) fail_as_unsupported("an integer of more than 64 bits");

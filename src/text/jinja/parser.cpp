@@ -11,8 +11,6 @@
 namespace trireme::jinja {
 namespace {
 
-using Type = Statement::Type;
-
 // NOLINTBEGIN(misc-no-recursion): Nesting bounds the depth.
 
 class Parser {
@@ -31,7 +29,7 @@ class Parser {
           token.type == Token::Type::kOpenBlock) {
         return body;
       }
-      Statement& statement = program_.statements.emplace_back(Statement{Type::kOutput, token.line});
+      Statement& statement = program_.statements.emplace_back(Statement{Statement::Type::kOutput, token.line});
       body.push_back(&statement);
       if (token.type == Token::Type::kData) {
         statement.value = in_.text(token.text);
@@ -82,16 +80,16 @@ class Parser {
     if (tag == "print") {
       statement.value = in_.expression();
     } else if (tag == "filter") {
-      statement.type = Type::kFilterBlock;
+      statement.type = Statement::Type::kFilterBlock;
       statement.value = filters(in_.filter(&in_.make(Expression::Type::kBlockText)));
       statement.body = block("endfilter");
     } else if (tag == "generation") {
-      statement.type = Type::kGeneration;
+      statement.type = Statement::Type::kGeneration;
       program_.has_generation_blocks = true;
       read_function(statement, "endgeneration");
     } else if (tag == "break" || tag == "continue") {
       if (!is_in_loop_) fail(fmt::format("'{}' is outside a loop", tag));
-      statement.type = tag == "break" ? Type::kBreak : Type::kContinue;
+      statement.type = tag == "break" ? Statement::Type::kBreak : Statement::Type::kContinue;
     } else if (tag.starts_with("end") || tag == "else" || tag == "elif") {
       fail(fmt::format("'{}' does not belong to the block that is open", shorten(tag)));
     } else {
@@ -105,7 +103,7 @@ class Parser {
   }
 
   void read_if(Statement& statement) {
-    statement.type = Type::kIf;
+    statement.type = Statement::Type::kIf;
     do {
       statement.branches.push_back({in_.expressions(/*may_choose=*/false), branch({"elif", "else", "endif"})});
     } while (in_.accept("elif"));
@@ -113,7 +111,7 @@ class Parser {
   }
 
   void read_for(Statement& statement) {
-    statement.type = Type::kFor;
+    statement.type = Statement::Type::kFor;
     statement.target = in_.target();
     in_.expect("in");
     statement.value = in_.expressions(/*may_choose=*/false);
@@ -127,14 +125,14 @@ class Parser {
 
   void read_set(Statement& statement) {
     statement.target = in_.target();
-    statement.type = in_.accept("=") ? Type::kSet : Type::kSetBlock;
+    statement.type = in_.accept("=") ? Statement::Type::kSet : Statement::Type::kSetBlock;
     statement.value =
-        statement.type == Type::kSet ? in_.expressions() : filters(&in_.make(Expression::Type::kBlockText));
-    if (statement.type == Type::kSetBlock) statement.body = block("endset");
+        statement.type == Statement::Type::kSet ? in_.expressions() : filters(&in_.make(Expression::Type::kBlockText));
+    if (statement.type == Statement::Type::kSetBlock) statement.body = block("endset");
   }
 
   void read_with(Statement& statement) {
-    statement.type = Type::kWith;
+    statement.type = Statement::Type::kWith;
     Expression& targets = in_.make(Expression::Type::kTuple);
     Expression& values = in_.make(Expression::Type::kTuple);
     while (in_.peek().type != Token::Type::kCloseBlock) {
@@ -149,7 +147,7 @@ class Parser {
   }
 
   void read_macro(Statement& statement, bool is_caller) {
-    statement.type = is_caller ? Type::kCallBlock : Type::kMacro;
+    statement.type = is_caller ? Statement::Type::kCallBlock : Statement::Type::kMacro;
     if (!is_caller) statement.target = in_.variable();
     if (!is_caller || in_.sees("(")) {
       for (in_.expect("("); !in_.accept(")");) {

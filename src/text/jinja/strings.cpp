@@ -8,8 +8,6 @@
 namespace trireme::jinja {
 namespace {
 
-constexpr size_t kNotFound = std::string_view::npos;
-
 // How many bytes at one end of `text` are characters for which `holds` is true.
 template <class Predicate>
 size_t run_length(std::string_view text, Side side, Predicate holds) {
@@ -81,13 +79,13 @@ Value slice_text(Sandbox& box, const Value& text, const Value& start, const Valu
 }
 
 size_t find_text(Sandbox& box, std::string_view text, std::string_view part, Side from) {
-  if (part.size() > text.size()) return kNotFound;
+  if (part.size() > text.size()) return std::string_view::npos;
   if (part.empty()) return from == Side::kLeft ? 0 : text.size();
   if (from == Side::kLeft) {
     // Unlike string_view::find, it takes linear time whatever the input.
     const auto* found = static_cast<const char*>(::memmem(text.data(), text.size(), part.data(), part.size()));
     box.spend_on_bytes(found != nullptr ? found - text.data() + part.size() : text.size());
-    return found != nullptr ? found - text.data() : kNotFound;
+    return found != nullptr ? found - text.data() : std::string_view::npos;
   }
   for (size_t at = text.size() - part.size() + 1; at-- > 0;) {
     box.spend(at % 4 == 0 ? 1 : 0);
@@ -95,7 +93,7 @@ size_t find_text(Sandbox& box, std::string_view text, std::string_view part, Sid
     box.spend_on_bytes(part.size());
     if (text.substr(at).starts_with(part)) return at;
   }
-  return kNotFound;
+  return std::string_view::npos;
 }
 
 Value strip(Sandbox& box, const Value& text, const Value& characters, Side side) {
@@ -104,7 +102,7 @@ Value strip(Sandbox& box, const Value& text, const Value& characters, Side side)
     if (characters.is_nothing()) return is_space(code);
     std::string character;
     utf8::append(code, character);
-    return find_text(box, characters.text(), character) != kNotFound;
+    return find_text(box, characters.text(), character) != std::string_view::npos;
   });
   const size_t begin = rest.data() - text.text().data();
   return text.part(begin, begin + rest.size());
@@ -125,7 +123,7 @@ Value split(Sandbox& box, const Value& text, const Value& separator, int64_t mos
     if (separator.text().empty()) fail("cannot split at an empty separator");
     while (may_split()) {
       const size_t at = find_text(box, rest.text(), separator.text(), from);
-      if (at == kNotFound) break;
+      if (at == std::string_view::npos) break;
       parts.push(take(rest, from == Side::kLeft ? at : rest.size() - at - separator.size(), from));
       take(rest, separator.size(), from);
     }
@@ -152,8 +150,9 @@ Value replace(Sandbox& box, const Value& text, const Value& old_part, const Valu
   Value rest = text;
   for (int64_t count = 0; count != most; ++count) {
     size_t at = find_text(box, rest.text(), old_part.text());
-    if (!old_part.truth() && count > 0) at = rest.truth() ? utf8::character_at(rest.text(), 0).size : kNotFound;
-    if (at == kNotFound) break;
+    if (!old_part.truth() && count > 0)
+      at = rest.truth() ? utf8::character_at(rest.text(), 0).size : std::string_view::npos;
+    if (at == std::string_view::npos) break;
     out.append(take(rest, at, Side::kLeft));
     // What the template puts in place of a message's words still stands for them.
     const std::optional<Stretch> replaced = Pieces(take(rest, old_part.size(), Side::kLeft)).next();

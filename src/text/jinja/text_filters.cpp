@@ -100,7 +100,7 @@ Value or_default(const Call& call) {
   return fallback.is_given() ? fallback : make_text(call.box, "");
 }
 
-constexpr Builtin kFilters[] = {
+constexpr Builtin kTextFilters[] = {
     {"trim", [](const Call& c) { return strip(c.box, text_of(c), c.bind({"chars"})[0], Side::kBoth); }},
     {"tojson", tojson},
     {"string", only_text_of},
@@ -125,6 +125,6 @@ constexpr Builtin kFilters[] = {
 
 }  // namespace
 
-std::span<const Builtin> text_filters() { return kFilters; }
+std::span<const Builtin> text_filters() { return kTextFilters; }
 
 }  // namespace trireme::jinja

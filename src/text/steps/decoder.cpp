@@ -163,7 +163,7 @@ Decoder::StepFactory copies_of(Step fresh) {
   return [fresh = std::move(fresh)](ByteRuns) { return std::make_unique<Step>(fresh); };
 }
 
-Decoder::StepFactory read_step(const Json& json, std::string_view type, bool fused) {
+Decoder::StepFactory read_decoder_step(const Json& json, std::string_view type, bool fused) {
   if (type == "Strip") {
     if (json["stop"].integer() != 0) refuse_setting(json["stop"], "stripping the end of a token is not supported");
     return copies_of(StripStep(read_character(json["content"]), json["start"].integer(), fused));
@@ -190,7 +190,7 @@ Decoder::Decoder(const Json& json) {
   for (const Json& step : steps_of(json, "decoders")) {
     const std::string type = supported_name(
         step["type"], "decoder", {"ByteFallback", "ByteLevel", "Fuse", "Metaspace", "Replace", "Strip", "WordPiece"});
-    if (type != "Fuse") steps_.push_back(read_step(step, type, fused));
+    if (type != "Fuse") steps_.push_back(read_decoder_step(step, type, fused));
     fused = fused || type == "Fuse" || type == "ByteLevel";
   }
 }

@@ -5,6 +5,7 @@
 #include <array>
 #include <memory>
 
+#include "base/strings.h"
 #include "text/base64.h"
 #include "text/steps/character_map.h"
 #include "text/steps/pattern.h"
@@ -96,7 +97,7 @@ void add_bert_steps(const Json& json, std::vector<Step>& steps) {
   if (json["lowercase"].boolean()) steps.push_back(lower_case());
 }
 
-Step read_step(const Json& json, std::string_view type, Library library) {
+Step read_normalizer_step(const Json& json, std::string_view type, Library library) {
   if (type == "Lowercase") return lower_case();
   if (type == "NFC") return normal_form(NormalForm::kNfc);
   if (type == "NFD") return normal_form(NormalForm::kNfd);
@@ -118,7 +119,7 @@ Normalizer::Normalizer(const Json& json, Library library) : place_(json.place())
     if (type == "BertNormalizer") {
       add_bert_steps(step, steps_);
     } else {
-      steps_.push_back(read_step(step, type, library));
+      steps_.push_back(read_normalizer_step(step, type, library));
     }
   }
 }

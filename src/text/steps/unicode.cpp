@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/strings.h"
 #include "text/steps/unicode_tables.h"
 #include "text/utf8.h"
 

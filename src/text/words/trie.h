@@ -16,7 +16,7 @@ class Trie {
     size_t size = 0;
   };
 
-  // A key that is there already keeps its value. An empty one is passed over.
+  // A key that is there already keeps its value. An empty one is ignored.
   void add(std::string_view key, int32_t value);
 
   // Calls `found(Prefix)` for each, shortest first.

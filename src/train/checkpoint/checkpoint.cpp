@@ -8,7 +8,7 @@
 #include "base/json.h"
 #include "base/log.h"
 #include "base/wording.h"
-#include "train/checkpoint/shelf.h"
+#include "train/checkpoint/checkpoint_store.h"
 
 namespace trireme {
 namespace {
@@ -32,16 +32,16 @@ int64_t elements_before(const Window& window, int64_t logical_index) {
   return distance / window.logical_cols * window.cols + std::min(distance % window.logical_cols, window.cols);
 }
 
-std::unique_ptr<Checkpoint> newest_on(const Shelf& shelf) {
-  const std::vector<Shelf::Entry> entries = shelf.list();
+std::unique_ptr<Checkpoint> newest_in(const CheckpointStore& store) {
+  const std::vector<CheckpointStore::Entry> entries = store.list();
   for (auto entry = entries.rbegin(); entry != entries.rend(); ++entry) {
     if (!entry->manifest_bytes) continue;
     try {
-      auto checkpoint = std::make_unique<Checkpoint>(shelf.location(*entry), *entry->manifest_bytes);
+      auto checkpoint = std::make_unique<Checkpoint>(store.location(*entry), *entry->manifest_bytes);
       checkpoint->check_files();
       return checkpoint;
     } catch (const Damage& damage) {
-      log::warning("skipping {}, which is damaged: {}", shelf.location(*entry), damage.what());
+      log::warning("skipping {}, which is damaged: {}", store.location(*entry), damage.what());
     }
   }
   return nullptr;
@@ -49,13 +49,14 @@ std::unique_ptr<Checkpoint> newest_on(const Shelf& shelf) {
 
 // A run may keep its checkpoints anywhere, and its record says where. Its own folder goes first, in case it has moved.
 std::unique_ptr<Checkpoint> newest_of_run(const Storage& run, const std::vector<StoredFile>& files) {
-  if (auto found = newest_on(Shelf(run.location("checkpoints")))) return found;
+  if (auto found = newest_in(CheckpointStore(run.location("checkpoints")))) return found;
   const auto record = std::ranges::find(files, JobRecord::kName, &StoredFile::name);
   if (record == files.end()) return nullptr;
   const std::string folder =
       JobRecord::parse(run.read_all(*record), run.location(record->name)).settings["checkpoint.folder"];
   const Json location = Json::parse(folder, run.location(record->name), "name the checkpoint itself");
-  return location ? newest_on(Shelf(location.string(), run.location(Shelf::kFallbackName))) : nullptr;
+  return location ? newest_in(CheckpointStore(location.string(), run.location(CheckpointStore::kFallbackName)))
+                  : nullptr;
 }
 
 }  // namespace
@@ -77,7 +78,7 @@ std::unique_ptr<Checkpoint> Checkpoint::find(const std::string& location, const 
     checkpoint->check_files();
     return checkpoint;
   }
-  if (auto found = newest_on(Shelf(location))) return found;
+  if (auto found = newest_in(CheckpointStore(location))) return found;
   if (auto found = newest_of_run(*storage, files)) return found;
   throw InputError(place,
                    fmt::format("{} {}", location, files.empty() ? "is absent or empty" : "holds no whole checkpoint"),

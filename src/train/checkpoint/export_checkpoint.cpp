@@ -1,11 +1,11 @@
 #include "train/checkpoint/export_checkpoint.h"
 
+#include "export/export.h"
 #include "job/job_file.h"
 #include "store/hub/pins.h"
+#include "train/checkpoint/checkpoint_store.h"
 #include "train/checkpoint/saved_files.h"
 #include "train/checkpoint/saved_weights.h"
-#include "train/checkpoint/shelf.h"
-#include "train/export.h"
 #include "train/job_identity.h"
 
 namespace trireme {
@@ -15,7 +15,7 @@ Job job_with_overrides(const Checkpoint& checkpoint, const ExportRequest& reques
   const Job recorded = job_of(checkpoint.manifest().job, checkpoint.location());
   Job job = recorded;
   for (const std::string& assignment : request.overrides) apply_override(job, assignment);
-  // The run settled these with its data at hand.
+  // The run resolved these with its data at hand.
   if (!job.export_dtype) job.export_dtype = recorded.export_dtype;
   if (!job.model.export_lora) job.model.export_lora = recorded.model.export_lora;
   return job;
@@ -26,20 +26,21 @@ std::shared_ptr<const Checkpoint> choose_checkpoint(const ExportRequest& request
   std::shared_ptr<const Checkpoint> newest = Checkpoint::find(request.checkpoint, "");
   const RunState& state = newest->manifest().state;
   const std::string& location = newest->location();
-  const size_t name = location.rfind(Shelf::name_of(state.update));
+  const size_t name = location.rfind(CheckpointStore::name_of(state.update));
   const bool is_named =
-      name == std::string::npos || request.checkpoint.find(Shelf::name_of(state.update)) != std::string::npos;
+      name == std::string::npos || request.checkpoint.find(CheckpointStore::name_of(state.update)) != std::string::npos;
   if (is_named || !state.best || state.best->update == state.update) return newest;
   const Job job = job_with_overrides(*newest, request);
   if (!job.export_best) return newest;
 
   // One of the two may be in the run's fallback folder.
-  const std::string best = Shelf::name_of(state.best->update);
-  const fs::path fallback = fs::path(request.checkpoint) / Shelf::kFallbackName;
+  const std::string best = CheckpointStore::name_of(state.best->update);
+  const fs::path fallback = fs::path(request.checkpoint) / CheckpointStore::kFallbackName;
   fs::path folder = location.substr(0, name);
   if (is_present(fallback / best / Manifest::kName)) {
     folder = fallback;
-  } else if (folder.parent_path().filename() == Shelf::kFallbackName && !is_present(folder / best / Manifest::kName)) {
+  } else if (folder.parent_path().filename() == CheckpointStore::kFallbackName &&
+             !is_present(folder / best / Manifest::kName)) {
     folder = job.checkpoint.folder;
   }
   return Checkpoint::find(folder / best, "the best checkpoint");
@@ -62,7 +63,8 @@ Exported export_checkpoint(const ExportRequest& request, const OnDownload& on_do
   const JobRecord& record = checkpoint->manifest().job;
   const Job job = job_with_overrides(*checkpoint, request);
 
-  // The architecture follows from the checkpoint's own copies, so the model's folder is needed only for frozen weights.
+  // The architecture follows from the checkpoint's own copies, so the model's folder is needed only for frozen weights
+  // and for a wrapper's towers.
   Job self_contained = job;
   self_contained.model.source = checkpoint->location() + "/" + Checkpoint::kSourceFolder;
   self_contained.model.tokenizer.clear();
@@ -72,9 +74,14 @@ Exported export_checkpoint(const ExportRequest& request, const OnDownload& on_do
   if (files.adapter_base.empty() || job.origins.contains("model.source")) files.adapter_base = job.model.source;
 
   std::optional<Inputs> original;
-  const auto open_frozen_weights = [&] {
+  const auto open_original = [&]() -> Inputs& {
     pin_hub_commits(record.fingerprints);
-    SharedWeights start = starting_weights(job, original.emplace(job, on_download));
+    return original ? *original : original.emplace(job, on_download);
+  };
+  if (inputs.architecture().is_wrapped && job.model.export_lora != LoraExport::kAdapter)
+    files.wrapper_source = open_original().weights();
+  const auto open_frozen_weights = [&] {
+    SharedWeights start = starting_weights(job, open_original());
     check_starting_weights(record, *start, job);
     if (BaseHasher* hasher = original->base_hasher()) {
       hasher->expect("the checkpoint " + checkpoint->location(), record.base_hashes);

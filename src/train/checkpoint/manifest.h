@@ -17,11 +17,6 @@
 
 namespace trireme {
 
-// A checkpoint is not what was written. Any other InputError about one means that it is of no use to this job.
-struct Damage : InputError {
-  Damage(std::string_view place, std::string_view problem) : InputError(place, problem, "use an earlier checkpoint") {}
-};
-
 // What tells one job from another.
 struct JobRecord {
   static constexpr const char* kName = "record.json";  // in a run's folder

@@ -3,7 +3,8 @@
 namespace trireme {
 
 std::vector<ModelFiles::Entry> files_to_save(const ModelFiles& files) {
-  std::vector<ModelFiles::Entry> entries = {{"config.json", files.config}};  // first, for the Shelf knows a save by it
+  std::vector<ModelFiles::Entry> entries = {
+      {"config.json", files.config}};  // first, for the CheckpointStore knows a save by it
   entries.insert(entries.end(), files.others.begin(), files.others.end());
   if (!files.extra_tensors.empty()) entries.push_back({kExtraTensorsFile, pack_tensors(files.extra_tensors)});
   return entries;

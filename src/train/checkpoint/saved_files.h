@@ -4,8 +4,8 @@
 
 #include <vector>
 
+#include "export/model_files.h"
 #include "train/checkpoint/checkpoint.h"
-#include "train/model_files.h"
 
 namespace trireme {
 

@@ -19,7 +19,7 @@ SharedWeights saved_tensors(std::shared_ptr<const Checkpoint> checkpoint, Kept k
 // `job` has its train.precision resolved.
 SharedWeights starting_weights(const Job& job, Inputs& inputs);
 
-// Settles model.trainable_tokens=auto, if the checkpoint of train.from trained any.
+// Resolves model.trainable_tokens=auto, if the checkpoint of train.from trained any.
 void inherit_trainable_tokens(Job& job);
 
 // Calls `open` when it is first used, if ever.

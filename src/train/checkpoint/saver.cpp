@@ -6,7 +6,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "plan/rehearsal.h"
+#include "plan/dry_run.h"
 #include "train/checkpoint/checkpoint.h"
 
 namespace trireme {
@@ -20,22 +20,22 @@ int64_t bytes_of(std::span<const KeptPiece> pieces) {
 
 }  // namespace
 
-Saver::Saver(Parts parts, ShelfState shelf) : parts_(std::move(parts)), shelf_(std::move(shelf)) {
-  if (shelf_.newest) {
-    best_ = shelf_.newest->state.best;
-    seconds_ = shelf_.newest->state.save_seconds;
+Saver::Saver(Parts parts, StoredCheckpoints stored) : parts_(std::move(parts)), stored_(std::move(stored)) {
+  if (stored_.newest) {
+    best_ = stored_.newest->state.best;
+    seconds_ = stored_.newest->state.save_seconds;
   }
   for (const ModelFiles::Entry& file : parts_.source_files) source_names_.push_back(file.name);
-  to_remove_ = shelf_.unusable;
+  to_remove_ = stored_.unusable;
   // A save that was cut short may be what fills the disk.
   parts_.ranks.on_leader([&] {
-    for (const int64_t update : shelf_.incomplete) parts_.shelf.remove(update, source_names_);
+    for (const int64_t update : stored_.incomplete) parts_.store.remove(update, source_names_);
   });
   if (*parts_.job.checkpoint.background) copy_.reset(new std::byte[bytes_of(parts_.step.state().pieces_to_save())]);
 }
 
-void Saver::check_shelf(bool of_fallback) {
-  Storage& storage = parts_.shelf.storage(of_fallback);
+void Saver::check_store(bool of_fallback) {
+  Storage& storage = parts_.store.storage(of_fallback);
   if (checked_.contains(&storage)) return;
   // A new name each time, since NFS remembers that a file was absent.
   const std::string name = parts_.ranks.world().exchange(fmt::format(".probe-{:08x}", std::random_device()())).front();
@@ -57,7 +57,7 @@ void Saver::check_shelf(bool of_fallback) {
 }
 
 std::optional<int64_t> Saver::newest() const {
-  return shelf_.whole.empty() ? std::nullopt : std::optional(shelf_.whole.back());
+  return stored_.whole.empty() ? std::nullopt : std::optional(stored_.whole.back());
 }
 
 double Saver::guessed_seconds() const {
@@ -74,12 +74,12 @@ void Saver::begin(const RunState& state, bool in_background, bool to_fallback) {
   failure_.reset();
   began_ = std::chrono::steady_clock::now();
   worked_seconds_ = 0;
-  if (newest() != state.update) parts_.shelf.place(state.update, to_fallback);
+  if (newest() != state.update) parts_.store.place(state.update, to_fallback);
   try {
-    check_shelf(parts_.shelf.is_in_fallback(state.update));
+    check_store(parts_.store.is_in_fallback(state.update));
     // Its manifest would otherwise stand beside new files.
-    if (shelf_.unusable.contains(state.update))
-      parts_.ranks.on_leader([&] { parts_.shelf.remove(state.update, source_names_); });
+    if (stored_.unusable.contains(state.update))
+      parts_.ranks.on_leader([&] { parts_.store.remove(state.update, source_names_); });
   } catch (const SharedError& error) {
     failure_ = error.ending;
   }
@@ -119,8 +119,8 @@ void Saver::start(std::function<Manifest()> work) {
 }
 
 Manifest Saver::write(std::span<const KeptPiece> pieces, const Download& download) const {
-  Storage& storage = parts_.shelf.storage_of(state_.update);
-  const std::string folder = Shelf::name_of(state_.update);
+  Storage& storage = parts_.store.storage_of(state_.update);
+  const std::string folder = CheckpointStore::name_of(state_.update);
   // The small files go first: in S3 an unfinished upload is in no listing, so they mark the folder for cleaning.
   Manifest fragment;
   for (size_t i = 0; parts_.ranks.leads() && i < parts_.source_files.size(); ++i) {
@@ -128,7 +128,7 @@ Manifest Saver::write(std::span<const KeptPiece> pieces, const Download& downloa
     fragment.parts.push_back(
         write_part(storage, folder, fmt::format("{}/{}", Checkpoint::kSourceFolder, file.name), file.contents));
   }
-  fragment.merge(write_pieces(storage, folder, Shelf::name_of_rank(parts_.ranks.rank()), pieces, download));
+  fragment.merge(write_pieces(storage, folder, CheckpointStore::name_of_rank(parts_.ranks.rank()), pieces, download));
   fragment.state.save_seconds = seconds_since(began_);
   return fragment;
 }
@@ -148,7 +148,7 @@ std::optional<Saver::Outcome> Saver::advance() {
     if (!parts_.ranks.leads()) return Manifest();
     const bool amends = newest() == state_.update;
     try {
-      if (!failure_) commit(amends ? *shelf_.newest : merged(fragments));
+      if (!failure_) commit(amends ? *stored_.newest : merged(fragments));
     } catch (const Error&) {
       if (!amends) discard();
       throw;
@@ -171,12 +171,12 @@ Manifest Saver::merged(const std::vector<std::string>& fragments) const {
 
 // In S3 a second run may have held the lease for a moment, and taken these files for the remains of a save.
 void Saver::check_parts_are_there(const Manifest& manifest) const {
-  const std::string folder = Shelf::name_of(state_.update);
-  const std::vector<StoredFile> files = parts_.shelf.storage_of(state_.update).list(folder);
+  const std::string folder = CheckpointStore::name_of(state_.update);
+  const std::vector<StoredFile> files = parts_.store.storage_of(state_.update).list(folder);
   for (const Manifest::Part& part : manifest.parts) {
     const auto found = std::ranges::find(files, folder + "/" + part.name, &StoredFile::name);
     if (found != files.end() && found->bytes == part.bytes) continue;
-    throw RunError(parts_.shelf.location(state_.update), part.name + " has been removed or replaced",
+    throw RunError(parts_.store.location(state_.update), part.name + " has been removed or replaced",
                    "let only one run use a checkpoint folder");
   }
 }
@@ -185,23 +185,24 @@ void Saver::commit(Manifest manifest) {
   const std::optional<double> seconds = manifest.state.save_seconds;
   manifest.state = state_;
   manifest.state.save_seconds = seconds;
-  parts_.check_ownership(parts_.shelf.is_in_fallback(state_.update));
-  if (is_s3_url(parts_.shelf.location(state_.update))) check_parts_are_there(manifest);
-  parts_.shelf.storage_of(state_.update).write(Shelf::name_of(state_.update) + "/" + Manifest::kName, manifest.text());
-  shelf_.newest = std::move(manifest);
+  parts_.check_ownership(parts_.store.is_in_fallback(state_.update));
+  if (is_s3_url(parts_.store.location(state_.update))) check_parts_are_there(manifest);
+  parts_.store.storage_of(state_.update)
+      .write(CheckpointStore::name_of(state_.update) + "/" + Manifest::kName, manifest.text());
+  stored_.newest = std::move(manifest);
   to_remove_.erase(state_.update);
   prune();
 }
 
 // It lists no more than what it removes, so a save's cost does not grow with the checkpoints that are kept.
 void Saver::prune() {
-  std::ranges::set_difference(shelf_.whole, kept_after_this_save(), std::inserter(to_remove_, to_remove_.end()));
-  Shelf& shelf = parts_.shelf;
+  std::ranges::set_difference(stored_.whole, kept_after_this_save(), std::inserter(to_remove_, to_remove_.end()));
+  CheckpointStore& store = parts_.store;
   try {
     for (const int64_t update : std::vector(to_remove_.begin(), to_remove_.lower_bound(state_.update))) {
       // The output folder may go with its host, so a checkpoint there displaces none in checkpoint.folder.
-      if (shelf.is_in_fallback(state_.update) && !shelf.is_in_fallback(update)) continue;
-      shelf.remove(update, source_names_);
+      if (store.is_in_fallback(state_.update) && !store.is_in_fallback(update)) continue;
+      store.remove(update, source_names_);
       to_remove_.erase(update);
     }
   } catch (const Error& error) {
@@ -212,15 +213,15 @@ void Saver::prune() {
 // What a failed save has written may be what fills the disk.
 void Saver::discard() {
   try {
-    parts_.check_ownership(parts_.shelf.is_in_fallback(state_.update));
-    parts_.shelf.remove(state_.update, source_names_);
+    parts_.check_ownership(parts_.store.is_in_fallback(state_.update));
+    parts_.store.remove(state_.update, source_names_);
   } catch (const Error&) {
     to_remove_.insert(state_.update);
   }
 }
 
 std::vector<int64_t> Saver::kept_after_this_save() const {
-  std::vector<int64_t> whole = shelf_.whole;
+  std::vector<int64_t> whole = stored_.whole;
   if (newest() != state_.update) whole.push_back(state_.update);
   return checkpoints_to_keep(whole, parts_.job.checkpoint.keep,
                              state_.best ? std::optional(state_.best->update) : std::nullopt);
@@ -233,10 +234,10 @@ Saver::Outcome Saver::conclude(std::optional<Ending> failure) {
     seconds = std::max(seconds, std::stod(each));
   if (!amended && (!failure || !seconds_)) seconds_ = seconds;
   if (failure) {
-    if (!amended) shelf_.unusable.insert(state_.update);
+    if (!amended) stored_.unusable.insert(state_.update);
   } else {
-    shelf_.whole = kept_after_this_save();
-    shelf_.unusable.erase(state_.update);
+    stored_.whole = kept_after_this_save();
+    stored_.unusable.erase(state_.update);
     best_ = state_.best;
   }
   return {state_.update, seconds, in_background_ ? paused_seconds_ : seconds_since(began_), std::move(failure)};

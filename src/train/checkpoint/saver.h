@@ -7,16 +7,16 @@
 #include <set>
 #include <vector>
 
+#include "export/export.h"
 #include "step/step.h"
-#include "train/checkpoint/shelf.h"
+#include "supervise/ranks.h"
+#include "train/checkpoint/checkpoint_store.h"
 #include "train/checkpoint/writing.h"
-#include "train/export.h"
-#include "train/ranks.h"
 
 namespace trireme {
 
-// What is on a run's shelf as it starts.
-struct ShelfState {
+// What is in a run's checkpoint store as it starts.
+struct StoredCheckpoints {
   std::optional<Manifest> newest;  // the one that the run resumes from
   std::vector<int64_t> whole;      // that one and the older ones, oldest first
   std::set<int64_t> unusable;      // damaged, and left for the user to look at until the run has passed them
@@ -39,7 +39,7 @@ class Saver {
     const Job& job;  // resolved
     const Ranks& ranks;
     const Step& step;
-    Shelf& shelf;
+    CheckpointStore& store;
     JobRecord record;
     std::vector<ModelFiles::Entry> source_files;
     // On rank 0, perhaps on another thread, just before a checkpoint is made or discarded. It throws if the folder is
@@ -47,10 +47,10 @@ class Saver {
     std::function<void(bool of_fallback)> check_ownership;
   };
 
-  Saver(Parts parts, ShelfState shelf);
+  Saver(Parts parts, StoredCheckpoints stored);
 
-  // Throws a SharedError unless every rank sees what rank 0 writes in that folder of the shelf.
-  void check_shelf(bool of_fallback = false);
+  // Throws a SharedError unless every rank sees what rank 0 writes in that folder of the store.
+  void check_store(bool of_fallback = false);
 
   // No save may be under way. In the background, this returns once the state is copied; else `advance` does the work.
   void begin(const RunState& state, bool in_background, bool to_fallback);
@@ -81,7 +81,7 @@ class Saver {
   Outcome conclude(std::optional<Ending> failure);
 
   Parts parts_;
-  ShelfState shelf_;  // `newest` is kept up on rank 0 only
+  StoredCheckpoints stored_;  // `newest` is kept up on rank 0 only
   std::optional<RunState::Best> best_;
   std::optional<double> seconds_;
   std::vector<std::string> source_names_;

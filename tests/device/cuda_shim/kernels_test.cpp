@@ -253,7 +253,7 @@ struct Handover {
 };
 
 // The first thread leaves a number for the last.
-void hand_over(Handover handover) {
+void reduce(Handover handover) {
   if (kernels::threadIdx.x == 0) *kernels::shared<int>() = 7;
   if (handover.barrier) kernels::__syncthreads();
   if (kernels::threadIdx.x == 63) *handover.received = *kernels::shared<int>();
@@ -263,7 +263,7 @@ TEST(Shim, ShowsAMissingBarrier) {
   shim::set_order(shim::Order::kFalling);
   for (const bool barrier : {true, false}) {
     int received = 0;
-    kernels::start(hand_over, 1, 64, sizeof(int), {}, Handover{&received, barrier});
+    kernels::start(reduce, 1, 64, sizeof(int), {}, Handover{&received, barrier});
     EXPECT_EQ(received == 7, barrier);
   }
 }

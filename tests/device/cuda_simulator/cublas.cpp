@@ -149,7 +149,7 @@ cublasStatus_t cublasLtMatrixLayoutDestroy(cublasLtMatrixLayout_t layout) { retu
 
 cublasStatus_t cublasLtMatmulDescCreate(cublasLtMatmulDesc_t* operation, cublasComputeType_t compute,
                                         cudaDataType_t scale) {
-  require(compute == CUBLAS_COMPUTE_32F && scale == CUDA_R_32F, "products are in true fp32");
+  require(compute == CUBLAS_COMPUTE_32F && scale == CUDA_R_32F, "matmuls are in true fp32");
   return create(operation, Operation{});
 }
 cublasStatus_t cublasLtMatmulDescDestroy(cublasLtMatmulDesc_t operation) { return destroy<Operation>(operation); }
@@ -221,14 +221,14 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t 
   std::memcpy(static_cast<void*>(&algorithm), chosen->data, sizeof(algorithm));
   if (algorithm.number == 0 && refuses("favourite")) return CUBLAS_STATUS_NOT_SUPPORTED;
   for (size_t i = 0; i < m.size(); ++i) {
-    require(m[i].is_on_device(), "a product's matrices are device memory");
+    require(m[i].is_on_device(), "a matmul's matrices are device memory");
     require(reinterpret_cast<uintptr_t>(m[i].data) % algorithm.needs.alignments[i] == 0,
             "a matrix is aligned as the preference promised");
   }
   const auto room = reinterpret_cast<uintptr_t>(workspace);
   require(workspace_bytes >= algorithm.needs.workspace_bytes && room % 256 == 0 &&
               is_device_memory(room, static_cast<int64_t>(workspace_bytes)),
-          "a product's workspace is as the preference promised, and aligned to 256");
+          "a matmul's workspace is as the preference promised, and aligned to 256");
 
   latest_algorithm = algorithm.number;
   const auto work = [=, gain = *static_cast<const float*>(alpha), kept = *static_cast<const float*>(beta)] {

@@ -35,35 +35,35 @@ class Slot {
         slot_(slot),
         group_(shape.dimensions(kQ)[1] / shape.dimensions(kK)[1]) {}
 
-  void forward(int64_t key_head) const {
-    for_each_query(key_head, [&](int64_t head, int64_t t) {
+  void forward(int64_t kv_head) const {
+    for_each_query(kv_head, [&](int64_t head, int64_t t) {
       const auto [first, end] = keys_of(t);
       const Vector q = read(kQ, head, t);
       Vector scores;
-      for (int64_t s = first; s < end; ++s) scores.push_back(shape_.scale * dot(q, read(kK, key_head, s)));
+      for (int64_t s = first; s < end; ++s) scores.push_back(shape_.scale * dot(q, read(kK, kv_head, s)));
       const double most = *std::ranges::max_element(scores);
       double sum = 0;
       for (const double score : scores) sum += std::exp(score - most);
       Vector out(q.size());
-      for (int64_t s = first; s < end; ++s) add(out, std::exp(scores[s - first] - most) / sum, read(kV, key_head, s));
+      for (int64_t s = first; s < end; ++s) add(out, std::exp(scores[s - first] - most) / sum, read(kV, kv_head, s));
       write(kOut, head, t, out);
       *at<float>(kStatistics, head, t) = static_cast<float>(most + std::log(sum));
     });
   }
 
-  void backward(int64_t key_head, double taint) const {
+  void backward(int64_t kv_head, double taint) const {
     std::vector<Vector> d_k(length, Vector(shape_.head_size));
     std::vector<Vector> d_v = d_k;
-    for_each_query(key_head, [&](int64_t head, int64_t t) {
+    for_each_query(kv_head, [&](int64_t head, int64_t t) {
       const auto [first, end] = keys_of(t);
       const Vector q = read(kQ, head, t);
       const Vector d_out = read(kDOut, head, t);
       const double expected = dot(d_out, read(kOut, head, t));
       Vector d_q(q.size(), taint);
       for (int64_t s = first; s < end; ++s) {
-        const Vector k = read(kK, key_head, s);
+        const Vector k = read(kK, kv_head, s);
         const double weight = std::exp(shape_.scale * dot(q, k) - *at<float>(kStatistics, head, t));
-        const double d_score = shape_.scale * weight * (dot(d_out, read(kV, key_head, s)) - expected);
+        const double d_score = shape_.scale * weight * (dot(d_out, read(kV, kv_head, s)) - expected);
         add(d_q, d_score, k);
         add(d_k[s], d_score, q);
         add(d_v[s], weight, d_out);
@@ -71,16 +71,16 @@ class Slot {
       write(kDQ, head, t, d_q);
     });
     for (int64_t s = 0; s < length; ++s) {
-      write(kDK, key_head, s, d_k[s]);
-      write(kDV, key_head, s, d_v[s]);
+      write(kDK, kv_head, s, d_k[s]);
+      write(kDV, kv_head, s, d_v[s]);
     }
   }
 
   const int64_t length;
 
  private:
-  void for_each_query(int64_t key_head, const auto& visit) const {
-    for (int64_t i = 0; i < group_ * length; ++i) visit(key_head * group_ + i / length, i % length);
+  void for_each_query(int64_t kv_head, const auto& visit) const {
+    for (int64_t i = 0; i < group_ * length; ++i) visit(kv_head * group_ + i / length, i % length);
   }
 
   std::pair<int64_t, int64_t> keys_of(int64_t t) const {
@@ -120,7 +120,7 @@ class Graph final : public AttentionGraph {
   // As the frontend counts it.
   int64_t workspace_bytes() const override {
     const auto& strides = shape_.token_strides;
-    const int64_t group = shape_.heads / shape_.key_heads;
+    const int64_t group = shape_.heads / shape_.kv_heads;
     const int64_t of_all_heads = group > 1 ? group * (strides[kDK] + strides[kDV]) : 0;
     return shape_.backward ? shape_.tokens * 4 * (strides[kDQ] + strides[kStatistics] + of_all_heads) : 0;
   }
@@ -137,7 +137,7 @@ class Graph final : public AttentionGraph {
       for (int64_t i = 0; i < shape.slots; ++i) {
         const Slot slot(shape, operands, i);
         simulator::require(slot.length >= 0 && (tokens += slot.length) <= shape.tokens, "the samples fit the graph");
-        for (int64_t head = 0; head < shape.key_heads; ++head)
+        for (int64_t head = 0; head < shape.kv_heads; ++head)
           shape.backward ? slot.backward(head, taint) : slot.forward(head);
       }
     });

@@ -49,7 +49,7 @@ struct Layer {
   int architecture;
   int64_t tokens;
   int64_t heads;
-  int64_t key_heads;
+  int64_t kv_heads;
   int64_t head_size;
   bool causal = true;
   int64_t window = 0;
@@ -59,9 +59,9 @@ struct Layer {
     const auto rows = [&](int64_t cols, DType dtype = DType::kBF16) {
       return Tensor{0x1000, dtype, Place::kDevice, tokens, cols, cols};
     };
-    const Tensor fused = rows((heads + 2 * key_heads) * head_size);
+    const Tensor fused = rows((heads + 2 * kv_heads) * head_size);
     const Tensor q = fused.col_range(0, heads * head_size);
-    const Tensor k = fused.col_range(q.cols, key_heads * head_size);
+    const Tensor k = fused.col_range(q.cols, kv_heads * head_size);
     const Tensor starts{0x1000, DType::kI32, Place::kDevice, 1, 17, 17};
     return {q,
             k,
@@ -74,10 +74,10 @@ struct Layer {
 
 TEST_F(RealModule, HasCudnnBuildOurGraphsWithinThePlannedWorkspace) {
   ASSERT_NE(::dlopen(IDLE_DRIVER, RTLD_NOW), nullptr);  // which is now the process's libcuda.so.1
-  const auto rehearse =
-      reinterpret_cast<decltype(&trireme_rehearse_attention)>(library_.symbol("trireme_rehearse_attention"));
+  const auto dry_run =
+      reinterpret_cast<decltype(&trireme_dry_run_attention)>(library_.symbol("trireme_dry_run_attention"));
   const Versions versions = library_.versions();
-  if (rehearse == nullptr || versions.cudnn < 90800 || !why_cudnn_is_off({90, versions}).empty())
+  if (dry_run == nullptr || versions.cudnn < 90800 || !why_cudnn_is_off({90, versions}).empty())
     GTEST_SKIP() << "it needs cuDNN 9.8 and its frontend";
 
   // Llama 3 8B at 32k tokens with Mistral's window, 70B, and BERT. Each graph takes a second or two to compile.
@@ -88,9 +88,9 @@ TEST_F(RealModule, HasCudnnBuildOurGraphsWithinThePlannedWorkspace) {
     const std::string gpu = properties(layer.architecture, versions.runtime);
     for (const CudnnCall& call : {cudnn_call(op.forward, 0), cudnn_call(op, 0)}) {
       const int64_t bytes =
-          static_cast<int64_t>(call.operands.workspace) + rehearse(&call.shape, layer.architecture, gpu.c_str());
+          static_cast<int64_t>(call.operands.workspace) + dry_run(&call.shape, layer.architecture, gpu.c_str());
       const int64_t planned =
-          cudnn_backward_bytes({DType::kBF16, layer.tokens, layer.heads, layer.key_heads, layer.head_size});
+          cudnn_backward_bytes({DType::kBF16, layer.tokens, layer.heads, layer.kv_heads, layer.head_size});
       EXPECT_LE(bytes, call.shape.backward ? planned : kCudaWorkspaceBytes);
       EXPECT_TRUE(!call.shape.backward || layer.architecture != 90 || bytes > planned / 10 * 9)
           << "the plan wastes memory";

@@ -6,10 +6,10 @@
 #include <set>
 
 #include "device/cuda/attention_shapes.h"
+#include "device/cuda/autotuner.h"
 #include "device/cuda/cuda_library.h"
+#include "device/cuda/matmul_shapes.h"
 #include "device/cuda/peaks.h"
-#include "device/cuda/product_shapes.h"
-#include "device/cuda/tournament.h"
 #include "support/fixtures.h"
 
 namespace trireme::cuda {
@@ -23,7 +23,7 @@ Tensor at(uintptr_t address, int64_t rows, int64_t cols, DType dtype = kBF16) {
   return {address, dtype, Place::kDevice, rows, cols, cols};
 }
 
-TEST(ProductShape, IsTnForwardNnForTheInputAndNtForTheWeight) {
+TEST(MatmulShape, IsTnForwardNnForTheInputAndNtForTheWeight) {
   const Tensor in = at(0x1000, 100, 64);
   const Tensor weight = at(0x2000, 192, 64);
   const Tensor out = at(0x3000, 100, 192);
@@ -32,17 +32,17 @@ TEST(ProductShape, IsTnForwardNnForTheInputAndNtForTheWeight) {
   const MatrixLayout of_out{kBF16, 192, 100, 192, 16};
 
   const op::Matmul forward{.out = out, .a = in, .b = weight, .transpose_b = true, .bias = at(0x4000, 1, 192)};
-  EXPECT_EQ(shape_of(forward), (ProductShape{of_weight, of_in, of_out, true, false, /*adds_bias=*/true}));
+  EXPECT_EQ(shape_of(forward), (MatmulShape{of_weight, of_in, of_out, true, false, /*adds_bias=*/true}));
   EXPECT_EQ(operands_of(forward).a, weight.address);
-  EXPECT_EQ(shape_of({.out = in, .a = out, .b = weight}), (ProductShape{of_weight, of_out, of_in}));
+  EXPECT_EQ(shape_of({.out = in, .a = out, .b = weight}), (MatmulShape{of_weight, of_out, of_in}));
   EXPECT_EQ(shape_of({.out = at(0x5000, 192, 64, kF32), .a = out, .b = in, .transpose_a = true, .accumulate = true}),
-            (ProductShape{of_in, of_out, {kF32, 64, 192, 64, 16}, false, true, false, /*accumulates=*/true}));
+            (MatmulShape{of_in, of_out, {kF32, 64, 192, 64, 16}, false, true, false, /*accumulates=*/true}));
 }
 
-TEST(ProductShape, TellsOfStridesAndPoorAlignment) {
+TEST(MatmulShape, TellsOfStridesAndPoorAlignment) {
   Tensor one_row = at(0x1004, 1, 7);
   one_row.stride = 0;
-  const ProductShape shape = shape_of({at(0x2008, 1, 5), one_row, at(0x3000, 7, 9).col_range(1, 5)});
+  const MatmulShape shape = shape_of({at(0x2008, 1, 5), one_row, at(0x3000, 7, 9).col_range(1, 5)});
   EXPECT_EQ(shape.a, (MatrixLayout{kBF16, 5, 7, 9, 2}));
   EXPECT_EQ(shape.b, (MatrixLayout{kBF16, 7, 1, 7, 4}));
   EXPECT_EQ(shape.d.alignment, 8);
@@ -50,25 +50,25 @@ TEST(ProductShape, TellsOfStridesAndPoorAlignment) {
   EXPECT_FALSE(bias_suits_epilogue({.out = at(0x1000, 1, 8, kF32), .bias = at(0x2000, 1, 8)}));
 }
 
-TEST(Tournament, GoesByEachCandidatesBestTimeAndThenEnds) {
-  Tournament tournament(3);
-  for (int run = 0; run < Tournament::kUntimedRuns; ++run) EXPECT_EQ(tournament.next_trial(), std::nullopt);
+TEST(Autotuner, GoesByEachCandidatesBestTimeAndThenEnds) {
+  Autotuner autotuner(3);
+  for (int run = 0; run < Autotuner::kUntimedRuns; ++run) EXPECT_EQ(autotuner.next_trial(), std::nullopt);
   for (const auto& round : {std::array{10.F, 50.F, 9.9F}, {10.F, 8.F, 9.9F}, {10.F, 30.F, 9.9F}}) {
     for (int candidate = 0; candidate < 3; ++candidate) {
-      EXPECT_EQ(tournament.next_trial(), candidate);
-      tournament.report(candidate, round[candidate]);
+      EXPECT_EQ(autotuner.next_trial(), candidate);
+      autotuner.report(candidate, round[candidate]);
     }
   }
-  EXPECT_EQ(tournament.next_trial(), std::nullopt);
-  EXPECT_EQ(tournament.leader(), 1);
-  tournament.disqualify(1);
-  EXPECT_EQ(tournament.leader(), 0) << "a lead of 1% is noise";
-  tournament.disqualify(0);
-  tournament.disqualify(2);
-  EXPECT_EQ(tournament.leader(), std::nullopt);
+  EXPECT_EQ(autotuner.next_trial(), std::nullopt);
+  EXPECT_EQ(autotuner.leader(), 1);
+  autotuner.disqualify(1);
+  EXPECT_EQ(autotuner.leader(), 0) << "a lead of 1% is noise";
+  autotuner.disqualify(0);
+  autotuner.disqualify(2);
+  EXPECT_EQ(autotuner.leader(), std::nullopt);
 }
 
-// As a block has it: 14 query heads and 2 key heads of 64, in one fused buffer.
+// As a block has it: 14 query heads and 2 KV heads of 64, in one fused buffer.
 op::AttentionBackward fused_attention(int64_t tokens = 5000) {
   const Tensor qkv = at(0x1000'0000, tokens, 1152);
   const Tensor d_qkv = at(0x2000'0000, tokens, 1152);

@@ -45,7 +45,7 @@ class SimulatedGpu : public ::testing::Test {
   ScopedVariable visible_{"CUDA_VISIBLE_DEVICES", std::nullopt};
 };
 
-// Both passes over three samples, with four query heads and two key heads in one fused buffer.
+// Both passes over three samples, with four query heads and two KV heads in one fused buffer.
 const OpCase kFusedAttention{
     "fused", OpCase::kValues, [](OpBench& b) {
       const Tensor qkv = b.input(40, 128);
@@ -63,7 +63,7 @@ const OpCase kFusedAttention{
                                          b.scratch(40, 68), b.input(40, 64), forward}};
     }};
 
-const OpCase kBiasedProduct{
+const OpCase kBiasedMatmul{
     "biased", OpCase::kValues, [](OpBench& b) {
       b.forward = {op::Matmul{b.input(5, 8), b.input(5, 3), b.input(3, 8), false, false, true, b.input(1, 8)}};
     }};
@@ -74,8 +74,8 @@ TEST_F(SimulatedGpu, MatchesReferenceOnTheOpTable) {
     if (op_case.kind != OpCase::kValues && op_case.kind != OpCase::kGradients) continue;
     EXPECT_EQ(difference(op_case, *device, kBF16), "") << op_case.name;
     // The shim's own test has the kernels in both dtypes.
-    const auto is_product = [](const Op& op) { return std::holds_alternative<op::Matmul>(op); };
-    if (std::ranges::none_of(ops_of(op_case, kF32), is_product)) continue;
+    const auto is_matmul = [](const Op& op) { return std::holds_alternative<op::Matmul>(op); };
+    if (std::ranges::none_of(ops_of(op_case, kF32), is_matmul)) continue;
     EXPECT_EQ(difference(op_case, *device, kF32), "") << op_case.name;
   }
   EXPECT_GT(device->attention_use().by_cudnn, 0);
@@ -117,7 +117,7 @@ TEST_F(SimulatedGpu, LeavesToOurKernelsWhatOutgrowsCudnnsWorkspace) {
 
 TEST_F(SimulatedGpu, GivesCudnnTheScratchThatThePlanSizedForALargePass) {
   // One token of a pass whose workspace, for the 1,024 tokens that its graph has, outgrows the device's own.
-  const AttentionSizes sizes{kBF16, /*tokens=*/1, /*heads=*/32, /*key_heads=*/8, /*head_size=*/128};
+  const AttentionSizes sizes{kBF16, /*tokens=*/1, /*heads=*/32, /*kv_heads=*/8, /*head_size=*/128};
   for (const AttentionBackend planned_for : {AttentionBackend::kCudnn, AttentionBackend::kOwn}) {
     const auto device = open();
     OpBench b(*device, kBF16, 80 << 20);
@@ -156,7 +156,7 @@ TEST_F(SimulatedGpu, TimesByEventsWithoutWaitingAndBeyondItsRingOfThem) {
   EXPECT_NEAR(stopwatch->seconds_at(marks[101]) - stopwatch->seconds_at(marks[100]), kernel, 1e-9);
 }
 
-TEST_F(SimulatedGpu, FindsTheFastestAlgorithmAndAddsEachProductOnce) {
+TEST_F(SimulatedGpu, FindsTheFastestAlgorithmAndAddsEachMatmulOnce) {
   for (const bool deterministic : {false, true}) {
     const auto device = open({.deterministic = deterministic});
     OpBench b(*device, kF32, 1 << 20);
@@ -174,7 +174,7 @@ TEST_F(SimulatedGpu, FindsTheFastestAlgorithmAndAddsEachProductOnce) {
 TEST_F(SimulatedGpu, GetsRoundWhatCublasRefuses) {
   for (const char* refused : {"bias", "favourite", "matmul"}) {
     const ScopedVariable refusal("SIMULATED_REFUSAL", refused);
-    EXPECT_EQ(difference(kBiasedProduct, *open(), kBF16), "") << refused;
+    EXPECT_EQ(difference(kBiasedMatmul, *open(), kBF16), "") << refused;
   }
 }
 
@@ -182,7 +182,7 @@ TEST_F(SimulatedGpu, NeverWaitsForUploadsOrOps) {
   const auto device = open();
   const int64_t before = simulator::work_done();
   OpBench b(*device, kBF16, 4 << 20);
-  for (const OpCase& op_case : {kFusedAttention, kBiasedProduct}) {
+  for (const OpCase& op_case : {kFusedAttention, kBiasedMatmul}) {
     op_case.set_up(b);
     for (int i = 0; i < 10; ++i) b.run(b.forward);
   }
@@ -259,13 +259,13 @@ TEST_F(SimulatedGpu, SaysWhatWasWantedAndWhatIsFree) {
   const auto device = open();
   EXPECT_TRUE(fails(ExitStatus::kDoesNotFit, [&] { Arena(*device, int64_t{7} << 29); },
                     {"GPU 0", "3.50 GiB was wanted", "2.97 GiB of 3.00 GiB is free", "train.microbatch_tokens"}));
-  EXPECT_EQ(difference(kBiasedProduct, *device, kF32), "") << "the failure does not linger";
+  EXPECT_EQ(difference(kBiasedMatmul, *device, kF32), "") << "the failure does not linger";
 }
 
 TEST_F(SimulatedGpu, ReportsAFaultWhereverTheHostNextMeetsIt) {
   const auto device = open();
   OpBench b(*device, kBF16, 1 << 20);
-  kBiasedProduct.set_up(b);
+  kBiasedMatmul.set_up(b);
   const ScopedVariable fault("SIMULATED_FAULT_AFTER", std::to_string(simulator::work_done() + 1));
   const auto reports = [](const std::function<void()>& action, std::string_view activity) {
     return fails(ExitStatus::kFault, action, {"GPU 0", activity, "illegal memory access", "CUDA_LAUNCH_BLOCKING"});

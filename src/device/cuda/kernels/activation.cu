@@ -32,6 +32,9 @@ TRIREME_DEVICE Point evaluate(float x, float limit) {
                          2 * kRootOf2OverPi * (1 + 3 * kCubic * x * x));
   } else if constexpr (kFunction == Function::kRelu) {
     return {x < 0 ? 0 : x, x > 0 ? 1.0F : 0};  // comparisons keep a NaN, which fmaxf would lose
+  } else if constexpr (kFunction == Function::kSoftCap) {
+    const float tanh = tanhf(x / limit);
+    return {limit * tanh, slope_of_tanh(tanh)};
   } else {
     return {fabsf(x) > limit ? copysignf(limit, x) : x, fabsf(x) < limit ? 1.0F : 0};
   }
@@ -83,7 +86,7 @@ struct ActivateBackward {
 template <template <Function, class> class Body, class Op>
 void run(const Op& op, const op::Activation& forward, Alike tensors, const Queue& queue) {
   const auto with = [&](const auto& body) { for_each_pack(forward.out.rows, forward.out.cols, queue, body); };
-  const float limit = forward.rounded_limit();
+  const float limit = op.function == Function::kClamp ? forward.rounded_limit() : op.limit;
   with_signature<Signature<BF16>>({tensors}, [&]<class Form>(Signature<Form>) {
     switch (op.function) {
       case Function::kSilu: return with(Body<Function::kSilu, Form>{op, limit});
@@ -91,6 +94,7 @@ void run(const Op& op, const op::Activation& forward, Alike tensors, const Queue
       case Function::kGeluTanh: return with(Body<Function::kGeluTanh, Form>{op, limit});
       case Function::kRelu: return with(Body<Function::kRelu, Form>{op, limit});
       case Function::kClamp: return with(Body<Function::kClamp, Form>{op, limit});
+      case Function::kSoftCap: return with(Body<Function::kSoftCap, Form>{op, limit});
     }
   });
 }

@@ -29,11 +29,13 @@ struct Problem {
         dropper(forward.dropout),
         head_size(static_cast<int>(forward.head_size)),
         heads(static_cast<int>(forward.heads())),
-        group(static_cast<int>(forward.heads() / forward.key_heads())),
+        group(static_cast<int>(forward.heads() / forward.kv_heads())),
         past(static_cast<int>(forward.past())),
         window(static_cast<int>(forward.window > 0 ? smaller(forward.window, forward.k.rows) : forward.k.rows)),
-        ahead(forward.causal ? 0 : window),
-        scale(forward.score_scale()) {}
+        ahead(forward.causal ? 0 : window - 1),
+        scale(forward.score_scale()),
+        cap(forward.soft_cap * kLog2E),
+        per_cap(cap > 0 ? 1 / cap : 0) {}
 
   constexpr int heads_of(Own own) const { return own == Own::kKeys ? heads / group : heads; }
   // The host does not know the samples' lengths, so each gets a spare block.
@@ -53,6 +55,8 @@ struct Problem {
   int window;  // how many keys a query sees up to its own
   int ahead;   // and after it
   float scale;
+  float cap;      // of the scores; 0 for none
+  float per_cap;  // its reciprocal, or 0
 };
 
 struct BackwardProblem {

@@ -86,6 +86,7 @@ TRIREME_DEVICE bool meet(const Share<kOwn>& share, int row, int other) {
 
 template <Own kOwn>
 TRIREME_DEVICE float score_of(const Share<kOwn>& share, float dot, int row, int other, int query_head) {
+  if (share.p.cap > 0) return share.p.cap * tanhf(dot * (share.p.scale * kLog2E) * share.p.per_cap);
   return dot * (share.p.scale * kLog2E) - share.p.slope(query_head) * static_cast<float>(share.distance(row, other));
 }
 
@@ -145,9 +146,10 @@ TRIREME_DEVICE void differentiate(const BackwardProblem& problem, const Share<kO
   const Problem& p = problem.forward;
   const int query_row = share.origin + (kOwn == Own::kKeys ? other : row);
   const float factor = dropout_factor(p, query_row, query_head, kOwn == Own::kKeys ? row : other);
-  weight = fast_exp2(score_of(share, weight, row, other, query_head) -
-                     float_at(p.op.log_sum_exp, query_row, query_head) * kLog2E);
-  d_score = weight * (d_score * factor - float_at(problem.expected, query_row, query_head));
+  const float score = score_of(share, weight, row, other, query_head);
+  weight = fast_exp2(score - float_at(p.op.log_sum_exp, query_row, query_head) * kLog2E);
+  d_score = weight * (d_score * factor - float_at(problem.expected, query_row, query_head)) *
+            slope_of_tanh(score * p.per_cap);
   weight *= factor;
 }
 

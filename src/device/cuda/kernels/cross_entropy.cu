@@ -108,7 +108,12 @@ struct ToGradient {
     const float per_exp = scale * fast_reciprocal(float_at(op.whole, at.row, Summary::kSumExp));
     const auto in_pack = static_cast<int>(target - op.first_id - at.col);
     Pack pack = unpack(as<Form>(op.logits), bits);
+    const Pack logits = pack;
     TRIREME_EACH(i, kPack) pack[i] = fast_exp(pack[i] - max) * per_exp - (i == in_pack ? scale : 0);
+    if (op.soft_cap > 0) {
+      const float per_cap = fast_reciprocal(op.soft_cap);
+      TRIREME_EACH(i, kPack) pack[i] *= slope_of_tanh(logits[i] * per_cap);
+    }
     store(as<Form>(op.logits), at, target >= 0 ? pack : Pack{});
   }
 };

@@ -47,6 +47,17 @@ struct Convert {
 };
 
 template <class Out, class In>
+struct ScalePacks {
+  op::Scale op;
+
+  TRIREME_DEVICE void operator()(Spot at) const {
+    Pack pack = load(as<In>(op.in), at);
+    TRIREME_EACH(i, kPack) pack[i] *= op.factor;
+    store(as<Out>(op.out), at, pack);
+  }
+};
+
+template <class Out, class In>
 struct Drop {
   op::Dropout op;
   Dropper dropper;
@@ -73,7 +84,7 @@ struct Rotate {
     const int head = static_cast<int>(padded.col) / padded_half;
     const int32_t position = index_at(op.positions, padded.row);
     const Spot in_head = spot(padded.row, static_cast<int>(padded.col) % padded_half, half);
-    const Spot at = in_head.shifted(int64_t{2} * half * head);
+    const Spot at = in_head.shifted(op.head_size * head);
     const Bits x_bits = fetch(heads, at);
     const Bits y_bits = fetch(heads, at.shifted(half));
     const Spot pair = in_head.in_row(position);
@@ -110,6 +121,13 @@ void launch(const op::Add& op, const Queue& queue) {
       });
 }
 
+void launch(const op::Scale& op, const Queue& queue) {
+  with_signature<Signature<F32, BF16>, Signature<F32, F32>>(
+      {{op.out}, {op.in}}, [&]<class... Forms>(Signature<Forms...>) {
+        for_each_pack(op.out.rows, op.out.cols, queue, ScalePacks<Forms...>{op});
+      });
+}
+
 void launch(const SpreadBias& op, const Queue& queue) {
   Tensor every_row = op.bias;
   every_row.rows = op.out.rows;
@@ -128,10 +146,11 @@ void launch(const op::Rope& op, const Queue& queue) {
   const auto half = static_cast<int>(op.table.cols / 2);
   const auto padded_half = static_cast<int>(round_up(half, kPack));
   const auto rotate = [&]<class... Forms>(Signature<Forms...>) {
-    for_each_pack(op.heads.rows, op.heads.cols / op.table.cols * padded_half, queue,
+    for_each_pack(op.heads.rows, op.heads.cols / op.head_size * padded_half, queue,
                   Rotate<Forms...>{op, half, padded_half});
   };
-  with_signature<Signature<BF16, F32>>({{op.heads}, {op.table}}, rotate, /*whole_packs=*/half == padded_half);
+  with_signature<Signature<BF16, F32>>({{op.heads}, {op.table}}, rotate,
+                                       /*whole_packs=*/half == padded_half && op.head_size % kPack == 0);
 }
 
 }  // namespace trireme::cuda::kernels

@@ -72,7 +72,7 @@ TRIREME_DEVICE Scores<S> dot_rows(const uint16_t* owned, const uint16_t* streame
   return dots;
 }
 
-// sums += weights streamed. The weights are rounded to bf16, and already lie where the product needs them.
+// sums += weights streamed. The weights are rounded to bf16, and already lie where the matmul needs them.
 template <class S>
 TRIREME_DEVICE void add_weighted(Features<S>& sums, const Scores<S>& weights, const uint16_t* streamed) {
   constexpr int kTiles = S::kWarpRows / 16;
@@ -159,6 +159,9 @@ TRIREME_DEVICE bool warp_meets(const Share<kOwn>& share, int other) {
   return other < met.end && other + S::kStep > met.begin;
 }
 
+// Its error is about 2e-7 wherever the result lies, which is enough for a score.
+TRIREME_DEVICE float fast_tanh(float x) { return 1 - 2 * fast_reciprocal(1 + fast_exp(2 * x)); }
+
 // Turns dot products into scores, which are minus infinity where rows do not meet. Most tiles need no mask.
 template <class S, Own kOwn>
 TRIREME_DEVICE void score(Scores<S>& scores, const Share<kOwn>& share, int other, int query_head) {
@@ -167,7 +170,11 @@ TRIREME_DEVICE void score(Scores<S>& scores, const Share<kOwn>& share, int other
   const int row = share.first + S::warp_row() + thread_row();
   const int col = other + thread_col();
   TRIREME_EACH(r, kOwnRows) scores.scale_row(r, share.p.scale * kLog2E);
-  if (given(share.p.op.slopes)) {
+  if (share.p.cap > 0) {
+    TRIREME_EACH(r, kOwnRows) {
+      TRIREME_EACH(c, kOwnCols) scores(r, c) = share.p.cap * fast_tanh(scores(r, c) * share.p.per_cap);
+    }
+  } else if (given(share.p.op.slopes)) {
     const float slope = share.p.slope(query_head);
     const auto distance = static_cast<float>(share.distance(row, col));
     TRIREME_EACH(r, kOwnRows) {

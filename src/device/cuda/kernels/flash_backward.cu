@@ -43,8 +43,9 @@ struct Layout {
   }
 };
 
-// Turns scores into the weights after dropout, and the gradients of those into the gradients of the scores.
-template <class S, Own kOwn, bool kDropout>
+// Turns scores into the weights after dropout, and the gradients of those into the gradients of the scores before
+// any cap. `kCap` also gives the right result where there is no cap.
+template <class S, Own kOwn, bool kDropout, bool kCap>
 TRIREME_DEVICE void differentiate(Scores<S>& weights, Scores<S>& gradients, const Share<kOwn>& share, const Note* notes,
                                   int other, int query_head) {
   constexpr bool kOwnsKeys = kOwn == Own::kKeys;
@@ -63,6 +64,7 @@ TRIREME_DEVICE void differentiate(Scores<S>& weights, Scores<S>& gradients, cons
           kDropout ? share.p.dropper.factor(row_key, first_key + (kOwnsKeys ? row_offset(k) : col_offset(k))) : 1;
       const float weight = fast_exp2(weights(r, c) - log_sum);
       gradients(r, c) = weight * (gradients(r, c) * factor - note.expected);
+      if (kCap) gradients(r, c) *= slope_of_tanh(weights(r, c) * share.p.per_cap);
       weights(r, c) = weight * factor;
     }
   }
@@ -118,9 +120,11 @@ __global__ void __launch_bounds__(kAttentionThreads) flash_backward(const __grid
     score<S>(weights, share, at.first, query_head);
     Scores<S> gradients = dot_rows<S>(In::owned(1), In::streamed(stage, 1));
     if (p.dropper.active) {
-      differentiate<S, kOwn, true>(weights, gradients, share, In::notes(stage), at.first, query_head);
+      differentiate<S, kOwn, true, true>(weights, gradients, share, In::notes(stage), at.first, query_head);
+    } else if (p.cap > 0) {
+      differentiate<S, kOwn, false, true>(weights, gradients, share, In::notes(stage), at.first, query_head);
     } else {
-      differentiate<S, kOwn, false>(weights, gradients, share, In::notes(stage), at.first, query_head);
+      differentiate<S, kOwn, false, false>(weights, gradients, share, In::notes(stage), at.first, query_head);
     }
     if (kOwnsKeys) add_weighted<S>(d_v, weights, In::streamed(stage, 1));
     add_weighted<S>(d_own, gradients, In::streamed(stage, 0));

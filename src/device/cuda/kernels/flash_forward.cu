@@ -62,7 +62,7 @@ __global__ void __launch_bounds__(kAttentionThreads) flash_forward(const __grid_
   const Queries share(p, S::kRows);
   if (share.empty()) return;
   const Range keys = share.met_by_any(share.first, S::kRows);
-  const int key_head = share.other_heads().begin;
+  const int kv_head = share.other_heads().begin;
   uint16_t* const queries = shared<uint16_t>();
   const auto keys_in = [&](int stage) { return queries + S::kOwnedTile + stage * 2 * S::kStreamedTile; };
   const auto owned_rows = [&](const Tensor& t) {
@@ -70,7 +70,7 @@ __global__ void __launch_bounds__(kAttentionThreads) flash_forward(const __grid_
   };
   const auto read_keys = [&](int stage, int first) {
     const auto rows = [&](const Tensor& t) {
-      return HeadRows{t, p.head_size, key_head, share.origin + first, share.origin + keys.end};
+      return HeadRows{t, p.head_size, kv_head, share.origin + first, share.origin + keys.end};
     };
     read_tile<S, S::kStep>(keys_in(stage), rows(p.op.k));
     read_tile<S, S::kStep>(keys_in(stage) + S::kStreamedTile, rows(p.op.v));

@@ -29,6 +29,7 @@ void launch(const op::Matmul& op, const Queue& queue);  // slow: only for what c
 void launch(const op::SumRows& op, const Queue& queue);
 void launch(const op::GatherRows& op, const Queue& queue);
 void launch(const op::ScatterAddRows& op, const Queue& queue);
+void launch(const op::Scale& op, const Queue& queue);
 void launch(const op::Dropout& op, const Queue& queue);
 void launch(const op::Norm& op, const Queue& queue);
 void launch(const op::NormBackward& op, const Queue& queue);
@@ -49,7 +50,7 @@ void launch(const op::Lion& op, const Queue& queue);
 void launch(const op::Attention& op, const Queue& queue);
 void launch(const op::AttentionBackward& op, const Queue& queue);
 
-// For a product whose bias cuBLASLt has no epilogue for: this goes first, and the product then adds to `out`.
+// For a matmul whose bias cuBLASLt has no epilogue for: this goes first, and the matmul then adds to `out`.
 struct SpreadBias {
   Tensor out;               // [M, N]: every row becomes the bias
   Tensor bias;              // [1, N]

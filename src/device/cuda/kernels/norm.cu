@@ -91,7 +91,7 @@ struct Forward {
   TRIREME_DEVICE void write(const Stretch& stretch, int col, const Pack& normed) const {
     const Spot in_weight = stretch.in_weight(col);
     auto [weight, out] = load_both(as<Narrow>(op.weight), in_weight, as<Narrow>(op.bias), in_weight);
-    TRIREME_EACH(i, kPack) out[i] += weight[i] * normed[i];
+    TRIREME_EACH(i, kPack) out[i] += (weight[i] + op.weight_offset) * normed[i];
     store(as<Out>(op.out), stretch.in_row(col), out);
     store(as<Again>(op.rounded), stretch.in_row(col), out);
   }
@@ -166,7 +166,7 @@ struct Backward {
     const TwoPacks packs = load_both(as<Stream>(op.in), at, as<Out>(op.d_out), at);
     Operands operands{packs.first, packs.second, unpack(as<Narrow>(op.weight), weight)};
     if (given(as<Again>(op.d_rounded))) operands.d_out += unpack(as<Again>(op.d_rounded), d_rounded);
-    TRIREME_EACH(i, kPack) operands.d_normed[i] *= operands.d_out[i];
+    TRIREME_EACH(i, kPack) operands.d_normed[i] = (operands.d_normed[i] + op.weight_offset) * operands.d_out[i];
     return operands;
   }
   TRIREME_DEVICE void write(Spot at, const Pack& d_in) const {
@@ -265,7 +265,8 @@ void launch(const op::NormBackward& op, const Queue& queue) {
   using PreNorm = Signature<F32, BF16, BF16, Absent, F32>;
   using PostNorm = Signature<F32, F32, BF16, BF16, F32>;
   using HeadNorm = Signature<BF16, BF16, BF16, Absent, Absent>;
-  with_signature<PreNormWithoutBias, PreNorm, PostNorm, HeadNorm>(
+  using BranchNorm = Signature<BF16, F32, BF16, Absent, Absent>;
+  with_signature<PreNormWithoutBias, PreNorm, PostNorm, HeadNorm, BranchNorm>(
       {{op.in, op.d_in}, {op.d_out}, {op.weight, op.rounded}, {op.d_rounded}, {of_bias}},
       [&]<class Stream, class... Forms>(Signature<Stream, Forms...>) {
         const Backward<Stream, Forms...> work{op, teams, {of_weight}, {of_bias}, {before}};

@@ -35,6 +35,9 @@ TRIREME_DEVICE T* global(uintptr_t address) {
 
 TRIREME_DEVICE float fast_exp(float x) { return fast_exp2(x * kLog2E); }
 
+// The slope of tanh where its value is `tanh`; 0 beyond 1, as for a masked score or a value that was rounded up.
+TRIREME_DEVICE float slope_of_tanh(float tanh) { return fmaxf(0, 1 - tanh * tanh); }
+
 TRIREME_DEVICE int thread_in_block() { return static_cast<int>(threadIdx.x); }
 TRIREME_DEVICE int lane_in_warp() { return static_cast<int>(threadIdx.x % kLanes); }
 TRIREME_DEVICE int warp_in_block() { return static_cast<int>(threadIdx.x / kLanes); }

@@ -8,7 +8,8 @@ list(JOIN architectures "," architecture_list)
 
 # What the tests' simulated GPU shares with the real module.
 add_library(trireme_cuda_host OBJECT cublas.cpp discovery.cpp runtime_gpu.cpp status.cpp
-            ${source_root}/base/error.cpp ${source_root}/base/tensor.cpp ${source_root}/device/op_name.cpp)
+            ${source_root}/base/error.cpp ${source_root}/base/passwords.cpp ${source_root}/base/tensor.cpp
+            ${source_root}/device/op_name.cpp)
 target_include_directories(trireme_cuda_host PUBLIC ${source_root})
 target_include_directories(trireme_cuda_host SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
 target_link_libraries(trireme_cuda_host PUBLIC fmt::fmt ${CMAKE_DL_LIBS})

@@ -16,9 +16,9 @@ using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, cublasStatus_t (*)(
 
 }  // namespace
 
-class Cublas::Plan final : public ProductPlan {
+class Cublas::Plan final : public MatmulPlan {
  public:
-  Plan(const Cublas& cublas, const ProductShape& shape, uintptr_t bias, int most_candidates)
+  Plan(const Cublas& cublas, const MatmulShape& shape, uintptr_t bias, int most_candidates)
       : cublas_(cublas),
         lt_(cublas.lt_),
         beta_(shape.accumulates ? 1 : 0),
@@ -38,14 +38,14 @@ class Cublas::Plan final : public ProductPlan {
 
   int candidates() const override { return static_cast<int>(algorithms_.size()); }
 
-  bool run(int candidate, const ProductOperands& operands, uintptr_t workspace, void* stream) override {
+  bool run(int candidate, const MatmulOperands& operands, uintptr_t workspace, void* stream) override {
     if (operands.bias != 0) set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, pointer(operands.bias));
     const cublasStatus_t status =
         lt_.Matmul(cublas_.handle_, operation_.get(), &operands.alpha, pointer(operands.a), a_.get(),
                    pointer(operands.b), b_.get(), &beta_, pointer(operands.d), d_.get(), pointer(operands.d), d_.get(),
                    &algorithms_[candidate], pointer(workspace), kWorkspaceBytes, static_cast<cudaStream_t>(stream));
     if (status == CUBLAS_STATUS_NOT_SUPPORTED) return false;
-    cublas_.check(status, "starting a product");
+    cublas_.check(status, "starting a matmul");
     return true;
   }
 
@@ -54,7 +54,7 @@ class Cublas::Plan final : public ProductPlan {
   Owned<Handle> make(cublasStatus_t (*create)(Handle*, Parameters...), cublasStatus_t (*destroy)(Handle),
                      Arguments... arguments) const {
     Handle handle = nullptr;
-    cublas_.check(create(&handle, arguments...), "describing a product");
+    cublas_.check(create(&handle, arguments...), "describing a matmul");
     return {handle, destroy};
   }
 
@@ -65,14 +65,14 @@ class Cublas::Plan final : public ProductPlan {
 
   template <class T>
   void set(cublasLtMatmulDescAttributes_t attribute, T value) {
-    cublas_.check(lt_.MatmulDescSetAttribute(operation_.get(), attribute, &value, sizeof(T)), "describing a product");
+    cublas_.check(lt_.MatmulDescSetAttribute(operation_.get(), attribute, &value, sizeof(T)), "describing a matmul");
   }
 
-  void find_candidates(const ProductShape& shape, int most) {
+  void find_candidates(const MatmulShape& shape, int most) {
     const auto preference = make(lt_.MatmulPreferenceCreate, lt_.MatmulPreferenceDestroy);
     const auto prefer = [&](cublasLtMatmulPreferenceAttributes_t attribute, auto value) {
       cublas_.check(lt_.MatmulPreferenceSetAttribute(preference.get(), attribute, &value, sizeof(value)),
-                    "describing a product");
+                    "describing a matmul");
     };
     prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, uint64_t{kWorkspaceBytes});
     // The other ways to split a long sum round its parts to the output's dtype.
@@ -88,7 +88,7 @@ class Cublas::Plan final : public ProductPlan {
         lt_.MatmulAlgoGetHeuristic(cublas_.handle_, operation_.get(), a_.get(), b_.get(), d_.get(), d_.get(),
                                    preference.get(), most, results.data(), &count);
     if (status == CUBLAS_STATUS_NOT_SUPPORTED) return;
-    cublas_.check(status, "choosing a product's algorithm");
+    cublas_.check(status, "choosing a matmul's algorithm");
     for (int i = 0; i < count; ++i) {
       if (results[i].state == CUBLAS_STATUS_SUCCESS) algorithms_.push_back(results[i].algo);
     }
@@ -108,7 +108,7 @@ Cublas::Cublas(std::string place) : place_(std::move(place)) { check(lt_.Create(
 
 Cublas::~Cublas() { lt_.Destroy(handle_); }
 
-std::unique_ptr<ProductPlan> Cublas::plan(const ProductShape& shape, uintptr_t bias, int most_candidates) const {
+std::unique_ptr<MatmulPlan> Cublas::plan(const MatmulShape& shape, uintptr_t bias, int most_candidates) const {
   return std::make_unique<Plan>(*this, shape, bias, most_candidates);
 }
 

@@ -5,8 +5,8 @@
 #include <memory>
 #include <string>
 
+#include "device/cuda/matmul_plan.h"
 #include "device/cuda/module/shared_library.h"
-#include "device/cuda/product_plan.h"
 
 namespace trireme::cuda {
 
@@ -40,7 +40,7 @@ class Cublas {
   Cublas& operator=(const Cublas&) = delete;
   ~Cublas();
 
-  std::unique_ptr<ProductPlan> plan(const ProductShape& shape, uintptr_t bias, int most_candidates) const;
+  std::unique_ptr<MatmulPlan> plan(const MatmulShape& shape, uintptr_t bias, int most_candidates) const;
 
  private:
   class Plan;

@@ -207,7 +207,7 @@ int cudnn_version() { return static_cast<int>(TRIREME_FIND(load(), cudnnGetVersi
 
 std::unique_ptr<Cudnn> open_cudnn(const std::string& place) { return std::make_unique<Handle>(place); }
 
-int64_t trireme_rehearse_attention(const AttentionShape* shape, int architecture, const char* gpu) {
+int64_t trireme_dry_run_attention(const AttentionShape* shape, int architecture, const char* gpu) {
   load();
   const auto properties = std::make_shared<fe::DeviceProperties>();
   const std::string failure = failure_of([&] { return properties->deserialize({gpu, gpu + std::strlen(gpu) + 1}); });

@@ -17,7 +17,7 @@ class Cudnn {
 
   // Throws an Error if cuDNN refuses the shape.
   virtual std::unique_ptr<AttentionGraph> build(const AttentionShape& shape) = 0;
-  // As `trireme_rehearse_attention` takes it.
+  // As `trireme_dry_run_attention` takes it.
   virtual std::string describe_gpu() = 0;
 };
 
@@ -26,7 +26,7 @@ std::unique_ptr<Cudnn> open_cudnn(const std::string& place);
 
 // Has the real cuDNN build a shape's graph for a GPU that need not be present, and returns its workspace's bytes or
 // throws as `build` does. `gpu` is cuDNN's JSON for a device's properties. Only a module with the frontend has this.
-extern "C" [[gnu::visibility("default")]] int64_t trireme_rehearse_attention(const AttentionShape* shape,
-                                                                             int architecture, const char* gpu);
+extern "C" [[gnu::visibility("default")]] int64_t trireme_dry_run_attention(const AttentionShape* shape,
+                                                                            int architecture, const char* gpu);
 
 }  // namespace trireme::cuda

@@ -128,7 +128,7 @@ class RuntimeGpu final : public Gpu {
     start(op, "RaggedLayout", queue);
   }
 
-  std::unique_ptr<ProductPlan> plan_product(const ProductShape& shape, uintptr_t bias, int most_candidates) override {
+  std::unique_ptr<MatmulPlan> plan_matmul(const MatmulShape& shape, uintptr_t bias, int most_candidates) override {
     return cublas_->plan(shape, bias, most_candidates);
   }
 

@@ -1,0 +1,1 @@
+trireme_layer(export USES base store text model job step supervise)

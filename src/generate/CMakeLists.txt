@@ -1,0 +1,1 @@
+trireme_layer(generate USES base device comm store text data job step plan export)

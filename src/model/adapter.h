@@ -1,0 +1,40 @@
+#pragma once
+
+#include "model/layer_pass.h"
+
+namespace trireme {
+
+// The LoRA adapters of one Module, with their A [parts * rank, inputs] and their B [adapted outputs, rank] stacked.
+// Their matmuls are linear in what tensor parallelism splits, so they add to a rank's terms of sums that the projection
+// makes anyway, and need no transfer of their own. Without adapters, each call does nothing.
+class Adapter {
+ public:
+  // `first_input` is the logical feature of this rank's first input.
+  Adapter(LayerContext& context, const Module& module, DropSite site, int64_t first_input);
+
+  explicit operator bool() const { return !module_.adapted.empty(); }
+
+  // Adds to `out` [T, outputs].
+  void forward(const LayerPass& pass, const Tensor& out, const Tensor& in) const;
+  void weight_gradients(const LayerPass& pass, const Tensor& d_out, const Tensor& in) const;
+  // After `weight_gradients`.
+  void add_input_gradient(const LayerPass& pass, const Tensor& d_in) const;
+
+ private:
+  bool drops(const LayerPass& pass) const { return static_cast<bool>(pass.drop_mask(lora_.dropout, site_)); }
+  // How many rows of A share one input: all of them, unless each adapter drops features of its own.
+  int64_t rows_at_once(const LayerPass& pass) const { return drops(pass) ? lora_.rank : hidden_.cols; }
+  // `values` after the dropout of the adapter that starts at this row of A.
+  Tensor dropped(const LayerPass& pass, const Tensor& values, int64_t row) const;
+
+  Device& device_;
+  const Module& module_;
+  const Lora& lora_;
+  DropSite site_;
+  int64_t first_input_;
+  Buffer hidden_;  // [T, parts * rank]: scale * in A^T
+  Buffer d_hidden_;
+  Buffer dropped_;  // [T, inputs]
+};
+
+}  // namespace trireme

@@ -1,0 +1,209 @@
+#include "model/layers/attention.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "model/layer_builder.h"
+#include "model/layers/sublayer.h"
+
+namespace trireme {
+namespace {
+
+// How many tensor-parallel ranks hold each KV head.
+int copies_of_kv(const AttentionSpec& spec, int degree) {
+  return std::max(1, static_cast<int>(degree / spec.kv_heads));
+}
+
+// A tensor-parallel rank has H of the heads and G of the KV heads. Where it shares one with other ranks, it makes its
+// own heads' terms of that one's gradients.
+class Attention final : public Sublayer {
+ public:
+  Attention(const AttentionSpec& spec, LayerContext& context)
+      : spec_(spec),
+        device_(context.device()),
+        heads_(spec.heads / context.parallel.degree()),
+        kv_heads_(divide_up(spec.kv_heads, context.parallel.degree())),
+        first_head_(context.parallel.rank() * heads_),
+        queries_(heads_ * spec.head_size),
+        keys_(kv_heads_ * spec.head_size),
+        qkv_projection_(context, spec.modules.query, DropSite::kQkvAdapters),
+        out_projection_(context, spec.modules.out, DropSite::kAttentionOutAdapters) {
+    if (spec.query_norm) {
+      query_norm_.emplace(*spec.query_norm, context.layer);
+      key_norm_.emplace(*spec.key_norm, context.layer);
+    }
+    reserve_activations(context.buffers);
+    reserve_constants(context.buffers, context.settings.positions);
+    if (context.settings.backward) reserve_scratch(context.buffers, context.settings);
+    if (context.settings.decodes) cache_ = context.buffers.decoding_state(context.settings.positions, 2 * keys_);
+  }
+
+  void forward(const LayerPass& pass, const Tensor& in) override {
+    const Tensor qkv = pass[qkv_];
+    qkv_projection_.forward(pass, qkv, in);
+    if (spec_.qkv_limit > 0) device_.run(op::Activation{qkv, qkv, op::Function::kClamp, spec_.qkv_limit});
+    if (query_norm_) {
+      device_.run(op::Copy{pass[unnormed_], queries_and_keys_of(qkv)});
+      device_.run(norm_queries(pass));
+      device_.run(norm_keys(pass));
+    }
+    rotate(pass, qkv, /*backward=*/false);
+    const int64_t past = pass.tokens.past;
+    if (cache_) device_.run(op::Copy{cache_.row_range(past, qkv.rows), keys_and_values_of(qkv)});
+    device_.run(attention(pass, cache_ ? cache_.first_rows(past + qkv.rows) : keys_and_values_of(qkv)));
+  }
+
+  Tensor project_out(const LayerPass& pass) override { return out_projection_.forward(pass, pass[attended_]); }
+
+  Tensor backward(const LayerPass& pass, const StreamGradient& d_out, const Tensor& in) override {
+    const Tensor qkv = pass[qkv_];
+    const Tensor d_qkv = pass[d_qkv_];
+    out_projection_.backward(pass, pass[d_attended_], d_out, pass[attended_]);
+    device_.run(op::AttentionBackward{.d_q = queries_of(d_qkv),
+                                      .d_k = keys_of(d_qkv),
+                                      .d_v = d_qkv.col_range(queries_ + keys_, keys_),
+                                      .scratch = pass[scratch_],
+                                      .d_out = pass[d_attended_],
+                                      .forward = attention(pass, keys_and_values_of(qkv))});
+    rotate(pass, d_qkv, /*backward=*/true);
+    if (query_norm_) {
+      device_.run(query_norm_->backward(pass.layer, norm_queries(pass), queries_of(d_qkv), queries_of(d_qkv)));
+      device_.run(key_norm_->backward(pass.layer, norm_keys(pass), keys_of(d_qkv), keys_of(d_qkv)));
+    }
+    if (spec_.qkv_limit > 0)
+      device_.run(op::ActivationBackward{d_qkv, d_qkv, qkv, op::Function::kClamp, spec_.qkv_limit});
+    return qkv_projection_.backward(pass, d_qkv, in);
+  }
+
+  bool needs_input() const override { return qkv_projection_.needs_input(); }
+
+ private:
+  void reserve_activations(Buffers& buffers) {
+    constexpr Keep kKeep = Keep::kUnlessAllIsRecomputed;
+    qkv_ = buffers.activation(kKeep, queries_ + 2 * keys_);
+    if (query_norm_) {
+      unnormed_ = buffers.activation(kKeep, queries_ + keys_);
+      query_inverse_rms_ = buffers.activation(kKeep, heads_, DType::kF32);
+      key_inverse_rms_ = buffers.activation(kKeep, kv_heads_, DType::kF32);
+    }
+    attended_ = buffers.activation(kKeep, queries_);
+    log_sum_exp_ = buffers.activation(kKeep, heads_, DType::kF32);
+  }
+
+  void reserve_constants(Buffers& buffers, int64_t positions) {
+    if (const Rope& rope = spec_.rope) {
+      const auto table = [&](bool of_queries) {
+        return buffers.constant(std::pair(rope, of_queries), rope.table_rows(positions), rope.features(),
+                                [&rope, positions, of_queries] { return rope.table(positions, of_queries); });
+      };
+      rope_table_ = table(false);
+      if (rope.scales_queries(positions)) query_rope_table_ = table(true);
+    }
+    if (spec_.alibi_slopes.empty()) return;
+    const auto first = spec_.alibi_slopes.begin() + first_head_;
+    const std::vector<float> slopes(first, first + heads_);
+    slopes_ = buffers.constant(slopes, 1, heads_, [slopes] { return std::vector(slopes); });
+  }
+
+  void reserve_scratch(Buffers& buffers, const PassSettings& settings) {
+    const bool is_plain = !slopes_ && spec_.dropout == 0 && spec_.soft_cap == 0 && (spec_.causal || spec_.window == 0);
+    const AttentionSizes largest{settings.dtype, settings.tokens, heads_, kv_heads_, spec_.head_size, is_plain};
+    d_attended_ = buffers.scratch(queries_);
+    d_qkv_ = buffers.scratch(queries_ + 2 * keys_);
+    scratch_ = buffers.flat_scratch(attention_scratch_size(settings.attention, largest), DType::kF32);
+  }
+
+  void rotate(const LayerPass& pass, const Tensor& qkv, bool backward) {
+    const auto run = [&](const Tensor& heads, const Tensor& table) {
+      device_.run(op::Rope{heads, pass.tokens.positions, table, backward, spec_.head_size});
+    };
+    if (query_rope_table_) run(queries_of(qkv), query_rope_table_);
+    if (rope_table_) run(query_rope_table_ ? keys_of(qkv) : queries_and_keys_of(qkv), rope_table_);
+  }
+
+  op::Norm norm_queries(const LayerPass& pass) const {
+    return query_norm_->forward(pass.layer, queries_of(pass[qkv_]), pass[query_inverse_rms_],
+                                queries_of(pass[unnormed_]));
+  }
+  op::Norm norm_keys(const LayerPass& pass) const {
+    return key_norm_->forward(pass.layer, keys_of(pass[qkv_]), pass[key_inverse_rms_], keys_of(pass[unnormed_]));
+  }
+
+  op::Attention attention(const LayerPass& pass, const Tensor& keys_and_values) const {
+    return {.out = pass[attended_],
+            .log_sum_exp = pass[log_sum_exp_],
+            .q = queries_of(pass[qkv_]),
+            .k = keys_and_values.col_range(0, keys_),
+            .v = keys_and_values.col_range(keys_, keys_),
+            .sample_starts = pass.tokens.sample_starts,
+            .head_size = spec_.head_size,
+            .causal = spec_.causal,
+            .window = spec_.window,
+            .scale = spec_.scale,
+            .slopes = slopes_,
+            .dropout = pass.drop_mask(spec_.dropout, DropSite::kAttention),
+            .first_head = first_head_,
+            .soft_cap = spec_.soft_cap};
+  }
+
+  Tensor queries_of(const Tensor& qkv) const { return qkv.col_range(0, queries_); }
+  Tensor keys_of(const Tensor& qkv) const { return qkv.col_range(queries_, keys_); }
+  Tensor queries_and_keys_of(const Tensor& qkv) const { return qkv.col_range(0, queries_ + keys_); }
+  Tensor keys_and_values_of(const Tensor& qkv) const { return qkv.col_range(queries_, 2 * keys_); }
+
+  const AttentionSpec& spec_;
+  Device& device_;
+  int64_t heads_;
+  int64_t kv_heads_;
+  int64_t first_head_;
+  int64_t queries_;  // H * D
+  int64_t keys_;     // G * D
+  ColumnParallelLinear qkv_projection_;
+  RowParallelLinear out_projection_;
+  std::optional<Norm> query_norm_;
+  std::optional<Norm> key_norm_;
+
+  Buffer qkv_;                // [T, (H + 2G) * D], as op::Attention reads them
+  Buffer unnormed_;           // [T, (H + G) * D]: the queries and keys before their norms
+  Buffer query_inverse_rms_;  // [T, H]
+  Buffer key_inverse_rms_;    // [T, G]
+  Buffer attended_;           // [T, H * D]
+  Buffer log_sum_exp_;        // [T, H]
+  Buffer d_attended_;
+  Buffer d_qkv_;
+  Buffer scratch_;
+  Tensor rope_table_;
+  Tensor query_rope_table_;  // if the queries need one of their own
+  Tensor slopes_;
+  Tensor cache_;  // [positions, 2 * G * D]: the keys and values of the text so far, when decoding
+};
+
+}  // namespace
+
+void AttentionSpec::declare(LayerBuilder& builder) const {
+  const int copies = copies_of_kv(*this, builder.tensor_degree());
+  builder.add_column_parallel({{modules.query, heads * head_size, "q"},
+                               {modules.key, kv_heads * head_size, "k", copies},
+                               {modules.value, kv_heads * head_size, "v", copies}},
+                              qkv_bias);
+  if (query_norm) {
+    builder.add_norm(*query_norm, head_size);
+    builder.add_norm(*key_norm, head_size);
+  }
+  builder.add_row_parallel(modules.out, heads * head_size, out_bias);
+}
+
+std::unique_ptr<Sublayer> AttentionSpec::build(LayerContext& context) const {
+  return std::make_unique<Attention>(*this, context);
+}
+
+double AttentionSpec::weights_per_token(int64_t width) const {
+  return static_cast<double>(2 * (heads + kv_heads) * head_size * width);
+}
+
+// Two matmuls: the scores, and the weighted sum of the values.
+double AttentionSpec::mixing_flops(int64_t length) const {
+  return 4 * static_cast<double>(heads * head_size) * static_cast<double>(op::Attention::pairs(length, causal, window));
+}
+
+}  // namespace trireme

@@ -1,0 +1,40 @@
+#include "model/microbatch.h"
+
+namespace trireme {
+
+DropMask Tokens::drop_mask(float rate, int64_t block, DropSite site) const {
+  if (!draws || rate == 0) return {};
+  return {rate, static_cast<uint32_t>(block) << 8 | static_cast<uint32_t>(site), draws};
+}
+
+SavedActivations::SavedActivations(Arena& arena, const Architecture& architecture, const PassSettings& settings,
+                                   int tensor_degree, int64_t slab_bytes)
+    : degree_(tensor_degree) {
+  const auto take = [&](DType dtype, int64_t count) { return arena.take(Use::kActivations, dtype, 1, count); };
+  const int64_t tokens = settings.tokens;
+  for (Tensor* array : {&room_.ids, &room_.positions, &room_.sample_starts, &room_.target_rows, &room_.target_ids})
+    *array = take(DType::kI32, tokens + 1);
+  room_.channel_ids = take(DType::kI32, tokens * std::ssize(architecture.channels));
+  room_.draws = take(DType::kI32, architecture.has_dropout() ? tokens : 0);
+  room_.target_weights = take(DType::kF32, settings.weighs_targets ? tokens : 0);
+  slab_ = take(DType::kF32, slab_bytes / size_of(DType::kF32));
+  output_ = arena.take(Use::kActivations, DType::kF32, tokens / degree_, architecture.width);
+}
+
+void SavedActivations::upload(Device& device, const TokenArrays<std::span<const int32_t>>& values,
+                              std::span<const float> target_weights, int64_t past) {
+  const auto put = [&](const Tensor& buffer, auto array) {
+    if (array.empty()) return Tensor{};
+    const Tensor used = buffer.col_range(0, std::ssize(array));
+    device.upload(used, array.data());
+    return used;
+  };
+  tokens_ = {{put(room_.ids, values.ids), put(room_.positions, values.positions),
+              put(room_.sample_starts, values.sample_starts), put(room_.target_rows, values.target_rows),
+              put(room_.target_ids, values.target_ids), put(room_.channel_ids, values.channel_ids),
+              put(room_.draws, values.draws)},
+             put(room_.target_weights, target_weights),
+             past};
+}
+
+}  // namespace trireme

@@ -1,0 +1,72 @@
+#pragma once
+
+// A microbatch on the device. In all of model/, T is its tokens, and L = T / tensor degree those whose residual stream
+// this rank keeps. Other sizes are as in device/ops.h.
+
+#include <cstdint>
+#include <span>
+
+#include "device/arena.h"
+#include "model/architecture.h"
+#include "model/pass_settings.h"
+
+namespace trireme {
+
+// Its arrays of int32; see FlatMicrobatch.
+template <class Array>
+struct TokenArrays {
+  Array ids;
+  Array positions;  // rows of a table of positions; see Rope::short_context
+  Array sample_starts;
+  Array target_rows;
+  Array target_ids;
+  Array channel_ids;
+  Array draws;  // DropMask's tokens; empty in a pass that drops nothing
+};
+
+// Where in a block dropout falls. The numbers key the masks, so a resumed run needs them never to change.
+enum class DropSite : uint32_t {
+  kEmbedding = 0,
+  kAttention = 1,
+  kBranch = 2,  // of the first sublayer; the others' follow
+  kMlp = 19,
+  // Those of a stack's first adapter; its others' follow.
+  kQkvAdapters = 20,
+  kAttentionOutAdapters = 32,
+  kGateUpAdapters = 40,
+  kDownAdapters = 44,
+};
+
+struct Tokens : TokenArrays<Tensor> {
+  Tensor target_weights;  // fp32, unless all targets count the same
+  int64_t past = 0;       // when decoding, how many tokens of the text came before these
+
+  int64_t count() const { return ids.cols; }
+  // For all T tokens.
+  DropMask drop_mask(float rate, int64_t block, DropSite site) const;
+};
+
+// All that lives from a microbatch's forward pass through a range of blocks until its backward pass.
+class SavedActivations {
+ public:
+  // `slab_bytes` is what the blocks keep; see Buffers.
+  SavedActivations(Arena& arena, const Architecture& architecture, const PassSettings& settings, int tensor_degree,
+                   int64_t slab_bytes);
+
+  void upload(Device& device, const TokenArrays<std::span<const int32_t>>& values,
+              std::span<const float> target_weights = {}, int64_t past = 0);
+
+  const Tokens& tokens() const { return tokens_; }
+  uintptr_t slab() const { return slab_.address; }
+  // The range's output [L, W], in fp32.
+  Tensor output() const { return output_.first_rows(tokens_.count() / degree_); }
+
+ private:
+  int degree_;
+  Tokens room_;    // at full size
+  Tokens tokens_;  // the part of `room_` in use
+  Tensor slab_;
+  Tensor output_;
+};
+
+}  // namespace trireme

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+
+#include "device/attention_scratch.h"
+
+namespace trireme {
+
+// Activation checkpointing. kSelective makes again only what needs no matmul; kFull keeps only each block's input.
+enum class Recompute { kNone, kSelective, kFull };
+
+struct PassSettings {
+  DType dtype = DType::kF32;  // of the matmuls and their operands; the residual stream is always fp32
+  int64_t tokens = 0;         // the most in a microbatch
+  int64_t positions = 0;      // the most in a sample
+  int64_t head_rows = 0;      // the most rows of logits at a time
+  int64_t head_ids = 0;       // the most columns in one matmul of the head
+  bool backward = true;
+  bool decodes = false;  // each pass continues one text, of which the layers keep what they need
+  bool weighs_targets = false;
+  Recompute recompute = Recompute::kNone;
+  AttentionBackend attention = AttentionBackend::kOwn;
+
+  // Whether the head may add to its gradients more than once in a microbatch.
+  bool chunks_head() const { return head_rows < tokens; }
+};
+
+}  // namespace trireme

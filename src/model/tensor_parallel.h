@@ -1,0 +1,47 @@
+#pragma once
+
+#include "comm/collectives.h"
+#include "device/arena.h"
+#include "model/pass_settings.h"
+
+namespace trireme {
+
+// The gradient of the residual stream [L, W].
+struct StreamGradient {
+  Tensor values;   // fp32
+  Tensor rounded;  // the same in the matmuls' dtype, if a norm's backward pass has just left it where they read it
+};
+
+// The transfers of tensor parallelism, with sequence parallelism. On the residual stream a rank has its L tokens at
+// full width; inside a sublayer, all T tokens and its share of the features. On one rank nothing is transferred.
+//
+// A returned tensor lies in a buffer of this class, and holds until the next call.
+class TensorParallel {
+ public:
+  TensorParallel(Arena& arena, Collectives& group, int64_t width, const PassSettings& settings);
+
+  Collectives& group() const { return group_; }
+  int degree() const { return group_.size(); }
+  int rank() const { return group_.rank(); }
+
+  // All ranks' tokens [T, W] from this rank's [L, W], in the matmuls' dtype.
+  Tensor gather(const Tensor& local);
+  Tensor gather(const StreamGradient& local) { return gather(local.rounded ? local.rounded : local.values); }
+  // Where `gather` would copy `local` to, or nothing if it makes no copy. An op that writes there spares it that.
+  Tensor room_to_gather(const Tensor& local) const;
+  // A buffer [T, W] for this rank's term of a sum over ranks; `scatter` adds the terms up and returns its [L, W].
+  Tensor terms(int64_t tokens) const { return terms_.first_rows(tokens); }
+  Tensor scatter(const Tensor& terms);
+
+  // This rank's L tokens, of an array [1, T] or of a mask.
+  Tensor own(const Tensor& array) const { return group_.slice_of(array); }
+  DropMask own(const DropMask& mask) const { return mask ? DropMask{mask.rate, mask.key, own(mask.tokens)} : mask; }
+
+ private:
+  Device& device_;
+  Collectives& group_;
+  Tensor gathered_;
+  Tensor terms_;
+};
+
+}  // namespace trireme

@@ -1,0 +1,1 @@
+trireme_test(supervise LIBRARIES test_doubles)
