@@ -7,7 +7,9 @@ import random
 import statistics
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import Any
 from unittest.mock import patch
 
 from runs import PROGRAM, Job, Run, output_of
@@ -22,7 +24,35 @@ LORA_TARGETS = {
     "lora": ["q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"],
     "lora-qv": ["q_proj", "v_proj"],
 }
-ON_GSM8K = ("gsm8k", *LORA_TARGETS)
+# Each has about 300M parameters, with its family's vocabulary and its ratios of sizes.
+SHAPES: dict[str, dict[str, Any]] = {
+    "qwen3.5": {
+        "model_type": "qwen3_5_text",
+        "vocab_size": 248320,
+        "hidden_size": 640,
+        "intermediate_size": 2240,
+        "num_hidden_layers": 20,
+        "num_attention_heads": 4,
+        "num_key_value_heads": 1,
+        "head_dim": 256,
+        "linear_num_key_heads": 10,
+        "linear_num_value_heads": 10,
+    },
+    "experts": {
+        "model_type": "qwen3_moe",
+        "vocab_size": 151936,
+        "hidden_size": 512,
+        "moe_intermediate_size": 192,
+        "num_experts": 64,
+        "num_experts_per_tok": 8,
+        "norm_topk_prob": True,
+        "num_hidden_layers": 11,
+        "num_attention_heads": 8,
+        "num_key_value_heads": 2,
+        "head_dim": 128,
+    },
+}
+ON_GSM8K = ("gsm8k", *LORA_TARGETS, *SHAPES)
 WORKS = ("full", *ON_GSM8K, "long", "avx2", "bert", "fsdp", "ranks", "1b")
 AVX2 = {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2", "MKL_ENABLE_INSTRUCTIONS": "AVX2"}
 LLAMA_1B = {
@@ -44,19 +74,20 @@ def speed(run: Run) -> float:
     return statistics.median(step["tokens"] / step["seconds"] for step in run.steps[WARM_UP:])
 
 
-def race(title: str, rounds: int, *contenders: Contender) -> None:
-    """The last contender is the one that the others are measured against, round by round."""
+def race(title: str, rounds: int, *contenders: Contender, peers: int = 1) -> None:
+    """The others are measured against the fastest of the last `peers` contenders, round by round."""
     print(f"\n{title}", flush=True)
     results = [[run() for _, run in contenders] for _ in range(rounds)]
+    fastest = [max(runs[-peers:], key=speed) for runs in results]
     for index, (name, _) in enumerate(contenders):
         own = [runs[index] for runs in results]
         peak = max(run.peak_bytes for run in own)
         line = f"  {name:24} {statistics.median(map(speed, own)):6.0f} tokens/s {peak / 2**30:6.2f} GiB"
         line += f" {statistics.median(run.startup_seconds for run in own):5.1f} s to start"
-        if index + 1 < len(contenders):
-            ratios = [speed(runs[index]) / speed(runs[-1]) for runs in results]
+        if index + peers < len(contenders):
+            ratios = [speed(run) / speed(peer) for run, peer in zip(own, fastest, strict=True)]
             line += f"   {statistics.median(ratios):.2f}x the speed ({min(ratios):.2f} to {max(ratios):.2f}),"
-            line += f" {peak / max(runs[-1].peak_bytes for runs in results):.2f}x the memory"
+            line += f" {peak / max(peer.peak_bytes for peer in fastest):.2f}x the memory"
         print(line, flush=True)
 
 
@@ -70,9 +101,25 @@ def random_rows(folder: Path, count: int, length: int) -> Path:
     return write_rows(folder / "rows.jsonl", [draw.choices(range(VOCABULARY), k=length) for _ in range(count)])
 
 
+def write_random_model(folder: Path, shape: dict[str, Any]) -> str:
+    """SmolLM2's tokenizer stands in for the family's own: which ids occur does not change the work."""
+    from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, set_seed
+
+    set_seed(17)
+    config = AutoConfig.for_model(**shape, tie_word_embeddings=True, eos_token_id=0)
+    model = AutoModelForCausalLM.from_config(config)
+    model.bfloat16().save_pretrained(folder)
+    AutoTokenizer.from_pretrained(MODEL).save_pretrained(folder)
+    return f"{model.num_parameters() / 1e6:.0f}M parameters"
+
+
 def job_for(work: str, folder: Path, gsm8k: Path, updates: int, precision: str) -> tuple[str, Job]:
     if work == "gsm8k":
         return "GSM8K, 16 rows per update, loss on answers", Job(folder, MODEL, gsm8k, 16, updates, precision)
+    if work in SHAPES:
+        size = write_random_model(folder / "model", SHAPES[work])
+        title = f"GSM8K, 8 rows per update, {SHAPES[work]['model_type']} with {size}"
+        return title, Job(folder, str(folder / "model"), gsm8k, 8, updates, precision)
     if work in LORA_TARGETS:
         lora = {"rank": 8, "alpha": 16, "targets": LORA_TARGETS[work]}
         title = f"GSM8K, 16 rows per update, LoRA of rank 8 on {', '.join(LORA_TARGETS[work])}"
@@ -113,6 +160,9 @@ def measure(work: str, folder: Path, arguments: argparse.Namespace) -> None:
         race(title, arguments.rounds, on_two_ranks(3), ("PyTorch FSDP, 2 ranks", lambda: job.in_pytorch(ranks=2)))
     elif work == "ranks":
         race(title, arguments.rounds, on_two_ranks(0), on_two_ranks(3), ("Trireme, 1 rank", job.in_trireme))
+    elif work == "experts":
+        peers = [(f"PyTorch, {way}", partial(job.in_pytorch, f"--experts={way}")) for way in ("eager", "grouped_mm")]
+        race(title, arguments.rounds, ("Trireme", job.in_trireme), *peers, peers=len(peers))
     elif work == "1b":
         race(title, 1, ("Trireme", job.in_trireme))
     else:

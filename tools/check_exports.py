@@ -50,6 +50,35 @@ MROPE = {"rope_type": "default", "rope_theta": 500.0, "mrope_section": [2, 1, 1]
 QWEN3_VL = {**DECODER, "model_type": "qwen3_vl_text", "rope_parameters": MROPE}
 FACTORS = {"short_factor": [1.0, 1.5], "long_factor": [2.0, 5.0], "partial_rotary_factor": 0.5}
 LONGROPE = {"original_max_position_embeddings": 16, "rope_parameters": {"rope_type": "longrope", **FACTORS}}
+EXPERTS = {"num_experts_per_tok": 2, "moe_intermediate_size": 16}
+DELTA = {"linear_num_key_heads": 2, "linear_num_value_heads": 4, "linear_key_head_dim": 8, "linear_value_head_dim": 8}
+QWEN3_5 = {**DECODER, **DELTA, "model_type": "qwen3_5_text", "layer_types": ["linear_attention", "full_attention"]}
+QWEN3_5_MOE = {**QWEN3_5, **EXPERTS, "model_type": "qwen3_5_moe_text", "num_experts": 4, "shared_expert_intermediate_size": 16}
+GEMMA4 = {
+    **{key: value for key, value in DECODER.items() if key != "rope_parameters"},
+    "model_type": "gemma4_text",
+    "initializer_range": 0.1,
+    "pad_token_id": 1,
+    "sliding_window": 16,
+    "global_head_dim": 16,
+    "layer_types": ["sliding_attention", "full_attention"],
+    "hidden_size_per_layer_input": 0,
+}
+GEMMA4_E = {
+    **GEMMA4,
+    "layer_types": ["full_attention", "full_attention"],
+    "num_kv_shared_layers": 1,
+    "hidden_size_per_layer_input": 8,
+    "vocab_size_per_layer_input": VOCABULARY + 8,
+}
+GEMMA4_MOE = {**GEMMA4, "enable_moe_block": True, "num_experts": 4, "top_k_experts": 2, "moe_intermediate_size": 16}
+WRAPPED = {
+    "wrapped_gemma3": GEMMA3,
+    "wrapped_mistral3": MINISTRAL3,
+    "wrapped_qwen3_vl": QWEN3_VL,
+    "wrapped_qwen3_5_moe": QWEN3_5_MOE,
+    "wrapped_gemma4": GEMMA4,
+}
 BASES: dict[str, Keys] = {
     "llama": {**DECODER, "model_type": "llama", "tie_word_embeddings": False, "attention_bias": True},
     "llama_tied": {**DECODER, "model_type": "llama", "tie_word_embeddings": True},
@@ -68,11 +97,20 @@ BASES: dict[str, Keys] = {
     "smollm3": {**DECODER, "model_type": "smollm3", "no_rope_layers": [0, 1], "pad_token_id": None},
     "phi3": {**DECODER, "model_type": "phi3", "pad_token_id": None, **LONGROPE},
     "ministral3": MINISTRAL3,
+    "qwen3_5": QWEN3_5,
+    "qwen3_5_moe": QWEN3_5_MOE,
+    "qwen3_moe": {**DECODER, **EXPERTS, "model_type": "qwen3_moe", "num_experts": 4},
+    "mixtral": {**DECODER, "model_type": "mixtral", "num_local_experts": 4},
+    "gpt_oss": {**DECODER, "model_type": "gpt_oss", "num_local_experts": 4, "num_experts_per_tok": 2},
+    "gemma4_e": GEMMA4_E,
+    "gemma4_moe": GEMMA4_MOE,
 } | {
     name: {**WRAPPERS[name], "text_config": {**SHAPE, **text}, "image_token_id": VOCABULARY + 9}
-    for name, text in {"wrapped_gemma3": GEMMA3, "wrapped_mistral3": MINISTRAL3, "wrapped_qwen3_vl": QWEN3_VL}.items()
+    for name, text in WRAPPED.items()
 }
 ENCODERS = ("bert", "bert_untied", "roberta", "xlm_roberta", "modernbert")
+# Their second blocks have tensors that are no module's weight, which PEFT cannot save beside an adapter.
+WITH_BARE_TENSORS = [name for name in BASES if any(word in name for word in ("moe", "mixtral", "gpt_oss"))]
 MARKERS = ["<|im_start|>", "<|im_end|>"]  # the bases' tokenizers have them, but no base stops at them
 ANSWERS = {"Say oak": "the oak", "Say elm": "an elm", "Say ash": "ash"}
 BIASED = ("llama", "qwen2", "gpt2", "bert", "bert_untied", "roberta", "xlm_roberta")
@@ -130,7 +168,7 @@ def cases() -> Iterator[Case]:
         vectors = "!bias" if base in BIASED else "!*norm*"
         yield Case("adapter and vectors", base, {**lora, "model.freeze": [vectors]}, "adapter")
         yield Case("adapter and tables", base, {**lora, "model.added_tokens": ["<new>"]}, "adapter")
-        yield Case("adapter and a block", base, {**lora, "model.freeze": ["!1"]}, "adapter")
+        yield Case("adapter and a block", base, {**lora, "model.freeze": ["!1"]}, "model" if base in WITH_BARE_TENSORS else "adapter")
         if base not in ENCODERS:
             yield Case("chat in full", base, markers=MARKERS)
             yield Case("chat with an adapter", base, lora, "both", MARKERS)
@@ -150,6 +188,8 @@ def cases() -> Iterator[Case]:
         ships = "both" if changes_inference else "adapter"
         yield Case(f"adapter with {change}", base, {**lora, "model.config": change}, ships)
 
+    for base in ("qwen3_moe", "mixtral", "gpt_oss", "qwen3_5_moe", "gemma4_moe"):
+        yield Case("adapter on all-linear", base, {**lora, "model.expert_adapters": "as_peft"}, "adapter")
     untied = {"model.config": {"tie_word_embeddings": False}, "model.freeze": ["!lm_head"]}
     yield Case("adapter and an untied head", "llama_tied", {**lora, **untied}, "adapter")
     best = {"checkpoint.keep_best": True, "eval.every": "2ba", "data.eval": "other.jsonl", "optimizer.lr": 0.05}

@@ -224,8 +224,118 @@ OTHERS |= {
     },
 }
 
+EXPERTS = {"num_experts_per_tok": 3, "moe_intermediate_size": 6}
+BALANCED = {"output_router_logits": True, "router_aux_loss_coef": 0.3}
+QWEN3_5 = {
+    **{key: value for key, value in DECODER.items() if key != "rope_theta"},
+    "model_type": "qwen3_5_text",
+    "head_dim": 8,
+    "rope_parameters": {"rope_type": "default", "rope_theta": 200.0, "partial_rotary_factor": 0.5},
+    "layer_types": ["linear_attention", "full_attention"],
+    "linear_num_key_heads": 2,
+    "linear_num_value_heads": 4,
+    "linear_key_head_dim": 6,
+    "linear_value_head_dim": 4,
+    "linear_conv_kernel_dim": 4,
+}
+QWEN3_5_MOE = {
+    **{key: value for key, value in QWEN3_5.items() if key != "intermediate_size"},
+    **EXPERTS,
+    "model_type": "qwen3_5_moe_text",
+    "num_experts": 4,
+    "shared_expert_intermediate_size": 10,
+}
+GEMMA4 = {
+    **{key: value for key, value in GEMMA.items() if key != "query_pre_attn_scalar"},
+    "model_type": "gemma4_text",
+    "layer_types": ["sliding_attention", "full_attention"],
+    "global_head_dim": 8,
+    "num_global_key_value_heads": 1,
+    "attention_k_eq_v": True,
+    "hidden_size_per_layer_input": 0,
+    "final_logit_softcapping": 3.0,
+    "rope_parameters": {
+        "sliding_attention": {"rope_type": "default", "rope_theta": 20.0},
+        "full_attention": {"rope_type": "proportional", "rope_theta": 200.0, "partial_rotary_factor": 0.5},
+    },
+}
+GEMMA4_E = {
+    **GEMMA4,
+    "num_hidden_layers": 4,
+    "intermediate_size": 8,
+    "layer_types": 2 * GEMMA4["layer_types"],  # type: ignore[operator]
+    "attention_k_eq_v": False,
+    "num_kv_shared_layers": 2,
+    "use_double_wide_mlp": True,
+    "hidden_size_per_layer_input": 4,
+    "vocab_size_per_layer_input": VOCABULARY,
+}
+OTHERS |= {
+    "qwen3_5": QWEN3_5,
+    "qwen3_5_moe": {**QWEN3_5_MOE, **BALANCED},
+    "qwen3_moe": {
+        **DECODER,
+        **EXPERTS,
+        **BALANCED,
+        "model_type": "qwen3_moe",
+        "head_dim": 6,
+        "num_hidden_layers": 3,
+        "mlp_only_layers": [1],
+        "num_experts": 8,
+        "norm_topk_prob": False,
+    },
+    "mixtral": {**DECODER, "model_type": "mixtral", "head_dim": 4, "intermediate_size": 6, "num_local_experts": 4},
+    "gpt_oss": {
+        **{key: value for key, value in DECODER.items() if key != "rope_theta"},
+        **BALANCED,
+        "model_type": "gpt_oss",
+        "head_dim": 8,
+        "intermediate_size": 6,
+        "num_local_experts": 4,
+        "num_experts_per_tok": 2,
+        "sliding_window": 7,
+        "swiglu_limit": 0.6,
+        "tie_word_embeddings": False,
+        "rope_parameters": {
+            "rope_type": "yarn",
+            "rope_theta": 100.0,
+            "factor": 16.0,
+            "original_max_position_embeddings": 32,
+            "truncate": False,
+        },
+    },
+    "gemma4": GEMMA4,
+    "gemma4_e": GEMMA4_E,
+    "gemma4_moe": {
+        **GEMMA4,
+        "enable_moe_block": True,
+        "num_experts": 4,
+        "top_k_experts": 2,
+        "moe_intermediate_size": 6,
+    },
+}
+# Its experts are stored packed, which needs sides that are multiples of 32.
+OTHERS["gpt_oss_mxfp4"] = {
+    **OTHERS["gpt_oss"],
+    "hidden_size": 32,
+    "intermediate_size": 32,
+    "num_hidden_layers": 1,
+    "num_local_experts": 2,
+    "num_experts_per_tok": 1,
+    "quantization_config": {"quant_method": "mxfp4"},
+}
+
 TOWER = {"hidden_size": 4, "intermediate_size": 4, "num_hidden_layers": 1, "num_attention_heads": 1}
 PICTURES = {**TOWER, "image_size": 4, "patch_size": 2}
+QWEN_TOWER = {
+    "hidden_size": 4,
+    "intermediate_size": 4,
+    "depth": 1,
+    "num_heads": 1,
+    "patch_size": 2,
+    "num_position_embeddings": 4,
+    "out_hidden_size": 12,
+}
 # The ids that stand for images are outside the vocabulary, so that no sample has them.
 WRAPPERS: dict[str, dict[str, Any]] = {
     "wrapped_gemma3": {
@@ -249,17 +359,19 @@ WRAPPERS: dict[str, dict[str, Any]] = {
             "head_dim": 8,
             "rope_scaling": {"rope_type": "default", "mrope_interleaved": True, "mrope_section": [2, 1, 1]},
         },
-        "vision_config": {
-            "hidden_size": 4,
-            "intermediate_size": 4,
-            "depth": 1,
-            "num_heads": 1,
-            "patch_size": 2,
-            "num_position_embeddings": 4,
-            "out_hidden_size": 12,
-            "deepstack_visual_indexes": [],
-        },
+        "vision_config": {**QWEN_TOWER, "deepstack_visual_indexes": []},
         "tie_word_embeddings": True,
+    },
+    "wrapped_qwen3_5_moe": {
+        "model_type": "qwen3_5_moe",
+        "text_config": QWEN3_5_MOE,
+        "vision_config": QWEN_TOWER,
+        "tie_word_embeddings": True,
+    },
+    "wrapped_gemma4": {
+        "model_type": "gemma4",
+        "text_config": GEMMA4_E,
+        "vision_config": {**TOWER, "num_key_value_heads": 1, "head_dim": 4, "patch_size": 2, "position_embedding_size": 4},
     },
 }
 MODELS = {name: {**LLAMA, **changes} for name, changes in LLAMAS.items()} | {
@@ -271,9 +383,14 @@ MODELS |= {
 }
 
 # With larger heads, more norms or more blocks, bf16's errors would grow too large, so their weights are drawn smaller.
-GENTLE = ("gemma2", "gemma3", "phi3", "ministral3", "modernbert", *WRAPPERS)
+GENTLE: tuple[str, ...] = ("gemma2", "gemma3", "phi3", "ministral3", "modernbert", *WRAPPERS)
+GENTLE += ("qwen3_5", "qwen3_5_moe", "gemma4", "gemma4_e", "gemma4_moe", "gpt_oss", "gpt_oss_mxfp4")
+# Transformers saves other experts with a tensor for each.
+STACKED = ("wrapped_qwen3_5_moe",)
 
 EVERY_PROJECTION = ["q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"]
+DELTA_PROJECTIONS = ["in_proj_qkv", "in_proj_z", "in_proj_a", "in_proj_b", "out_proj"]
+STACKS = ["experts.gate_up_proj", "experts.down_proj"]
 # Neighbours on either side of the border between two ranks' halves of the vocabulary, and two single ids.
 TOKENS = [3, 32, 33, 34, 35, 60]
 # The base model, and the job's model.lora, with its model.trainable_tokens.
@@ -290,6 +407,13 @@ ADAPTERS: dict[str, tuple[str, dict[str, Any]]] = {
     "lora_phi3": ("phi3", {"rank": 2, "alpha": 5, "targets": ["qkv_proj", "o_proj", "gate_up_proj", "down_proj"]}),
     "lora_ministral3": ("ministral3", {"rank": 2, "alpha": 5, "targets": ["q_proj", "v_proj"]}),
     "lora_modernbert": ("modernbert", {"rank": 2, "alpha": 5, "targets": ["Wqkv", "Wi", "Wo"]}),
+    "lora_qwen3_5": ("qwen3_5", {"rank": 2, "alpha": 5, "targets": [*EVERY_PROJECTION, *DELTA_PROJECTIONS]}),
+    "lora_qwen3_moe": ("qwen3_moe", {"rank": 2, "alpha": 5, "targets": EVERY_PROJECTION}),
+    "lora_mixtral": ("mixtral", {"rank": 2, "alpha": 5, "targets": ["q_proj", "gate", "w1", "w2", "w3"]}),
+    "lora_qwen3_5_moe": ("qwen3_5_moe", {"rank": 2, "alpha": 5, "targets": ["out_proj", "experts.down_proj"]}),
+    "lora_gpt_oss": ("gpt_oss", {"rank": 2, "alpha": 5, "targets": ["v_proj", *STACKS]}),
+    "lora_gemma4_e": ("gemma4_e", {"rank": 2, "alpha": 5, "targets": [*EVERY_PROJECTION, "per_layer_input_gate"]}),
+    "lora_gemma4_moe": ("gemma4_moe", {"rank": 2, "alpha": 5, "targets": ["k_proj", "mlp.up_proj", *STACKS]}),
 } | {f"lora_{name}": (name, {"rank": 2, "alpha": 5, "targets": ["q_proj", "v_proj"]}) for name in WRAPPERS}
 
 # Changes to the job, each tried on the model biases_linear.

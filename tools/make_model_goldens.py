@@ -17,10 +17,10 @@ from typing import Any
 import foundry
 import peer
 import torch
-from golden_configs import ADAPTERS, AGES, GENTLE, MODELS, VARIANTS, VOCABULARY
+from golden_configs import ADAPTERS, AGES, GENTLE, MODELS, STACKED, VARIANTS, VOCABULARY
 from peft import PeftModel
-from safetensors.torch import save_file
-from transformers import AutoConfig
+from safetensors.torch import load_file, save_file
+from transformers import AutoConfig, Mxfp4Config
 
 GOLDEN = Path(__file__).resolve().parent.parent / "tests/golden/models"
 SETTINGS = peer.Settings(updates=10, batch=4, lr=3e-3, warmup=2, weight_decay=0.1, clip_norm=0.5)
@@ -69,11 +69,26 @@ def samples_for(model: Any) -> list[peer.Sample]:
 
 def randomise(model: Any, deviation: float) -> None:
     """Far from the usual start, where attention is flat, norms are 1 and biases 0, and mistakes would not show."""
-    stores_gain = not model.config.model_type.startswith("gemma")
+    stores_less_one = model.config.model_type.startswith(("gemma2", "gemma3", "qwen3_5"))
     for name, parameter in model.named_parameters():
-        is_gain = stores_gain and name.endswith("weight") and parameter.ndim == 1
+        is_vector = name.endswith(("weight", "scale")) and parameter.ndim == 1
+        is_gain = is_vector and (not stores_less_one or "linear_attn" in name)
         if parameter.requires_grad:
             torch.nn.init.normal_(parameter, mean=1.0 if is_gain else 0.0, std=deviation)
+            if name.endswith("A_log"):
+                parameter.data -= 2  # so that a state outlasts a chunk
+            if "gemma4" in model.config.model_type and name.endswith("q_norm.weight"):
+                parameter.data *= 0.3  # its scores have no other scale
+
+
+def pack_experts(file: Path) -> None:
+    """Replaces each stack by random MXFP4 codes, with scales that keep the weights near the others' size."""
+    tensors = load_file(file)
+    for name in [name for name in tensors if name.endswith(("experts.gate_up_proj", "experts.down_proj"))]:
+        experts, inputs, outputs = tensors.pop(name).shape
+        tensors[f"{name}_blocks"] = torch.randint(256, (experts, outputs, inputs // 32, 16), dtype=torch.uint8)
+        tensors[f"{name}_scales"] = torch.randint(120, 124, (experts, outputs, inputs // 32), dtype=torch.uint8)
+    save_file(tensors, file, {"format": "pt"})
 
 
 def write_model(folder: Path, config: dict[str, Any]) -> None:
@@ -81,12 +96,22 @@ def write_model(folder: Path, config: dict[str, Any]) -> None:
     if config["model_type"] == "mpt":
         model = foundry.new_mpt(config)
     else:
-        parsed = AutoConfig.for_model(**json.loads(json.dumps(config)))
+        unpacked = {key: value for key, value in config.items() if key != "quantization_config"}
+        parsed = AutoConfig.for_model(**json.loads(json.dumps(unpacked)))
         model = peer.auto_class(parsed).from_config(parsed, dtype=torch.float32)
     peer.add_channels(model)
     randomise(model, 0.15 if folder.name in GENTLE else 0.3)
+    for name, buffer in model.named_buffers():
+        if name.endswith("layer_scalar"):
+            buffer.uniform_(0.6, 1.4)
     model.to(getattr(torch, config.get("dtype") or config["torch_dtype"]))
-    model.save_pretrained(folder, max_shard_size="6KB" if folder.name == "llama2" else "1GB")
+    shard_size = "6KB" if folder.name == "llama2" else "1GB"
+    model.save_pretrained(folder, max_shard_size=shard_size, save_original_format=folder.name not in STACKED)
+    if config["model_type"] == "qwen3_5_moe":  # as published; Transformers has no module for it
+        tensors = load_file(folder / "model.safetensors") | {"mtp.fc.weight": torch.randn(3, 4).bfloat16()}
+        save_file(tensors, folder / "model.safetensors", {"format": "pt"})
+    if "quantization_config" in config:
+        pack_experts(folder / "model.safetensors")
     (folder / "generation_config.json").unlink(missing_ok=True)
     (folder / "config.json").write_text(
         json.dumps({"architectures": [type(model).__name__], **config}, indent=2) + "\n"
@@ -96,7 +121,10 @@ def write_model(folder: Path, config: dict[str, Any]) -> None:
 def load(name: str) -> Any:
     if name == "mpt_learned":
         return foundry.load_mpt(GOLDEN / name)
-    return peer.load_model(GOLDEN / name, attn_implementation="eager")
+    options: dict[str, Any] = {"attn_implementation": "eager", "experts_implementation": "eager"}
+    if "quantization_config" in MODELS[name]:
+        return peer.load_model(GOLDEN / name, quantization_config=Mxfp4Config(dequantize=True), **options).float()
+    return peer.load_model(GOLDEN / name, **options)
 
 
 def write_adapter(folder: Path, base: str, lora: dict[str, Any]) -> None:
@@ -107,8 +135,9 @@ def write_adapter(folder: Path, base: str, lora: dict[str, Any]) -> None:
     (folder / "README.md").unlink()
     config = json.loads((folder / "adapter_config.json").read_text())
     config["base_model_name_or_path"] = f"../{base}"
-    if isinstance(config["target_modules"], list):
-        config["target_modules"].sort()
+    for key in ("target_modules", "target_parameters"):
+        if isinstance(config[key], list):
+            config[key].sort()
     (folder / "adapter_config.json").write_text(json.dumps(config, indent=2) + "\n")
 
 
@@ -127,11 +156,21 @@ def gradients(model: Any, batch: list[peer.Sample], bf16: bool = False) -> dict[
     return {name.replace(".default", ""): p.grad for name, p in model.named_parameters() if p.grad is not None}
 
 
+def choose_every_expert(model: Any) -> None:
+    """A choice that rounding tips would swamp the errors of the arithmetic."""
+    config = model.config.get_text_config()
+    experts = getattr(config, "num_local_experts", None) or getattr(config, "num_experts", None)
+    for holder in [config, *model.modules()] if experts else []:
+        for key in {"top_k", "top_k_experts", "num_experts_per_tok"} & vars(holder).keys():
+            setattr(holder, key, experts)
+
+
 def bf16_gradient_errors(fresh: Callable[[], Any], batch: list[peer.Sample], gain: float) -> dict[str, float]:
     """Each tensor's under autocast: a yardstick. `gain` moves from an adapter's B to its A, which rounds anew."""
 
     def regained() -> Any:
         model = fresh()
+        choose_every_expert(model)
         for name, parameter in model.named_parameters():
             parameter.data *= gain ** (("lora_A" in name) - ("lora_B" in name))
         return model
@@ -165,6 +204,9 @@ def write_expected(folder: Path, fresh: Callable[[], Any], **facts: object) -> N
     save_file({**exact, "logits": logits}, folder / "expected.safetensors")
 
     expected = {**facts, **training(fresh(), samples, SETTINGS)}
+    if peer.balancing_weight(model):
+        losses = [peer.outputs_of(model, [sample]).aux_loss.item() for sample in samples[: SETTINGS.batch]]
+        expected["balancing_loss"] = sum(losses) / len(losses)
     # An adapter's tensors are so small that one draw of roundings says little.
     draws = [bf16_gradient_errors(fresh, samples[: SETTINGS.batch], 1 + 0.029 * i) for i in range(32 if facts else 1)]
     if facts:

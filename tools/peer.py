@@ -68,7 +68,7 @@ def short_context(config: Any) -> int:
     return int(rope["original_max_position_embeddings"]) if rope.get("rope_type") == "longrope" else 0
 
 
-def load_model(source: str | Path, **options: str) -> Any:
+def load_model(source: str | Path, **options: Any) -> Any:
     config = AutoConfig.from_pretrained(source)
     options = attention_for(config) | options
     model = auto_class(config).from_pretrained(source, dtype=torch.float32, **options).train()
@@ -91,7 +91,14 @@ def with_lora(model: Any, rank: int, alpha: float, targets: list[str], tokens: l
     from peft import LoraConfig, get_peft_model
 
     rows = {"embed_tokens": tokens, "lm_head": tokens} if tokens and not model.config.tie_word_embeddings else tokens
-    config = LoraConfig(r=rank, lora_alpha=alpha, target_modules=targets, trainable_token_indices=rows)
+    stacks = [target for target in targets if target.startswith("experts.")]
+    config = LoraConfig(
+        r=rank,
+        lora_alpha=alpha,
+        target_modules=[target for target in targets if target not in stacks],
+        target_parameters=stacks or None,
+        trainable_token_indices=rows,
+    )
     if is_wrapped(model.config):
         config.target_modules = rf".*language_model.*\.({'|'.join(targets)})"
     return get_peft_model(model, config)
@@ -126,12 +133,25 @@ def outputs_of(model: Any, samples: list[Sample]) -> Any:
     return model(**inputs, use_cache=False)
 
 
+def balancing_weight(model: Any) -> float:
+    config = model.config.get_text_config()
+    return float(config.router_aux_loss_coef) if getattr(config, "output_router_logits", False) else 0.0
+
+
 def loss_of(model: Any, samples: list[Sample], targets: int) -> torch.Tensor:
-    """The batch's summed loss, over `targets`."""
-    if len(samples) > 1 and short_context(model.config):
-        return torch.stack([loss_of(model, [sample], targets) for sample in samples]).sum()
-    loss: torch.Tensor = outputs_of(model, samples).loss
-    return loss * (count_targets(model, samples) / targets)
+    """The batch's summed loss, over `targets`. Its gradient includes that of the samples' mean balancing loss."""
+    weight = balancing_weight(model)
+    parts = [[sample] for sample in samples] if weight or short_context(model.config) else [samples]
+    losses = []
+    for part in parts:
+        outputs = outputs_of(model, part)
+        loss, share = outputs.loss, count_targets(model, part) / targets
+        if weight:
+            balancing = weight * outputs.aux_loss
+            losses.append((balancing - balancing.detach()) / len(samples))
+            loss = loss - balancing
+        losses.append(loss * share)
+    return torch.stack(losses).sum()
 
 
 def evaluate(model: Any, samples: list[Sample]) -> float:
@@ -146,10 +166,11 @@ def evaluate(model: Any, samples: list[Sample]) -> float:
 def make_optimizer(model: Any, settings: Settings) -> torch.optim.Optimizer:
     decoupled = settings.optimizer.startswith("decoupled")
     decay = settings.weight_decay / settings.lr if decoupled else settings.weight_decay
-    trained = [p for p in model.parameters() if p.requires_grad]
+    trained = [(name, p) for name, p in model.named_parameters() if p.requires_grad]
+    is_matrix = {name: p.ndim > 1 and not name.endswith("bias") for name, p in trained}
     groups = [
-        {"params": [p for p in trained if p.ndim > 1], "weight_decay": decay},
-        {"params": [p for p in trained if p.ndim == 1], "weight_decay": decay if decoupled else 0.0},
+        {"params": [p for name, p in trained if is_matrix[name]], "weight_decay": decay},
+        {"params": [p for name, p in trained if not is_matrix[name]], "weight_decay": decay if decoupled else 0.0},
     ]
     if "lion" in settings.optimizer:
         return Lion(groups, lr=settings.lr)
@@ -204,9 +225,10 @@ def main() -> None:
     parser.add_argument("--batch", type=int, required=True)
     parser.add_argument("--bf16", action="store_true")
     parser.add_argument("--lora", type=json.loads, help="as model.lora in a job, with rank, alpha and targets")
+    parser.add_argument("--experts", help="Transformers' experts_implementation")
     arguments = parser.parse_args()
 
-    model = load_model(arguments.model)
+    model = load_model(arguments.model, **({"experts_implementation": arguments.experts} if arguments.experts else {}))
     if arguments.lora:
         model = with_lora(model, **arguments.lora)
     if "RANK" in os.environ:

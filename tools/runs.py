@@ -72,7 +72,7 @@ class Job:
         startup = (self.output / "metrics.jsonl").stat().st_mtime - sum(step["seconds"] for step in steps) - launched
         return Run(steps, sum(rank["peak_resident_bytes"] for rank in status["ranks"]), startup)
 
-    def in_pytorch(self, ranks: int = 1) -> Run:
+    def in_pytorch(self, *arguments: str, ranks: int = 1) -> Run:
         tcmalloc = ctypes.util.find_library("tcmalloc_minimal")
         if tcmalloc is None:
             sys.exit("the peer runs with tcmalloc: install libtcmalloc-minimal4, or gperftools from conda-forge")
@@ -84,7 +84,7 @@ class Job:
             f"--nproc-per-node={ranks}",
         ]
         command = [sys.executable, *(torchrun if ranks > 1 else []), str(ROOT / "tools/peer.py")]
-        command += [self.model, str(self.samples), f"--updates={self.updates}", f"--batch={self.batch}"]
+        command += [self.model, str(self.samples), f"--updates={self.updates}", f"--batch={self.batch}", *arguments]
         command += ["--bf16"] if self.precision == "bf16" else []
         command += [f"--lora={json.dumps(self.lora)}"] if self.lora else []
         launched = time.time()

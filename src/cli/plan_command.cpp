@@ -73,7 +73,8 @@ Cluster cluster_for(const Arguments& arguments, const Job& job) {
   }
   cluster.ranks = arguments.ranks > 0
                       ? arguments.ranks
-                      : static_cast<int>(std::min<int64_t>(job.parallel.tensor * job.parallel.pipeline, 1 << 16));
+                      : static_cast<int>(std::min<int64_t>(
+                            job.parallel.tensor * job.parallel.pipeline * job.parallel.expert, 1 << 16));
   const int usual = cluster.on_cpus() ? cluster.ranks : cluster.device.ranks_per_node;
   cluster.ranks_per_node = options.ranks_per_node > 0 ? options.ranks_per_node : usual;
 

@@ -68,6 +68,7 @@ std::string plan_as_json(const Plan& plan) {
                       {"traced_ranks", r.traced_ranks},
                       {"traffic",
                        {{"tensor", r.traffic.tensor},
+                        {"experts", r.traffic.experts},
                         {"pipeline", r.traffic.pipeline},
                         {"shards", r.traffic.shards},
                         {"replicas", r.traffic.replicas},

@@ -31,6 +31,7 @@ std::string describe_layout(const Resolution& resolution) {
   std::string text = fmt::format("tensor {} x pipeline {} x data {}; ZeRO {}", layout.tensor, layout.pipeline,
                                  layout.data(), layout.zero);
   if (mesh.shards > 1 && mesh.replicas > 1) text += fmt::format(" in groups of {}", mesh.shards);
+  if (layout.expert > 1) text += fmt::format("; experts over {} ranks", layout.expert * layout.tensor);
   return text + fmt::format("; offload {}; recompute {}", value_of(resolution.job, "parallel.offload"),
                             value_of(resolution.job, "parallel.recompute"));
 }
@@ -72,6 +73,7 @@ std::string memory_table(const Plan& plan) {
 std::string describe_traffic(const Traffic& traffic) {
   std::vector<std::string> parts;
   for (const auto& [bytes, whom] : {std::pair{traffic.tensor, "to its tensor group"},
+                                    {traffic.experts, "to its expert group"},
                                     {traffic.pipeline, "to other stages"},
                                     {traffic.shards, "to its shard group"},
                                     {traffic.replicas, "to replicas"},
@@ -160,19 +162,20 @@ std::string plan_as_text(const Plan& plan, const std::string& bars) {
 std::string search_as_text(const std::vector<RankedLayout>& layouts, const Cluster& cluster) {
   constexpr size_t kShown = 12;
   if (layouts.empty()) return fmt::format("No layout fits {}.\n", describe_cluster(cluster));
-  constexpr const char* kRow = "{:>9} {:>7} {:>9} {:>11} {:>5} {:>6} {:>10} {:>10} {:>11} {:>11} {:>11}\n";
+  constexpr const char* kRow = "{:>9} {:>7} {:>9} {:>11} {:>7} {:>5} {:>6} {:>10} {:>10} {:>11} {:>11} {:>11}\n";
   std::string text = fmt::format("The best {} of {} that fit {}\n\n", std::min(kShown, layouts.size()),
                                  count_of(std::ssize(layouts), "layout"), describe_cluster(cluster));
-  text += fmt::format(kRow, "s/update", "tensor", "pipeline", "interleave", "zero", "group", "offload", "recompute",
-                      "microbatch", "device", "node");
+  text += fmt::format(kRow, "s/update", "tensor", "pipeline", "interleave", "expert", "zero", "group", "offload",
+                      "recompute", "microbatch", "device", "node");
   for (const RankedLayout& each : std::span(layouts).first(std::min(kShown, layouts.size()))) {
     const Resolution& r = each.resolution;
     const Layout& layout = r.settings.layout;
     const std::optional<double> seconds = each.dry_run.seconds;
     text += fmt::format(kRow, seconds ? fmt::format("{:.3g}", *seconds) : "-", layout.tensor, layout.pipeline,
-                        layout.interleave, layout.zero, layout.mesh().shards, value_of(r.job, "parallel.offload"),
-                        value_of(r.job, "parallel.recompute"), r.settings.microbatch_tokens,
-                        format_bytes(r.footprint.device_peak), format_bytes(r.footprint.node_peak));
+                        layout.interleave, layout.expert, layout.zero, layout.mesh().shards,
+                        value_of(r.job, "parallel.offload"), value_of(r.job, "parallel.recompute"),
+                        r.settings.microbatch_tokens, format_bytes(r.footprint.device_peak),
+                        format_bytes(r.footprint.node_peak));
   }
   text += fmt::format("\nThe first is: {}\n\n", fmt::join(layouts.front().overrides(), " "));
   if (!cluster.device.has_rates()) return text + "They are in the order of their memory on a device.\n";

@@ -16,7 +16,8 @@ struct AttentionSizes {
   int64_t heads = 0;
   int64_t kv_heads = 0;
   int64_t head_size = 0;
-  bool is_plain = true;  // with no slopes, dropout, soft cap or two-way window
+  bool is_plain = true;    // with no slopes, dropout, soft cap or two-way window
+  bool has_gates = false;  // as many as the queries, in the same buffer
 };
 
 // In fp32 elements.

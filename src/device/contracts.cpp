@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "device/delta_scratch.h"
 #include "device/ops.h"
 
 namespace trireme {
@@ -20,7 +21,7 @@ bool valid(const op::Zero& op) { return static_cast<bool>(op.out); }
 bool valid(const op::Copy& op) { return floats_of_one_shape(op.out, op.in) || alike(op.out, op.in); }
 bool valid(const op::Add& op) { return floats_of_one_shape(op.out, op.a) && floats_of_one_shape(op.out, op.b); }
 
-bool valid(const op::Scale& op) { return floats_of_one_shape(op.out, op.in); }
+bool valid(const op::Scale& op) { return floats_of_one_shape(op.out, op.in) && (!op.by || is_float(op.by, 1, 1)); }
 
 bool valid(const op::Matmul& op) {
   const int64_t m = op.out.rows;
@@ -74,7 +75,8 @@ bool valid(const op::Rope& op) {
 bool valid(const op::Attention& op) {
   return is_float(op.q) && alike(op.out, op.q) && alike(op.v, op.k) && op.k.dtype == op.q.dtype && op.head_size > 0 &&
          op.head_size <= op::Attention::kMaxHeadSize && op.k.cols > 0 && op.k.cols % op.head_size == 0 &&
-         op.q.cols % op.k.cols == 0 && is(op.log_sum_exp, DType::kF32, op.q.rows, op.heads()) &&
+         op.q.cols % op.k.cols == 0 && op.q.cols / op.k.cols <= op::Attention::max_group(op.head_size) &&
+         is(op.log_sum_exp, DType::kF32, op.q.rows, op.heads()) &&
          is(op.sample_starts, DType::kI32, 1, op.past() == 0 ? op.sample_starts.cols : 2) && op.past() >= 0 &&
          op.window >= 0 && op.scale >= 0 && (!op.slopes || is(op.slopes, DType::kF32, 1, op.heads())) &&
          valid(op.dropout, op.q.rows) && (op.causal || (op.past() == 0 && !op.slopes)) &&
@@ -88,12 +90,151 @@ bool valid(const op::AttentionBackward& op) {
          op.scratch.dense() && op.scratch.size() >= forward.q.size() + forward.log_sum_exp.size();
 }
 
-bool valid(const op::Activation& op) {
-  return is_float(op.out) && is_float(op.in, op.out.rows, (op.gated() ? 2 : 1) * op.out.cols) &&
-         ((op.function != op::Function::kClamp && op.function != op::Function::kSoftCap) || op.limit > 0);
+bool valid(const op::AddSinks& op) {
+  return is_float(op.out) && is_float(op.sinks, 1, op.log_sum_exp.cols) && op.out.cols % op.sinks.cols == 0 &&
+         is(op.log_sum_exp, DType::kF32, op.out.rows, op.sinks.cols);
 }
 
-bool valid(const op::ActivationBackward& op) { return valid(op.forward()) && floats_of_one_shape(op.d_in, op.in); }
+bool valid(const op::SinksBackward& op) {
+  return valid(op.forward) && floats_of_one_shape(op.d_sinks, op.forward.sinks) && alike(op.d_out, op.forward.out);
+}
+
+bool valid(const op::Activation& op) {
+  using enum op::Function;
+  const bool needs_limit = op.function == kClamp || op.function == kSoftCap || op.function == kClampedSwish;
+  return is_float(op.out) && is_float(op.in, op.out.rows, (op.gated() && !op.up ? 2 : 1) * op.out.cols) &&
+         absent_or_of_shape(op.up, op.out) && (!needs_limit || op.limit > 0) &&
+         (op.function != kClampedSwish || op.gated());
+}
+
+bool valid(const op::ActivationBackward& op) {
+  return valid(op.forward()) && floats_of_one_shape(op.d_in, op.in) &&
+         (op.up ? floats_of_one_shape(op.d_up, op.up) : !op.d_up);
+}
+
+bool valid(const op::RowWeights& weights, int64_t rows) {
+  return is(weights.values, DType::kF32, 1, weights.slots ? weights.values.cols : rows) &&
+         (!weights.slots || is(weights.slots, DType::kI32, 1, rows)) &&
+         (!weights.count || is(weights.count, DType::kI32, 1, 1));
+}
+
+bool valid(const op::WeightedActivation& op) {
+  return valid(op.activation) && valid(op.weights, op.activation.in.rows);
+}
+
+bool valid(const op::WeightedActivationBackward& op) {
+  return valid(op.activation) && valid(op.weights, op.activation.in.rows) && alike(op.d_weights, op.weights.values);
+}
+
+bool valid(const op::CausalConv& op) {
+  const int64_t taps = op.weight.cols;
+  return floats_of_one_shape(op.out, op.in) && op.out.address != op.in.address &&
+         is_float(op.weight, op.in.cols, taps) && op.weight.dense() && taps >= 1 && taps <= op::CausalConv::kMostTaps &&
+         is(op.positions, DType::kI32, 1, op.in.rows) &&
+         (!op.history || (is(op.history, op.in.dtype, taps - 1, op.in.cols) && !op.backward));
+}
+
+bool valid(const op::CausalConvGradient& op) {
+  return valid(op::CausalConv{op.d_out, op.in, op.d_weight, op.positions});
+}
+
+bool valid(const op::DeltaGates& op) {
+  return is_float(op.log_rate, 1, op.bias.cols) && is_float(op.bias, 1, op.bias.cols) &&
+         is_float(op.in, op.in.rows, 2 * op.bias.cols) && is(op.gates, DType::kF32, op.in.rows, op.in.cols);
+}
+
+bool valid(const op::DeltaGatesBackward& op) {
+  const op::DeltaGates& forward = op.forward;
+  return valid(forward) && floats_of_one_shape(op.d_in, forward.in) && alike(op.d_gates, forward.gates) &&
+         absent_or_of_shape(op.d_log_rate, forward.bias) && absent_or_of_shape(op.d_bias, forward.bias);
+}
+
+bool valid(const op::DeltaRule& op, bool backward = false) {
+  constexpr int64_t kMost = op::DeltaRule::kMaxHeadSize;
+  return is_float(op.q) && alike(op.k, op.q) && is(op.v, op.q.dtype, op.q.rows, op.v.cols) && alike(op.out, op.v) &&
+         op.heads() > 0 && is(op.gates, DType::kF32, op.q.rows, 2 * op.heads()) && op.key_size > 0 &&
+         op.key_size <= kMost && op.k.cols % op.key_size == 0 && op.heads() % op.key_heads() == 0 &&
+         op.v.cols % op.heads() == 0 && op.value_size() <= kMost &&
+         is(op.sample_starts, DType::kI32, 1, op.state ? 2 : op.sample_starts.cols) &&
+         (!op.state || is(op.state, DType::kF32, op.heads() * op.key_size, op.value_size())) &&
+         op.scratch.dtype == DType::kF32 && op.scratch.dense() &&
+         op.scratch.size() >= DeltaScratch::size(DeltaScratch::sizes_of(op), backward);
+}
+
+bool valid(const op::DeltaRuleBackward& op) {
+  const op::DeltaRule& forward = op.forward;
+  return valid(forward, /*backward=*/true) && !forward.state && alike(op.d_q, forward.q) && alike(op.d_k, forward.k) &&
+         alike(op.d_v, forward.v) && alike(op.d_gates, forward.gates) && alike(op.d_out, forward.out);
+}
+
+bool valid(const op::Route& op) {
+  const int64_t experts = op.logits.cols;
+  const int64_t chosen = op.choices.cols;
+  return is(op.logits, DType::kF32, op.logits.rows, experts) && experts <= op::Route::kMostExperts && chosen >= 1 &&
+         chosen <= std::min(experts, op::Route::kMostChosen) && op.tokens >= 0 && op.tokens <= op.logits.rows &&
+         is(op.choices, DType::kI32, std::max(op.choices.rows, op.logits.rows), chosen) && op.choices.dense() &&
+         is(op.weights, DType::kF32, op.choices.rows, chosen) && op.weights.dense() && op.logit_scale > 0 &&
+         (!op.expert_scale || is_float(op.expert_scale, 1, experts)) && absent_or_of_shape(op.spread, op.logits) &&
+         (!op.usage || is(op.usage, DType::kF32, op.logits.rows, 2 * experts));
+}
+
+bool valid(const op::RouteBackward& op) {
+  const Tensor& logits = op.forward.logits;
+  return valid(op.forward) && floats_of_one_shape(op.d_logits, logits) && alike(op.d_weights, op.forward.weights) &&
+         absent_or_of_shape(op.d_spread, logits) && (!op.scale_terms || alike(op.scale_terms, logits)) &&
+         (!op.d_probabilities || alike(op.d_probabilities, logits));
+}
+
+bool valid(const op::BalanceLoss& op) {
+  const int64_t experts = op.d_probabilities.cols;
+  return is(op.total, DType::kF64, 1, 1) && is(op.d_probabilities, DType::kF32, op.usage.rows, experts) &&
+         experts <= op::Route::kMostExperts && is(op.usage, DType::kF32, op.usage.rows, 2 * experts) &&
+         is(op.sample_starts, DType::kI32, 1, op.sample_starts.cols);
+}
+
+bool valid(const op::ExpertGroups& groups) {
+  return is(groups.starts, DType::kI32, 1, groups.starts.cols) && groups.experts() >= 1 &&
+         groups.experts() <= op::Route::kMostExperts;
+}
+
+bool valid(const op::SortByExpert& op) {
+  const int64_t experts = op.starts.cols - 1;
+  return valid(op::ExpertGroups{op.starts}) && op.choices.dtype == DType::kI32 && op.choices.dense() &&
+         alike(op.rows, op.choices) && op.rows.dense() && is(op.slots, DType::kI32, 1, op.slots.cols) &&
+         alike(op.tokens, op.slots) && op.slots.cols >= op.choices.rows * std::min(op.choices.cols, experts) &&
+         (!op.load || is(op.load, DType::kF64, 1, experts));
+}
+
+bool valid(const op::SortedRows& rows) {
+  return is_float(rows.values) && (!rows.tokens || is(rows.tokens, DType::kI32, 1, rows.rows()));
+}
+
+bool valid(const op::ExpertMatmul& op) {
+  const DType dtype = op.in.values.dtype;
+  const int64_t experts = op.groups.experts();
+  const int64_t n = op.out.cols;
+  const int64_t k = op.in.values.cols;
+  return valid(op.groups) && valid(op.in) && is(op.out, dtype, op.in.rows(), n) &&
+         (op.transpose ? is(op.weights, dtype, experts * n, k) : is(op.weights, dtype, experts * k, n)) &&
+         (!op.bias || (is(op.bias, dtype, 1, experts * n) && op.scale == 1));
+}
+
+bool valid(const op::ExpertWeightGradient& op) {
+  const DType dtype = op.in.values.dtype;
+  return valid(op.groups) && valid(op.in) && valid(op.d_out) && op.d_out.rows() == op.in.rows() &&
+         op.d_out.values.dtype == dtype &&
+         is_float(op.d_weights, op.groups.experts() * op.d_out.values.cols, op.in.values.cols) &&
+         op.d_weights.dense() && (op.d_weights.dtype == dtype || op.d_weights.dtype == DType::kF32);
+}
+
+bool valid(const op::ExpertBiasGradient& op) {
+  return valid(op.groups) && is_float(op.d_out) && is_float(op.d_bias, 1, op.groups.experts() * op.d_out.cols);
+}
+
+bool valid(const op::CombineRows& op) {
+  return is_float(op.in) && is_float(op.out, op.rows.rows, op.in.cols) && op.rows.dtype == DType::kI32 &&
+         op.rows.dense() && op.rows.cols <= op::Route::kMostChosen;
+}
 
 bool valid(const op::SummariseLogits& op) {
   return is_float(op.logits) && op.logits.cols > 0 && is(op.targets, DType::kI32, 1, op.logits.rows) &&

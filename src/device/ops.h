@@ -12,8 +12,10 @@
 #include <variant>
 
 #include "base/tensor.h"
+#include "device/delta_ops.h"
 #include "device/dither.h"
 #include "device/drop_mask.h"
+#include "device/expert_ops.h"
 #include "device/segments.h"
 
 namespace trireme::op {
@@ -41,6 +43,7 @@ struct Scale {
   Tensor out;
   Tensor in;
   float factor = 1;
+  Tensor by;  // [1, 1]; optional, a further factor
 };
 
 // out = a b + bias, or out = scale a b.
@@ -142,8 +145,10 @@ struct Rope {
 // scale * q.k, which is then soft-capped or else lowered by slopes[h] * (t - s). Dropout falls on the softmax's
 // weights.
 struct Attention {
-  static constexpr int64_t kMaxHeadSize = 256;
-  static constexpr int64_t kMaxGroup = 256;  // H / G
+  static constexpr int64_t kMaxHeadSize = 512;
+
+  // The most query heads for a KV head.
+  static constexpr int64_t max_group(int64_t head_size) { return head_size > 256 ? 128 : 256; }
 
   Tensor out;            // [T, H * D] like q
   Tensor log_sum_exp;    // [T, H] fp32, of the scores
@@ -182,6 +187,20 @@ struct AttentionBackward {
   Attention forward;  // as it ran, with no past
 };
 
+// Makes an Attention's results those of a softmax that has one more score for each head, with no value.
+// AttentionBackward needs nothing else than these results.
+struct AddSinks {
+  Tensor out;          // [T, H * D], updated
+  Tensor log_sum_exp;  // [T, H] fp32, updated
+  Tensor sinks;        // [1, H]
+};
+
+struct SinksBackward {
+  Tensor d_sinks;  // [1, H] +=, rounded once
+  Tensor d_out;
+  AddSinks forward;  // as it ran
+};
+
 enum class Function {
   kSilu,
   kGelu,      // exact, by erf
@@ -190,16 +209,26 @@ enum class Function {
   kClamp,    // to [-limit, limit], with the limit rounded to the dtype of `in`. Its slope at the limit is 0, so the
              // backward pass may be given the output in place of the input
   kSoftCap,  // limit * tanh(x / limit)
+  kSigmoid,
+  kIdentity,
+  // gpt-oss's: g sigmoid(1.702 g) with g = min(x, limit). It also takes `up` to 1 + its clamp to [-limit, limit].
+  kClampedSwish,
 };
 
-// out = function(in), or function(gate) * up if `in` is twice as wide.
+// out = function(in), or function(gate) * up if `in` is twice as wide or `up` is given.
 struct Activation {
   Tensor out;  // [T, F]; may be `in`
   Tensor in;   // [T, F], or [T, 2F]: gate, then up
   Function function = Function::kSilu;
   float limit = 0;
+  Tensor up;  // [T, F]; optional
 
-  bool gated() const { return in.cols != out.cols; }
+  bool gated() const { return up || in.cols != out.cols; }
+  // The same with its `up` apart, if it has one.
+  Activation apart() const {
+    if (in.cols == out.cols) return *this;
+    return {out, in.col_range(0, out.cols), function, limit, in.col_range(out.cols, out.cols)};
+  }
   float rounded_limit() const { return in.dtype == DType::kBF16 ? BFloat16::from(limit).to_float() : limit; }
 };
 
@@ -209,8 +238,34 @@ struct ActivationBackward {
   Tensor in;
   Function function = Function::kSilu;
   float limit = 0;
+  Tensor up;
+  Tensor d_up;  // given with `up`; may be it or `d_out`
 
-  Activation forward() const { return {d_out, in, function, limit}; }
+  Activation forward() const { return {d_out, in, function, limit, up}; }
+  ActivationBackward apart() const {
+    if (in.cols == d_out.cols) return *this;
+    const Activation halves = forward().apart();
+    return {d_in.col_range(0, d_out.cols),         d_out, halves.in, function, limit, halves.up,
+            d_in.col_range(d_out.cols, d_out.cols)};
+  }
+};
+
+struct RowWeights {
+  Tensor values;  // [1, any] fp32
+  Tensor slots;   // [1, T] int32, optional: which of the values is each row's. No two rows have the same
+  Tensor count;   // [1, 1] int32, optional: later rows are not touched
+};
+
+// An Activation, of which each row is multiplied by a weight.
+struct WeightedActivation {
+  Activation activation;
+  RowWeights weights;
+};
+
+struct WeightedActivationBackward {
+  ActivationBackward activation;
+  RowWeights weights;
+  Tensor d_weights;  // like the weights' values; written only where a row has its weight
 };
 
 // Cross-entropy comes in parts, so that the vocabulary can be cut into slices, between ranks or to suit a
@@ -303,11 +358,14 @@ struct Lion {
 namespace trireme {
 
 // A back end visits this, so one that lacks an op does not compile.
-using Op =
-    std::variant<op::Zero, op::Copy, op::Add, op::Scale, op::Matmul, op::SumRows, op::GatherRows, op::ScatterAddRows,
-                 op::Dropout, op::Norm, op::NormBackward, op::Rope, op::Attention, op::AttentionBackward,
-                 op::Activation, op::ActivationBackward, op::SummariseLogits, op::CrossEntropy,
-                 op::CrossEntropyBackward, op::Accumulate, op::SumSquares, op::AdamW, op::Lion>;
+using Op = std::variant<op::Zero, op::Copy, op::Add, op::Scale, op::Matmul, op::SumRows, op::GatherRows,
+                        op::ScatterAddRows, op::Dropout, op::Norm, op::NormBackward, op::Rope, op::Attention,
+                        op::AttentionBackward, op::Activation, op::ActivationBackward, op::SummariseLogits,
+                        op::CrossEntropy, op::CrossEntropyBackward, op::Accumulate, op::SumSquares, op::AdamW, op::Lion,
+                        op::AddSinks, op::SinksBackward, op::WeightedActivation, op::WeightedActivationBackward,
+                        op::CausalConv, op::CausalConvGradient, op::DeltaGates, op::DeltaGatesBackward, op::DeltaRule,
+                        op::DeltaRuleBackward, op::Route, op::RouteBackward, op::BalanceLoss, op::SortByExpert,
+                        op::ExpertMatmul, op::ExpertWeightGradient, op::ExpertBiasGradient, op::CombineRows>;
 
 // Throws if the op's shapes or dtypes break the contract written above.
 void check_contract(const Op& op);

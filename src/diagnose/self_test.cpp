@@ -73,7 +73,7 @@ Trials trials_for(const StepSettings& job) {
     if (op_case.kind <= OpCase::kGradients && std::ranges::includes(features, features_of(op_case)))
       trials.ops.push_back({op_case, dtypes});
   }
-  std::vector<TinyModel> models = {tiny_qwen2(round_up(largest_head(job), 2))};
+  std::vector<TinyModel> models = {tiny_qwen2(round_up(std::max<int64_t>(1, largest_head(job)), 2))};
   models.insert(models.end(), tiny_models().begin() + 1, tiny_models().end());
   for (TinyModel& model : models) {
     model.settings.dtypes = state;

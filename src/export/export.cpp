@@ -7,6 +7,7 @@
 #include "base/stochastic_rounding.h"
 #include "comm/single.h"
 #include "export/export_draft.h"
+#include "model/expert_files.h"
 #include "model/peft.h"
 #include "model/wrapper.h"
 #include "store/weight_files.h"
@@ -15,15 +16,25 @@
 namespace trireme {
 namespace {
 
-std::vector<NamedTensor> model_tensors(const ParameterTable& table) {
+// Experts get a tensor each if their family has such files, unless a wrapper's source has them stacked.
+std::vector<NamedTensor> model_tensors(const Architecture& architecture, const ParameterTable& table,
+                                       const WrapperFiles* wrapper) {
   std::vector<NamedTensor> tensors;
   for (const FileTensor& parts : file_tensors(table)) {
-    if (!parts[0]->is_adapter()) tensors.push_back({parts[0]->stored.name, parts});
+    const Parameter& parameter = *parts[0];
+    if (parameter.is_adapter()) continue;
+    const std::vector<std::string> by_expert = names_by_expert(parameter, architecture.names.experts);
+    if (by_expert.empty() || (wrapper != nullptr && wrapper->names.contains(parameter.stored.name))) {
+      tensors.push_back({name_in_expert_files(parameter.stored.name, architecture.names.experts), parts});
+      continue;
+    }
+    const int64_t rows = parameter.rows / std::ssize(by_expert);
+    for (int64_t i = 0; i < std::ssize(by_expert); ++i) tensors.push_back({by_expert[i], parts, i * rows, rows});
   }
   return tensors;
 }
 
-// Passes over the weights. Every rank reads, since reading may be collective, and goes on after a failure to write.
+// Goes through the weights. Every rank reads, since reading may be collective, and goes on after a failure to write.
 class Export {
  public:
   Export(const Architecture& architecture, const ParameterTable& table, const ModelFiles& files, const ReadRows& read,
@@ -33,13 +44,14 @@ class Export {
         files_(files),
         options_(options),
         read_(merging_adapters(table, architecture.lora, read)),
-        tensors_(options.as_adapter ? adapter_tensors(architecture, table) : model_tensors(table)),
+        wrapper_(files.wrapper_source && !options.as_adapter ? files.wrapper_source->wrapper() : nullptr),
+        tensors_(options.as_adapter ? adapter_tensors(architecture, table)
+                                    : model_tensors(architecture, table, wrapper_)),
         extra_(options.as_adapter ? std::span<const ExtraTensor>() : files.extra_tensors),
         writes_(writes) {
     if (options.as_adapter) return;
     if (architecture.head.bias && architecture.logit_bias_module() != architecture.names.head_bias)
       repeat_logits_bias();
-    if (files.wrapper_source) wrapper_ = files.wrapper_source->wrapper();
     if (wrapper_ == nullptr) return;
     for (NamedTensor& tensor : tensors_) tensor.name = wrapper_->name_in_files(tensor.name);
   }
@@ -61,7 +73,7 @@ class Export {
         read_(parameter, first, values);
         if (writes_) round_stochastically(values, spec->dtype, rounding_draws(options_.seed, parameter), first);
       };
-      stream_tensor(tensor.parts, read_rounded, [&](std::span<const float> values) { append(*spec, values); });
+      tensor.stream(read_rounded, [&](std::span<const float> values) { append(*spec, values); });
       ++spec;
     }
     for (const ExtraTensor& tensor : extra_) append(*spec++, tensor.values);
@@ -98,8 +110,8 @@ class Export {
   // Adapters are small, and PEFT keeps them in fp32.
   std::vector<TensorSpec> specs_in(DType dtype) const {
     std::vector<TensorSpec> specs;
-    for (const auto& [name, parts] : tensors_)
-      specs.push_back({name, parts[0]->is_adapter() ? DType::kF32 : dtype, parts[0]->stored_shape()});
+    for (const NamedTensor& tensor : tensors_)
+      specs.push_back({tensor.name, tensor.parts[0]->is_adapter() ? DType::kF32 : dtype, tensor.shape()});
     for (const ExtraTensor& tensor : extra_) specs.push_back({tensor.name, dtype, tensor.shape});
     for (const StoredTensor* tensor : towers()) specs.push_back({tensor->name, *tensor->dtype, tensor->shape});
     return specs;
@@ -154,10 +166,10 @@ class Export {
   const ModelFiles& files_;
   const ExportOptions& options_;
   ReadRows read_;
+  const WrapperFiles* wrapper_;
   std::vector<NamedTensor> tensors_;
   Parameter second_bias_{};
   std::span<const ExtraTensor> extra_;
-  const WrapperFiles* wrapper_ = nullptr;
   bool writes_;
 
   std::optional<ExportDraft> draft_;

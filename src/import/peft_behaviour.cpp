@@ -6,6 +6,7 @@ namespace trireme::import {
 
 void keep_to_adapters(Translation& t, const Entry& from, bool is_pretrained) {
   t.set("model.trainable_tokens", std::nullopt, from, "PEFT trains no rows unless it is asked to");
+  t.set("model.expert_adapters", "as_peft", from, "all-linear leaves out some families' experts");
   // With any of these there may be no adapter, or no base for it.
   const bool is_overridden =
       t.override_of("model.lora") == "null" || t.override_of("model.init") || t.override_of("train.from");

@@ -52,6 +52,7 @@ struct Job {
     int64_t tensor = 1;
     int64_t pipeline = 1;
     int64_t interleave = 1;
+    int64_t expert = 1;
     Auto<int64_t> zero;
     Auto<int64_t> shard_group;  // 0 for all
     Offload offload = Offload::kNone;

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/strings.h"
 #include "base/wording.h"
 #include "job/keys.h"
 #include "job/yaml_file.h"
@@ -86,13 +87,18 @@ class JobReader {
  private:
   std::string origin_at(int line) const { return has_lines_ ? fmt::format("{}:{}", origin_, line + 1) : origin_; }
 
-  // `model.lora.rank=8` changes one entry of a key that takes a map.
+  // `model.lora.rank=8` changes one entry of a key that takes a map, or of a map within it.
   bool set_entry(const std::string& name, const YAML::Node& node, int line) {
-    const Key* key = name.find('.') == std::string::npos ? nullptr : find_key(name.substr(0, name.rfind('.')));
-    if (key == nullptr) return false;
+    const auto key =
+        std::ranges::find_if(job_keys(), [&](const Key& each) { return name.starts_with(each.name + "."); });
+    if (key == job_keys().end()) return false;
     YAML::Node map = YAML::Load(key->write(job_));
-    if (!map.IsMap() && !map.IsNull()) return false;
-    map[std::string(last_part(name))] = node;
+    YAML::Node entry = map;
+    for (const std::string_view part : split(std::string_view(name).substr(key->name.size() + 1), ".")) {
+      if (entry.IsDefined() && !entry.IsMap() && !entry.IsNull()) return false;
+      entry.reset(entry[std::string(part)]);
+    }
+    entry = node;
     key->read(job_, value_of(map, key->name, line));
     job_.origins[key->name] = origin_at(line);
     return true;

@@ -7,6 +7,7 @@
 
 #include "base/log.h"
 #include "base/wording.h"
+#include "job/expert_keys.h"
 #include "model/peft.h"
 #include "model/selection.h"
 
@@ -148,8 +149,10 @@ void check_selection(const Job& job, const Architecture& architecture) {
   const std::vector<const Parameter*> parameters = table.parameters();
 
   for (const std::string& target : architecture.lora.targets) {
-    const auto is_it = [&](const Parameter* p) { return p->is_adapter() && is_target(p->module, target); };
-    if (std::ranges::any_of(parameters, is_it)) continue;
+    const auto is_it = [&](const Parameter* p) {
+      return p->is_adapter() && p->experts == 0 && is_target(p->module, target);
+    };
+    if (std::ranges::any_of(parameters, is_it) || names_experts_or_gates(architecture, target)) continue;
     const std::string first_block = architecture.names.block + "0.";
     std::vector<std::string> known;
     for (const Parameter* p : parameters) {
@@ -171,6 +174,7 @@ void check_selection(const Job& job, const Architecture& architecture) {
   }
 
   const ParameterTable chosen(architecture, 1);
+  check_experts_dropout(job, chosen);
   const bool has_adapters = std::ranges::any_of(chosen.parameters(), &Parameter::is_adapter);
   if (chosen.trained_count() == 0 || (architecture.lora && !has_adapters)) {
     throw InputError(job.place_of("model.freeze"),
@@ -186,12 +190,19 @@ bool can_export_adapter(const Job& job, const Architecture& architecture) {
     return std::ranges::any_of(adapter_tensors(architecture, table),
                                [](const NamedTensor& tensor) { return tensor.parts[0]->kind == Kind::kAdapterIn; });
   };
+  const auto trains_bare_tensor = [&] {
+    return std::ranges::any_of(ParameterTable(architecture, 1).parameters(), [](const Parameter* p) {
+      return p->trains && !p->is_adapter() && (p->is_bare() || p->site == Site::kRouter);
+    });
+  };
   const bool has_own_channels = architecture.channels.size() > 1;
-  const std::string_view obstacle = !architecture.lora        ? "the job has no model.lora"
-                                    : !job.model.pretrained   ? "model.init is random, so no file holds its base model"
-                                    : has_own_channels        ? "PEFT knows nothing of the model's id channels"
-                                    : !has_adapters_to_save() ? "every projection that has one also trains in full"
-                                                              : "";
+  const std::string_view obstacle =
+      !architecture.lora        ? "the job has no model.lora"
+      : !job.model.pretrained   ? "model.init is random, so no file holds its base model"
+      : has_own_channels        ? "PEFT knows nothing of the model's id channels"
+      : !has_adapters_to_save() ? "every projection that has one also trains in full"
+      : trains_bare_tensor()    ? "PEFT saves whole modules beside adapters, and a tensor that trains is not one"
+                                : "";
   if (job.model.export_lora.value_or(LoraExport::kMerged) != LoraExport::kMerged && !obstacle.empty()) {
     throw InputError(job.place_of("export.lora"), fmt::format("there can be no adapter: {}", obstacle),
                      "set it to auto or merged");
@@ -267,6 +278,7 @@ ModelConfig describe_model(const Job& job, const Json& file, const std::function
     channel.is_new = !file["id_channels"][channel.name];
   a.lora = asked.lora;
   a.frozen = asked.freeze;
+  apply_expert_keys(job, a);
   if (a.lora || !a.frozen.empty()) check_selection(job, a);
   if (!asked.pretrained && !a.initialiser.unknown_kind.empty()) {
     throw InputError(a.initialiser.unknown_kind, "this way to initialise a model is not supported",

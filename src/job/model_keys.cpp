@@ -138,6 +138,8 @@ std::vector<Key> model_keys() {
       key("model.channels", FIELD(model.channels), or_null(channels())),
       lora_key(),
       key("model.trainable_tokens", FIELD(model.trainable_tokens), or_auto(or_null(token_ids()))),
+      key("model.expert_adapters", FIELD(model.adapts_all_experts), choice<bool>({{"all", true}, {"as_peft", false}})),
+      key("model.balancing_loss", FIELD(model.balancing_loss), or_auto(or_auto(number(0, 1e6), "always"), "config")),
       key("model.freeze", FIELD(model.freeze),
           or_null(texts("a list of patterns, as [embed_tokens, \"layers.[0-3]\"]"))),
       key("model.verify_base", FIELD(model.verify_base), boolean()),

@@ -25,6 +25,9 @@ struct ModelSection {
   std::map<std::string, int64_t> channels;
   Lora lora;  // without its tokens, which are a key of their own
   Auto<std::vector<int32_t>> trainable_tokens;
+  bool adapts_all_experts = true;  // model.expert_adapters
+  // Nothing if the config decides; else the weight, or nothing for the config's.
+  std::optional<Auto<double>> balancing_loss;
   std::vector<std::string> freeze;
   bool verify_base = true;
   Auto<LoraExport> export_lora;  // export.lora

@@ -71,6 +71,7 @@ std::vector<Key> run_keys() {
       key("parallel.tensor", FIELD(parallel.tensor), integer(1, kMostRanks)),
       key("parallel.pipeline", FIELD(parallel.pipeline), integer(1, kMostRanks)),
       key("parallel.interleave", FIELD(parallel.interleave), integer(1, kMostRanks)),
+      key("parallel.expert", FIELD(parallel.expert), integer(1, kMostRanks)),
       key("parallel.zero", FIELD(parallel.zero), or_auto(integer(0, 3))),
       key("parallel.shard_group", FIELD(parallel.shard_group), or_auto(or_word("all", integer(1, kMostRanks)))),
       key("parallel.offload", FIELD(parallel.offload),

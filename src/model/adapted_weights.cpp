@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <set>
 
 #include "base/stochastic_rounding.h"
 #include "base/wording.h"
@@ -14,8 +15,14 @@
 namespace trireme {
 namespace {
 
-// "base_model.model.X.base_layer.weight" is the model's "X.weight".
-std::string name_in_model(std::string name) {
+// "base_model.model.X.base_layer.weight" is the model's "X.weight". PEFT names the experts' adapters by their nesting.
+std::string name_in_model(std::string name, const AdapterConfig& config) {
+  for (const auto& [wrapper, stack] :
+       {std::pair<std::string_view, const char*>{".experts.base_layer.lora_", "gate_up_proj"},
+        {".experts.lora_", config.adapts_experts_down ? "down_proj" : "gate_up_proj"}}) {
+    if (const size_t at = name.find(wrapper); at != std::string::npos)
+      name.replace(at, wrapper.size(), fmt::format(".experts.{}.lora_", stack));
+  }
   for (const std::string_view wrapping : {"base_model.model.", "token_adapter.", "base_layer."}) {
     if (const size_t at = name.find(wrapping); at != std::string::npos) name.erase(at, wrapping.size());
   }
@@ -35,13 +42,17 @@ class AdaptedWeights final : public WeightSource {
         reader_([this](const StoredTensor& tensor, int64_t first, int64_t count, void* to) {
           file_.read(tensor, first, count, to);
         }) {
-    for (const StoredTensor& tensor : file_.tensors()) by_name_[name_in_model(tensor.name)] = &tensor;
+    for (const StoredTensor& tensor : file_.tensors()) by_name_[name_in_model(tensor.name, config_)] = &tensor;
     const TensorNames& names = architecture.names;
     if (architecture.head.tied) forget_tied_copy(names.embedding + ".weight", names.head + ".weight");
     if (architecture.head.tied && architecture.head.bias && names.head_bias != names.head)
       forget_tied_copy(names.head_bias + ".bias", names.head + ".bias");
     take_token_rows(architecture);
-    check_tensors(architecture);
+    own_table_.emplace(with_own_adapters(architecture), 1);
+    for (const Parameter* parameter : own_table_->parameters()) {
+      if (parameter->kind == Kind::kAdapterOut) own_adapters_out_[parameter->name] = parameter;
+    }
+    check_tensors();
     if (!merges_) check_that_it_can_go_on(architecture);
   }
 
@@ -83,10 +94,10 @@ class AdaptedWeights final : public WeightSource {
     const StoredTensor* in = find(weight.module + ending_of(Kind::kAdapterIn));
     if (in == nullptr) return false;
     const int64_t first_row = first / weight.cols;
-    std::vector<float> b((divide_up(first + std::ssize(values), weight.cols) - first_row) * lora_.rank);
-    reader_.read(*find(weight.module + ending_of(Kind::kAdapterOut)),
-                 (weight.stored.first_row + first_row) * lora_.rank, b);
-    add_low_rank(values, first, *reader_.whole(*in), b, lora_.rank, lora_.scale());
+    const Parameter& out = *own_adapters_out_.at(adapter_out_name(weight));
+    std::vector<float> b((divide_up(first + std::ssize(values), weight.cols) - first_row) * out.cols);
+    reader_.read(*find(out.stored.name), out, first_row * out.cols, b);
+    add_low_rank(weight, first, values, *reader_.whole(*in), b, lora_);
     return true;
   }
 
@@ -122,15 +133,31 @@ class AdaptedWeights final : public WeightSource {
       by_name_.erase(other_name);
   }
 
-  void check_tensors(Architecture architecture) const {
+  // The model with an adapter wherever the file has a part of one.
+  Architecture with_own_adapters(Architecture architecture) const {
     architecture.lora = lora_;
     architecture.lora.tokens.clear();
     architecture.frozen.clear();
-    const ParameterTable all_adapted(architecture, 1);
+    std::set<std::string> modules;
+    for (const auto& [name, tensor] : by_name_) {
+      const size_t end = name.rfind(".lora_");
+      if (end == std::string::npos) continue;
+      if (config_.doubles_experts_rank && name.substr(0, end).ends_with(".experts.gate_up_proj")) {
+        const std::string experts = name.substr(0, name.rfind('.', end - 1));
+        modules.insert({experts + ".gate_proj", experts + ".up_proj"});
+      } else {
+        modules.insert(name.substr(0, end));
+      }
+    }
+    architecture.lora.targets.assign(modules.begin(), modules.end());
+    return architecture;
+  }
+
+  void check_tensors() const {
     auto rest = by_name_;
     std::vector<std::string> missing;
     std::vector<std::string> misshapen;
-    for (const FileTensor& tensor : file_tensors(all_adapted)) {
+    for (const FileTensor& tensor : file_tensors(*own_table_)) {
       const Parameter& parameter = *tensor[0];
       const StoredTensor* stored = find(parameter.stored.name);
       const Kind other = parameter.kind == Kind::kAdapterIn ? Kind::kAdapterOut : Kind::kAdapterIn;
@@ -138,7 +165,7 @@ class AdaptedWeights final : public WeightSource {
         missing.push_back(parameter.stored.name);
       if (stored == nullptr) continue;
       rest.erase(parameter.stored.name);
-      std::vector<int64_t> shape = parameter.stored_shape();
+      std::vector<int64_t> shape = parameter.stored.shape;
       if (parameter.has_a_row_per_token() && !stored->shape.empty()) shape[0] = std::min(shape[0], stored->shape[0]);
       if (stored->shape != shape || !stored->dtype) {
         misshapen.push_back(
@@ -159,9 +186,14 @@ class AdaptedWeights final : public WeightSource {
   void check_that_it_can_go_on(const Architecture& architecture) const {
     auto rest = by_name_;
     const ParameterTable table(architecture, 1);
-    for (const NamedTensor& saved : adapter_tensors(architecture, table)) rest.erase(saved.parts[0]->stored.name);
+    const auto takes_up = [&](const Parameter& parameter) {
+      const StoredTensor* own = find(parameter.stored.name);
+      if (own != nullptr && (!parameter.is_adapter() || own->shape == parameter.stored.shape))
+        rest.erase(parameter.stored.name);
+    };
+    for (const NamedTensor& saved : adapter_tensors(architecture, table)) takes_up(*saved.parts[0]);
     for (const Parameter* parameter : table.parameters()) {
-      if (parameter->trains) rest.erase(parameter->stored.name);
+      if (parameter->trains) takes_up(*parameter);
     }
     std::vector<std::string> unused;
     unused.reserve(rest.size());
@@ -192,6 +224,8 @@ class AdaptedWeights final : public WeightSource {
   SafetensorsFile file_;
   TensorReader reader_;
   std::map<std::string, const StoredTensor*> by_name_;
+  std::optional<ParameterTable> own_table_;
+  std::map<std::string, const Parameter*> own_adapters_out_;
   std::map<std::string, std::vector<float>> token_rows_;  // by table, for the ids that the config lists
 };
 

@@ -2,20 +2,30 @@
 
 namespace trireme {
 
-Adapter::Adapter(LayerContext& context, const Module& module, DropSite site, int64_t first_input)
-    : device_(context.device()), module_(module), lora_(context.lora), site_(site), first_input_(first_input) {
+Adapter::Adapter(LayerContext& context, const Module& module, DropSite site, Split split)
+    : device_(context.device()),
+      module_(module),
+      lora_(context.lora),
+      parallel_(context.parallel),
+      site_(site),
+      is_local_(split == Split::kWhole),
+      first_input_(split == Split::kCols ? parallel_.rank() * module[Kind::kWeight].cols : 0) {
+  Buffers& buffers = context.buffers;
   const Module::Matrix& a = module[Kind::kAdapterIn];
-  hidden_ = context.buffers.activation(Keep::kAlways, a.rows);
+  hidden_ = is_local_ ? buffers.local_activation(Keep::kAlways, a.rows) : buffers.activation(Keep::kAlways, a.rows);
   if (!context.settings.backward) return;
-  context.buffers.begin(Lifetime::kLinear);
-  d_hidden_ = context.buffers.scratch(a.rows, Lifetime::kLinear);
-  if (lora_.dropout > 0) dropped_ = context.buffers.scratch(a.cols, Lifetime::kLinear);
+  const auto scratch = [&](int64_t cols) {
+    return is_local_ ? buffers.local_scratch(cols, Lifetime::kLinear) : buffers.scratch(cols, Lifetime::kLinear);
+  };
+  buffers.begin(Lifetime::kLinear);
+  d_hidden_ = scratch(a.rows);
+  if (lora_.dropout > 0) dropped_ = scratch(a.cols);
 }
 
 Tensor Adapter::dropped(const LayerPass& pass, const Tensor& values, int64_t row) const {
   if (!drops(pass)) return values;
-  device_.run(
-      op::Dropout{pass[dropped_], values, pass.drop_mask(lora_.dropout, site_, row / lora_.rank), first_input_});
+  const DropMask mask = pass.drop_mask(lora_.dropout, site_, row / lora_.rank);
+  device_.run(op::Dropout{pass[dropped_], values, is_local_ ? parallel_.own(mask) : mask, first_input_});
   return pass[dropped_];
 }
 

@@ -9,8 +9,8 @@ namespace trireme {
 // makes anyway, and need no transfer of their own. Without adapters, each call does nothing.
 class Adapter {
  public:
-  // `first_input` is the logical feature of this rank's first input.
-  Adapter(LayerContext& context, const Module& module, DropSite site, int64_t first_input);
+  // `split` is that of the module's weight. One that is whole works on this rank's L tokens, in place of T.
+  Adapter(LayerContext& context, const Module& module, DropSite site, Split split);
 
   explicit operator bool() const { return !module_.adapted.empty(); }
 
@@ -30,9 +30,11 @@ class Adapter {
   Device& device_;
   const Module& module_;
   const Lora& lora_;
+  const TensorParallel& parallel_;
   DropSite site_;
-  int64_t first_input_;
-  Buffer hidden_;  // [T, parts * rank]: scale * in A^T
+  bool is_local_;
+  int64_t first_input_;  // the logical feature of this rank's first input
+  Buffer hidden_;        // [T, parts * rank]: scale * in A^T
   Buffer d_hidden_;
   Buffer dropped_;  // [T, inputs]
 };

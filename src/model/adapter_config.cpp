@@ -16,8 +16,7 @@ constexpr int kBaseHashesVersion = 1;
 
 void refuse_other_methods(const Json& config) {
   if (config["peft_type"].string() != "LORA") config["peft_type"].fail(config["peft_type"].shown() + " is not LORA");
-  for (const char* key : {"use_dora", "use_qalora", "lora_bias", "rank_pattern", "alpha_pattern", "layer_replication",
-                          "alora_invocation_tokens"}) {
+  for (const char* key : {"use_dora", "use_qalora", "lora_bias", "layer_replication", "alora_invocation_tokens"}) {
     const Json value = config[key];
     if (value && value.raw() != false && !value.raw().empty()) value.fail(value.shown() + " is not supported");
   }
@@ -26,6 +25,14 @@ void refuse_other_methods(const Json& config) {
       start.is_string() && start.string() != "gaussian" && start.string() != "eva" && start.string() != "orthogonal") {
     start.fail(start.shown() + " is not supported");
   }
+}
+
+// Whether `pattern` doubles `usual` for the experts' gates and ups. Anything else in it is refused.
+bool doubles_for_experts(const Json& pattern, double usual, const Architecture& base) {
+  if (!pattern || pattern.raw().empty()) return false;
+  if (base.experts() == 0 || pattern.raw() != nlohmann::json{{kExpertsGateUpPattern, 2 * usual}})
+    pattern.fail(pattern.shown() + " is not supported");
+  return true;
 }
 
 std::vector<int32_t> read_ids(const Json& list) {
@@ -83,6 +90,12 @@ AdapterConfig::AdapterConfig(const fs::path& path, const Architecture& base) {
           .alpha = read_scale(config["lora_alpha"], 8),
           .rank_stabilised = config["use_rslora"].boolean_or(false),
           .tokens = {tokens.begin(), tokens.end()}};
+  doubles_experts_rank = doubles_for_experts(config["rank_pattern"], static_cast<double>(lora.rank), base);
+  if (doubles_for_experts(config["alpha_pattern"], config["lora_alpha"].number_or(8), base) != doubles_experts_rank)
+    config["alpha_pattern"].fail("it must change alpha as rank_pattern changes the rank");
+  const Json parameters = config["target_parameters"];
+  for (const Json& name : parameters ? parameters.items() : std::vector<Json>())
+    adapts_experts_down |= is_target(name.string(), "down_proj");
 }
 
 std::string base_hashes_text(const TensorHashes& hashes) {

@@ -18,6 +18,9 @@ inline constexpr const char* kAdaptedConfigFile = "adapted_config.json";
 // Trireme's own: the hashes of the base's frozen weights. PEFT warns of unknown keys in its config.
 inline constexpr const char* kBaseHashesFile = "base_hashes.json";
 
+// By this key of `rank_pattern` and `alpha_pattern`, PEFT doubles the rank for the experts' gates and ups.
+inline constexpr const char* kExpertsGateUpPattern = R"(.*\.gate_up_proj)";
+
 // What adapter_config.json says about an adapter for a model with these names.
 struct AdapterConfig {
   // Anything but plain LoRA is an InputError.
@@ -25,6 +28,8 @@ struct AdapterConfig {
 
   Lora lora;                                               // its `tokens` are those of either table
   std::map<std::string, std::vector<int32_t>> token_rows;  // by table's module, in the order of the file's rows
+  bool doubles_experts_rank = false;
+  bool adapts_experts_down = false;
   bool unties = false;  // PEFT trains a copy of each module that it saves, unless told to keep tied ones together
 };
 

@@ -13,16 +13,20 @@ void for_each_dropout(auto& architecture, const auto& visit) {
     for (auto& sublayer : block.sublayers) {
       visit(sublayer.dropout);
       visit(sublayer.stream_dropout);
-      std::visit([&](auto& body) { visit(body.dropout); }, sublayer.body);
+      std::visit(
+          [&](auto& body) {
+            if constexpr (requires { body.dropout; }) visit(body.dropout);
+          },
+          sublayer.body);
     }
   }
 }
 
 }  // namespace
 
-float Lora::scale() const {
-  const auto size = static_cast<double>(rank);
-  return static_cast<float>(alpha / (rank_stabilised ? std::sqrt(size) : size));
+float Lora::scale(int64_t own_rank) const {
+  const auto size = static_cast<double>(own_rank);
+  return static_cast<float>(size / static_cast<double>(rank) * alpha / (rank_stabilised ? std::sqrt(size) : size));
 }
 
 double BlockSpec::weights_per_token(int64_t width) const {
@@ -63,6 +67,11 @@ bool Architecture::has_dropout() const {
   return any;
 }
 
+int64_t Architecture::experts() const {
+  const std::vector<const MoeSpec*> layers = all<MoeSpec>();
+  return layers.empty() ? 0 : layers.front()->experts.count;
+}
+
 bool Architecture::can_extrapolate() const {
   return learned_positions == 0 && std::ranges::all_of(all<AttentionSpec>(), [](const AttentionSpec* attention) {
            return attention->rope.dynamic_factor == 0;
@@ -84,6 +93,7 @@ bool infers_alike(Architecture a, Architecture b) {
     remove_dropout(*each);
     each->initialiser = {};
     each->padding_id = -1;
+    each->balancing_weight = each->usual_balancing_weight = 0;
     // The rotation of a position does not depend on how many there are, unless it is scaled dynamically.
     for (AttentionSpec* attention : each->all<AttentionSpec>()) {
       if (attention->rope && attention->rope.dynamic_factor == 0)

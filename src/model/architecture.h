@@ -7,7 +7,10 @@
 #include <vector>
 
 #include "model/layers/attention.h"
+#include "model/layers/gated_delta.h"
+#include "model/layers/layer_input.h"
 #include "model/layers/mlp.h"
+#include "model/layers/moe.h"
 #include "model/layers/norm.h"
 
 namespace trireme {
@@ -17,8 +20,8 @@ using OneOf = std::variant<Specs...>;
 
 // One residual connection: stream + dropout(after(body(before(stream)))).
 struct SublayerSpec {
-  NormSpec before;
-  OneOf<AttentionSpec, MlpSpec> body;
+  std::optional<NormSpec> before;
+  OneOf<AttentionSpec, MlpSpec, GatedDeltaSpec, MoeSpec, LayerInputSpec> body;
   std::optional<NormSpec> after;
   float dropout = 0;
   // The branch is added to the output of `before`, and not to its input. That is how a post-norm model runs: each of
@@ -32,6 +35,7 @@ struct SublayerSpec {
 // What a pipeline stage takes whole, and ZeRO gathers at once.
 struct BlockSpec {
   std::vector<SublayerSpec> sublayers;
+  std::string output_scale;  // a tensor of one element, which multiplies the stream and never trains; empty for none
 
   // The sums and the conjunction of what its sublayers' specs say; see LayerSpec.
   double weights_per_token(int64_t width) const;
@@ -62,6 +66,17 @@ struct HeadSpec {
   bool operator==(const HeadSpec&) const = default;
 };
 
+// How files that have a tensor for each expert name them. In memory, Transformers stacks them.
+struct ExpertFiles {
+  std::string gate;  // empty for a family that has no such files
+  std::string up;
+  std::string down;
+  std::string mlp = "mlp";   // the module that holds the experts and their router
+  bool are_targets = false;  // PEFT takes these names for the experts' too, where they are all of a target
+
+  bool operator==(const ExpertFiles&) const = default;
+};
+
 // What a family calls the modules outside its blocks: their tensors' names in Transformers without ".weight".
 struct TensorNames {
   std::string base;   // the start of most names, which files of a model without its head leave out
@@ -72,6 +87,8 @@ struct TensorNames {
   std::string head_bias;             // files may have it here, or in `head`, or in both
   bool transposed = false;           // the blocks' matrices are stored as [inputs, outputs]
   std::vector<std::string> derived;  // the endings of buffers that old files hold but that follow from the config
+  std::vector<std::string> unused;   // the starts of tensors that files may hold, though no layer computes with them
+  ExpertFiles experts;
 
   std::string in_block(int64_t index) const { return block + std::to_string(index) + "."; }
   bool operator==(const TensorNames&) const = default;
@@ -108,7 +125,9 @@ struct Lora {
   std::vector<int32_t> tokens;       // ids, in rising order, whose rows of the embedding and the head train too
 
   explicit operator bool() const { return rank > 0; }
-  float scale() const;
+  // An adapter that stands for several has a multiple of the rank, and the same multiple of alpha.
+  float scale(int64_t own_rank) const;
+  float scale() const { return scale(rank); }
   bool operator==(const Lora&) const = default;
 };
 
@@ -130,10 +149,13 @@ struct Architecture {
   int64_t first_position = 0;     // the row of a sample's first token
   std::vector<IdChannel> channels;
   float embedding_dropout = 0;
+  std::optional<LayerInputsSpec> layer_inputs;
 
   std::vector<BlockSpec> blocks;
   NormSpec final_norm;
   HeadSpec head;
+  float balancing_weight = 0;        // of the loss that evens out the experts' load; 0 for none
+  float usual_balancing_weight = 0;  // the config's, whether it turns that loss on or not
   Initialiser initialiser;
 
   // What a job changes.
@@ -158,6 +180,10 @@ struct Architecture {
   // The blocks' sizes, each once.
   std::vector<NamedSize> block_sizes() const;
   bool has_dropout() const;
+  // In each block that has any; 0 if none has.
+  int64_t experts() const;
+  // Whether a layer keeps a state when decoding that cannot be taken back to an earlier token.
+  bool is_recurrent() const { return !all<GatedDeltaSpec>().empty(); }
   // False if positions come from a table, or from a rope that changes past `max_positions`.
   bool can_extrapolate() const;
   // Rope::short_context, on which all layers agree.

@@ -9,19 +9,23 @@ bool transforms_branch(const SublayerSpec& spec) { return spec.after || spec.dro
 
 }  // namespace
 
-Block::Block(const BlockSpec& spec, int64_t width, LayerContext& context)
+Block::Block(const BlockSpec& spec, LayerContext& context)
     : device_(context.device()),
       parallel_(context.parallel),
       recompute_(context.settings.recompute),
+      output_scale_(context.layer[spec.output_scale]),
       transforms_branches_(std::ranges::any_of(spec.sublayers, transforms_branch)) {
   if (std::ranges::any_of(spec.sublayers, &SublayerSpec::norms_stream))
-    normed_stream_ = context.buffers.stream(Keep::kNever, width);
-  for (const SublayerSpec& sublayer : spec.sublayers) connections_.push_back(connect(sublayer, width, context));
+    normed_stream_ = context.buffers.stream(Keep::kNever, context.width);
+  for (const SublayerSpec& sublayer : spec.sublayers) connections_.push_back(connect(sublayer, context));
+  if (!spec.output_scale.empty()) scaled_stream_ = context.buffers.stream(Keep::kNever, context.width);
 }
 
-Block::Connection Block::connect(const SublayerSpec& spec, int64_t width, LayerContext& context) const {
+Block::Connection Block::connect(const SublayerSpec& spec, LayerContext& context) const {
+  const int64_t width = context.width;
   Buffers& buffers = context.buffers;
-  Connection connection{spec, std::ssize(connections_), Norm(spec.before, context.layer)};
+  Connection connection{spec, std::ssize(connections_)};
+  if (spec.before) connection.before.emplace(*spec.before, context.layer);
   buffers.begin(Lifetime::kSublayer);
   if (context.settings.backward && transforms_branch(spec)) connection.d_branch = buffers.local_scratch(width);
   connection.body = std::visit([&](const auto& body) { return body.build(context); }, spec.body);
@@ -44,6 +48,11 @@ Residual Block::forward(const LayerPass& pass, const Residual& before) {
     connection.body->forward(pass, pass[connection.normed]);
     residual.branch = finish_branch(pass, connection);
   }
+  if (const Tensor scale = pass.layer.weight(output_scale_)) {
+    device_.run(op::Scale{pass[scaled_stream_], residual.stream, 1, scale});
+    device_.run(op::Scale{residual.branch, residual.branch, 1, scale});
+    residual.stream = pass[scaled_stream_];
+  }
   return residual;
 }
 
@@ -65,6 +74,10 @@ void Block::backward(const LayerPass& pass, StreamGradient& d_stream) {
   if (recompute_ != Recompute::kNone) recompute(pass);
   // The rounded gradient lay in the buffer that a full recomputation has gathered into.
   if (recompute_ == Recompute::kFull && parallel_.degree() > 1) d_stream.rounded = {};
+  if (const Tensor scale = pass.layer.weight(output_scale_)) {
+    device_.run(op::Scale{d_stream.values, d_stream.values, 1, scale});
+    d_stream.rounded = {};
+  }
   for (auto connection = connections_.rbegin(); connection != connections_.rend(); ++connection) {
     const StreamGradient d_branch = branch_gradient(pass, *connection, d_stream);
     const Tensor d_normed = connection->body->backward(pass, d_branch, pass[connection->normed]);
@@ -75,6 +88,12 @@ void Block::backward(const LayerPass& pass, StreamGradient& d_stream) {
 // Runs the norm before a sublayer, whose input is first set to `before` if that has a branch. Returns what the
 // sublayer's branch is added to.
 Tensor Block::norm_stream(const LayerPass& pass, const Connection& connection, const Residual& before) {
+  if (!connection.before) {
+    const Tensor stream = pass[connection.stream];
+    if (before.branch) device_.run(op::Add{stream, before.stream, before.branch});
+    device_.run(op::Copy{pass[connection.normed], stream});
+    return stream;
+  }
   const op::Norm plain = norm_before(pass, connection);
   op::Norm fused = plain;
   if (before.branch) {
@@ -101,9 +120,13 @@ Tensor Block::norm_stream(const LayerPass& pass, const Connection& connection, c
 void Block::norm_stream_backward(const LayerPass& pass, const Connection& connection, StreamGradient& d_stream,
                                  const Tensor& d_normed) {
   const Tensor& values = d_stream.values;
+  if (!connection.before) {
+    d_stream.rounded = {};
+    return device_.run(op::Add{values, values, d_normed});
+  }
   const bool norms_stream = connection.spec.norms_stream;
   op::NormBackward backward =
-      connection.before.backward(pass.layer, norm_before(pass, connection), values, norms_stream ? values : d_normed);
+      connection.before->backward(pass.layer, norm_before(pass, connection), values, norms_stream ? values : d_normed);
   backward.accumulate = !norms_stream;
   if (const DropMask mask = stream_mask(pass, connection)) {
     device_.run(op::Add{values, values, d_normed});
@@ -144,8 +167,8 @@ StreamGradient Block::branch_gradient(const LayerPass& pass, const Connection& c
 }
 
 op::Norm Block::norm_before(const LayerPass& pass, const Connection& connection) {
-  return connection.before.forward(pass.layer, pass[connection.normed], pass[connection.inverse_rms],
-                                   pass[connection.stream]);
+  return connection.before->forward(pass.layer, pass[connection.normed], pass[connection.inverse_rms],
+                                    pass[connection.stream]);
 }
 
 op::Norm Block::norm_after(const LayerPass& pass, const Connection& connection, const Tensor& out) {

@@ -18,7 +18,7 @@ struct Residual {
 // One block on one rank: the norms, residual sums and dropout around its sublayers, whatever their kinds.
 class Block {
  public:
-  Block(const BlockSpec& spec, int64_t width, LayerContext& context);
+  Block(const BlockSpec& spec, LayerContext& context);
 
   // [L, W] fp32
   const Buffer& input() const { return connections_.front().stream; }
@@ -34,7 +34,7 @@ class Block {
   struct Connection {
     const SublayerSpec& spec;
     int64_t position;  // in the block
-    Norm before;
+    std::optional<Norm> before;
     std::optional<Norm> after;
     std::unique_ptr<Sublayer> body;
     Buffer stream;
@@ -45,7 +45,7 @@ class Block {
     Buffer d_branch;  // with `after` or dropout
   };
 
-  Connection connect(const SublayerSpec& spec, int64_t width, LayerContext& context) const;
+  Connection connect(const SublayerSpec& spec, LayerContext& context) const;
   void recompute(const LayerPass& pass);
 
   Tensor norm_stream(const LayerPass& pass, const Connection& connection, const Residual& before);
@@ -63,6 +63,8 @@ class Block {
   Device& device_;
   TensorParallel& parallel_;
   Recompute recompute_;
+  const Module& output_scale_;
+  Buffer scaled_stream_;  // fp32, if there is such a scale
   Buffer normed_stream_;  // fp32, for the sublayers that norm the stream itself
   std::vector<Connection> connections_;
   bool transforms_branches_;  // some branch's gradient is not the stream's

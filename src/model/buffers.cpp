@@ -42,16 +42,28 @@ Buffer Buffers::local_activation(Keep keep, int64_t cols, std::optional<DType> d
   return reserve(lifetime_of(keep, Lifetime::kBlock), Rows::kLocalTokens, cols, dtype);
 }
 
+Buffer Buffers::flat_activation(Keep keep, int64_t size, std::optional<DType> dtype) {
+  return reserve(lifetime_of(keep, Lifetime::kBlock), Rows::kOne, size, dtype);
+}
+
 Buffer Buffers::stream(Keep keep, int64_t width) {
   return reserve(lifetime_of(keep, Lifetime::kStream), Rows::kLocalTokens, width, DType::kF32);
 }
 
 Buffer Buffers::scratch(int64_t cols, Lifetime lifetime) { return reserve(lifetime, Rows::kAllTokens, cols, {}); }
 
-Buffer Buffers::local_scratch(int64_t cols) { return reserve(Lifetime::kSublayer, Rows::kLocalTokens, cols, {}); }
+Buffer Buffers::local_scratch(int64_t cols, Lifetime lifetime, std::optional<DType> dtype) {
+  return reserve(lifetime, Rows::kLocalTokens, cols, dtype);
+}
 
-Buffer Buffers::flat_scratch(int64_t size, DType dtype) {
+Buffer Buffers::flat_scratch(int64_t size, std::optional<DType> dtype) {
   return reserve(Lifetime::kSublayer, Rows::kOne, size, dtype);
+}
+
+Tensor Buffers::zeros(int64_t cols) {
+  Tensor zeros = constant(cols, 1, cols, [cols] { return std::vector<float>(cols); });
+  zeros.dtype = settings_.dtype;  // they are the same bytes in any
+  return zeros;
 }
 
 void Buffers::allocate() {

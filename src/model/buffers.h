@@ -21,7 +21,7 @@ enum class Lifetime {
   // A residual stream [L, W] that is not kept. A block's last is read as the next block writes its first, so these
   // have a region of their own, in which two buffers are either the same or apart.
   kStream,
-  kSublayer,  // one sublayer's backward pass
+  kSublayer,  // one sublayer's pass, and until the next norm has read its branch
   kLinear,    // one projection's pass
   kCount,
 };
@@ -54,15 +54,17 @@ class Buffers {
   // With no dtype, a buffer has that of the matmuls. These two are [T, cols] and [L, cols].
   Buffer activation(Keep keep, int64_t cols, std::optional<DType> dtype = {});
   Buffer local_activation(Keep keep, int64_t cols, std::optional<DType> dtype = {});
+  // [1, size], whatever the microbatch's tokens
+  Buffer flat_activation(Keep keep, int64_t size, std::optional<DType> dtype = {});
   // [L, width] fp32
   Buffer stream(Keep keep, int64_t width);
   // [T, cols], [L, cols] and [1, size]
   Buffer scratch(int64_t cols, Lifetime lifetime = Lifetime::kSublayer);
-  Buffer local_scratch(int64_t cols);
-  Buffer flat_scratch(int64_t size, DType dtype);
+  Buffer local_scratch(int64_t cols, Lifetime lifetime = Lifetime::kSublayer, std::optional<DType> dtype = {});
+  Buffer flat_scratch(int64_t size, std::optional<DType> dtype = {});
   // What a layer keeps of a text from one pass to the next.
-  Tensor decoding_state(int64_t rows, int64_t cols) {
-    return arena_.take(Use::kActivations, settings_.dtype, rows, cols);
+  Tensor decoding_state(int64_t rows, int64_t cols, std::optional<DType> dtype = {}) {
+    return arena_.take(Use::kActivations, dtype.value_or(settings_.dtype), rows, cols);
   }
 
   // An fp32 table that `upload_constants` fills. All who ask with an equal key share one.
@@ -74,6 +76,9 @@ class Buffers {
     constants_.push_back({key, arena_.take(Use::kWorkspace, DType::kF32, rows, cols), std::move(values)});
     return constants_.back().tensor;
   }
+
+  // [1, cols] in the matmuls' dtype, once the constants are uploaded.
+  Tensor zeros(int64_t cols);
 
   // After the last reservation.
   void allocate();

@@ -20,11 +20,17 @@ struct Wrapper {
   std::string_view model_type;
   std::string_view model_class;
   std::array<std::string_view, 2> text_types;  // the first is the default
+  bool caps_logits = false;                    // it honours the text model's cap
 };
 
-constexpr std::array kWrappers = {Wrapper{"gemma3", "Gemma3ForConditionalGeneration", {"gemma3_text"}},
-                                  Wrapper{"mistral3", "Mistral3ForConditionalGeneration", {"mistral", "ministral3"}},
-                                  Wrapper{"qwen3_vl", "Qwen3VLForConditionalGeneration", {"qwen3_vl_text"}}};
+constexpr std::array kWrappers = {
+    Wrapper{"gemma3", "Gemma3ForConditionalGeneration", {"gemma3_text"}},
+    Wrapper{"mistral3", "Mistral3ForConditionalGeneration", {"mistral", "ministral3"}},
+    Wrapper{"qwen3_vl", "Qwen3VLForConditionalGeneration", {"qwen3_vl_text"}},
+    Wrapper{"qwen3_5", "Qwen3_5ForConditionalGeneration", {"qwen3_5_text"}},
+    Wrapper{"qwen3_5_moe", "Qwen3_5MoeForConditionalGeneration", {"qwen3_5_moe_text"}},
+    Wrapper{"gemma4", "Gemma4ForConditionalGeneration", {"gemma4_text"}, /*caps_logits=*/true},
+    Wrapper{"gemma4_unified", "Gemma4UnifiedForConditionalGeneration", {"gemma4_unified_text"}, /*caps_logits=*/true}};
 
 // Goes before the model_type of a model that Transformers would compute wrongly, so that it does not load there.
 constexpr std::string_view kOwnTypePrefix = "trireme_";
@@ -34,14 +40,23 @@ struct Refusal {
   std::string_view reason;
 };
 
-constexpr std::string_view kExperts = "its MLP is a mixture of experts, chosen per token by a router";
-constexpr std::array kRefusals = {
-    Refusal{"mixtral", kExperts},
-    Refusal{"qwen2_moe", kExperts},
-    Refusal{"qwen3_moe", kExperts},
-    Refusal{"deepseek_v2", "it has multi-head latent attention, and a mixture of experts"},
-    Refusal{"deepseek_v3", "it has multi-head latent attention, and a mixture of experts"},
-    Refusal{"gemma", "of the Gemmas, 2 and 3 are"}};
+constexpr std::string_view kLatent = "it has multi-head latent attention";
+constexpr std::string_view kMamba = "it has Mamba layers";
+constexpr std::array kRefusals = {Refusal{"deepseek_v2", kLatent},
+                                  Refusal{"deepseek_v3", kLatent},
+                                  Refusal{"deepseek_v32", kLatent},
+                                  Refusal{"kimi_k2", kLatent},
+                                  Refusal{"glm4_moe_lite", kLatent},
+                                  Refusal{"mamba", kMamba},
+                                  Refusal{"mamba2", kMamba},
+                                  Refusal{"nemotron_h", kMamba},
+                                  Refusal{"jamba", kMamba},
+                                  Refusal{"falcon_h1", kMamba},
+                                  Refusal{"granitemoehybrid", kMamba},
+                                  Refusal{"glm4_moe", "its router scores experts by a sigmoid, in groups"},
+                                  Refusal{"qwen2_moe", "of Qwen's models with experts, 3 and 3.5 are"},
+                                  Refusal{"qwen3_next", "of Qwen's models with experts, 3 and 3.5 are"},
+                                  Refusal{"gemma", "of the Gemmas, 2, 3 and 4 are"}};
 
 constexpr double kMostParameters = 1e14;
 
@@ -81,8 +96,8 @@ Architecture read_wrapped(const Json& config, const Wrapper& wrapper) {
     refuse_feature(text["model_type"], fmt::format("another text model inside {}", wrapper.model_type));
   const Family& family = *find_family(type);
   Architecture a = family.read({text, std::string(kWrappedBase), family.rope});
-  // Transformers' wrappers have heads of their own, which ignore it.
-  if (a.head.soft_cap > 0) refuse_feature(text["final_logit_softcapping"], "a cap on a multimodal model's logits");
+  if (a.head.soft_cap > 0 && !wrapper.caps_logits)
+    refuse_feature(text["final_logit_softcapping"], "a cap on a multimodal model's logits");
   a.head.tied = config["tie_word_embeddings"].boolean_or(a.head.tied);
   a.family = wrapper.model_type;
   a.model_class = wrapper.model_class;
@@ -124,7 +139,9 @@ DType read_dtype(const Json& config) {
 
 // The keys that any family's config may have.
 void refuse_general_features(const Json& config, const Architecture& a) {
-  if (config["quantization_config"]) refuse_feature(config["quantization_config"], "a quantised model");
+  if (const Json quantised = config["quantization_config"];
+      quantised && (a.family != "gpt_oss" || quantised["quant_method"].string_or("") != "mxfp4"))
+    refuse_feature(quantised, "a quantised model");
   if (config["add_cross_attention"].boolean_or(false)) refuse_feature(config["add_cross_attention"], "cross-attention");
   if (const Json pruned = config["pruned_heads"]; pruned && !pruned.raw().empty())
     refuse_feature(pruned, "pruned heads");
@@ -187,6 +204,7 @@ std::string exported_config(const std::string& text, DType dtype) {
   const Architecture a = read_architecture(source);
   nlohmann::json config = source.raw();
   config["model_type"] = exported_model_type(a);
+  config.erase("quantization_config");
   // An encoder's export keeps its other heads, so its class still fits.
   if (config["architectures"].empty() || (!a.head.fills_masks && scoring_class(source)))
     config["architectures"] = nlohmann::json::array({a.model_class});

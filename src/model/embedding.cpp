@@ -2,9 +2,9 @@
 
 namespace trireme {
 
-Embedding::Embedding(Device& device, const Architecture& architecture, const ParameterTable& table, Weights& weights,
-                     TensorParallel& parallel, DType dtype)
-    : device_(device),
+Embedding::Embedding(Arena& arena, const Architecture& architecture, const ParameterTable& table, Weights& weights,
+                     TensorParallel& parallel, const CarryLayout& carry, const PassSettings& settings)
+    : device_(arena.device()),
       architecture_(architecture),
       table_(table),
       weights_(weights),
@@ -14,9 +14,12 @@ Embedding::Embedding(Device& device, const Architecture& architecture, const Par
           table.layer(ParameterTable::kInputs)[architecture.channels.empty() ? "" : architecture.channels[0].module]),
       positions_(table.layer(ParameterTable::kInputs)[architecture.names.positions]),
       first_id_(parallel.rank() * words_[Kind::kWeight].rows),
-      scale_(dtype == DType::kBF16 ? BFloat16::from(architecture.embedding_scale).to_float()
-                                   : architecture.embedding_scale),
-      token_rows_(device, words_, architecture.lora.tokens) {}
+      scale_(as_stored_in(settings.dtype, architecture.embedding_scale)),
+      token_rows_(device_, words_, architecture.lora.tokens) {
+  if (architecture.layer_inputs)
+    layer_inputs_.emplace(arena, architecture, table.layer(ParameterTable::kInputs), carry, settings,
+                          parallel.degree());
+}
 
 template <class Body>
 void Embedding::for_each_input(const Tokens& tokens, const Body& body) const {
@@ -40,7 +43,7 @@ bool Embedding::drop(const Tokens& tokens, const Tensor& values) {
 }
 
 // Each rank looks up the ids in its slice of the vocabulary, and the others' zeros complete the sum.
-void Embedding::forward(const Tokens& tokens, const Tensor& stream) {
+void Embedding::forward(const Tokens& tokens, const Tensor& stream, const Tensor& carry) {
   OpenLayer words(weights_, table_.layer(ParameterTable::kEmbedding));
   OpenLayer inputs(weights_, table_.layer(ParameterTable::kInputs));
   OpenLayer::prefetch(weights_, table_.layer(ParameterTable::block(0)));
@@ -55,13 +58,19 @@ void Embedding::forward(const Tokens& tokens, const Tensor& stream) {
     device_.run(
         op::GatherRows{stream, inputs.weight(module).row_range(first, rows), ids, first_id, /*accumulate=*/true});
   });
+  if (layer_inputs_) layer_inputs_->forward(inputs, stream, carry);
   inputs.close();
   drop(tokens, stream);
 }
 
-void Embedding::backward(const Tokens& tokens, StreamGradient& d_stream) {
+void Embedding::backward(const Tokens& tokens, const Tensor& stream, StreamGradient& d_stream, const Tensor& d_carry) {
   if (drop(tokens, d_stream.values)) d_stream.rounded = {};
-  OpenLayer inputs(weights_, table_.layer(ParameterTable::kInputs), OpenLayer::Access::kGradients, Writes::kSome);
+  OpenLayer inputs(weights_, table_.layer(ParameterTable::kInputs),
+                   layer_inputs_ ? OpenLayer::Access::kBoth : OpenLayer::Access::kGradients, Writes::kSome);
+  if (layer_inputs_) {
+    layer_inputs_->backward(inputs, stream, d_carry, d_stream.values);
+    d_stream.rounded = {};
+  }
   for_each_input(tokens, [&](const Module& module, int64_t first, int64_t rows, const Tensor& ids, int64_t first_id) {
     if (const Tensor d_table = inputs.gradient(module))
       device_.run(op::ScatterAddRows{d_table.row_range(first, rows), d_stream.values, ids, first_id,

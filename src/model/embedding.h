@@ -1,6 +1,6 @@
 #pragma once
 
-#include "model/layer_pass.h"
+#include "model/layer_inputs.h"
 #include "model/token_rows.h"
 
 namespace trireme {
@@ -9,13 +9,12 @@ namespace trireme {
 // position. A tensor-parallel rank holds a slice of the vocabulary, and all of the other tables.
 class Embedding {
  public:
-  // `dtype` is that of the matmuls.
-  Embedding(Device& device, const Architecture& architecture, const ParameterTable& table, Weights& weights,
-            TensorParallel& parallel, DType dtype);
+  Embedding(Arena& arena, const Architecture& architecture, const ParameterTable& table, Weights& weights,
+            TensorParallel& parallel, const CarryLayout& carry, const PassSettings& settings);
 
   // `stream` is [L, W] fp32. The backward pass changes `d_stream`.
-  void forward(const Tokens& tokens, const Tensor& stream);
-  void backward(const Tokens& tokens, StreamGradient& d_stream);
+  void forward(const Tokens& tokens, const Tensor& stream, const Tensor& carry);
+  void backward(const Tokens& tokens, const Tensor& stream, StreamGradient& d_stream, const Tensor& d_carry);
 
  private:
   // Calls body(module, first row, rows, this rank's ids, the id of the first row) for each table but the vocabulary's.
@@ -35,6 +34,7 @@ class Embedding {
   int64_t first_id_;
   float scale_;
   TokenRows token_rows_;
+  std::optional<LayerInputs> layer_inputs_;
 };
 
 }  // namespace trireme

@@ -1,7 +1,8 @@
 #pragma once
 
-// Between parameters and the tensors of Hugging Face files, which may hold three of them, or hold them transposed.
+// Between parameters and the tensors of Hugging Face files, which may hold several of them, and in another order.
 
+#include <array>
 #include <functional>
 #include <memory>
 #include <mutex>
@@ -21,30 +22,41 @@ class TensorReader {
 
   // In the order in which they are stored.
   void read(const StoredTensor& tensor, int64_t first, std::span<float> values) const;
-  // The last one asked for is kept.
-  std::shared_ptr<const std::vector<float>> whole(const StoredTensor& tensor) const;
-  // As WeightSource::read. A transposed tensor is read whole.
+  std::shared_ptr<const std::vector<float>> whole(const StoredTensor& tensor) const {
+    return run_of(tensor, 0, tensor.elements);
+  }
+  // As WeightSource::read. A transposed matrix is read whole.
   void read(const StoredTensor& tensor, const Parameter& parameter, int64_t first, std::span<float> values) const;
   bool same_values(const StoredTensor& a, const StoredTensor& b) const;
   // Adds the tensor's first values to a fingerprint.
   uint64_t hash_start(const StoredTensor& tensor, uint64_t hash) const;
 
  private:
+  struct Run {
+    const StoredTensor* tensor = nullptr;
+    int64_t first = 0;
+    std::shared_ptr<const std::vector<float>> values;
+  };
+
+  std::shared_ptr<const std::vector<float>> run_of(const StoredTensor& tensor, int64_t first, int64_t count) const;
+
   ReadRaw read_raw_;
   mutable std::mutex mutex_;
-  mutable const StoredTensor* kept_tensor_ = nullptr;
-  mutable std::shared_ptr<const std::vector<float>> kept_;
+  mutable std::array<Run, 2> kept_;  // the last that were asked for, the latest first
 };
 
-// The parameters that are one tensor in files, in the order of their rows.
+// The parameters that are one tensor in files, in the order of their origins.
 using FileTensor = std::vector<const Parameter*>;
 std::vector<FileTensor> file_tensors(const ParameterTable& table);
 
 // Gives a parameter's elements from `first` on. Only whole rows are asked for.
 using ReadRows = std::function<void(const Parameter& parameter, int64_t first, std::span<float> values)>;
 
-// Passes the tensor's values to `sink` as files have them, a few rows at a time; a transposed one all at once.
-void stream_tensor(const FileTensor& tensor, const ReadRows& read,
-                   const std::function<void(std::span<const float>)>& sink);
+// Passes the tensor's values to `sink` as files have them, a few rows at a time; a transposed matrix all at once.
+using ValueSink = std::function<void(std::span<const float>)>;
+void stream_tensor(const FileTensor& tensor, const ReadRows& read, const ValueSink& sink);
+// The same for some rows of a parameter, in their own order.
+void stream_rows(const Parameter& parameter, int64_t first_row, int64_t rows, const ReadRows& read,
+                 const ValueSink& sink);
 
 }  // namespace trireme

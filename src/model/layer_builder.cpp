@@ -1,7 +1,11 @@
 #include "model/layer_builder.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
+#include "base/wording.h"
+#include "model/expert_files.h"
 #include "model/selection.h"
 
 namespace trireme {
@@ -9,14 +13,134 @@ namespace {
 
 constexpr int64_t kMatrixAlignment = 64;  // elements; matrix libraries want aligned operands
 
+// Where files have the i-th of a stack's parts.
+Parameter::Stored stored_place(const LayerBuilder::Parts& parts, size_t i, std::string name, int64_t cols,
+                               bool is_matrix) {
+  const LayerBuilder::Part& own = parts[i];
+  const int64_t groups = std::max<int64_t>(1, own.groups);
+  int64_t all_rows = 0;
+  int64_t rows_before = 0;
+  for (size_t other = 0; other < parts.size(); ++other) {
+    if (parts[other].module != own.module) continue;
+    all_rows += parts[other].rows;
+    if (own.groups > 0 ? other > i : other < i) rows_before += parts[other].rows;
+  }
+  return {.name = std::move(name),
+          .shape = is_matrix ? std::vector{all_rows, cols} : std::vector{all_rows},
+          .origin = rows_before / groups * cols,
+          .row_step = cols,
+          .groups = groups,
+          .group_step = all_rows / groups * cols};
+}
+
+void store_transposed(Parameter& matrix) {
+  Parameter::Stored& stored = matrix.stored;
+  stored = {stored.name, {matrix.cols, stored.shape[0]}, stored.origin / matrix.cols, 1, stored.shape[0]};
+}
+
 }  // namespace
 
 void LayerBuilder::add_column_parallel(const Parts& parts, bool with_bias) {
-  add_projection(parts, Split::kRows, architecture_.width, with_bias);
+  add_projection(parts, Split::kRows, architecture_.width, with_bias, Site::kOther);
 }
 
 void LayerBuilder::add_row_parallel(const std::string& module, int64_t inputs, bool with_bias) {
-  add_projection({{module, architecture_.width}}, Split::kCols, inputs, with_bias);
+  add_projection({{module, architecture_.width}}, Split::kCols, inputs, with_bias, Site::kBranchEnd);
+}
+
+void LayerBuilder::add_replicated(const std::string& module, int64_t outputs, int64_t inputs, Site site) {
+  add_projection({{module, outputs}}, Split::kWhole, inputs, /*with_bias=*/false, site);
+}
+
+void LayerBuilder::add_gate(const std::string& module, int64_t outputs, bool with_bias, Site site) {
+  if (with_bias) add_bias({{module, outputs}}, Split::kWhole, site);
+  add_matrix({{module, outputs}}, site);
+  if (architecture_.lora && !architecture_.lora.targets.empty())
+    add_adapters({{module, outputs}}, Split::kWhole, architecture_.width);
+}
+
+void LayerBuilder::add_experts(const ExpertStack& stack) {
+  const auto add_stacked = [&](Kind kind, int64_t rows, int64_t cols) -> Parameter& {
+    const bool is_weight = kind == Kind::kWeight;
+    Parameter& parameter = add({{.module = stack.tensor, .rows = stack.experts * rows, .is_new = !is_weight}},
+                               {kind, Role::kMatrix, Split::kRows, cols, is_weight ? stack.site : Site::kOther,
+                                is_weight ? "" : nullptr, stack.experts})[0];
+    parameter.use = stack.use;
+    return parameter;
+  };
+  Parameter::Stored& weight = add_stacked(Kind::kWeight, stack.outputs, stack.inputs).stored;
+  weight.shape = {stack.experts, stack.outputs, stack.inputs};
+  if (stack.transposed) {
+    weight = {weight.name,
+              {stack.experts, stack.inputs, stack.outputs},
+              0,
+              1,
+              stack.outputs,
+              stack.experts,
+              stack.outputs * stack.inputs,
+              stack.alternates};
+  }
+
+  const int64_t rank = adapter_rank(stack);
+  if (rank == 0) return;
+  add_stacked(Kind::kAdapterIn, rank, stack.inputs);
+  // PEFT has B as [outputs, rank, experts].
+  Parameter::Stored& b = add_stacked(Kind::kAdapterOut, stack.outputs, rank).stored;
+  b = {b.name,          {stack.outputs, rank * stack.experts}, 0, rank * stack.experts, stack.experts, stack.experts, 1,
+       stack.alternates};
+}
+
+int64_t LayerBuilder::adapter_rank(const ExpertStack& stack) const {
+  const Lora& lora = architecture_.lora;
+  if (!lora || is_frozen_by(stack.tensor, architecture_.frozen).value_or(false)) return 0;
+  if (lora.targets.empty() || targets_experts(stack.tensor)) return lora.rank;
+  const std::string parent = stack.tensor.substr(0, stack.tensor.rfind('.') + 1);
+  const int64_t named =
+      std::ranges::count_if(stack.stands_for, [&](const std::string& name) { return targets_experts(parent + name); });
+  if (named == 0 || named == std::ssize(stack.stands_for)) return named * lora.rank;
+  throw InputError(
+      "model.lora",
+      fmt::format("the targets name only one of the experts' {}, which are one tensor", list_of(stack.stands_for)),
+      fmt::format("name both, or {}; to leave the experts out, name the other modules more fully",
+                  stack.tensor.substr(parent.size())));
+}
+
+void LayerBuilder::add_expert_bias(const ExpertStack& stack, Split split) {
+  const Form form{.kind = Kind::kBias,
+                  .role = Role::kBias,
+                  .split = split,
+                  .ending = "_bias",
+                  .experts = split == Split::kWhole ? 0 : stack.experts};
+  Parameter::Stored& bias = add({{stack.tensor, stack.experts * stack.outputs}}, form)[0].stored;
+  bias = {bias.name, {stack.experts, stack.outputs}, 0, 1, 1, stack.experts, stack.outputs, stack.alternates};
+}
+
+void LayerBuilder::add_convolution(const Parts& parts, int64_t taps) {
+  for (Parameter& part : add(parts, {Kind::kWeight, Role::kMatrix, Split::kRows, taps}))
+    part.stored.shape = {part.stored.shape[0], 1, taps};
+}
+
+void LayerBuilder::add_vector(const std::string& tensor, int64_t size, Split split, float initial_value, Site site) {
+  add({{tensor, size}}, {Kind::kWeight, Role::kNorm, split, 1, site, ""})[0].initial_value = initial_value;
+}
+
+void LayerBuilder::add_buffer(const std::string& tensor, float initial_value) {
+  add_vector(tensor, 1, Split::kWhole, initial_value);
+  Parameter& buffer = stacks_.back().parameters[0];
+  buffer.is_buffer = true;
+  buffer.trains = false;
+}
+
+void LayerBuilder::add_table_slice(const std::string& module, int64_t rows, int64_t cols, int64_t index,
+                                   int64_t count) {
+  Parameter& slice = add({{module, rows}}, {Kind::kWeight, Role::kMatrix, Split::kRows, cols})[0];
+  slice.name += fmt::format("#{}", index);
+  slice.stored = {.name = slice.stored.name,
+                  .shape = {rows, count * cols},
+                  .origin = index * cols,
+                  .groups = rows,
+                  .group_step = count * cols};
+  slice.use = 0;
 }
 
 void LayerBuilder::add_norm(const NormSpec& norm, int64_t size, Site site) {
@@ -43,11 +167,11 @@ void LayerBuilder::add_bias(const Parts& parts, Split split, Site site) {
   add(parts, {Kind::kBias, Role::kBias, split, 1, site});
 }
 
-void LayerBuilder::add_projection(const Parts& parts, Split split, int64_t inputs, bool with_bias) {
-  const Site site = split == Split::kCols ? Site::kBranchEnd : Site::kOther;
+void LayerBuilder::add_projection(const Parts& parts, Split split, int64_t inputs, bool with_bias, Site site) {
   if (with_bias) add_bias(parts, split == Split::kRows ? Split::kRows : Split::kWhole, site);
-  for (Parameter& part : add(parts, {Kind::kWeight, Role::kMatrix, split, inputs, site}))
-    part.stored.transposed = architecture_.names.transposed;
+  for (Parameter& part : add(parts, {Kind::kWeight, Role::kMatrix, split, inputs, site})) {
+    if (architecture_.names.transposed) store_transposed(part);
+  }
   if (architecture_.lora) add_adapters(parts, split, inputs);
 }
 
@@ -78,11 +202,26 @@ void LayerBuilder::add_adapters(const Parts& parts, Split split, int64_t inputs)
   add(module, out, {Kind::kAdapterOut, Role::kMatrix, split == Split::kRows ? split : Split::kWhole, rank});
 }
 
-bool LayerBuilder::gets_adapter(const std::string& module) const {
+bool LayerBuilder::is_targeted(const std::string& module) const {
   const std::vector<std::string>& targets = architecture_.lora.targets;
-  const auto names_it = [&](const std::string& target) { return is_target(module, target); };
-  return (targets.empty() || std::ranges::any_of(targets, names_it)) &&
-         !is_frozen_by(module + ending_of(Kind::kWeight), architecture_.frozen).value_or(false);
+  return targets.empty() ||
+         std::ranges::any_of(targets, [&](const std::string& target) { return is_target(module, target); });
+}
+
+bool LayerBuilder::targets_experts(const std::string& module) const {
+  return std::ranges::any_of(architecture_.lora.targets, [&](const std::string& target) {
+    return is_experts_target(module, target, architecture_.names.experts);
+  });
+}
+
+bool LayerBuilder::targets(const std::string& parent, std::initializer_list<std::string_view> modules) const {
+  return std::ranges::any_of(modules, [&](std::string_view module) {
+    return !module.empty() && targets_experts(fmt::format("{}.{}", parent, module));
+  });
+}
+
+bool LayerBuilder::gets_adapter(const std::string& module) const {
+  return is_targeted(module) && !is_frozen_by(module + ending_of(Kind::kWeight), architecture_.frozen).value_or(false);
 }
 
 bool LayerBuilder::trains(const Parameter& parameter) const {
@@ -99,39 +238,36 @@ size_t LayerBuilder::module_named(const std::string& name) {
 }
 
 std::vector<Parameter>& LayerBuilder::add(size_t module, const Parts& parts, const Form& form) {
-  const bool fused = parts.size() > 1 && parts[0].module == parts[1].module;
-  int64_t all_rows = 0;
-  for (const Part& part : parts) all_rows += part.rows;
-
+  const int degree = form.experts > 0 ? expert_ranks_ : degree_;
   std::vector<Parameter>& stack = stacks_.emplace_back(Stack{module}).parameters;
-  int64_t first_row = 0;
   for (const Part& part : parts) {
-    const std::string name = part.module + ending_of(form.kind);
+    const std::string name = part.module + (form.ending != nullptr ? form.ending : ending_of(form.kind));
+    const bool fused = std::ranges::count(parts, part.module, &Part::module) > 1;
     Parameter parameter{
         .name = fused ? name + '#' + std::string(part.label) : name,
         .role = form.role,
         .split = form.split,
         .rows = part.rows,
         .cols = form.cols,
-        .local_rows = form.split == Split::kRows ? divide_up(part.rows * part.copies, degree_) : part.rows,
-        .local_cols = form.split == Split::kCols ? form.cols / degree_ : form.cols,
-        .copies = form.split == Split::kWhole ? degree_ : part.copies,
+        .local_rows = form.split == Split::kRows ? divide_up(part.rows * part.copies, degree) : part.rows,
+        .local_cols = form.split == Split::kCols ? form.cols / degree : form.cols,
+        .copies = form.split == Split::kWhole ? degree : part.copies,
         .module = part.module,
         .site = form.site,
         .kind = form.kind,
-        .stored = {name, fused ? first_row : 0, fused ? all_rows : part.rows},
-        .is_new = part.is_new};
+        .stored = stored_place(parts, stack.size(), name, form.cols, form.role == Role::kMatrix),
+        .is_new = part.is_new,
+        .experts = form.experts};
     parameter.trains = trains(parameter);
     stack.push_back(std::move(parameter));
-    first_row += part.rows;
   }
   return stack;
 }
 
-void LayerBuilder::place(Stack& stack, int number, Unit& unit) {
+void LayerBuilder::place(Stack& stack, Layer::Part part, int number, Unit& unit) {
   const Parameter& first = stack.parameters[0];
   Module::Matrix& matrix = layer_.modules[stack.module].matrices[static_cast<size_t>(first.kind)];
-  matrix = {.offset = unit.size, .cols = first.local_cols, .trains = unit.trains};
+  matrix = {.offset = unit.size, .cols = first.local_cols, .trains = unit.trains, .unit = part};
   for (Parameter& parameter : stack.parameters) {
     parameter.unit = number;
     parameter.offset = matrix.offset + matrix.rows * matrix.cols;
@@ -148,14 +284,18 @@ void LayerBuilder::place(Stack& stack, int number, Unit& unit) {
 void LayerBuilder::finish(std::vector<Layer>& layers, std::vector<Unit>& units) {
   std::stable_partition(stacks_.begin(), stacks_.end(),
                         [](const Stack& stack) { return stack.parameters[0].split == Split::kWhole; });
-  for (const bool trained : {false, true}) {
+  for (const Layer::Part part : {Layer::kFrozen, Layer::kTrained, Layer::kFrozenExperts, Layer::kTrainedExperts}) {
     const auto number = static_cast<int>(units.size());
-    Unit unit{.layer = static_cast<int>(layers.size()), .trains = trained};
+    Unit unit{.layer = static_cast<int>(layers.size()),
+              .trains = part == Layer::kTrained || part == Layer::kTrainedExperts,
+              .has_experts = part >= Layer::kFrozenExperts};
     for (Stack& stack : stacks_) {
-      if (std::ranges::any_of(stack.parameters, &Parameter::trains) == trained) place(stack, number, unit);
+      if (std::ranges::any_of(stack.parameters, &Parameter::trains) == unit.trains &&
+          (stack.parameters[0].experts > 0) == unit.has_experts)
+        place(stack, part, number, unit);
     }
     if (unit.size == 0) continue;
-    (trained ? layer_.trained_unit : layer_.frozen_unit) = number;
+    layer_.units[part] = number;
     units.push_back(std::move(unit));
   }
   layers.push_back(std::move(layer_));

@@ -3,6 +3,7 @@
 // What a layer is given as it is built, and in each pass.
 
 #include "model/buffers.h"
+#include "model/carry.h"
 #include "model/open_layer.h"
 #include "model/tensor_parallel.h"
 
@@ -11,10 +12,14 @@ namespace trireme {
 // A layer may keep references to these, though not to the context itself.
 struct LayerContext {
   const Layer& layer;  // the block's modules
-  const Lora& lora;
+  const Architecture& architecture;
   const PassSettings& settings;
   TensorParallel& parallel;
+  Collectives& expert_group;  // the ranks over which experts are spread: the tensor groups of some data-parallel ranks
   Buffers& buffers;
+  const CarryLayout& carry;
+  int64_t width = architecture.width;
+  const Lora& lora = architecture.lora;
 
   Device& device() const { return buffers.device(); }
 };
@@ -25,6 +30,10 @@ struct LayerPass {
   const OpenLayer& layer;
   const Buffers& buffers;
   const SavedActivations& microbatch;
+  // A backward pass may run the forward ops again, which must then count nothing a second time.
+  bool is_backward = false;
+  Tensor d_carry;      // in a backward pass
+  Tensor expert_load;  // [1, experts] fp64 += the tokens of each; optional
   const Tokens& tokens = microbatch.tokens();
 
   Tensor operator[](const Buffer& buffer) const { return buffers.find(buffer, microbatch); }

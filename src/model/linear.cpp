@@ -2,11 +2,11 @@
 
 namespace trireme {
 
-Linear::Linear(LayerContext& context, const std::string& module, DropSite adapters, bool splits_inputs)
+Linear::Linear(LayerContext& context, const std::string& module, DropSite adapters, Split split)
     : device_(context.device()),
       parallel_(context.parallel),
       module_(context.layer[module]),
-      adapter_(context, module_, adapters, splits_inputs ? parallel_.rank() * module_[Kind::kWeight].cols : 0) {}
+      adapter_(context, module_, adapters, split) {}
 
 void Linear::weight_gradient(const LayerPass& pass, const Tensor& d_out, const Tensor& in) const {
   if (const Tensor d_weight = pass.layer.gradient(module_))
@@ -14,19 +14,22 @@ void Linear::weight_gradient(const LayerPass& pass, const Tensor& d_out, const T
         op::Matmul{.out = d_weight, .a = d_out, .b = in, .transpose_a = true, .accumulate = pass.layer.accumulates()});
 }
 
-void Linear::input_gradient(const LayerPass& pass, const Tensor& d_in, const Tensor& d_out) const {
-  device_.run(op::Matmul{.out = d_in, .a = d_out, .b = pass.layer.weight(module_)});
+void Linear::input_gradient(const LayerPass& pass, const Tensor& d_in, const Tensor& d_out, bool accumulate) const {
+  device_.run(op::Matmul{.out = d_in, .a = d_out, .b = pass.layer.weight(module_), .accumulate = accumulate});
   adapter_.add_input_gradient(pass, d_in);
 }
 
-void ColumnParallelLinear::forward(const LayerPass& pass, const Tensor& out, const Tensor& in) const {
-  const Tensor all = parallel_.gather(in);
+void Linear::project(const LayerPass& pass, const Tensor& out, const Tensor& in) const {
   device_.run(op::Matmul{.out = out,
-                         .a = all,
+                         .a = in,
                          .b = pass.layer.weight(module_),
                          .transpose_b = true,
                          .bias = pass.layer.weight(module_, Kind::kBias)});
-  adapter_.forward(pass, out, all);
+  adapter_.forward(pass, out, in);
+}
+
+void ColumnParallelLinear::forward(const LayerPass& pass, const Tensor& out, const Tensor& in) const {
+  project(pass, out, parallel_.gather(in));
 }
 
 Tensor ColumnParallelLinear::backward(const LayerPass& pass, const Tensor& d_out, const Tensor& in) const {
@@ -58,6 +61,14 @@ void RowParallelLinear::backward(const LayerPass& pass, const Tensor& d_in, cons
   weight_gradient(pass, all, in);
   adapter_.weight_gradients(pass, all, in);
   input_gradient(pass, d_in, all);
+}
+
+void ReplicatedLinear::backward(const LayerPass& pass, const Tensor& d_in, const Tensor& d_out, const Tensor& in,
+                                bool accumulate) const {
+  if (const Tensor d_bias = pass.layer.gradient(module_, Kind::kBias)) device_.run(op::SumRows{d_bias, d_out});
+  weight_gradient(pass, d_out, in);
+  adapter_.weight_gradients(pass, d_out, in);
+  input_gradient(pass, d_in, d_out, accumulate);
 }
 
 }  // namespace trireme

@@ -13,10 +13,11 @@ class Linear {
   bool needs_input() const { return module_[Kind::kWeight].trains || adapter_; }
 
  protected:
-  Linear(LayerContext& context, const std::string& module, DropSite adapters, bool splits_inputs);
+  Linear(LayerContext& context, const std::string& module, DropSite adapters, Split split);
 
   void weight_gradient(const LayerPass& pass, const Tensor& d_out, const Tensor& in) const;
-  void input_gradient(const LayerPass& pass, const Tensor& d_in, const Tensor& d_out) const;
+  void project(const LayerPass& pass, const Tensor& out, const Tensor& in) const;
+  void input_gradient(const LayerPass& pass, const Tensor& d_in, const Tensor& d_out, bool accumulate = false) const;
 
   Device& device_;
   TensorParallel& parallel_;
@@ -28,7 +29,7 @@ class Linear {
 class ColumnParallelLinear : public Linear {
  public:
   ColumnParallelLinear(LayerContext& context, const std::string& module, DropSite adapters)
-      : Linear(context, module, adapters, /*splits_inputs=*/false) {}
+      : Linear(context, module, adapters, Split::kRows) {}
 
   void forward(const LayerPass& pass, const Tensor& out, const Tensor& in) const;
   // Returns the gradient of `in`.
@@ -39,11 +40,24 @@ class ColumnParallelLinear : public Linear {
 class RowParallelLinear : public Linear {
  public:
   RowParallelLinear(LayerContext& context, const std::string& module, DropSite adapters)
-      : Linear(context, module, adapters, /*splits_inputs=*/true) {}
+      : Linear(context, module, adapters, Split::kCols) {}
 
   Tensor forward(const LayerPass& pass, const Tensor& in) const;
   // `d_in` may be `in`.
   void backward(const LayerPass& pass, const Tensor& d_in, const StreamGradient& d_out, const Tensor& in) const;
+};
+
+// One that every rank holds whole, on its own L tokens.
+class ReplicatedLinear : public Linear {
+ public:
+  ReplicatedLinear(LayerContext& context, const std::string& module, DropSite adapters)
+      : Linear(context, module, adapters, Split::kWhole) {}
+
+  // `out` may be fp32.
+  void forward(const LayerPass& pass, const Tensor& out, const Tensor& in) const { project(pass, out, in); }
+  // `d_in` may be `in`, unless it is added to.
+  void backward(const LayerPass& pass, const Tensor& d_in, const Tensor& d_out, const Tensor& in,
+                bool accumulate = false) const;
 };
 
 }  // namespace trireme

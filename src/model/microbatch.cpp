@@ -8,7 +8,7 @@ DropMask Tokens::drop_mask(float rate, int64_t block, DropSite site) const {
 }
 
 SavedActivations::SavedActivations(Arena& arena, const Architecture& architecture, const PassSettings& settings,
-                                   int tensor_degree, int64_t slab_bytes)
+                                   int tensor_degree, int64_t slab_bytes, int64_t carry_width)
     : degree_(tensor_degree) {
   const auto take = [&](DType dtype, int64_t count) { return arena.take(Use::kActivations, dtype, 1, count); };
   const int64_t tokens = settings.tokens;
@@ -19,10 +19,11 @@ SavedActivations::SavedActivations(Arena& arena, const Architecture& architectur
   room_.target_weights = take(DType::kF32, settings.weighs_targets ? tokens : 0);
   slab_ = take(DType::kF32, slab_bytes / size_of(DType::kF32));
   output_ = arena.take(Use::kActivations, DType::kF32, tokens / degree_, architecture.width);
+  carry_ = arena.take(Use::kActivations, DType::kF32, tokens, carry_width);
 }
 
 void SavedActivations::upload(Device& device, const TokenArrays<std::span<const int32_t>>& values,
-                              std::span<const float> target_weights, int64_t past) {
+                              const TokenCounts& counts, std::span<const float> target_weights) {
   const auto put = [&](const Tensor& buffer, auto array) {
     if (array.empty()) return Tensor{};
     const Tensor used = buffer.col_range(0, std::ssize(array));
@@ -33,8 +34,8 @@ void SavedActivations::upload(Device& device, const TokenArrays<std::span<const 
               put(room_.sample_starts, values.sample_starts), put(room_.target_rows, values.target_rows),
               put(room_.target_ids, values.target_ids), put(room_.channel_ids, values.channel_ids),
               put(room_.draws, values.draws)},
-             put(room_.target_weights, target_weights),
-             past};
+             counts,
+             put(room_.target_weights, target_weights)};
 }
 
 }  // namespace trireme

@@ -35,11 +35,22 @@ enum class DropSite : uint32_t {
   kAttentionOutAdapters = 32,
   kGateUpAdapters = 40,
   kDownAdapters = 44,
+  kDeltaInAdapters = 48,
+  kDeltaOutAdapters = 52,
+  kRouterAdapters = 53,
+  kSharedGateAdapters = 54,
+  kLayerInputGateAdapters = 55,
+  kLayerInputOutAdapters = 56,
 };
 
-struct Tokens : TokenArrays<Tensor> {
-  Tensor target_weights;  // fp32, unless all targets count the same
+struct TokenCounts {
+  int64_t real = 0;       // the first so many are not filler
+  int64_t exchanged = 0;  // the largest T among the microbatches that this rank's expert group runs together
   int64_t past = 0;       // when decoding, how many tokens of the text came before these
+};
+
+struct Tokens : TokenArrays<Tensor>, TokenCounts {
+  Tensor target_weights;  // fp32, unless all targets count the same
 
   int64_t count() const { return ids.cols; }
   // For all T tokens.
@@ -51,15 +62,17 @@ class SavedActivations {
  public:
   // `slab_bytes` is what the blocks keep; see Buffers.
   SavedActivations(Arena& arena, const Architecture& architecture, const PassSettings& settings, int tensor_degree,
-                   int64_t slab_bytes);
+                   int64_t slab_bytes, int64_t carry_width);
 
-  void upload(Device& device, const TokenArrays<std::span<const int32_t>>& values,
-              std::span<const float> target_weights = {}, int64_t past = 0);
+  void upload(Device& device, const TokenArrays<std::span<const int32_t>>& values, const TokenCounts& counts,
+              std::span<const float> target_weights = {});
 
   const Tokens& tokens() const { return tokens_; }
   uintptr_t slab() const { return slab_.address; }
   // The range's output [L, W], in fp32.
   Tensor output() const { return output_.first_rows(tokens_.count() / degree_); }
+  // See CarryLayout. It is "not given" for a model that has none.
+  Tensor carry() const { return carry_.cols > 0 ? carry_.first_rows(tokens_.count()) : Tensor{}; }
 
  private:
   int degree_;
@@ -67,6 +80,7 @@ class SavedActivations {
   Tokens tokens_;  // the part of `room_` in use
   Tensor slab_;
   Tensor output_;
+  Tensor carry_;
 };
 
 }  // namespace trireme

@@ -10,34 +10,39 @@ Tensor view_of(const Tensor& unit, const Module::Matrix& matrix) {
 }  // namespace
 
 void OpenLayer::prefetch(Weights& weights, const Layer& layer) {
-  for (const int unit : {layer.frozen_unit, layer.trained_unit}) {
+  for (const int unit : layer.units) {
     if (unit >= 0) weights.prefetch(unit);
   }
 }
 
 OpenLayer::OpenLayer(Weights& weights, const Layer& layer, Access access, Writes writes)
     : weights_(weights), layer_(layer) {
-  if (access != Access::kGradients && layer.frozen_unit >= 0) frozen_ = weights.acquire(layer.frozen_unit);
-  if (access != Access::kGradients && layer.trained_unit >= 0) trained_ = weights.acquire(layer.trained_unit);
-  if (access != Access::kWeights && layer.trained_unit >= 0) gradients_ = weights.gradients(layer.trained_unit, writes);
+  for (int part = 0; part < Layer::kParts && access != Access::kGradients; ++part) {
+    if (layer.units[part] >= 0) values_[part] = weights.acquire(layer.units[part]);
+  }
+  for (const int part : {Layer::kTrained, Layer::kTrainedExperts}) {
+    if (access != Access::kWeights && layer.units[part] >= 0)
+      gradients_[part] = weights.gradients(layer.units[part], writes);
+  }
 }
 
 void OpenLayer::close() {
-  if (frozen_) weights_.release(layer_.frozen_unit);
-  if (trained_) weights_.release(layer_.trained_unit);
-  if (gradients_.values) weights_.reduce(layer_.trained_unit);
-  frozen_ = trained_ = {};
+  for (int part = 0; part < Layer::kParts; ++part) {
+    if (values_[part]) weights_.release(layer_.units[part]);
+  }
+  for (int part = 0; part < Layer::kParts; ++part) {
+    if (gradients_[part].values) weights_.reduce(layer_.units[part]);
+  }
+  values_ = {};
   gradients_ = {};
 }
 
 Tensor OpenLayer::weight(const Module& module, Kind kind) const {
-  const Module::Matrix& matrix = module[kind];
-  return view_of(matrix.trains ? trained_ : frozen_, matrix);
+  return view_of(values_[module[kind].unit], module[kind]);
 }
 
 Tensor OpenLayer::gradient(const Module& module, Kind kind) const {
-  const Module::Matrix& matrix = module[kind];
-  return matrix.trains ? view_of(gradients_.values, matrix) : Tensor{};
+  return view_of(gradients_[module[kind].unit].values, module[kind]);
 }
 
 Tensor OpenLayer::padded(Tensor t, Kind kind) {

@@ -28,17 +28,17 @@ class OpenLayer {
     return padded(gradient(module, kind), kind);
   }
   // As in UnitGradients.
-  bool accumulates() const { return gradients_.accumulate; }
-  uint32_t dither_key() const { return gradients_.dither_key; }
+  bool accumulates() const { return gradients_[Layer::kTrained].accumulate; }
+  bool accumulates_experts() const { return gradients_[Layer::kTrainedExperts].accumulate; }
+  uint32_t dither_key() const { return gradients_[Layer::kTrained].dither_key; }
 
  private:
   static Tensor padded(Tensor t, Kind kind);
 
   Weights& weights_;
   const Layer& layer_;
-  Tensor frozen_;
-  Tensor trained_;
-  UnitGradients gradients_;
+  std::array<Tensor, Layer::kParts> values_;
+  std::array<UnitGradients, Layer::kParts> gradients_;
 };
 
 }  // namespace trireme

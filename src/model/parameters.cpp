@@ -1,6 +1,7 @@
 #include "model/parameters.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "model/layer_builder.h"
 
@@ -13,14 +14,16 @@ void declare_inputs(const Architecture& a, LayerBuilder& layer) {
   for (const IdChannel& channel : a.channels)
     channels.push_back({.module = channel.module, .rows = channel.size, .is_new = channel.is_new});
   if (!channels.empty()) layer.add_matrix(channels, Site::kChannels);
+  if (a.layer_inputs) a.layer_inputs->declare(layer, a.depth());
 }
 
 void declare_block(const BlockSpec& block, int64_t width, LayerBuilder& layer) {
   for (const SublayerSpec& sublayer : block.sublayers) {
-    layer.add_norm(sublayer.before, width);
+    if (sublayer.before) layer.add_norm(*sublayer.before, width);
     std::visit([&](const auto& body) { body.declare(layer); }, sublayer.body);
     if (sublayer.after) layer.add_norm(*sublayer.after, width);
   }
+  if (!block.output_scale.empty()) layer.add_buffer(block.output_scale, 1);
 }
 
 void declare_ending(const Architecture& a, LayerBuilder& layer) {
@@ -41,10 +44,18 @@ std::string ending_of(Kind kind) {
   return kEndings[static_cast<size_t>(kind)];
 }
 
-std::vector<int64_t> Parameter::stored_shape() const {
-  if (role != Role::kMatrix) return {stored.rows};
-  return stored.transposed ? std::vector{cols, stored.rows} : std::vector{stored.rows, cols};
+int64_t Parameter::Stored::size() const {
+  return std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies());
 }
+
+int64_t Parameter::stored_row_start(int64_t row) const {
+  const int64_t each = rows / stored.groups;
+  const int64_t i = row % each;
+  return stored.origin + row / each * stored.group_step +
+         (stored.alternates ? i % (each / 2) * 2 + i / (each / 2) : i) * stored.row_step;
+}
+
+bool Parameter::is_bare() const { return !stored.name.ends_with(ending_of(kind)); }
 
 Window Parameter::window(int tensor_rank) const {
   const int64_t step = split == Split::kRows ? local_rows * cols : (split == Split::kCols ? local_cols : 0);
@@ -62,11 +73,11 @@ const Module& Layer::operator[](std::string_view name) const {
   return found == modules.end() ? absent : *found;
 }
 
-ParameterTable::ParameterTable(const Architecture& architecture, int tensor_degree)
+ParameterTable::ParameterTable(const Architecture& architecture, int tensor_degree, int expert_degree)
     : ending_(block(architecture.depth())), head_(architecture.head.tied ? kEmbedding : ending_ + 1) {
   const Architecture& a = architecture;
   for (int index = 0; index <= std::max(ending_, head_); ++index) {
-    LayerBuilder layer(a, tensor_degree);
+    LayerBuilder layer(a, tensor_degree, expert_degree);
     if (index == kEmbedding || index == head_) {
       layer.add_table(index == kEmbedding ? a.names.embedding : a.names.head);
     } else if (index == kInputs) {
@@ -95,7 +106,7 @@ int ParameterTable::first_trained_layer() const {
 
 int64_t ParameterTable::parameter_count() const {
   int64_t count = 0;
-  for (const Parameter* parameter : parameters()) count += parameter->size();
+  for (const Parameter* parameter : parameters()) count += parameter->is_buffer ? 0 : parameter->size();
   return count;
 }
 

@@ -19,6 +19,8 @@ enum class Site {
   kBranchEnd,  // a projection whose output is added to the residual stream
   kTransform,  // of the head
   kLogitBias,
+  kRouter,     // a matrix of which Transformers makes no Linear, so that PEFT adapts it as a parameter
+  kDecayRate,  // of a gated delta layer
   kOther,
 };
 
@@ -32,18 +34,26 @@ enum class Kind { kWeight, kBias, kAdapterIn, kAdapterOut, kTokenRows, kCount };
 // Decides weight decay and the initial value.
 enum class Role { kMatrix, kNorm, kBias };
 
-// What each tensor-parallel rank holds of a parameter. A vector's elements count as rows.
+// What each tensor-parallel rank holds of a parameter, or for experts each rank of an expert group. A vector's elements
+// count as rows.
 enum class Split { kWhole, kRows, kCols };
 
 // One tensor of the Hugging Face model, or a part of one that is fused, such as the keys' rows. Loading, saving,
 // sharding, decay and the gradient norm all read this.
 struct Parameter {
-  // Where files have it.
+  // Where files have it. Its rows form equal groups, such as heads or experts. Column c of row i of group g is the
+  // stored tensor's element origin + g * group_step + i * row_step + c * col_step.
   struct Stored {
     std::string name;
-    int64_t first_row = 0;
-    int64_t rows = 0;  // of all parts
-    bool transposed = false;
+    std::vector<int64_t> shape;
+    int64_t origin = 0;
+    int64_t row_step = 0;
+    int64_t col_step = 1;
+    int64_t groups = 1;
+    int64_t group_step = 0;
+    bool alternates = false;  // the two halves of a group's rows take turns
+
+    int64_t size() const;
   };
 
   std::string name;  // the stored one; a part's ends in its label, as "#k"
@@ -65,10 +75,17 @@ struct Parameter {
   bool trains = true;
   bool is_new = false;             // pretrained files do not have it
   std::vector<int32_t> token_ids;  // of Kind::kTokenRows, one for each row
+  int64_t experts = 0;             // how many are stacked in its rows, if it lies in a unit of experts
+  double use = 1;                  // the share of a matrix's elements by which a token is multiplied
+  bool is_buffer = false;          // Transformers does not count it as a parameter, and it never trains
 
   int64_t size() const { return rows * cols; }
   std::vector<int64_t> shape() const { return role == Role::kMatrix ? std::vector{rows, cols} : std::vector{rows}; }
-  std::vector<int64_t> stored_shape() const;
+  // The element of the stored tensor at which a row starts.
+  int64_t stored_row_start(int64_t row) const;
+  bool is_stored_in_order() const { return stored.groups == 1 && stored.row_step == cols && stored.col_step == 1; }
+  // Whether it is a tensor of its module's parent in Transformers, whose name then has no `ending_of` its kind.
+  bool is_bare() const;
   bool is_adapter() const { return kind == Kind::kAdapterIn || kind == Kind::kAdapterOut || kind == Kind::kTokenRows; }
   bool has_a_row_per_token() const { return (site == Site::kTable && !is_adapter()) || site == Site::kLogitBias; }
   // A tensor-parallel rank's block: where it lies, and how many of its elements are not padding.
@@ -88,6 +105,7 @@ struct Unit {
   int layer = 0;
   bool trains = true;
   bool is_table = false;
+  bool has_experts = false;  // and nothing else. It is split and sharded over ranks in a way of its own
   int64_t size = 0;
   int64_t whole_size = 0;  // parameters with Split::kWhole come first, and end here
 };
@@ -98,7 +116,8 @@ struct Module {
     int64_t offset = 0;
     int64_t rows = 0;  // 0 if the model has none
     int64_t cols = 0;
-    bool trains = false;  // says which unit
+    bool trains = false;
+    int unit = 0;  // among its Layer's
   };
 
   // The outputs that one adapter adds to. Adapter i has the i-th `rank` rows of A, and `count` rows of B.
@@ -116,21 +135,22 @@ struct Module {
 };
 
 // What the model uses at one time: the embedding, the other inputs' tables, a block, what follows the blocks, or the
-// head. It lies in up to two units.
+// head.
 struct Layer {
-  int frozen_unit = -1;
-  int trained_unit = -1;
+  enum Part { kFrozen, kTrained, kFrozenExperts, kTrainedExperts, kParts };
+
+  std::array<int, kParts> units = {-1, -1, -1, -1};  // -1 for a part that it lacks
   std::vector<Module> modules;
 
   // One with no matrices if the layer has none of that name. It searches, so it is for start-up.
   const Module& operator[](std::string_view name) const;
 };
 
-// Every parameter of the model, laid out for one tensor-parallel degree. Layers and units are numbered in the order
-// of use.
+// Every parameter of the model, laid out for one tensor-parallel and one expert-parallel degree. Layers and units are
+// numbered in the order of use.
 class ParameterTable {
  public:
-  ParameterTable(const Architecture& architecture, int tensor_degree);
+  ParameterTable(const Architecture& architecture, int tensor_degree, int expert_degree = 1);
 
   std::span<const Unit> units() const { return units_; }
   const Unit& operator[](int unit) const { return units_[unit]; }

@@ -9,6 +9,11 @@ namespace trireme {
 // Activation checkpointing. kSelective makes again only what needs no matmul; kFull keeps only each block's input.
 enum class Recompute { kNone, kSelective, kFull };
 
+// A constant as Transformers rounds it to the weights' dtype.
+inline float as_stored_in(DType dtype, float value) {
+  return dtype == DType::kBF16 ? BFloat16::from(value).to_float() : value;
+}
+
 struct PassSettings {
   DType dtype = DType::kF32;  // of the matmuls and their operands; the residual stream is always fp32
   int64_t tokens = 0;         // the most in a microbatch

@@ -23,6 +23,10 @@ struct PeftModules {
       if (parameter->trains && parameter->kind == Kind::kWeight) adapted.erase(parameter->module);
     }
     for (const Parameter* parameter : table.parameters()) {
+      if (adapted.contains(parameter->module) && parameter->kind == Kind::kWeight &&
+          (parameter->experts > 0 || parameter->site == Site::kRouter))
+        as_parameters[parameter->module] = parameter->stored.name;
+      if (parameter->kind == Kind::kAdapterOut && parameter->cols != a.lora.rank) doubles_rank = true;
       if (!parameter->trains || parameter->is_adapter()) continue;
       if (adapted.contains(parameter->module)) {
         trains_adapted_bias = true;
@@ -39,8 +43,18 @@ struct PeftModules {
     return parameter.site == Site::kLogitBias ? a.names.head : parameter.module;
   }
 
+  // PEFT wraps the experts' module once for each adapted stack, that of the gates and ups innermost.
+  std::string wrapper_of(const Parameter& adapter) const {
+    if (adapter.experts == 0) return adapter.module;
+    const std::string experts = adapter.module.substr(0, adapter.module.rfind('.'));
+    const std::string down = experts + ".down_proj";
+    return adapter.module != down && adapted.contains(down) ? experts + ".base_layer" : experts;
+  }
+
   const Architecture& a;
   std::set<std::string> adapted;
+  std::map<std::string, std::string> as_parameters;  // those of them that are no Linear, with their tensors' names
+  bool doubles_rank = false;                         // of the experts' gates and ups
   std::set<std::string> saved;
   bool trains_adapted_bias = false;
 };
@@ -48,9 +62,11 @@ struct PeftModules {
 std::string last_part(const std::string& module) { return module.substr(module.rfind('.') + 1); }
 
 // The last parts of the adapted modules' names, unless PEFT would find more modules by them.
-std::set<std::string> target_modules(const std::set<std::string>& adapted, const Architecture& architecture,
-                                     const ParameterTable& table) {
-  if (architecture.is_wrapped) return adapted;  // a vision tower has projections of the same names
+std::set<std::string> target_modules(const PeftModules& modules, const ParameterTable& table) {
+  std::set<std::string> adapted = modules.adapted;
+  std::erase_if(adapted, [&](const std::string& module) { return modules.as_parameters.contains(module); });
+  // A vision tower has projections of the same names, and PEFT takes an MLP's for the experts' too.
+  if (modules.a.is_wrapped || modules.a.experts() > 0) return adapted;
   std::set<std::string> endings;
   for (const std::string& module : adapted) endings.insert(last_part(module));
   const bool finds_more = std::ranges::any_of(table.parameters(), [&](const Parameter* parameter) {
@@ -73,7 +89,7 @@ std::vector<NamedTensor> adapter_tensors(const Architecture& architecture, const
     if (parameter.kind == Kind::kTokenRows) {
       add(module);
     } else if (modules.adapted.contains(module)) {
-      if (parameter.trains) add(parameter.is_adapter() ? module : module + ".base_layer");
+      if (parameter.trains) add(parameter.is_adapter() ? modules.wrapper_of(parameter) : module + ".base_layer");
     } else if (modules.saved.contains(module) && !parameter.is_adapter()) {
       add(module);
       if (parameter.site == Site::kTable && architecture.head.tied) add(architecture.names.head);
@@ -97,7 +113,7 @@ std::string adapter_config(const Architecture& architecture, const ParameterTabl
        static_cast<double>(whole_alpha) == lora.alpha ? nlohmann::json(whole_alpha) : nlohmann::json(lora.alpha)},
       {"lora_dropout", std::round(1e6 * lora.dropout) / 1e6},
       {"use_rslora", lora.rank_stabilised},
-      {"target_modules", target_modules(modules.adapted, architecture, table)},
+      {"target_modules", target_modules(modules, table)},
       {"fan_in_fan_out", architecture.names.transposed},
       {"bias", modules.trains_adapted_bias ? "lora_only" : "none"},
       {"inference_mode", true}};
@@ -111,22 +127,31 @@ std::string adapter_config(const Architecture& architecture, const ParameterTabl
     if (parameter->kind == Kind::kTokenRows)
       config["trainable_token_indices"][parameter->module] = parameter->token_ids;
   }
+  for (const auto& [module, tensor] : modules.as_parameters) config["target_parameters"].push_back(tensor);
+  if (modules.doubles_rank) {
+    config["rank_pattern"][kExpertsGateUpPattern] = 2 * lora.rank;
+    config["alpha_pattern"][kExpertsGateUpPattern] = 2 * lora.alpha;
+  }
   if (!modules.saved.empty()) config["modules_to_save"] = modules.saved;
   return config.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + "\n";
 }
 
-void add_low_rank(std::span<float> values, int64_t first, std::span<const float> a, std::span<const float> b,
-                  int64_t rank, float scale) {
-  const int64_t cols = std::ssize(a) / rank;
+void add_low_rank(const Parameter& weight, int64_t first, std::span<float> values, std::span<const float> a,
+                  std::span<const float> b, const Lora& lora) {
+  const int64_t cols = weight.cols;
+  const int64_t experts = std::max<int64_t>(1, weight.experts);
+  const int64_t rank = std::ssize(a) / cols / experts;
+  const float scale = lora.scale(rank);
   const int64_t skipped = first % cols;
   parallel_for(divide_up(skipped + std::ssize(values), cols), 1, [&](int64_t first_row, int64_t last_row) {
     for (int64_t row = first_row; row < last_row; ++row) {
       const int64_t start = row * cols - skipped;  // of this row, within `values`
       const int64_t end = std::min(cols, std::ssize(values) - start);
+      const int64_t first_of_a = (first / cols + row) / (weight.rows / experts) * rank;
       for (int64_t r = 0; r < rank; ++r) {
         const float factor = scale * b[row * rank + r];
         for (int64_t col = std::max<int64_t>(0, -start); col < end; ++col)
-          values[start + col] += factor * a[r * cols + col];
+          values[start + col] += factor * a[(first_of_a + r) * cols + col];
       }
     }
   });
@@ -163,10 +188,10 @@ ReadRows merging_adapters(const ParameterTable& table, const Lora& lora, ReadRow
       a.resize(in->second->size());
       read(*in->second, 0, a);
     }
-    const std::string part = parameter.name.substr(parameter.stored.name.size());
-    std::vector<float> b(std::ssize(values) / parameter.cols * lora.rank);
-    read(*adapters.at(parameter.module + ending_of(Kind::kAdapterOut) + part), first / parameter.cols * lora.rank, b);
-    add_low_rank(values, first, a, b, lora.rank, lora.scale());
+    const Parameter& out = *adapters.at(adapter_out_name(parameter));
+    std::vector<float> b(std::ssize(values) / parameter.cols * out.cols);
+    read(out, first / parameter.cols * out.cols, b);
+    add_low_rank(parameter, first, values, a, b, lora);
   };
 }
 

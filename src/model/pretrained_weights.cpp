@@ -32,7 +32,7 @@ class PretrainedWeights final : public WeightSource {
     // Tables and norms are sometimes kept wider than the blocks' matrices.
     const ParameterTable table(architecture, 1);
     for (const Parameter* parameter : table.parameters()) {
-      if (parameter->site == Site::kBranchEnd && parameter->kind == Kind::kWeight)
+      if (parameter->site == Site::kBranchEnd && parameter->kind == Kind::kWeight && parameter->experts == 0)
         dtype_ = *match_.by_name.at(parameter->stored.name)->dtype;
     }
   }
@@ -42,6 +42,7 @@ class PretrainedWeights final : public WeightSource {
       return read_rows_of_table(parameter, first, values, std::bind_front(&PretrainedWeights::read, this));
     const auto found = match_.by_name.find(parameter.stored.name);
     if (found == match_.by_name.end()) {
+      if (read_experts(parameter, first, values)) return;
       if (parameter.site == Site::kChannels) return std::fill(values.begin(), values.end(), 0);
       return fresh_->read(parameter, first, values);
     }
@@ -59,6 +60,7 @@ class PretrainedWeights final : public WeightSource {
   uint64_t fingerprint() const override {
     uint64_t hash = 0;
     for (const auto& [name, stored] : match_.by_name) hash = reader_.hash_start(*stored, hash);
+    for (const auto& [name, pieces] : match_.by_expert) hash = reader_.hash_start(*pieces.front(), hash);
     return hash;
   }
 
@@ -72,6 +74,23 @@ class PretrainedWeights final : public WeightSource {
 
  private:
   static constexpr int64_t kChunk = 1 << 16;
+
+  // False unless the files have the parameter in one of the experts' other forms.
+  bool read_experts(const Parameter& parameter, int64_t first, std::span<float> values) const {
+    if (const auto packed = match_.packed.find(parameter.stored.name); packed != match_.packed.end()) {
+      packed->second.read(files_, parameter, first, values);
+    } else if (const auto pieces = match_.by_expert.find(parameter.stored.name); pieces != match_.by_expert.end()) {
+      const int64_t each = pieces->second.front()->elements;
+      for (int64_t done = 0, count = 0; done < std::ssize(values); done += count) {
+        count = std::min(each - (first + done) % each, std::ssize(values) - done);
+        reader_.read(*pieces->second[(first + done) / each], (first + done) % each, values.subspan(done, count));
+      }
+    } else {
+      return false;
+    }
+    if (hasher_ != nullptr) hasher_->add(parameter, first, values);
+    return true;
+  }
 
   const std::vector<float>& mean_row(const StoredTensor& stored, int64_t cols) const {
     const std::scoped_lock lock(mutex_);

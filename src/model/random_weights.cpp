@@ -16,6 +16,12 @@ class RandomWeights final : public WeightSource {
   void read(const Parameter& parameter, int64_t first, std::span<float> values) const override {
     if (parameter.kind == Kind::kTokenRows)
       return read_rows_of_table(parameter, first, values, std::bind_front(&RandomWeights::read, this));
+    if (parameter.site == Site::kDecayRate) {  // as Transformers draws it
+      for (size_t i = 0; i < values.size(); ++i)
+        values[i] =
+            static_cast<float>(std::log(std::lerp(0.01, 16.0, RandomStream(seed_, parameter.name).uniform(first + i))));
+      return;
+    }
     if (parameter.role != Role::kMatrix || parameter.kind == Kind::kAdapterOut)
       return std::fill(values.begin(), values.end(), parameter.initial_value);
     const RandomStream random(seed_, parameter.name);

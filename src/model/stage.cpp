@@ -2,8 +2,9 @@
 
 namespace trireme {
 
-Stage::Stage(Arena& arena, Collectives& tensor_group, const Architecture& architecture, const ParameterTable& table,
-             Weights& weights, const PassSettings& settings, std::span<const BlockRange> ranges)
+Stage::Stage(Arena& arena, Collectives& tensor_group, Collectives& expert_group, const Architecture& architecture,
+             const ParameterTable& table, Weights& weights, const PassSettings& settings,
+             std::span<const BlockRange> ranges)
     : device_(arena.device()),
       architecture_(architecture),
       table_(table),
@@ -12,16 +13,18 @@ Stage::Stage(Arena& arena, Collectives& tensor_group, const Architecture& archit
       first_trained_layer_(table.first_trained_layer()),
       parallel_(arena, tensor_group, architecture.width, settings),
       buffers_(arena, settings, parallel_.degree()),
-      embedding_(device_, architecture, table, weights, parallel_, settings.dtype),
+      carry_(architecture, parallel_.degree()),
+      d_carry_(arena.take(Use::kWorkspace, DType::kF32, settings.backward ? settings.tokens : 0, carry_.width)),
       blocks_(architecture.depth()),
       final_norm_(architecture.final_norm, table.layer(table.ending())) {
+  if (ranges.front().first == 0) embedding_.emplace(arena, architecture, table, weights, parallel_, carry_, settings);
   for (const BlockRange& range : ranges) {
     buffers_.begin(Lifetime::kMicrobatch);
     for (int64_t block = range.first; block < range.end(); ++block) {
       const int layer = ParameterTable::block(block);
       buffers_.begin_block(settings.backward && layer >= first_trained_layer_);
-      LayerContext context{table.layer(layer), architecture.lora, settings_, parallel_, buffers_};
-      blocks_[block].emplace(architecture.blocks[block], architecture.width, context);
+      LayerContext context{table.layer(layer), architecture, settings_, parallel_, expert_group, buffers_, carry_};
+      blocks_[block].emplace(architecture.blocks[block], context);
     }
   }
   buffers_.allocate();
@@ -29,25 +32,31 @@ Stage::Stage(Arena& arena, Collectives& tensor_group, const Architecture& archit
   head_.emplace(arena, tensor_group, architecture, table, settings);
   normed_ = arena.take(Use::kWorkspace, settings.dtype, settings.tokens / parallel_.degree(), architecture.width);
   inverse_rms_ = arena.take(Use::kWorkspace, DType::kF32, normed_.rows, 1);
+  if (carry_.expert_usage && settings.backward)
+    balancing_loss_.emplace(arena, architecture, carry_, parallel_, settings);
 }
 
 SavedActivations Stage::take_saved_activations(Arena& arena) const {
-  return {arena, architecture_, settings_, parallel_.degree(), buffers_.slab_bytes()};
+  return {arena, architecture_, settings_, parallel_.degree(), buffers_.slab_bytes(), carry_.width};
 }
 
 Tensor Stage::input(const BlockRange& range, const SavedActivations& microbatch) const {
   return buffers_.find(blocks_[range.first]->input(), microbatch);
 }
 
-void Stage::forward(const BlockRange& range, const SavedActivations& microbatch) {
-  if (range.first == 0) embedding_.forward(microbatch.tokens(), input(range, microbatch));
+void Stage::forward(const BlockRange& range, const SavedActivations& microbatch, const Tensor& expert_loads) {
+  if (range.first == 0) {
+    if (microbatch.carry()) device_.run(op::Zero{microbatch.carry()});
+    embedding_->forward(microbatch.tokens(), input(range, microbatch), microbatch.carry());
+  }
   Residual output;
   for (int64_t block = range.first; block < range.end(); ++block) {
     const int index = ParameterTable::block(block);
     OpenLayer layer(weights_, table_.layer(index));
     if (block + 1 < range.end()) OpenLayer::prefetch(weights_, table_.layer(index + 1));
     if (block + 1 == architecture_.depth()) OpenLayer::prefetch(weights_, table_.layer(table_.head()));
-    output = blocks_[block]->forward({block, layer, buffers_, microbatch}, output);
+    const Tensor load = expert_loads ? expert_loads.row_range(block, 1) : Tensor{};
+    output = blocks_[block]->forward({block, layer, buffers_, microbatch, /*is_backward=*/false, {}, load}, output);
     layer.close();
   }
   device_.run(op::Add{microbatch.output(), output.stream, output.branch});
@@ -59,11 +68,16 @@ void Stage::backward(const BlockRange& range, const SavedActivations& microbatch
     if (index < first_trained_layer_) return;
     OpenLayer layer(weights_, table_.layer(index), OpenLayer::Access::kBoth);
     if (block > range.first && index > first_trained_layer_) OpenLayer::prefetch(weights_, table_.layer(index - 1));
-    blocks_[block]->backward({block, layer, buffers_, microbatch}, d_stream);
+    blocks_[block]->backward({block, layer, buffers_, microbatch, /*is_backward=*/true, d_carry(microbatch)}, d_stream);
     layer.close();
   }
   if (range.first == 0 && first_trained_layer_ < ParameterTable::block(0))
-    embedding_.backward(microbatch.tokens(), d_stream);
+    embedding_->backward(microbatch.tokens(), input(range, microbatch), d_stream, d_carry(microbatch));
+}
+
+void Stage::balance(const SavedActivations& microbatch, const Tensor& total, float share) {
+  if (microbatch.carry()) device_.run(op::Zero{d_carry(microbatch)});
+  if (balancing_loss_) balancing_loss_->run(microbatch, total, share, d_carry(microbatch));
 }
 
 op::Norm Stage::final_norm(const OpenLayer& ending, const SavedActivations& microbatch) const {

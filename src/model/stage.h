@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "model/balance.h"
 #include "model/block.h"
 #include "model/embedding.h"
 #include "model/head.h"
@@ -22,8 +23,9 @@ struct BlockRange {
 // The passes through the part of the model that one rank holds: all of it, or a pipeline stage's ranges.
 class Stage {
  public:
-  Stage(Arena& arena, Collectives& tensor_group, const Architecture& architecture, const ParameterTable& table,
-        Weights& weights, const PassSettings& settings, std::span<const BlockRange> ranges);
+  Stage(Arena& arena, Collectives& tensor_group, Collectives& expert_group, const Architecture& architecture,
+        const ParameterTable& table, Weights& weights, const PassSettings& settings,
+        std::span<const BlockRange> ranges);
   Stage(const Stage&) = delete;
   Stage& operator=(const Stage&) = delete;
 
@@ -33,16 +35,23 @@ class Stage {
 
   // Where `forward` finds its input [L, W], in a range that does not start the model.
   Tensor input(const BlockRange& range, const SavedActivations& microbatch) const;
-  // To `microbatch.output()`.
-  void forward(const BlockRange& range, const SavedActivations& microbatch);
+  // To `microbatch.output()`. It updates `microbatch.carry()`, and adds to any `expert_loads` [blocks, experts].
+  void forward(const BlockRange& range, const SavedActivations& microbatch, const Tensor& expert_loads = {});
   // `d_stream` comes as the gradient of that output, and leaves as that of the input, if anything below that trains.
   void backward(const BlockRange& range, const SavedActivations& microbatch, StreamGradient& d_stream);
+  // The carry's gradient, which goes with `d_stream`.
+  Tensor d_carry(const SavedActivations& microbatch) const {
+    return microbatch.carry() && settings_.backward ? d_carry_.first_rows(microbatch.carry().rows) : Tensor{};
+  }
+  int64_t carry_width() const { return carry_.width; }
 
   // After the last range's forward pass; see Head.
   void score(const SavedActivations& microbatch, const Tensor& totals);
   void score_and_backward(const SavedActivations& microbatch, const Tensor& totals, float scale,
                           StreamGradient& d_stream);
   Tensor logits(const SavedActivations& microbatch);
+  // Goes with `score_and_backward`, and starts the carry's gradient; see BalancingLoss.
+  void balance(const SavedActivations& microbatch, const Tensor& total, float share);
 
  private:
   op::Norm final_norm(const OpenLayer& ending, const SavedActivations& microbatch) const;
@@ -56,10 +65,13 @@ class Stage {
   int first_trained_layer_;
   TensorParallel parallel_;
   Buffers buffers_;
-  Embedding embedding_;
+  CarryLayout carry_;
+  Tensor d_carry_;
+  std::optional<Embedding> embedding_;
   std::vector<std::optional<Block>> blocks_;  // by their numbers; only those of this rank's ranges are there
   Norm final_norm_;
   std::optional<Head> head_;
+  std::optional<BalancingLoss> balancing_loss_;
   Tensor normed_;
   Tensor inverse_rms_;
 };

@@ -20,6 +20,10 @@ std::vector<std::string> names_of(const Parameter& parameter, const Architecture
     names.push_back(parameter.module + (parameter.kind == Kind::kBias ? ".beta" : ".gamma"));
   for (size_t i = 0, count = names.size(); i < count && parameter.module.starts_with(a.names.base); ++i)
     names.push_back(names[i].substr(a.names.base.size()));
+  if (a.names.experts.mlp != "mlp") names.push_back(name_in_expert_files(names[0], a.names.experts));
+  // Transformers saves the text model of some wrappers under the wrapper's names.
+  if (!a.is_wrapped && parameter.module.starts_with(a.names.base))
+    names.push_back(std::string(kWrappedBase) + names[0].substr(a.names.base.size()));
   if (parameter.site == Site::kTable && a.head.tied) names.push_back(a.names.head + ".weight");
   if (parameter.site == Site::kLogitBias) names.push_back((a.head.tied ? a.names.head : a.names.head_bias) + ".bias");
   return names;
@@ -33,6 +37,10 @@ std::string patterns_for_head(const Architecture& a) {
   const std::string& transform = a.head.transform->module;
   if (transform.starts_with(a.names.head_bias)) return fmt::format("\"!{}\"", a.names.head_bias);
   return fmt::format("\"!{}\" and \"!{}\"", transform.substr(0, transform.rfind('.')), a.names.head_bias);
+}
+
+bool is_unused(const std::string& name, const Architecture& a) {
+  return std::ranges::any_of(a.names.unused, [&](const std::string& start) { return name.starts_with(start); });
 }
 
 // An encoder is often saved with heads for other tasks.
@@ -53,8 +61,10 @@ std::vector<std::string> sort_out_the_rest(const Architecture& a, const WeightFi
     if (known.contains(&stored)) continue;
     const bool derived =
         std::ranges::any_of(a.names.derived, [&](const std::string& end) { return stored.name.ends_with(end); });
-    const bool is_extra = serves_another_task(stored.name, a);
-    (derived ? buffers : (is_extra ? other_heads : unexpected)).push_back(shorten(stored.name, 100));
+    const bool is_head = serves_another_task(stored.name, a);
+    const bool is_extra = is_head || is_unused(stored.name, a);
+    if (is_head || !is_extra)
+      (derived ? buffers : (is_head ? other_heads : unexpected)).push_back(shorten(stored.name, 100));
     if (is_extra && stored.dtype && stored.elements > 0)
       extra[(stored.name.starts_with("pooler.") ? a.names.base : "") + stored.name] = &stored;
   }
@@ -76,7 +86,7 @@ TensorMatch::TensorMatch(const Architecture& architecture, const WeightFiles& fi
   std::set<const StoredTensor*> known;
   for (const StoredTensor& stored :
        architecture.is_wrapped ? std::span(files.tensors()) : std::span<const StoredTensor>()) {
-    if (is_of_text_model(stored.name)) {
+    if (is_of_text_model(stored.name) && !is_unused(name_in_memory(stored.name), architecture)) {
       wrapper.names[name_in_memory(stored.name)] = stored.name;
     } else if (stored.dtype) {
       wrapper.others.push_back(&stored);
@@ -87,6 +97,30 @@ TensorMatch::TensorMatch(const Architecture& architecture, const WeightFiles& fi
   std::vector<std::string> missing;
   std::vector<std::string> missing_in_head;
   std::vector<std::string> misshapen;
+  const auto match_packed = [&](const Parameter& parameter) {
+    const Mxfp4Tensors tensors{find(parameter.stored.name + "_blocks"), find(parameter.stored.name + "_scales")};
+    if (tensors.blocks == nullptr || tensors.scales == nullptr || parameter.is_stored_in_order()) return false;
+    known.insert({tensors.blocks, tensors.scales});
+    if (!tensors.fit(parameter))
+      misshapen.push_back(fmt::format("{} is not the MXFP4 form of {}", tensors.blocks->name, parameter.stored.shape));
+    return packed.emplace(parameter.stored.name, tensors).second;
+  };
+  const auto match_by_expert = [&](const Parameter& parameter) {
+    Parameter piece = parameter;
+    const std::vector<std::string> names = names_by_expert(parameter, architecture.names.experts);
+    for (const std::string& name : names) {
+      piece.stored.name = name;
+      const StoredTensor* found = nullptr;
+      for (const std::string& each : names_of(piece, architecture)) found = found != nullptr ? found : find(each);
+      if (found == nullptr) missing.push_back(name);
+      if (found == nullptr) continue;
+      const std::vector shape = {parameter.rows / std::ssize(names), parameter.cols};
+      if (found->shape != shape)
+        misshapen.push_back(fmt::format("{} is {} but should be {}", found->name, found->shape, shape));
+      known.insert(by_expert[parameter.stored.name].emplace_back(found));
+    }
+    return !names.empty();
+  };
   bool has_head = false;
   bool head_trains = true;
   for (const FileTensor& tensor : file_tensors(table)) {
@@ -105,13 +139,14 @@ TensorMatch::TensorMatch(const Architecture& architecture, const WeightFiles& fi
       const auto embedding = by_name.find(architecture.names.embedding + ".weight");
       stored = embedding != by_name.end() ? embedding->second : find(architecture.names.head + ".weight");
     }
+    if (stored == nullptr && parameter.experts > 0 && (match_packed(parameter) || match_by_expert(parameter))) continue;
     head_trains &= parameter.trains || !is_in_masked_lm_head(parameter);
     if (stored == nullptr) {
       (is_in_masked_lm_head(parameter) ? missing_in_head : missing).push_back(parameter.stored.name);
       continue;
     }
     has_head |= is_in_masked_lm_head(parameter);
-    std::vector<int64_t> shape = parameter.stored_shape();
+    std::vector<int64_t> shape = parameter.stored.shape;
     if (parameter.has_a_row_per_token() && architecture.stored_vocabulary > 0)
       shape[0] = architecture.stored_vocabulary;
     if (stored->shape != shape)
@@ -126,11 +161,14 @@ TensorMatch::TensorMatch(const Architecture& architecture, const WeightFiles& fi
     throw InputError(place, "the weights do not fit config.json" + problems,
                      "use the config.json that was saved with these weights");
   }
-  for (const auto& [name, stored] : by_name) {
-    if (stored->dtype) continue;
-    throw InputError(files.file_of(*stored).string(), fmt::format("{} is stored as {}", name, stored->stored_dtype),
+  const auto require_floats = [&](const StoredTensor* stored) {
+    if (stored->dtype) return;
+    throw InputError(files.file_of(*stored).string(),
+                     fmt::format("{} is stored as {}", stored->name, stored->stored_dtype),
                      "use weights in fp32, fp16 or bf16, not quantised ones");
-  }
+  };
+  for (const auto& [name, stored] : by_name) require_floats(stored);
+  for (const auto& [name, pieces] : by_expert) std::ranges::for_each(pieces, require_floats);
   if (missing_in_head.empty()) return;
   if (!head_trains) {
     throw InputError(place, "it has no masked-LM head, and the job would keep a random one frozen",

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "model/architecture.h"
+#include "model/expert_files.h"
 #include "model/wrapper.h"
 
 namespace trireme {
@@ -15,10 +16,13 @@ struct TensorMatch {
   TensorMatch(const Architecture& architecture, const WeightFiles& files, const fs::path& folder);
 
   std::map<std::string, const StoredTensor*> by_name;  // by Parameter::Stored::name; what is new has no entry
-  std::map<std::string, const StoredTensor*> extra;    // other tasks' heads, by their names in an export
-  const StoredTensor* tied_copy = nullptr;             // of the embedding, under the head's name
-  WrapperFiles wrapper;                                // is empty unless the model is wrapped
-  std::string place;                                   // for errors
+  // Experts that are stored in another form are in one of these two instead.
+  std::map<std::string, std::vector<const StoredTensor*>> by_expert;
+  std::map<std::string, Mxfp4Tensors> packed;
+  std::map<std::string, const StoredTensor*> extra;  // other tasks' heads, by their names in an export
+  const StoredTensor* tied_copy = nullptr;           // of the embedding, under the head's name
+  WrapperFiles wrapper;                              // is empty unless the model is wrapped
+  std::string place;                                 // for errors
 };
 
 // "\n  2 missing: a and b", or nothing.

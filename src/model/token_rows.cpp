@@ -57,6 +57,7 @@ void read_rows_of_table(const Parameter& rows, int64_t first, std::span<float> v
   Parameter table = rows;  // it stays `is_new`, so BaseHasher does not count these values a second time
   table.kind = Kind::kWeight;
   table.name = table.stored.name = rows.module + ending_of(Kind::kWeight);
+  table.rows = rows.token_ids.back() + 1;
   while (!values.empty()) {
     const int64_t col = first % rows.cols;
     const int64_t count = std::min(rows.cols - col, std::ssize(values));

@@ -35,7 +35,7 @@ class Weights {
   virtual Tensor acquire(int unit) = 0;
   virtual void release(int unit) = 0;
 
-  // For a unit that trains; valid until `reduce`. A table and one other unit may be open at a time.
+  // For a unit that trains; valid until `reduce`. A table and one other layer's units may be open at a time.
   virtual UnitGradients gradients(int unit, Writes writes) = 0;
   virtual void reduce(int unit) = 0;
 };

@@ -50,7 +50,7 @@ void Collector::collect_rows(const Parameter& parameter, int64_t first_row, std:
 void Collector::collect_chunk(const Parameter& parameter, int64_t first_row, std::span<float> rows,
                               const ShardOf& shard_of) const {
   const int unit = parameter.unit;
-  const Mesh& mesh = placement_.mesh();
+  const Mesh& mesh = placement_.mesh_of(unit);
   const int me = mesh.world().rank();
   std::vector<float> values;
   for (int tensor = 0; tensor < mesh.shape().tensor; tensor += parameter.copies) {

@@ -17,11 +17,12 @@ bool is_shared_by_some(const Parameter& parameter) {
 
 }  // namespace
 
-GradientStore::GradientStore(const RankMemory& memory, const Placement& placement, const StateDTypes& dtypes,
-                             bool chunks_head)
+GradientStore::GradientStore(const RankMemory& memory, const Placement& placement, const UnitGroup& group,
+                             const StateDTypes& dtypes, bool chunks_head)
     : device_(memory.device.device()),
       placement_(placement),
-      mesh_(placement.mesh()),
+      trained_units_(group.trained_units),
+      mesh_(group.mesh),
       keeps_whole_(placement.layout().offload == Offload::kNone &&
                    (placement.layout().zero < 2 || mesh_.shape().shards == 1)),
       uses_buckets_(!keeps_whole_ || dtypes.gradient != DType::kF32),
@@ -33,7 +34,7 @@ GradientStore::GradientStore(const RankMemory& memory, const Placement& placemen
   const DType dtype = dtypes.gradient;
   const bool offloads = placement.layout().offload != Offload::kNone;
   Arena& home = memory.home(placement.layout());
-  for (const int unit : placement.trained_units()) {
+  for (const int unit : trained_units_) {
     Sum& sum = units_[unit];
     if (keeps_whole_) sum.whole = home.take(Use::kGradients, dtype, 1, placement.padded_size(unit));
     sum.shard = keeps_whole_ ? mesh_.shards().slice_of(sum.whole)
@@ -41,7 +42,7 @@ GradientStore::GradientStore(const RankMemory& memory, const Placement& placemen
     if (offloads) sum.on_host = device_.make_event();
   }
   int64_t largest_shared = 0;
-  for (const int unit : placement.trained_units()) {
+  for (const int unit : trained_units_) {
     for (const Piece& piece : placement.pieces(unit)) {
       if (is_shared_by_some(*piece.parameter)) largest_shared = std::max(largest_shared, piece.size);
     }
@@ -49,7 +50,7 @@ GradientStore::GradientStore(const RankMemory& memory, const Placement& placemen
   constexpr int64_t kChunk = 1 << 18;
   all_ranks_terms_ =
       memory.device.take(Use::kCommunication, dtype, mesh_.shape().tensor, std::min(kChunk, largest_shared));
-  if (!uses_buckets_ || placement.trained_units().empty()) return;
+  if (!uses_buckets_ || trained_units_.empty()) return;
   take_buckets(memory.device);
   if (offloads) staging_.emplace(memory.device, device_, dtype, placement.staging_size());
 }
@@ -58,7 +59,8 @@ GradientStore::GradientStore(const RankMemory& memory, const Placement& placemen
 DType GradientStore::bucket_dtype(int unit) const {
   const ParameterTable& table = placement_.table();
   const bool is_of_head = table[unit].layer == table.head() || table[unit].layer == table.ending();
-  return narrow_buckets_ && !(is_of_head && chunks_head_) ? DType::kBF16 : DType::kF32;
+  const bool has_rounds = table[unit].has_experts && placement_.layout().expert > 1;
+  return narrow_buckets_ && !(is_of_head && chunks_head_) && !has_rounds ? DType::kBF16 : DType::kF32;
 }
 
 // Where no transfer reads the buckets, the table's lies over the other two. It starts behind the ending's gradient,
@@ -68,7 +70,7 @@ void GradientStore::take_buckets(Arena& arena) {
   int64_t block = 0;  // in fp32 elements, as are the others
   int64_t table = 0;
   int64_t ending = 0;
-  for (const int unit : placement_.trained_units()) {
+  for (const int unit : trained_units_) {
     const int64_t size =
         round_up(placement_.padded_size(unit) * size_of(bucket_dtype(unit)) / size_of(DType::kF32), kAligned);
     int64_t& largest = placement_.table()[unit].is_table ? table : block;
@@ -82,12 +84,14 @@ void GradientStore::take_buckets(Arena& arena) {
               Bucket{all.col_range(table_start, table), device_.make_event()}};
 }
 
-int GradientStore::ending_unit() const { return placement_.table().layer(placement_.table().ending()).trained_unit; }
+int GradientStore::ending_unit() const {
+  return placement_.table().layer(placement_.table().ending()).units[Layer::kTrained];
+}
 
 void GradientStore::begin(int64_t microbatches, const RandomStream& dither) {
   microbatches_ = microbatches;
   dither_ = dither;
-  for (const int unit : placement_.trained_units()) units_[unit].terms = 0;
+  for (const int unit : trained_units_) units_[unit].terms = 0;
 }
 
 UnitGradients GradientStore::open(int unit, Writes writes) {
@@ -114,7 +118,7 @@ UnitGradients GradientStore::open(int unit, Writes writes) {
     return {buffer, /*accumulate=*/true, key(~sum.terms)};
   }
   clear_all_but_matrices(unit, buffer);
-  return {buffer, /*accumulate=*/false};
+  return {buffer, /*accumulate=*/false, key(~sum.terms)};
 }
 
 // Returns the unit's part of its next bucket, which later work finds emptied.
@@ -252,7 +256,7 @@ void GradientStore::finish() {
     device_.record(all_reduced_);
   }
   device_.wait(all_reduced_);
-  for (const int unit : placement_.trained_units()) {
+  for (const int unit : trained_units_) {
     Sum& sum = units_[unit];
     expect(complete(unit), "every microbatch reduced every unit");
     mesh_.replicas().wait(std::exchange(sum.across_replicas, {}));
@@ -265,7 +269,7 @@ void GradientStore::finish() {
     }
   }
   // Last, because the first stage is the last to get here.
-  if (const int first = placement_.table().layer(ParameterTable::kEmbedding).trained_unit;
+  if (const int first = placement_.table().layer(ParameterTable::kEmbedding).units[Layer::kTrained];
       first >= 0 && units_[first].shard && placement_.tied_across_stages(first)) {
     sum_now(mesh_.pipeline_ends(), units_[first].shard);
   }

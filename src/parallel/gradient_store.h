@@ -12,7 +12,7 @@
 
 namespace trireme {
 
-// Sums the gradients of the units that train over microbatches and ranks, while the backward pass goes on.
+// Sums the gradients of a UnitGroup over microbatches and ranks, while the backward pass goes on.
 //
 // Under ZeRO 0 and 1 a rank keeps whole sums and reduces them once, as their last microbatch ends. Under ZeRO 2
 // and 3, or with offload, it keeps only its shard and reduces every microbatch. Unless the sums are whole and fp32,
@@ -25,7 +25,8 @@ namespace trireme {
 class GradientStore {
  public:
   // See PassSettings for `chunks_head`.
-  GradientStore(const RankMemory& memory, const Placement& placement, const StateDTypes& dtypes, bool chunks_head);
+  GradientStore(const RankMemory& memory, const Placement& placement, const UnitGroup& group, const StateDTypes& dtypes,
+                bool chunks_head);
 
   // `dither` is for bf16 sums.
   void begin(int64_t microbatches, const RandomStream& dither);
@@ -74,6 +75,7 @@ class GradientStore {
 
   Device& device_;
   const Placement& placement_;
+  const std::vector<int>& trained_units_;
   const Mesh& mesh_;
   bool keeps_whole_;
   bool uses_buckets_;

@@ -37,11 +37,33 @@ std::string workable_pairs(const Layout& layout, const Architecture& architectur
   return list_of(pairs, "or", 24);
 }
 
+void check_expert_degree(const Layout& layout, const Architecture& architecture) {
+  std::vector<int> degrees = expert_degrees(architecture, layout.tensor);
+  const bool suits_model = std::ranges::count(degrees, layout.expert) > 0;
+  if (suits_model && layout.data() % layout.expert == 0) return;
+  if (architecture.experts() == 0) {
+    throw InputError("parallel.expert", fmt::format("it is {}, and this model has no experts", layout.expert),
+                     "set parallel.expert to 1");
+  }
+  if (!suits_model) {
+    throw InputError("parallel.expert",
+                     fmt::format("parallel.expert {} x parallel.tensor {} does not divide the {} experts",
+                                 layout.expert, layout.tensor, architecture.experts()),
+                     "set parallel.expert to " + choices(degrees));
+  }
+  std::erase_if(degrees, [&](int degree) { return layout.data() % degree != 0; });
+  throw InputError(
+      "parallel.expert",
+      fmt::format("{} does not divide the {}", layout.expert, count_of(layout.data(), "data-parallel rank")),
+      fmt::format("start a multiple of {0} ranks (--ranks {0}), or set parallel.expert to {1}",
+                  layout.expert * layout.tensor * layout.pipeline, choices(degrees)));
+}
+
 }  // namespace
 
 MeshShape Layout::mesh() const {
   const int shards = zero == 0 ? 1 : (shard_group > 0 ? shard_group : data());
-  return {.tensor = tensor, .shards = shards, .replicas = data() / shards, .stages = pipeline};
+  return {.tensor = tensor, .shards = shards, .replicas = data() / shards, .stages = pipeline, .expert = expert};
 }
 
 std::vector<int> tensor_degrees(const Architecture& architecture) {
@@ -53,6 +75,10 @@ std::vector<int> tensor_degrees(const Architecture& architecture) {
     if (all_have_ids && std::ranges::all_of(architecture.blocks, splits)) degrees.push_back(degree);
   }
   return degrees;
+}
+
+std::vector<int> expert_degrees(const Architecture& architecture, int tensor) {
+  return divisors_of(std::max(1, static_cast<int>(architecture.experts()) / tensor));
 }
 
 void check_layout(const Layout& layout, const Architecture& architecture) {
@@ -83,6 +109,7 @@ void check_layout(const Layout& layout, const Architecture& architecture) {
                      fmt::format("start a multiple of {0} ranks (--ranks {0}), or set tensor x pipeline to {1}", group,
                                  workable_pairs(layout, architecture)));
   }
+  check_expert_degree(layout, architecture);
   if (layout.shard_group > 0 && layout.data() % layout.shard_group != 0) {
     throw InputError(
         "parallel.shard_group",

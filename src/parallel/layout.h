@@ -19,6 +19,7 @@ struct Layout {
   int zero = 0;         // what data-parallel ranks shard: 1 optimizer state, 2 gradients too, 3 weights too
   int shard_group = 0;  // how many of them share one copy; 0 is all
   Offload offload = Offload::kNone;
+  int expert = 1;  // data-parallel ranks over which the experts are spread, as well as over the tensor group
 
   int data() const { return ranks / (tensor * pipeline); }
   MeshShape mesh() const;
@@ -29,6 +30,8 @@ void check_layout(const Layout& layout, const Architecture& architecture);
 
 // The tensor-parallel degrees that the model allows.
 std::vector<int> tensor_degrees(const Architecture& architecture);
+// The expert-parallel degrees that it allows beside a tensor-parallel one; only 1 if it has no experts.
+std::vector<int> expert_degrees(const Architecture& architecture, int tensor);
 
 // The model as pipeline * interleave ranges; range i runs on stage i % pipeline. Stages get equal work, counting
 // the head as the blocks that it costs as much as.

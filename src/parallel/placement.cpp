@@ -14,7 +14,7 @@ Piece block_of(const Parameter& parameter, int tensor_rank) {
 Placement::Placement(const Architecture& architecture, const Layout& layout, const Mesh& mesh)
     : layout_(layout),
       mesh_(mesh),
-      table_(architecture, layout.tensor),
+      table_(architecture, layout.tensor, layout.expert),
       stage_of_layer_(table_.layer_count(), layout.pipeline - 1),
       pieces_(unit_count()) {
   const MeshPoint& here = mesh.here();
@@ -26,12 +26,19 @@ Placement::Placement(const Architecture& architecture, const Layout& layout, con
     stage = (stage + 1) % layout.pipeline;
   }
 
+  groups_.push_back({mesh});
+  if (architecture.experts() > 0) groups_.push_back({mesh.experts()});
   for (int unit = 0; unit < unit_count(); ++unit) {
     if (uses(unit) == 0) continue;
+    UnitGroup& group = groups_[group_of(unit)];
     units_.push_back(unit);
-    if (table_[unit].trains) trained_units_.push_back(unit);
+    group.units.push_back(unit);
+    if (table_[unit].trains) {
+      trained_units_.push_back(unit);
+      group.trained_units.push_back(unit);
+    }
     for (const Parameter& parameter : table_[unit].parameters) {
-      const Piece mine = piece(unit, parameter, here.tensor, here.shard);
+      const Piece mine = piece(unit, parameter, group.mesh.here().tensor, group.mesh.here().shard);
       if (mine.size > 0) pieces_[unit].push_back(mine);
     }
   }
@@ -50,12 +57,12 @@ int Placement::uses(int unit) const {
 
 int64_t Placement::shard_size(int unit) const {
   constexpr int64_t kAlignment = 64;
-  return round_up(divide_up(table_[unit].size, mesh_.shape().shards), kAlignment);
+  return round_up(divide_up(table_[unit].size, mesh_of(unit).shape().shards), kAlignment);
 }
 
-int64_t Placement::largest(bool table, bool trains) const {
+int64_t Placement::largest(const UnitGroup& group, bool table, bool trains) const {
   int64_t most = 0;
-  for (const int unit : units_) {
+  for (const int unit : group.units) {
     if (table_[unit].is_table == table && table_[unit].trains == trains) most = std::max(most, padded_size(unit));
   }
   return most;
@@ -71,7 +78,9 @@ int64_t Placement::staging_size() const {
   return std::min(kMost, largest_shard / kChunks);
 }
 
-Piece Placement::whole_piece(const Parameter& parameter) const { return block_of(parameter, mesh_.here().tensor); }
+Piece Placement::whole_piece(const Parameter& parameter) const {
+  return block_of(parameter, mesh_of(parameter.unit).here().tensor);
+}
 
 Piece Placement::piece(int unit, const Parameter& parameter, int tensor_rank, int shard) const {
   return block_of(parameter, tensor_rank).within(shard * shard_size(unit), shard_size(unit));

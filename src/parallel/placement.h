@@ -32,6 +32,13 @@ struct Piece {
   }
 };
 
+// Those of a stage's units that are spread over one mesh, in the order of their first use.
+struct UnitGroup {
+  const Mesh& mesh;
+  std::vector<int> units;
+  std::vector<int> trained_units;
+};
+
 // Who holds what. A stage holds the units of its blocks; each unit's flat buffer is padded and cut into equal
 // shards, one per rank of a shard group, with no regard for where parameters begin. The weights' padding is zeros,
 // which the head reads; other padding is unspecified.
@@ -41,6 +48,7 @@ class Placement {
 
   const Layout& layout() const { return layout_; }
   const Mesh& mesh() const { return mesh_; }
+  const Mesh& mesh_of(int unit) const { return table_[unit].has_experts ? mesh_.experts() : mesh_; }
   const ParameterTable& table() const { return table_; }
   int unit_count() const { return static_cast<int>(table_.units().size()); }
 
@@ -48,6 +56,9 @@ class Placement {
   const std::vector<BlockRange>& ranges() const { return ranges_; }
   const std::vector<int>& units() const { return units_; }
   const std::vector<int>& trained_units() const { return trained_units_; }
+  // The same units: all but those of experts, and then those, if there are any.
+  const std::vector<UnitGroup>& groups() const { return groups_; }
+  size_t group_of(int unit) const { return table_[unit].has_experts ? 1 : 0; }
   bool has_head() const { return mesh_.here().stage == layout_.pipeline - 1; }
 
   // The stage that owns the unit. The last stage has a copy of a tied embedding.
@@ -57,9 +68,9 @@ class Placement {
   int uses(int unit) const;
 
   int64_t shard_size(int unit) const;
-  int64_t padded_size(int unit) const { return shard_size(unit) * mesh_.shape().shards; }
-  // The largest padded size among this rank's embedding and head, or among its other units, that train or do not.
-  int64_t largest(bool table, bool trains) const;
+  int64_t padded_size(int unit) const { return shard_size(unit) * mesh_of(unit).shape().shards; }
+  // The largest padded size among a group's embedding and head, or among its other units, that train or do not.
+  int64_t largest(const UnitGroup& group, bool table, bool trains) const;
 
   // Elements in a buffer through which what trains crosses between host and device. All ranks have the same.
   int64_t staging_size() const;
@@ -79,6 +90,7 @@ class Placement {
   std::vector<int> stage_of_layer_;
   std::vector<int> units_;
   std::vector<int> trained_units_;
+  std::vector<UnitGroup> groups_;
   std::vector<std::vector<Piece>> pieces_;
 };
 

@@ -11,8 +11,8 @@ TrainingState::TrainingState(const RankMemory& memory, const Placement& placemen
     : device_(memory.device.device()),
       home_(memory.home(placement.layout()).device()),
       placement_(placement),
-      weights_(memory, placement, dtypes.compute),
       units_(placement.unit_count()) {
+  for (const UnitGroup& group : placement.groups()) weights_.emplace_back(memory, placement, group, dtypes.compute);
   Arena& home = memory.home(placement.layout());
   const bool trains = moments > 0;
   const bool weights_at_home = placement.layout().offload != Offload::kOptimizer;
@@ -21,14 +21,15 @@ TrainingState::TrainingState(const RankMemory& memory, const Placement& placemen
   for (const int unit : placement.units()) {
     const int64_t size = placement.shard_size(unit);
     Shard& shard = units_[unit];
-    shard.master = weights_.shard(unit);
+    shard.master = weights_of(unit).shard(unit);
     if (!trains || !placement.table()[unit].trains) continue;
     if (separate_master) shard.master = home.take(Use::kWeights, dtypes.master, 1, size);
     shard.mean = home.take(Use::kOptimizer, dtypes.optimizer, 1, size);
     if (moments > 1) shard.variance = home.take(Use::kOptimizer, dtypes.optimizer, 1, size);
   }
   if (!trains) return;
-  gradients_.emplace(memory, placement, dtypes, chunks_head);
+  for (const UnitGroup& group : placement.groups())
+    gradients_.emplace_back(memory, placement, group, dtypes, chunks_head);
   squares_ = home.take(Use::kWorkspace, DType::kF64, 1, 1);
   if (!weights_at_home && !placement.trained_units().empty())
     staging_.emplace(home, device_, dtypes.compute, placement.staging_size());
@@ -39,11 +40,11 @@ TrainingState::TrainingState(const RankMemory& memory, const Placement& placemen
 // this brings that copy to the weight store.
 template <class Body>
 void TrainingState::write_weights(int unit, const Body& body) {
-  const Tensor& weights = weights_.shard(unit);
+  const Tensor& weights = weights_of(unit).shard(unit);
   const bool same = weights.place == units_[unit].master.place && weights.address == units_[unit].master.address;
   if (!staging_ || same) {
     body(std::span(placement_.pieces(unit)), 0, weights.cols, same ? Tensor{} : weights);
-    return weights_.all_gather(unit);
+    return weights_of(unit).all_gather(unit);
   }
   // One chunk crosses while the host works on the next.
   for (const Piece& whole : placement_.pieces(unit)) {
@@ -58,12 +59,12 @@ void TrainingState::write_weights(int unit, const Body& body) {
     }
   }
   const OnStream inward(device_, Stream::kToDevice);
-  weights_.all_gather(unit);
+  weights_of(unit).all_gather(unit);
 }
 
 void TrainingState::clear_padding() {
   for (const int unit : placement_.units()) {
-    const Tensor& shard = weights_.shard(unit);
+    const Tensor& shard = weights_of(unit).shard(unit);
     int64_t done = 0;
     const auto clear_up_to = [&](int64_t end) {
       if (end > done) (shard.place == Place::kHost ? home_ : device_).run(op::Zero{shard.col_range(done, end - done)});
@@ -78,7 +79,7 @@ void TrainingState::clear_padding() {
 }
 
 void TrainingState::synchronize() {
-  weights_.wait_for_gathers();
+  for (WeightStore& store : weights_) store.wait_for_gathers();
   device_.synchronize();
 }
 
@@ -136,14 +137,20 @@ std::vector<KeptPiece> TrainingState::pieces_to_save() const {
 }
 
 Piece TrainingState::owned_part(const Piece& piece) const {
-  const MeshPoint& here = placement_.mesh().here();
+  const Mesh& mesh = placement_.mesh_of(piece.parameter->unit);
+  const MeshPoint& here = mesh.here();
   if (!piece.parameter->trains || !piece.parameter->is_first_copy(here.tensor)) return piece.part(0, 0);
-  const auto [first, last] = share_of(piece.size, 1024, here.replica, placement_.mesh().shape().replicas);
+  const auto [first, last] = share_of(piece.size, 1024, here.replica, mesh.shape().replicas);
   return piece.part(first, last - first);
 }
 
+void TrainingState::begin_update(int64_t microbatches, const RandomStream& dither) {
+  for (GradientStore& store : gradients_) store.begin(microbatches, dither);
+}
+
 double TrainingState::finish_gradients() {
-  gradients_->finish();
+  // The others' come last, since they end in a transfer between stages.
+  for (auto store = gradients_.rbegin(); store != gradients_.rend(); ++store) store->finish();
   const MeshPoint& here = placement_.mesh().here();
   home_.run(op::Zero{squares_});
   for (const int unit : placement_.trained_units()) {
@@ -162,7 +169,7 @@ double TrainingState::finish_gradients() {
 }
 
 void TrainingState::apply(const OptimizerStep& step, const RandomStream& dither) {
-  weights_.wait_for_gathers();
+  for (WeightStore& store : weights_) store.wait_for_gathers();
   // The host is about to write weights, and it is not in order with the streams that read them.
   if (placement_.layout().offload != Offload::kNone) device_.synchronize();
   for (const int unit : placement_.trained_units()) {

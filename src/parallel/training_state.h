@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <optional>
 #include <span>
 #include <vector>
@@ -39,13 +40,15 @@ class TrainingState final : public Weights {
   // Where those pieces are.
   Device& home() const { return home_; }
 
-  void prefetch(int unit) override { weights_.prefetch(unit); }
-  Tensor acquire(int unit) override { return weights_.acquire(unit); }
-  void release(int unit) override { weights_.release(unit); }
-  UnitGradients gradients(int unit, Writes writes) override { return gradients_->open(unit, writes); }
-  void reduce(int unit) override { gradients_->reduce(unit); }
+  void prefetch(int unit) override { weights_of(unit).prefetch(unit); }
+  Tensor acquire(int unit) override { return weights_of(unit).acquire(unit); }
+  void release(int unit) override { weights_of(unit).release(unit); }
+  UnitGradients gradients(int unit, Writes writes) override {
+    return gradients_[placement_.group_of(unit)].open(unit, writes);
+  }
+  void reduce(int unit) override { gradients_[placement_.group_of(unit)].reduce(unit); }
 
-  void begin_update(int64_t microbatches, const RandomStream& dither) { gradients_->begin(microbatches, dither); }
+  void begin_update(int64_t microbatches, const RandomStream& dither);
   // Completes the gradients, and returns this rank's term of their squared norm. Over all ranks, each logical
   // element counts once.
   double finish_gradients();
@@ -55,7 +58,7 @@ class TrainingState final : public Weights {
 
   // This rank's shards, in device or host memory.
   const Tensor& master(int unit) const { return units_[unit].master; }
-  const Tensor& gradient(int unit) const { return gradients_->shard(unit); }
+  const Tensor& gradient(int unit) const { return gradients_[placement_.group_of(unit)].shard(unit); }
 
  private:
   struct Shard {
@@ -68,6 +71,7 @@ class TrainingState final : public Weights {
     }
   };
 
+  WeightStore& weights_of(int unit) { return weights_[placement_.group_of(unit)]; }
   template <class Body>
   void write_weights(int unit, const Body& body);
   void clear_padding();
@@ -78,8 +82,8 @@ class TrainingState final : public Weights {
   Device& device_;
   Device& home_;
   const Placement& placement_;
-  WeightStore weights_;
-  std::optional<GradientStore> gradients_;
+  std::deque<WeightStore> weights_;  // for each of the placement's groups
+  std::deque<GradientStore> gradients_;
   std::vector<Shard> units_;
   Tensor squares_;
   std::optional<Staging> staging_;  // on the host, for weights that it updates and the device keeps

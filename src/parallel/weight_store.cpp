@@ -4,24 +4,25 @@
 
 namespace trireme {
 
-WeightStore::WeightStore(const RankMemory& memory, const Placement& placement, DType dtype)
+WeightStore::WeightStore(const RankMemory& memory, const Placement& placement, const UnitGroup& group, DType dtype)
     : device_(memory.device.device()),
       placement_(placement),
-      group_(placement.mesh().shards()),
-      resident_(placement.layout().offload != Offload::kAll && (placement.layout().zero < 3 || group_.size() == 1)),
+      group_(group),
+      ranks_(group.mesh.shards()),
+      resident_(placement.layout().offload != Offload::kAll && (placement.layout().zero < 3 || ranks_.size() == 1)),
       units_(placement.unit_count()),
       computed_(device_.make_event()) {
   Arena& shards = placement.layout().offload == Offload::kAll ? memory.host : memory.device;
-  for (const int unit : placement.units()) {
+  for (const int unit : group.units) {
     Stored& stored = units_[unit];
     stored.written = device_.make_event();
     if (resident_) stored.whole = memory.device.take(Use::kWeights, dtype, 1, placement.padded_size(unit));
     stored.shard =
-        resident_ ? group_.slice_of(stored.whole) : shards.take(Use::kWeights, dtype, 1, placement.shard_size(unit));
+        resident_ ? ranks_.slice_of(stored.whole) : shards.take(Use::kWeights, dtype, 1, placement.shard_size(unit));
   }
   if (resident_) return;
   for (size_t i = 0; i < buffers_.size(); ++i) {
-    const int64_t size = placement.largest(/*table=*/i % 3 == 2, /*trains=*/i < 3);
+    const int64_t size = placement.largest(group, /*table=*/i % 3 == 2, /*trains=*/i < 3);
     if (size > 0) buffers_[i].memory = memory.device.take(Use::kCommunication, dtype, 1, size);
   }
 }
@@ -44,7 +45,7 @@ WeightStore::GatherBuffer* WeightStore::fetch(int unit) {
   device_.record(computed_);
   const OnStream inward(device_, Stream::kToDevice);
   device_.wait(computed_);
-  device_.run(op::Copy{group_.slice_of(whole), units_[unit].shard});
+  device_.run(op::Copy{ranks_.slice_of(whole), units_[unit].shard});
   start_arrival(unit, whole);
   return oldest;
 }
@@ -52,14 +53,14 @@ WeightStore::GatherBuffer* WeightStore::fetch(int unit) {
 void WeightStore::start_arrival(int unit, const Tensor& whole) {
   Stored& stored = units_[unit];
   device_.record(stored.written);
-  stored.arriving = group_.all_gather(whole);
+  stored.arriving = ranks_.all_gather(whole);
 }
 
 void WeightStore::finish_arrival(int unit) {
   Stored& stored = units_[unit];
   if (!stored.arriving) return;
   device_.wait(stored.written);
-  group_.wait(*std::exchange(stored.arriving, std::nullopt));
+  ranks_.wait(*std::exchange(stored.arriving, std::nullopt));
 }
 
 void WeightStore::prefetch(int unit) {
@@ -85,7 +86,7 @@ void WeightStore::release(int unit) {
 }
 
 void WeightStore::wait_for_gathers() {
-  for (const int unit : placement_.units()) finish_arrival(unit);
+  for (const int unit : group_.units) finish_arrival(unit);
   for (GatherBuffer& slot : buffers_) slot = {slot.memory};
 }
 

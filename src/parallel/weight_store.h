@@ -9,12 +9,13 @@
 
 namespace trireme {
 
-// The weights that the matmuls read. They are resident, or else (ZeRO 3, or offload of all) kept as shards and
-// brought into one of three gather buffers when needed: two that the blocks take in turn, and one for the embedding or
-// head. Frozen units have three of their own. A buffer is filled from Stream::kToDevice, beside the matmuls.
+// The weights that the matmuls read, of one UnitGroup. They are resident, or else (ZeRO 3, or offload of all) kept as
+// shards and brought into one of three gather buffers when needed: two that the blocks take in turn, and one for the
+// embedding or head. Frozen units have three of their own. A buffer is filled from Stream::kToDevice, beside the
+// matmuls.
 class WeightStore {
  public:
-  WeightStore(const RankMemory& memory, const Placement& placement, DType dtype);
+  WeightStore(const RankMemory& memory, const Placement& placement, const UnitGroup& group, DType dtype);
 
   // As in Weights.
   void prefetch(int unit);
@@ -49,7 +50,8 @@ class WeightStore {
 
   Device& device_;
   const Placement& placement_;
-  Collectives& group_;
+  const UnitGroup& group_;
+  Collectives& ranks_;  // that hold the shards
   bool resident_;
   std::vector<Stored> units_;
   std::array<GatherBuffer, 6> buffers_;  // of each three, the last is for tables

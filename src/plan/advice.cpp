@@ -86,6 +86,8 @@ std::vector<Arrangement> arrangements_for(const Job& job, const Workload& worklo
   for (const int degree : tensor_degrees(workload.architecture))
     offer(on_gpus && degree > parallel.tensor && degree <= cluster.ranks_per_node, "parallel.tensor", degree,
           5 + degree / 4);
+  for (const int degree : expert_degrees(workload.architecture, static_cast<int>(parallel.tensor)))
+    offer(degree > parallel.expert && degree <= cluster.ranks_per_node, "parallel.expert", degree, 2);
   offer(on_gpus, "parallel.pipeline", 2 * parallel.pipeline, 6);
   offer(parallel.offload != Offload::kNone, "parallel.offload", "none", 1);
   offer(on_gpus && parallel.offload != Offload::kOptimizer, "parallel.offload", "optimizer", 7);

@@ -8,8 +8,8 @@
 namespace trireme {
 
 const char* const kCostModel =
-    "the busiest rank's matmuls at half the device's peak, stretched by the pipeline's bubble; plus tensor and host "
-    "traffic at full link speed; plus data-parallel and pipeline traffic as far as it outlasts the matmuls";
+    "the busiest rank's matmuls at half the device's peak, stretched by the pipeline's bubble; plus tensor, expert and "
+    "host traffic at full link speed; plus data-parallel and pipeline traffic as far as it outlasts the matmuls";
 
 namespace {
 
@@ -51,6 +51,11 @@ RankWork run_rank(const StepSettings& settings, std::span<const Sample> batch, i
                             .replicas = traced_bytes_sent(mesh.replicas()),
                             .host = static_cast<double>(traced.device.bytes_to_and_from_host())},
                 .record = traced.record};
+  if (const Mesh& experts = mesh.experts(); &experts != &mesh) {
+    work.traffic.experts = traced_bytes_sent(experts.tensor());
+    work.traffic.shards += traced_bytes_sent(experts.shards());
+    work.traffic.replicas += traced_bytes_sent(experts.replicas());
+  }
   for (const BlockRange& range : placement.ranges()) {
     for (const double flops : mixing.subspan(range.first, range.count)) work.flops += flops;
   }
@@ -97,7 +102,8 @@ double estimate_seconds(const DryRun& r, const StepSettings& settings, const Clu
   const double matmuls = seconds_for(r.busiest_flops, settings, cluster) / (1 - r.bubble);
   const double hidden = r.traffic.shards / link(mesh.tensor * mesh.shards) +
                         r.traffic.replicas / link(mesh.tensor * mesh.data()) + r.traffic.pipeline / link(mesh.ranks());
-  return std::max(matmuls, hidden) + r.traffic.tensor / link(mesh.tensor) + r.traffic.host / device.host_bandwidth;
+  return std::max(matmuls, hidden) + r.traffic.tensor / link(mesh.tensor) +
+         r.traffic.experts / link(mesh.tensor * mesh.expert) + r.traffic.host / device.host_bandwidth;
 }
 
 DryRun sum_up(const std::vector<RankWork>& works, const StepSettings& settings, std::span<const Sample> batch,
@@ -110,8 +116,8 @@ DryRun sum_up(const std::vector<RankWork>& works, const StepSettings& settings, 
   for (const RankWork& work : works) {
     r.flops += work.flops * cluster.ranks / static_cast<double>(works.size());
     r.busiest_flops = std::max(r.busiest_flops, work.flops);
-    for (const auto kind :
-         {&Traffic::tensor, &Traffic::pipeline, &Traffic::shards, &Traffic::replicas, &Traffic::host}) {
+    for (const auto kind : {&Traffic::tensor, &Traffic::experts, &Traffic::pipeline, &Traffic::shards,
+                            &Traffic::replicas, &Traffic::host}) {
       r.traffic.*kind = std::max(r.traffic.*kind, work.traffic.*kind);
     }
   }

@@ -10,6 +10,7 @@ namespace trireme {
 // Bytes that a rank sends in one update.
 struct Traffic {
   double tensor = 0;
+  double experts = 0;  // under expert parallelism; without it, tokens cross in the tensor group
   double pipeline = 0;
   double shards = 0;
   double replicas = 0;

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
+#include <vector>
 
 #include "base/wording.h"
 
@@ -22,7 +22,9 @@ int64_t nccl_allowance(const Layout& layout) {
   if (layout.ranks == 1) return 0;
   const MeshShape mesh = layout.mesh();
   const int pipeline_ends = mesh.stages > 2 ? 2 : 1;
-  const std::array sizes = {mesh.tensor, mesh.shards, mesh.replicas, mesh.stages, pipeline_ends};
+  std::vector sizes = {mesh.tensor, mesh.shards, mesh.replicas, mesh.stages, pipeline_ends};
+  if (const MeshShape experts = mesh.for_experts(); mesh.expert > 1)
+    sizes.insert(sizes.end(), {experts.tensor, experts.shards, experts.replicas});
   return kPerCommunicator *
          (1 + std::ranges::count_if(sizes, [&](int size) { return size > 1 && size < layout.ranks; }));
 }

@@ -22,7 +22,7 @@ ModelFlops::ModelFlops(const Architecture& architecture) : architecture_(archite
       if (parameter.role != Role::kMatrix) continue;
       const int matmuls = 1 + (passes_back ? 1 : 0) + (parameter.trains ? 1 : 0);
       (is_head || unit.layer == table.ending() ? per_target_ : per_token_) +=
-          2.0 * matmuls * static_cast<double>(parameter.size());
+          2.0 * matmuls * static_cast<double>(parameter.size()) * parameter.use;
     }
   }
 }

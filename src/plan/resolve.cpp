@@ -84,7 +84,8 @@ Resolution resolve_with(const MemorySettings& memory, Job job, const Workload& w
                       .interleave = static_cast<int>(job.parallel.interleave),
                       .zero = static_cast<int>(memory.zero),
                       .shard_group = static_cast<int>(job.parallel.shard_group.value_or(0)),
-                      .offload = nothing_to_offload ? Offload::kNone : job.parallel.offload};
+                      .offload = nothing_to_offload ? Offload::kNone : job.parallel.offload,
+                      .expert = static_cast<int>(job.parallel.expert)};
   check_layout(layout, workload.architecture);
 
   if (job.data.max_length != 0) job.data.max_length = workload.max_length;  // 0 is `model`

@@ -42,8 +42,14 @@ std::vector<RankedLayout> search(const Reach& reach, const Job& job, const Workl
     for (int pipeline = 1; pipeline <= reach.stages; ++pipeline) {
       if (cluster.ranks % (tensor * pipeline) != 0) continue;
       for (int interleave = 1; interleave <= (pipeline > 1 ? reach.interleave : 1); interleave *= 2) {
-        variant.parallel = {.tensor = tensor, .pipeline = pipeline, .interleave = interleave};
-        add_fitting(variant, workload, cluster, jobs);
+        for (const int expert : expert_degrees(workload.architecture, tensor)) {
+          // The tokens of a whole expert group cross in every block, which only a node's own links can bear.
+          if (cluster.ranks % (tensor * pipeline * expert) != 0 ||
+              (expert > 1 && tensor * expert > cluster.ranks_per_node))
+            continue;
+          variant.parallel = {.tensor = tensor, .pipeline = pipeline, .interleave = interleave, .expert = expert};
+          add_fitting(variant, workload, cluster, jobs);
+        }
       }
     }
   }
@@ -66,6 +72,7 @@ std::vector<RankedLayout> search(const Reach& reach, const Job& job, const Workl
 std::vector<std::string> RankedLayout::overrides() const {
   std::vector<std::string> words;
   for (const Setting& setting : settings_of(resolution.job)) {
+    if (setting.key == "parallel.expert" && resolution.settings.architecture.experts() == 0) continue;
     if (setting.key.starts_with("parallel.") || setting.key == "train.microbatch_tokens")
       words.push_back(setting.key + "=" + setting.value);
   }

@@ -59,6 +59,9 @@ JsonValue as_json(const RunHistory& run) {
           {"lr", as_json(run.learning_rate)},
           {"norm", as_json(run.gradient_norm)},
           {"speed", as_json(run.tokens_per_second)},
+          {"load", as_json(run.expert_load)},
+          {"idle", as_json(run.idle_experts)},
+          {"balancing", as_json(run.balancing_loss)},
           {"evaluations", evaluations},
           {"resumes", resumes}};
 }

@@ -41,6 +41,11 @@ void add_metrics(RunHistory& run, const Json& record) {
   add(run.learning_rate, record["lr"].number_or(kMissing));
   add(run.gradient_norm, record["grad_norm"].number_or(kMissing));
   add(run.tokens_per_second, tokens / seconds);
+  for (const auto& [series, key] : {std::pair{&run.expert_load, "expert_load_max"},
+                                    {&run.idle_experts, "experts_idle"},
+                                    {&run.balancing_loss, "balancing_loss"}}) {
+    if (record[key]) add(*series, record[key].number());
+  }
   run.tokens += tokens;
   run.seconds += seconds;
 }

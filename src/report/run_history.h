@@ -27,6 +27,9 @@ struct RunHistory {
   Series learning_rate;
   Series gradient_norm;
   Series tokens_per_second;
+  Series expert_load;  // these three are empty for a model that has none
+  Series idle_experts;
+  Series balancing_loss;
   std::map<std::string, Series> evaluations;  // losses by set
   double tokens = 0;
   double seconds = 0;

@@ -17,7 +17,7 @@ class Decoder {
 
   // Appends the tokens to the text, and returns the logits for the one after them, until the next call.
   std::span<const float> advance(std::span<const int32_t> tokens);
-  // Forgets all of the text but its first `length` tokens.
+  // Forgets all of the text but its first `length` tokens. A recurrent model then reads those again.
   void rewind(int64_t length);
 
  private:
@@ -36,6 +36,7 @@ class Decoder {
   Tensor wide_logits_;
   std::vector<float> logits_;
   std::vector<int32_t> text_;
+  int32_t seen_ = 0;       // how much of the text the layers' states hold
   int32_t first_row_ = 0;  // of rope's table, for the text that the layers have seen
 };
 

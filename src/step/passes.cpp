@@ -9,6 +9,7 @@ Passes::Passes(Arena& arena, const StepSettings& settings, const Placement& plac
       placement_(placement),
       pipeline_(placement.mesh().pipeline()),
       pass_(settings.pass()),
+      width_(settings.architecture.width),
       schedule_(settings.layout.pipeline, settings.layout.interleave),
       packer_({.capacity = settings.microbatch_tokens,
                .multiple = int64_t{settings.layout.data()} * schedule_.multiple(),
@@ -19,21 +20,33 @@ Passes::Passes(Arena& arena, const StepSettings& settings, const Placement& plac
       target_weights_(settings.loss_group, settings.batch.samples, pass_.tokens),
       short_context_(pass_.positions > settings.architecture.short_context() ? settings.architecture.short_context()
                                                                              : 0),
-      stage_(arena, placement.mesh().tensor(), settings.architecture, placement.table(), weights, pass_,
-             placement.ranges()) {
+      stage_(arena, placement.mesh().tensor(), placement.mesh().experts().tensor(), settings.architecture,
+             placement.table(), weights, pass_, placement.ranges()) {
   const int most = static_cast<int>(packer_.most_microbatches() / settings.layout.data());
   const PipelineSchedule::Needs needs = schedule_.reserve(pipeline_.rank(), most, settings.trains);
   for (int i = 0; i < needs.slots; ++i) saved_.push_back(stage_.take_saved_activations(arena));
 
-  const auto take_stream = [&](Use use) {
-    return arena.take(use, DType::kF32, pass_.tokens / settings.layout.tensor, settings.architecture.width);
-  };
-  for (int i = 0; i < needs.mailboxes; ++i) mailboxes_.push_back({take_stream(Use::kCommunication)});
-  if (settings.trains) d_stream_ = take_stream(Use::kWorkspace);
+  for (int i = 0; i < needs.mailboxes; ++i)
+    mailboxes_.push_back({arena.take(Use::kCommunication, DType::kF32, 1, message_size(pass_.tokens))});
+  if (settings.trains)
+    d_stream_ = arena.take(Use::kWorkspace, DType::kF32, pass_.tokens / settings.layout.tensor, width_);
 }
 
-std::span<const Sample> Passes::samples_of(int microbatch) const {
-  return packer_.microbatch(int64_t{microbatch} * placement_.layout().data() + placement_.mesh().data_rank());
+std::span<const Sample> Passes::samples_of(int microbatch, int data_rank) const {
+  return packer_.microbatch(int64_t{microbatch} * placement_.layout().data() + data_rank);
+}
+
+TokenCounts Passes::count_tokens(int microbatch) const {
+  const int ranks = placement_.layout().expert;
+  const int first = placement_.mesh().data_rank() / ranks * ranks;
+  TokenCounts counts{.real = tokens_in(samples_of(microbatch))};
+  for (int rank = first; rank < first + ranks; ++rank)
+    counts.exchanged = std::max(counts.exchanged, flat_.tokens_for(samples_of(microbatch, rank)));
+  return counts;
+}
+
+int64_t Passes::message_size(int64_t tokens) const {
+  return tokens / placement_.layout().tensor * width_ + tokens * stage_.carry_width();
 }
 
 int64_t Passes::tokens_here() const {
@@ -52,7 +65,7 @@ void Passes::run(const Tensor& totals, const std::optional<Training>& training) 
     switch (action.kind) {
       case kReceive: start_receiving(action); break;
       case kForward: forward(action, totals, training); break;
-      case kBackward: backward(action, totals, training->gradient_scale); break;
+      case kBackward: backward(action, totals, *training); break;
       case kSent: pipeline_.wait(mailboxes_[action.outbox].transfer); break;
     }
   }
@@ -64,20 +77,23 @@ void Passes::forward(const PipelineAction& action, const Tensor& totals, const s
   SavedActivations& saved = saved_[action.slot];
   const BlockRange& range = placement_.ranges()[action.range];
   upload(action.microbatch, saved, training);
-  take_message(action, stage_.input(range, saved));
-  stage_.forward(range, saved);
-  send_message(action, saved.output());
+  take_message(action, {stage_.input(range, saved), saved.carry()});
+  stage_.forward(range, saved, training ? training->expert_loads : Tensor{});
+  send_message(action, {saved.output(), saved.carry()});
   if (!training && action.outbox < 0) stage_.score(saved, totals);
 }
 
 // The gradient comes from the next range, or else from the head.
-void Passes::backward(const PipelineAction& action, const Tensor& totals, float gradient_scale) {
+void Passes::backward(const PipelineAction& action, const Tensor& totals, const Training& training) {
   const SavedActivations& saved = saved_[action.slot];
   StreamGradient d_stream{d_stream_.first_rows(saved.output().rows)};
-  if (action.inbox < 0) stage_.score_and_backward(saved, totals, gradient_scale, d_stream);
-  take_message(action, d_stream.values);
+  if (action.inbox < 0) {
+    stage_.balance(saved, training.balancing_loss, training.sample_share);
+    stage_.score_and_backward(saved, totals, training.target_share, d_stream);
+  }
+  take_message(action, {d_stream.values, stage_.d_carry(saved)});
   stage_.backward(placement_.ranges()[action.range], saved, d_stream);
-  send_message(action, d_stream.values);
+  send_message(action, {d_stream.values, stage_.d_carry(saved)});
 }
 
 void Passes::upload(int microbatch, SavedActivations& saved, const std::optional<Training>& training) {
@@ -96,27 +112,35 @@ void Passes::upload(int microbatch, SavedActivations& saved, const std::optional
   saved.upload(
       device_,
       {flat_.ids, flat_.positions, flat_.sample_starts, flat_.target_rows, flat_.target_ids, flat_.channel_ids, draws},
-      training ? target_weights_.of(flat_) : std::span<const float>());
+      count_tokens(microbatch), training ? target_weights_.of(flat_) : std::span<const float>());
 }
 
 void Passes::start_receiving(const PipelineAction& action) {
   Mailbox& inbox = mailboxes_[action.inbox];
-  const int64_t rows = flat_.tokens_for(samples_of(action.microbatch)) / placement_.layout().tensor;
-  inbox.transfer = pipeline_.receive(inbox.buffer.first_rows(rows), action.peer);
+  const int64_t size = message_size(flat_.tokens_for(samples_of(action.microbatch)));
+  inbox.transfer = pipeline_.receive(inbox.buffer.col_range(0, size), action.peer);
 }
 
-void Passes::take_message(const PipelineAction& action, const Tensor& to) {
+void Passes::take_message(const PipelineAction& action, const Message& to) {
   if (action.inbox < 0) return;
   const Mailbox& inbox = mailboxes_[action.inbox];
   pipeline_.wait(inbox.transfer);
-  device_.run(op::Copy{to, inbox.buffer.first_rows(to.rows)});
+  int64_t size = 0;
+  for (const Tensor& part : {to.stream, to.carry}) {
+    if (part) device_.run(op::Copy{part, inbox.buffer.view(part.rows, part.cols, size)});
+    size += part.rows * part.cols;
+  }
 }
 
-void Passes::send_message(const PipelineAction& action, const Tensor& from) {
+void Passes::send_message(const PipelineAction& action, const Message& from) {
   if (action.outbox < 0) return;
   Mailbox& outbox = mailboxes_[action.outbox];
-  device_.run(op::Copy{outbox.buffer.first_rows(from.rows), from});
-  outbox.transfer = pipeline_.send(outbox.buffer.first_rows(from.rows), action.peer);
+  int64_t size = 0;
+  for (const Tensor& part : {from.stream, from.carry}) {
+    if (part) device_.run(op::Copy{outbox.buffer.view(part.rows, part.cols, size), part});
+    size += part.rows * part.cols;
+  }
+  outbox.transfer = pipeline_.send(outbox.buffer.col_range(0, size), action.peer);
 }
 
 }  // namespace trireme

@@ -18,6 +18,14 @@ namespace trireme {
 // schedule. With one stage that is plain gradient accumulation.
 class Passes {
  public:
+  struct Training {
+    float target_share;  // in the loss
+    float sample_share;  // in the balancing loss
+    RandomStream dropout;
+    Tensor balancing_loss;  // [1, 1] fp64 +=, on the last stage
+    Tensor expert_loads;    // see Stage::forward
+  };
+
   Passes(Arena& arena, const StepSettings& settings, const Placement& placement, Weights& weights);
 
   void prepare() { stage_.upload_constants(); }
@@ -33,9 +41,7 @@ class Passes {
   // Forward only. Adds to op::CrossEntropy's `totals` on the last stage.
   void score(const Tensor& totals) { run(totals, std::nullopt); }
   // The same with dropout, and then backward.
-  void forward_and_backward(const Tensor& totals, float gradient_scale, const RandomStream& dropout) {
-    run(totals, Training{gradient_scale, dropout});
-  }
+  void forward_and_backward(const Tensor& totals, const Training& training) { run(totals, training); }
 
   const PipelineSchedule& schedule() const { return schedule_; }
 
@@ -45,25 +51,32 @@ class Passes {
     Request transfer;
   };
 
-  struct Training {
-    float gradient_scale;
-    RandomStream dropout;
+  // The residual stream and the carry, or their gradients.
+  struct Message {
+    Tensor stream;
+    Tensor carry;
   };
 
   void run(const Tensor& totals, const std::optional<Training>& training);
   void forward(const PipelineAction& action, const Tensor& totals, const std::optional<Training>& training);
-  void backward(const PipelineAction& action, const Tensor& totals, float gradient_scale);
+  void backward(const PipelineAction& action, const Tensor& totals, const Training& training);
 
-  std::span<const Sample> samples_of(int microbatch) const;
+  std::span<const Sample> samples_of(int microbatch, int data_rank) const;
+  std::span<const Sample> samples_of(int microbatch) const {
+    return samples_of(microbatch, placement_.mesh().data_rank());
+  }
+  TokenCounts count_tokens(int microbatch) const;
+  int64_t message_size(int64_t tokens) const;
   void upload(int microbatch, SavedActivations& saved, const std::optional<Training>& training);
   void start_receiving(const PipelineAction& action);
-  void take_message(const PipelineAction& action, const Tensor& to);
-  void send_message(const PipelineAction& action, const Tensor& from);
+  void take_message(const PipelineAction& action, const Message& to);
+  void send_message(const PipelineAction& action, const Message& from);
 
   Device& device_;
   const Placement& placement_;
   Collectives& pipeline_;
   PassSettings pass_;
+  int64_t width_;
   PipelineSchedule schedule_;
   Packer packer_;
   FlatMicrobatch flat_;

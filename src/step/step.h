@@ -1,11 +1,14 @@
 #pragma once
 
 #include <cmath>
+#include <optional>
 #include <span>
+#include <vector>
 
 #include "comm/mesh.h"
 #include "parallel/collect.h"
 #include "parallel/training_state.h"
+#include "step/expert_load.h"
 #include "step/passes.h"
 
 namespace trireme {
@@ -34,6 +37,8 @@ struct UpdateResult {
   Outcome outcome = Outcome::kApplied;
   Score score;
   double gradient_norm = 0;  // before clipping
+  std::optional<ExpertLoad> expert_load;
+  std::optional<double> balancing_loss;  // the samples' mean, before its weight; it is not part of the score
 };
 
 // One rank's part in an update or an evaluation pass. It takes all its memory when it is made, touches no file,
@@ -69,10 +74,14 @@ class Step {
   struct Totals {
     double loss = 0;
     double correct = 0;
+    double balancing_loss = 0;
     double gradient_squares = 0;
   };
+  static constexpr int64_t kTotals = sizeof(Totals) / sizeof(double);
 
+  // It also brings the experts' loads into `sums_`.
   Totals sum_over_ranks(double gradient_squares);
+  Tensor expert_loads() const;
   Tensor loss_totals() const { return totals_.col_range(0, op::CrossEntropy::kTotals); }
 
   StepSettings settings_;
@@ -82,7 +91,8 @@ class Step {
   TrainingState state_;
   Passes passes_;
   Collector collector_;
-  Tensor totals_;
+  std::vector<double> sums_;  // the Totals, and then the experts' loads [blocks, experts]
+  Tensor totals_;             // the same on the device, so that one transfer adds them all up
   int64_t steps_taken_ = 0;
 };
 

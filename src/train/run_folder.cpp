@@ -346,6 +346,9 @@ void RunFolder::record_update(int64_t step, const UpdateResult& result, double l
       {"event", "step"},     {"step", step},     {"loss", result.score.loss()},     {"grad_norm", result.gradient_norm},
       {"lr", learning_rate}, {"tokens", tokens}, {"targets", result.score.targets}, {"seconds", seconds},
       {"epoch", epoch}};
+  if (result.expert_load)
+    line.update({{"expert_load_max", result.expert_load->busiest}, {"experts_idle", result.expert_load->idle}});
+  if (result.balancing_loss) line["balancing_loss"] = *result.balancing_loss;
   line.update(more_fields);
   if (result.outcome != kApplied) line["skipped"] = result.outcome == kNoTargets ? "no_targets" : "not_finite";
   record(json_line(line));

@@ -12,7 +12,7 @@ TensorHashes load_verified(Engine& engine, const WeightSource& weights, BaseHash
   // Of the ranks that read the same element, the first answers for it.
   const Placement& placement = engine.step().placement();
   hasher->begin([&placement](const Parameter& parameter) {
-    const MeshPoint& here = placement.mesh().here();
+    const MeshPoint& here = placement.mesh_of(parameter.unit).here();
     return here.replica == 0 && here.stage == placement.stage_of(parameter.unit) &&
            parameter.is_first_copy(here.tensor);
   });

@@ -329,7 +329,7 @@ TEST_F(Exports, ARunThatDivergesFailsAndWritesNoModelButAKeptBest) {
 
 TEST_F(Exports, TheStatusDescribesAnEarlierModelUntilItIsReplaced) {
   // The rate rises without end, so only the longer runs diverge.
-  const Words rising = job("train", "qwen2") + Words{"optimizer.lr=20000", "schedule.name=constant",
+  const Words rising = job("train", "qwen2") + Words{"optimizer.lr=400000", "schedule.name=constant",
                                                      "schedule.warmup=100000ba", "eval.every=1ba"};
   ASSERT_TRUE(run(rising + Words{"train.duration=1ba"}).exited(0));
   const double eval_loss = status()["eval_loss"].number();

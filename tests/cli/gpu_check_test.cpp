@@ -63,7 +63,11 @@ TEST_F(GpuCheck, QuickRunsFromTheBundleAndLeavesTwoFiles) {
                                   {"short-0.5b-without-cudnn", "ok"},
                                   {"short-7b", "ok"},
                                   {"pytorch", "skipped"},
-                                  {"nccl", "ok"}}));
+                                  {"nccl", "ok"},
+                                  {"short-gated-delta", "ok"},
+                                  {"short-experts", "ok"},
+                                  {"short-gemma4", "ok"},
+                                  {"short-gpt-oss", "ok"}}));
 
   const auto facts = [&](const char* part) { return results()["parts"][part]["facts"]; };
   EXPECT_GT(facts("card")["copy_bytes_per_second"].number(), 0);

@@ -70,6 +70,17 @@ TEST_F(GpuRanks, EachLayoutTrainsAsOneCpuDoes) {
   EXPECT_TRUE(mentions(read_file(folder_ / "pipeline/logs/rank-1.log"), {"rank 1 has GPU 1"}));
 }
 
+TEST_F(GpuRanks, ExpertsAreSpreadOverNccl) {
+  const Words experts = {"model.source=" + golden("models/qwen3_moe").string(), "model.init=pretrained",
+                         "export.dtype=fp32"};
+  ASSERT_TRUE(run(job("cpu") + experts + Words{"train.device=cpu"}).exited(0));
+  ASSERT_TRUE(run(job() + experts + Words{"--ranks=2", "parallel.expert=2"}).exited(0, {"over NCCL 2."}));
+  for (const char* key : {"loss", "grad_norm", "balancing_loss", "expert_load_max"})
+    EXPECT_NEAR(events("step").at(1)[key].number(), events("step", "cpu").at(1)[key].number(), 1e-4) << key;
+  EXPECT_NEAR(run({"eval", "cpu/job.yaml", "model.source=out/model", "--json"}).json()["loss"].number(),
+              events("eval", "cpu").back()["loss"].number(), 1e-4);
+}
+
 TEST_F(GpuRanks, ThePlanIsForWhatNcclLeavesFree) {
   const ScopedVariable gpus("SIMULATED_GPUS", "4");
   const ScopedVariable visible("CUDA_VISIBLE_DEVICES", "0,1,2,3");

@@ -168,7 +168,9 @@ TEST_P(GpuFamily, TrainsAndGeneratesAsTheCpuDoes) {
 
 INSTANTIATE_TEST_SUITE_P(Families, GpuFamily,
                          ::testing::Values("gemma2", "gemma3", "smollm3", "phi3", "ministral3", "modernbert",
-                                           "wrapped_qwen3_vl", "lora_gemma2", "lora_phi3", "lora_modernbert"),
+                                           "wrapped_qwen3_vl", "lora_gemma2", "lora_phi3", "lora_modernbert",
+                                           "qwen3_5_moe", "qwen3_moe", "gpt_oss", "gemma4_e", "gemma4_moe",
+                                           "lora_qwen3_5", "lora_gpt_oss"),
                          [](const auto& each) { return each.param; });
 
 TEST_F(Gpu, AJobThatDoesNotFitItsMemoryExits3) {

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <cmath>
+#include <cstring>
 #include <map>
 
 #include "cli/long_run.h"
@@ -96,8 +97,16 @@ TEST_P(FamilyGolden, TenUpdatesFollowPyTorchAndTheExportIsLaidOutAsItsFiles) {
   EXPECT_NEAR(events("eval").front()["loss"].number(), expected["eval_before"].number(), 5e-5);
   EXPECT_NEAR(loss_of("out/model", GetParam()), expected["eval_after"].number(), 5e-5);
 
-  const bool is_wrapped = std::string_view(GetParam()).starts_with("wrapped");
-  auto shapes = shapes_in(source / (is_wrapped ? "model.safetensors" : "expected.safetensors"));
+  if (const Json balancing = expected["balancing_loss"]) {
+    EXPECT_NEAR(steps[0]["balancing_loss"].number(), balancing.number(), 1e-5 * balancing.number());
+  }
+
+  // These have tensors with no gradient, or experts that files hold in another form than memory does.
+  const bool files_differ =
+      !expected["lora"] && std::ranges::any_of(std::array{"wrapped", "gemma4", "moe", "mixtral"}, [](const char* word) {
+        return std::strstr(GetParam(), word) != nullptr;
+      });
+  auto shapes = shapes_in(source / (files_differ ? "model.safetensors" : "expected.safetensors"));
   shapes.erase("logits");
   EXPECT_EQ(shapes_in(folder_ / "out/model" / (expected["lora"] ? "adapter_model.safetensors" : "model.safetensors")),
             shapes);
@@ -111,7 +120,11 @@ INSTANTIATE_TEST_SUITE_P(Families, FamilyGolden,
                                            "wrapped_gemma3", "wrapped_mistral3", "wrapped_qwen3_vl", "lora_gemma2",
                                            "lora_gemma3", "lora_smollm3", "lora_phi3", "lora_ministral3",
                                            "lora_modernbert", "lora_wrapped_gemma3", "lora_wrapped_mistral3",
-                                           "lora_wrapped_qwen3_vl"),
+                                           "lora_wrapped_qwen3_vl", "qwen3_5", "qwen3_5_moe", "qwen3_moe", "mixtral",
+                                           "gpt_oss", "gpt_oss_mxfp4", "gemma4", "gemma4_e", "gemma4_moe",
+                                           "wrapped_qwen3_5_moe", "wrapped_gemma4", "lora_qwen3_5", "lora_qwen3_5_moe",
+                                           "lora_qwen3_moe", "lora_mixtral", "lora_gpt_oss", "lora_gemma4_e",
+                                           "lora_gemma4_moe", "lora_wrapped_qwen3_5_moe", "lora_wrapped_gemma4"),
                          [](const auto& each) { return each.param; });
 
 TEST_F(Models, AWrappersExportCanReplaceItsSource) {
@@ -167,7 +180,7 @@ TEST_F(Models, StoredRunsWithDropoutGoOnAsTheyWouldHave) {
     fs::copy(golden("models") / model, folder_ / model / "base");
     const Outcome resumed = Process({path(), "train", "job.yaml", "train.duration=4ba"}, folder_ / model).wait();
     ASSERT_TRUE(resumed.exited(0, {"resuming"}));
-    const Json expected = json_lines(read_file(folder_ / model / "unbroken_metrics.jsonl")).rbegin()[1];
+    const Json expected = json_lines(read_file(folder_ / model / "unbroken_metrics.jsonl")).back();
     ASSERT_EQ(expected["step"].integer(), 4);
     for (const char* key : {"loss", "grad_norm"})
       EXPECT_NEAR(events("step", model + "/out").back()[key].number(), expected[key].number(),

@@ -198,7 +198,7 @@ TEST_F(Plan, TracesNoMoreRanksOfALargerCluster) {
 }
 
 TEST_F(Plan, WrongOptionsExit2) {
-  EXPECT_TRUE(plan({"--ranks=32", "parallel.tensor=16"}).exited(2, {"parallel.tensor", "1, 2, 4 or 8"}));
+  EXPECT_TRUE(plan({"--ranks=24", "parallel.tensor=12"}).exited(2, {"parallel.tensor", "1, 2, 4, 8, 16, 32 or 64"}));
   EXPECT_TRUE(plan({"--host-memory=lots"}).exited(2, {"--host-memory", "'lots'"}));
   EXPECT_TRUE(plan({"train.device=cpu"}).exited(2, {"train.device", "a100-80gb"}));
   EXPECT_TRUE(run({"plan", "job.yaml", "--device=tpu"}).exited(2, {"'tpu'", "h100"}));

@@ -97,7 +97,7 @@ TEST_F(RendezvousTest, ASecretNeedsNoFolderAndAdmitsOnlyItsHolders) {
   rendezvous_ = {.secret = "0123456789abcdef", .host = "localhost", .port = port};
   EXPECT_THAT(attend({{0, 2, 60}, {1, 2, 60}}), Each(""));
 
-  const std::jthread leader([&] { EXPECT_THAT(attend({{0, 2, 1}}), Each(HasSubstr("rank 1 of 2 has not come"))); });
+  const std::jthread leader([&] { EXPECT_THAT(attend({{0, 2, 1}}), Each(HasSubstr("rank 1 of 2 has not joined"))); });
   const Rendezvous other{.secret = "fedcba9876543210", .host = "127.0.0.1", .port = port};
   EXPECT_TRUE(fails(ExitStatus::kFault,
                     [&] {

@@ -31,8 +31,7 @@ TEST(Config, WhatWeDoNotComputeIsRefusedByName) {
   const auto refused = [](const std::string& more, std::initializer_list<std::string_view> words) {
     return refuses([&] { architecture_with(more); }, words);
   };
-  EXPECT_TRUE(
-      refused(R"("model_type": "mixtral")", {"config.json: model_type", "mixtral", "mixture of experts", "llama"}));
+  EXPECT_TRUE(refused(R"("model_type": "jamba")", {"config.json: model_type", "jamba", "Mamba", "llama"}));
   EXPECT_TRUE(refused(R"("model_type": "gemma")", {"gemma", "gemma2"}));
   EXPECT_TRUE(refused(R"("model_type": "qwen3_vl_text")", {"qwen3_vl_text", "not supported"}));
   EXPECT_TRUE(refused(R"("model_type": "gemma3")", {"text_config", "needs it"}));
@@ -57,7 +56,7 @@ TEST(Config, WhatWeDoNotComputeIsRefusedByName) {
   EXPECT_TRUE(refused(R"("model_type": "bert", "id_channels": {"word": 3})", {"id_channels.word"}));
   EXPECT_TRUE(refused(R"("model_type": "gpt2", "add_cross_attention": true)", {"add_cross_attention"}));
   EXPECT_TRUE(refused(R"("model_type": "gpt2", "pruned_heads": {"0": [1]})", {"pruned_heads"}));
-  EXPECT_TRUE(refused(R"("rope_scaling": {"rope_type": "proportional"})", {"rope_scaling.rope_type", "proportional"}));
+  EXPECT_TRUE(refused(R"("rope_scaling": {"rope_type": "xpos"})", {"rope_scaling.rope_type", "xpos"}));
   EXPECT_TRUE(
       refused(R"("rope_scaling": {"type": "longrope", "long_factor": [1]})", {"long_factor", "1 factors for 2 pairs"}));
   EXPECT_TRUE(refused(R"("rope_scaling": {"factor": 8})", {"rope_scaling.rope_type", "missing"}));
@@ -145,7 +144,7 @@ std::unique_ptr<WeightSource> open_changed(const Architecture& architecture,
   std::vector<TensorSpec> specs;
   const ParameterTable table(architecture, 1);
   for (const FileTensor& parts : file_tensors(table))
-    specs.push_back({parts[0]->stored.name, DType::kF32, parts[0]->stored_shape()});
+    specs.push_back({parts[0]->stored.name, DType::kF32, parts[0]->stored.shape});
   change(specs);
   const TempFolder folder;
   WeightFilesWriter writer(folder.path(), specs);

@@ -6,8 +6,9 @@ namespace trireme::test {
 namespace {
 
 Architecture llama3_8b() {
-  const BlockSpec block{{{.body = AttentionSpec{.heads = 32, .kv_heads = 8, .head_size = 128}},
-                         {.body = MlpSpec{.modules = {.gate = "gate"}, .width = 14336}}}};
+  const BlockSpec block{
+      {{.body = AttentionSpec{.modules = {"q", "k", "v", "o"}, .heads = 32, .kv_heads = 8, .head_size = 128}},
+       {.body = MlpSpec{.modules = {.gate = "gate"}, .width = 14336}}}};
   return {.vocabulary = 128256, .width = 4096, .blocks = std::vector(32, block)};
 }
 
@@ -21,6 +22,7 @@ TEST(Layout, ARefusalGivesValuesThatWork) {
       refused({.ranks = 64, .tensor = 64}, {"parallel.tensor", "heads 32, KV heads 8", "1, 2, 4, 8, 16 or 32"}));
   EXPECT_TRUE(refused({.ranks = 6, .tensor = 4}, {"parallel.tensor 4", "6 ranks", "--ranks 4", "2 x 3"}));
   EXPECT_TRUE(refused({.ranks = 16, .pipeline = 16, .interleave = 3}, {"parallel.interleave 3", "48 blocks", "32"}));
+  EXPECT_TRUE(refused({.ranks = 2, .expert = 2}, {"parallel.expert", "no experts"}));
   EXPECT_TRUE(refused({.interleave = 2}, {"parallel.interleave", "parallel.pipeline"}));
   EXPECT_TRUE(refused({.ranks = 6, .zero = 3, .shard_group = 4}, {"parallel.shard_group", "1, 2, 3 or 6"}));
   EXPECT_TRUE(refused({.ranks = 4, .zero = 0, .shard_group = 2}, {"parallel.shard_group", "parallel.zero"}));

@@ -53,6 +53,28 @@ Architecture model(std::string_view name) {
                R"("local_attention": 6, "attention_dropout": 0.1, "mlp_dropout": 0.2, "embedding_dropout": 0.1,
         "norm_eps": 1e-3)");
   }
+  const std::string experts = R"("num_experts": 8, "num_experts_per_tok": 3, "moe_intermediate_size": 6, "head_dim": 4,
+      "output_router_logits": true, "router_aux_loss_coef": 0.1, )";
+  const std::string delta = R"("head_dim": 8, "full_attention_interval": 2, "linear_num_key_heads": 4,
+      "linear_num_value_heads": 8, "linear_key_head_dim": 6, "linear_value_head_dim": 4, "rms_norm_eps": 1e-3)";
+  const std::string gemma4 = R"("head_dim": 4, "global_head_dim": 8, "num_key_value_heads": 2, "sliding_window": 5,
+      "layer_types": ["sliding_attention", "full_attention", "sliding_attention", "full_attention"], )";
+  if (name.starts_with("qwen3_5")) a = family("qwen3_5_text", delta);
+  if (name.starts_with("qwen3_5_moe"))
+    a = family("qwen3_5_moe_text", experts + R"("shared_expert_intermediate_size": 8, )" + delta);
+  if (name.starts_with("qwen3_moe")) a = family("qwen3_moe", experts + R"("mlp_only_layers": [1])");
+  if (name.starts_with("gpt_oss")) a = family("gpt_oss", experts + R"("intermediate_size": 6, "sliding_window": 5)");
+  if (name.starts_with("gemma4_e"))
+    a = family(
+        "gemma4_text",
+        gemma4 +
+            R"("num_kv_shared_layers": 2, "hidden_size_per_layer_input": 8, "rms_norm_eps": 1e-2, "vocab_size_per_layer_input": 131)");
+  if (name.starts_with("gemma4_moe")) {
+    a = family("gemma4_text",
+               gemma4 + R"("enable_moe_block": true, "num_experts": 8, "top_k_experts": 2, "moe_intermediate_size": 6,
+        "hidden_size_per_layer_input": 0, "attention_k_eq_v": true, "num_global_key_value_heads": 1)");
+  }
+  if (name.ends_with("_adapted")) a.lora = {.rank = 2, .alpha = 3, .dropout = a.experts() > 0 ? 0 : 0.1F};
   if (name == "gemma3_lora" || name == "phi3_lora" || name == "modernbert_lora")
     a.lora = {.rank = 2, .alpha = 3, .dropout = 0.1F};
   if (name == "qwen3_lora")
@@ -104,6 +126,8 @@ struct History {
   double loss = 0;
   double gradient_norm = 0;
   double evaluation = 0;
+  double balancing_loss = 0;
+  ExpertLoad load;
   int64_t saved_elements = 0;
 };
 
@@ -124,6 +148,8 @@ class Family : public ::testing::TestWithParam<const char*> {
       const UpdateResult result = rig->update(all_of(samples_), 1, 1e-3);
       history.loss = result.score.loss();
       history.gradient_norm = result.gradient_norm;
+      history.balancing_loss = result.balancing_loss.value_or(0);
+      history.load = result.expert_load.value_or(ExpertLoad{});
       history.gradients = rig.gradients();
       history.evaluation = rig->evaluate(all_of(samples_)).loss();
       history.weights = rig.weights();
@@ -158,18 +184,28 @@ TEST_P(Family, TrainsInEveryLayoutAsInOneProcess) {
       EXPECT_EQ(expected.weights.at(p->name) != expected.initial.at(p->name), p->trains) << p->name;
     }
   }
-  const std::vector<Layout> layouts = {{.ranks = 4, .tensor = 4},
-                                       {.ranks = 3, .zero = 3},
-                                       {.ranks = 2, .zero = 1, .offload = kOptimizer},
-                                       {.ranks = 4, .pipeline = 2, .interleave = 2, .zero = 2},
-                                       {.ranks = 4, .pipeline = 4, .offload = kOptimizer},
-                                       {.ranks = 8, .tensor = 2, .pipeline = 2, .zero = 3, .offload = kAll}};
+  std::vector<Layout> layouts = {{.ranks = 4, .tensor = 4},
+                                 {.ranks = 3, .zero = 3},
+                                 {.ranks = 2, .zero = 1, .offload = kOptimizer},
+                                 {.ranks = 4, .pipeline = 2, .interleave = 2, .zero = 2},
+                                 {.ranks = 4, .pipeline = 4, .offload = kOptimizer},
+                                 {.ranks = 8, .tensor = 2, .pipeline = 2, .zero = 3, .offload = kAll}};
+  if (architecture_.experts() > 0) {
+    layouts.insert(layouts.end(), {{.ranks = 8, .zero = 1, .expert = 8},
+                                   {.ranks = 6, .zero = 3, .shard_group = 3, .expert = 2},
+                                   {.ranks = 4, .zero = 2, .offload = kOptimizer, .expert = 2},
+                                   {.ranks = 4, .expert = 2},
+                                   {.ranks = 16, .tensor = 2, .pipeline = 2, .interleave = 2, .zero = 3, .expert = 2}});
+  }
   for (size_t i = 0; i < layouts.size(); ++i) {
     SCOPED_TRACE(i);
     const History actual = train(layouts[i], static_cast<Recompute>((i + 1) % 3), 48);
     EXPECT_NEAR(actual.loss, expected.loss, 1e-5 * expected.loss);
     EXPECT_NEAR(actual.gradient_norm, expected.gradient_norm, 1e-4 * expected.gradient_norm);
     EXPECT_NEAR(actual.evaluation, expected.evaluation, 1e-5 * expected.evaluation);
+    EXPECT_NEAR(actual.balancing_loss, expected.balancing_loss, 1e-5 * expected.balancing_loss);
+    EXPECT_EQ(actual.load.busiest, expected.load.busiest);
+    EXPECT_EQ(actual.load.idle, expected.load.idle);
     EXPECT_TRUE(are_close(actual.gradients, expected.gradients, 1e-4));
     EXPECT_TRUE(are_close(actual.weights, expected.weights, 1e-5));
     EXPECT_EQ(actual.saved_elements, 3 * table.trained_count());
@@ -179,7 +215,10 @@ TEST_P(Family, TrainsInEveryLayoutAsInOneProcess) {
 // PyTorch draws other masks, so this is held to finite differences: along each gradient, the slope is its norm.
 TEST_P(Family, GradientsWithDropoutAreThoseOfTheLoss) {
   architecture_.padding_id = -1;
-  architecture_.blocks.resize(architecture_.frozen.empty() ? 1 : 3);
+  // The loss jumps where a token changes its experts, and leaves the balancing loss out.
+  for (MoeSpec* moe : architecture_.all<MoeSpec>()) moe->router.chosen = moe->experts.count;
+  architecture_.balancing_weight = 0;
+  architecture_.blocks.resize(architecture_.layer_inputs ? 4 : (architecture_.frozen.empty() ? 1 : 3));
   Rig rig(settings_for(architecture_, samples_));
   const Tensors weights = rig.weights();
   const std::vector<Sample> batch = {samples_[0], samples_[3]};
@@ -208,7 +247,9 @@ INSTANTIATE_TEST_SUITE_P(Sample, Family,
                                            "bert_lora_new_tokens", "bert_frozen_below", "gpt2_only_table", "qwen3_rows",
                                            "gpt2_tied_rows", "gemma2", "gemma3", "gemma3_lora", "gemma2_rows",
                                            "smollm3", "ministral3", "phi3", "phi3_lora", "modernbert",
-                                           "modernbert_lora"),
+                                           "modernbert_lora", "qwen3_5", "qwen3_5_adapted", "qwen3_5_moe", "qwen3_moe",
+                                           "qwen3_moe_adapted", "gpt_oss", "gpt_oss_adapted", "gemma4_e",
+                                           "gemma4_e_adapted", "gemma4_moe"),
                          [](const auto& each) { return each.param; });
 
 // Those of the embedding, the softmax, the branches, the MLP's hidden state and the adapters.

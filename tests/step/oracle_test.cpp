@@ -78,10 +78,10 @@ class Oracle : public ::testing::TestWithParam<const char*> {
     Tensors stored;
     std::vector<NamedTensor> tensors;
     for (const FileTensor& parts : file_tensors(table)) tensors.push_back({parts[0]->stored.name, parts});
-    for (const auto& [name, parts] : architecture_.lora ? adapter_tensors(architecture_, table) : tensors) {
-      std::vector<float>& all = stored[name];
-      stream_tensor(parts, read,
-                    [&](std::span<const float> values) { all.insert(all.end(), values.begin(), values.end()); });
+    for (const NamedTensor& named : architecture_.lora ? adapter_tensors(architecture_, table) : tensors) {
+      if (named.parts[0]->is_buffer) continue;
+      std::vector<float>& all = stored[named.name];
+      named.stream(read, [&](std::span<const float> values) { all.insert(all.end(), values.begin(), values.end()); });
     }
     drop_key_biases(stored, architecture_);
     return stored;
@@ -99,6 +99,8 @@ class Oracle : public ::testing::TestWithParam<const char*> {
       for (size_t id = 0; id < columns; ++id)
         ASSERT_NEAR(logits[id], logits_[(done + count - 1) * columns + id], 1e-4) << "at " << done;
     }
+    decoder.rewind(40);
+    EXPECT_NEAR(decoder.advance(ids.subspan(40, 2))[0], logits_[41 * columns], 1e-4) << "after a rewind";
   }
 
   // As the head computes them when every position is a target.
@@ -162,6 +164,9 @@ TEST_P(Oracle, EveryGradientUnderTensorParallelism) {
 }
 
 TEST_P(Oracle, Bf16GradientsAreAboutAsExactAsPyTorchs) {
+  // Where rounding tips one token's choice, the error is that token's whole term. So here each takes every expert.
+  for (MoeSpec* moe : architecture_.all<MoeSpec>()) moe->router.chosen = moe->experts.count;
+  if (architecture_.experts() > 0) gradients_ = gradients_with(DType::kF32, 256);
   const Tensors actual = gradients_with(DType::kBF16, 256);
   ASSERT_EQ(actual.size(), gradients_.size());
   for (const auto& [name, wanted] : gradients_) {
@@ -178,7 +183,11 @@ INSTANTIATE_TEST_SUITE_P(
                       "lora_llama", "lora_qwen3", "lora_gpt2", "lora_bert", "lora_rows", "lora_rows_tied", "gemma2",
                       "gemma3", "smollm3", "phi3", "ministral3", "modernbert", "wrapped_gemma3", "wrapped_mistral3",
                       "wrapped_qwen3_vl", "lora_gemma2", "lora_gemma3", "lora_smollm3", "lora_phi3", "lora_ministral3",
-                      "lora_modernbert", "lora_wrapped_gemma3", "lora_wrapped_mistral3", "lora_wrapped_qwen3_vl"),
+                      "lora_modernbert", "lora_wrapped_gemma3", "lora_wrapped_mistral3", "lora_wrapped_qwen3_vl",
+                      "qwen3_5", "qwen3_5_moe", "qwen3_moe", "mixtral", "gpt_oss", "gpt_oss_mxfp4", "gemma4",
+                      "gemma4_e", "gemma4_moe", "wrapped_qwen3_5_moe", "wrapped_gemma4", "lora_qwen3_5",
+                      "lora_qwen3_5_moe", "lora_qwen3_moe", "lora_mixtral", "lora_gpt_oss", "lora_gemma4_e",
+                      "lora_gemma4_moe", "lora_wrapped_qwen3_5_moe", "lora_wrapped_gemma4"),
     [](const auto& each) { return each.param; });
 
 }  // namespace

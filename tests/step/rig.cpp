@@ -128,7 +128,8 @@ Tensors Rig::gradients() {
 }
 
 void drop_key_biases(Tensors& gradients, const Architecture& architecture) {
-  if (architecture.all<AttentionSpec>().front()->rope) return;
+  const std::vector<const AttentionSpec*> layers = architecture.all<AttentionSpec>();
+  if (layers.empty() || layers.front()->rope) return;
   std::erase_if(gradients, [](const auto& entry) {
     const bool is_key_bias = entry.first.ends_with("key.bias") || entry.first.ends_with(".bias#k");
     for (const float value : entry.second) EXPECT_TRUE(!is_key_bias || std::abs(value) < 1e-3) << entry.first;

@@ -3,7 +3,9 @@
 
 #include <algorithm>
 
+#include "model/config.h"
 #include "step/rig.h"
+#include "support/fixtures.h"
 #include "support/thread_ranks.h"
 
 namespace trireme::test {
@@ -142,6 +144,17 @@ TEST(Streams, TheHostWaitsForNoMicrobatch) {
       EXPECT_TRUE(for_one == 2 || layout.offload != Offload::kNone) << "the norm, and then the totals of all ranks";
     });
   }
+}
+
+TEST(Streams, ExpertsAndRecurrentLayersAddNoWaitOfTheHost) {
+  StepSettings settings = settings_of({.ranks = 2, .expert = 2});
+  settings.architecture = read_model_config(golden("models/qwen3_5_moe/config.json")).architecture;
+  settings.architecture.vocabulary = tiny_architecture(/*tied=*/true).vocabulary;
+  on_ranks(settings, [&](Rig& rig, int /*rank*/) {
+    const int64_t before = rig.device().host_waits();
+    rig->update(batch_of(6), 0, 1e-3);
+    EXPECT_EQ(rig.device().host_waits() - before, 2);
+  });
 }
 
 // How far `other` has got at each op of type T in an update, if `first` runs as far ahead as it may.

@@ -74,6 +74,10 @@ int64_t bytes_of(std::initializer_list<Tensor> tensors) {
 
 // What an op reads and writes if it touches each element once. A tensor that is read and written counts twice.
 struct Traffic {
+  int64_t operator()(const auto& o) const {
+    ADD_FAILURE() << name_of(o) << " is not counted";
+    return 0;
+  }
   int64_t operator()(const op::Matmul& /*op*/) const { return 0; }
   int64_t operator()(const op::Attention& /*op*/) const { return 0; }
   int64_t operator()(const op::AttentionBackward& /*op*/) const { return 0; }

@@ -5,10 +5,12 @@
 
 #include "comm/single.h"
 #include "device/reference/reference_device.h"
+#include "model/config.h"
 #include "plan/footprint.h"
 #include "plan/model_flops.h"
 #include "step/rig.h"
 #include "step/sampler.h"
+#include "support/fixtures.h"
 
 namespace {
 std::atomic<int64_t> allocations = 0;
@@ -127,6 +129,17 @@ TEST(Update, AnUpdateAllocatesNothing) {
     EXPECT_GT(before, 0);
     EXPECT_TRUE(first == Outcome::kApplied && second == Outcome::kApplied);
   }
+}
+
+// On the trace device, since the reference allocates in these ops.
+TEST(Update, ExpertsAndRecurrentLayersAllocateNothing) {
+  const SampleSet samples = random_samples({9, 30, 17});
+  const std::vector<Sample> batch = all_of(samples);
+  TracedRank traced(settings_for(read_model_config(golden("models/qwen3_5_moe/config.json")).architecture, samples), 0);
+  const int64_t before = allocations;
+  traced.step.update(batch, 0, 1e-3);
+  const int64_t made = allocations - before;
+  EXPECT_EQ(made, 0);
 }
 
 TEST(Update, ModelFlopsAreThoseOfItsMatmulsAndOfAttention) {

@@ -9,6 +9,7 @@ The first two write results.json and logs.tar.gz in --out as they go, and go on 
 Or name parts, or none for the first nine. Each has the whole budget, writes PART.log and adds to summary.txt:
   self-test training ranks memcheck racecheck synccheck bench-0.5b bench-1.5b bench-7b
   card main-job resume short-0.5b short-0.5b-without-cudnn short-7b pytorch nccl
+  bench-KIND short-KIND, where KIND is gated-delta, experts, gemma4 or gpt-oss
 
 KEY=VALUE changes every job. The exit status is 1 if a check failed.
 """
@@ -44,6 +45,8 @@ PARTS: dict[str, Callable[[Runner], None]] = {
     "short-7b": speed.short_large_run,
     "pytorch": speed.beside_pytorch,
     "nccl": device.nccl,
+    **{f"bench-{job}": partial(speed.run_other_kind, job=job, short=False) for job in speed.OTHER_KINDS},
+    **{f"short-{job}": partial(speed.run_other_kind, job=job, short=True) for job in speed.OTHER_KINDS},
 }
 DEFAULT_PARTS = list(PARTS)[:9]
 
@@ -51,14 +54,15 @@ DEFAULT_PARTS = list(PARTS)[:9]
 MODES = {
     "quick": {
         "card": 20,
-        "self-test": 100,
-        "main-job": 110,
-        "resume": 40,
-        "short-0.5b": 40,
-        "short-0.5b-without-cudnn": 40,
-        "short-7b": 65,
-        "pytorch": 100,
+        "self-test": 95,
+        "main-job": 95,
+        "resume": 30,
+        "short-0.5b": 35,
+        "short-0.5b-without-cudnn": 35,
+        "short-7b": 60,
+        "pytorch": 85,
         "nccl": 15,
+        **{f"short-{job}": 20 for job in speed.OTHER_KINDS},
     },
     "sanitize": {"memcheck": 2, "racecheck": 2, "synccheck": 1},
 }

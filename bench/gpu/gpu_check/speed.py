@@ -16,6 +16,14 @@ LLMQ_TOKENS_PER_SECOND = {"0.5b": 149_000, "1.5b": 58_800, "7b": 13_800}
 TINY_CONFIG = {"vocab_size": 24, "hidden_size": 32, "intermediate_size": 16, "num_hidden_layers": 1}
 TINY_CONFIG |= {"num_attention_heads": 2, "num_key_value_heads": 1}
 
+# The jobs with other kinds of layer, and what more it takes to shrink each.
+OTHER_KINDS: dict[str, dict[str, int]] = {
+    "gated-delta": {"linear_num_key_heads": 1, "linear_num_value_heads": 1, "linear_key_head_dim": 8, "linear_value_head_dim": 8},
+    "experts": {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 8},
+    "gemma4": {"num_kv_shared_layers": 0, "global_head_dim": 8, "hidden_size_per_layer_input": 8, "vocab_size_per_layer_input": 24},
+    "gpt-oss": {"num_local_experts": 4, "num_experts_per_tok": 2},
+}
+
 
 def write_rows(runner: Runner) -> list[str]:
     """Returns the keys that go with them."""
@@ -35,17 +43,18 @@ def tokens_per_second(steps: Steps) -> float:
     return float(sum(step["tokens"] for step in steps[1:]) / sum(step["seconds"] for step in steps[1:]))
 
 
-def time_training(runner: Runner, size: str, updates: int, *keys: str, **variables: str) -> None:
+def time_training(runner: Runner, job: str, updates: int, *keys: str, **variables: str) -> None:
     """The run is ended before its export, which for 7B would take longer than the updates."""
     keys = (*keys, f"train.duration={updates + 9}ba")
     variables = {"TRIREME_SELF_TEST": "skip", **variables}
-    ended = runner.start_training(f"qwen2.5-{size}", "timed", *keys, variables=variables, updates=updates)
+    ended = runner.start_training(job, "timed", *keys, variables=variables, updates=updates)
     steps = runner.steps("timed")[:updates]
     runner.facts.update(losses=[step["loss"] for step in steps], seconds=[step["seconds"] for step in steps])
     if len(steps) > 1:
-        rate, to_pass = tokens_per_second(steps), LLMQ_TOKENS_PER_SECOND[size]
+        rate, to_pass = tokens_per_second(steps), LLMQ_TOKENS_PER_SECOND.get(job.removeprefix("qwen2.5-"))
         runner.facts.update(tokens_per_second=rate, tokens_per_update=steps[-1]["tokens"], mfu=steps[-1].get("mfu"))
-        runner.say("speed", f"{rate:.0f} tokens/s; llmq gives {to_pass} on one H100 (ratio {rate / to_pass:.2f})")
+        beside = f"; llmq gives {to_pass} on one H100 (ratio {rate / to_pass:.2f})" if to_pass else ""
+        runner.say("speed", f"{rate:.0f} tokens/s{beside}")
     ended.require_success()
     require_falling_loss(steps)
 
@@ -95,14 +104,14 @@ def time_each_op(runner: Runner, *keys: str, **variables: str) -> None:
 
 def benchmark(runner: Runner, size: str) -> None:
     with runner.check(f"Qwen2.5 {size} trains, and its loss falls"):
-        time_training(runner, size, {"0.5b": 8, "1.5b": 6, "7b": 4}[size], *write_rows(runner))
+        time_training(runner, f"qwen2.5-{size}", {"0.5b": 8, "1.5b": 6, "7b": 4}[size], *write_rows(runner))
 
 
 def short_small_run(runner: Runner, with_cudnn: bool) -> None:
     keys = write_rows(runner)
     variables = {} if with_cudnn else {"TRIREME_CUDNN": "off"}
     with runner.check("Qwen2.5 0.5B trains, and its loss falls"):
-        time_training(runner, "0.5b", 3, *keys, **variables)
+        time_training(runner, "qwen2.5-0.5b", 3, *keys, **variables)
     if steps := runner.steps("timed"):
         check_attention(runner, steps, with_cudnn)
         check_memory(runner, steps)
@@ -113,9 +122,20 @@ def short_small_run(runner: Runner, with_cudnn: bool) -> None:
 def short_large_run(runner: Runner) -> None:
     """With an eighth of the benchmark's batch, so that the optimizer has eight times its share."""
     with runner.check("Qwen2.5 7B trains, and its loss falls"):
-        time_training(runner, "7b", 3, "train.batch=65536tok", *write_rows(runner))
+        time_training(runner, "qwen2.5-7b", 3, "train.batch=65536tok", *write_rows(runner))
     if steps := runner.steps("timed"):
         check_attention(runner, steps, with_cudnn=True)
+        check_memory(runner, steps)
+
+
+def run_other_kind(runner: Runner, job: str, short: bool) -> None:
+    keys = ["train.batch=16384tok"] if short else []
+    keys += write_rows(runner)
+    if runner.tiny:
+        keys += [f"model.config.{key}={value}" for key, value in {"head_dim": 8, **OTHER_KINDS[job]}.items()]
+    with runner.check(f"{job}.yaml trains, and its loss falls"):
+        time_training(runner, job, 3 if short else 4, *keys)
+    if steps := runner.steps("timed"):
         check_memory(runner, steps)
 
 

@@ -19,7 +19,10 @@ void warm_up(const Mesh& mesh, Device& device) {
   Arena arena(device, kEach * world.size() * size_of(DType::kF32));
   const Tensor buffer = arena.take(Use::kCommunication, DType::kF32, 1, kEach * world.size());
   device.run(op::Zero{buffer});
-  for (Collectives* group : {&world, &mesh.tensor(), &mesh.shards(), &mesh.replicas(), &mesh.pipeline_ends()}) {
+  const Mesh& experts = mesh.experts();
+  std::vector groups = {&world, &mesh.tensor(), &mesh.shards(), &mesh.replicas(), &mesh.pipeline_ends()};
+  if (&experts != &mesh) groups.insert(groups.end(), {&experts.tensor(), &experts.shards(), &experts.replicas()});
+  for (Collectives* group : groups) {
     const Tensor data = buffer.col_range(0, kEach * group->size());
     group->wait(group->all_reduce(data));
     group->wait(group->reduce_scatter(data));
@@ -27,7 +30,7 @@ void warm_up(const Mesh& mesh, Device& device) {
   }
   // A mesh connects the pipeline's neighbours as it is made. For an export, the first replica sends to rank 0.
   for (int sender = 1; sender < world.size(); ++sender) {
-    if (mesh.shape().point_of(sender).replica != 0) continue;
+    if (mesh.shape().point_of(sender).replica != 0 && experts.shape().point_of(sender).replica != 0) continue;
     if (world.rank() == 0) world.wait(world.receive(buffer.col_range(0, kEach), sender));
     if (world.rank() == sender) world.wait(world.send(buffer.col_range(0, kEach), 0));
   }

@@ -1,4 +1,4 @@
-// The MLP's activation functions, plain or gated.
+// Activation functions: plain, gated, and with a weight for each row.
 
 #include "base/threads.h"
 #include "device/cpu/kernels.h"
@@ -18,9 +18,14 @@ struct Point {
   Vector slope;
 };
 
-// x * sigmoid(u), where `x_du` is x times the slope of u. A NaN that the clamp loses comes back with x.
+// It loses a NaN.
+HWY_INLINE Vector sigmoid_of(Vector u) {
+  return hn::Div(splat(1), hn::Add(splat(1), exp_of(hn::Min(hn::Neg(u), splat(60)))));
+}
+
+// x * sigmoid(u), where `x_du` is x times the slope of u.
 HWY_INLINE Point times_sigmoid(Vector x, Vector u, Vector x_du) {
-  const Vector sigmoid = hn::Div(splat(1), hn::Add(splat(1), exp_of(hn::Min(hn::Neg(u), splat(60)))));
+  const Vector sigmoid = sigmoid_of(u);
   return {hn::Mul(x, sigmoid), hn::Mul(sigmoid, hn::MulAdd(x_du, hn::Sub(splat(1), sigmoid), splat(1)))};
 }
 
@@ -72,41 +77,88 @@ HWY_INLINE void with_function(const op::Activation& op, const Body& body) {
         const Vector tanh = tanh_of(hn::Mul(x, splat(1 / cap)));
         return Point{hn::Mul(tanh, splat(cap)), slope_of_tanh(tanh)};
       });
+    case op::Function::kSigmoid:
+      return body([](Vector x) TRIREME_VECTOR {
+        const Vector sigmoid = hn::IfThenElse(hn::IsNaN(x), x, sigmoid_of(x));
+        return Point{sigmoid, hn::NegMulAdd(sigmoid, sigmoid, sigmoid)};
+      });
+    case op::Function::kIdentity: return body([](Vector x) TRIREME_VECTOR { return Point{x, splat(1)}; });
+    case op::Function::kClampedSwish:
+      return body([limit = op.limit](Vector x) TRIREME_VECTOR {
+        const auto over = hn::Gt(x, splat(limit));
+        const Vector gate = hn::IfThenElse(over, splat(limit), x);
+        const Vector steeper = hn::Mul(gate, splat(1.702F));
+        const Point point = times_sigmoid(gate, steeper, steeper);
+        return Point{point.value, hn::IfThenZeroElse(over, point.slope)};
+      });
   }
 }
 
-void activation_rows(const op::Activation& op, int64_t first, int64_t last) {
-  const int64_t width = op.out.cols;
-  const bool gated = op.gated();
+// One row's factors of the function's values, for an op whose `up` is apart.
+class UpRow {
+ public:
+  HWY_INLINE UpRow(const op::Activation& op, int64_t t)
+      : row_(op.up, t), is_given_(op.up), limit_(op.function == op::Function::kClampedSwish ? op.limit : 0) {}
+
+  HWY_INLINE Point at(Chunk c) const {
+    const Vector up = is_given_ ? row_.load(c) : splat(1);
+    if (limit_ == 0) return {up, splat(1)};
+    const auto outside = hn::Gt(hn::Abs(up), splat(limit_));
+    return {hn::Add(hn::IfThenElse(outside, hn::CopySign(splat(limit_), up), up), splat(1)),
+            hn::IfThenZeroElse(outside, splat(1))};
+  }
+
+ private:
+  Row row_;
+  bool is_given_;
+  float limit_;
+};
+
+HWY_INLINE int64_t slot_of(const op::RowWeights& weights, int64_t t) {
+  return weights.slots ? weights.slots.row<int32_t>(0)[t] : t;
+}
+HWY_INLINE Vector weight_of(const op::RowWeights& weights, int64_t t) {
+  return splat(weights.values ? weights.values.row<float>(0)[slot_of(weights, t)] : 1);
+}
+
+void activation_rows(const op::WeightedActivation& weighted, int64_t first, int64_t last) {
+  const op::Activation op = weighted.activation.apart();
   with_function(op, [&](const auto& function) TRIREME_VECTOR {
     for (int64_t t = first; t < last; ++t) {
       const Row in(op.in, t);
-      const Row ups(op.in, t, width);
+      const UpRow ups(op, t);
       const Row out(op.out, t);
-      for_chunks(0, width, [&](Chunk c) TRIREME_VECTOR {
-        const Vector value = function(in.load(c)).value;
-        out.store(c, gated ? hn::Mul(value, ups.load(c)) : value);
+      const Vector weight = weight_of(weighted.weights, t);
+      for_chunks(0, op.out.cols, [&](Chunk c) TRIREME_VECTOR {
+        out.store(c, hn::Mul(function(in.load(c)).value, hn::Mul(ups.at(c).value, weight)));
       });
     }
   });
 }
 
-void activation_backward_rows(const op::ActivationBackward& op, int64_t first, int64_t last) {
-  const int64_t width = op.d_out.cols;
-  const bool gated = op.forward().gated();
-  with_function(op.forward(), [&](const auto& function) TRIREME_VECTOR {
+void activation_backward_rows(const op::WeightedActivationBackward& weighted, int64_t first, int64_t last) {
+  const op::ActivationBackward op = weighted.activation.apart();
+  const op::Activation forward = op.forward();
+  const bool gated = forward.gated();
+  with_function(forward, [&](const auto& function) TRIREME_VECTOR {
     for (int64_t t = first; t < last; ++t) {
       const Row in(op.in, t);
-      const Row ups(op.in, t, width);
+      const UpRow ups(forward, t);
       const Row d_in(op.d_in, t);
-      const Row d_ups(op.d_in, t, width);
+      const Row d_ups(op.d_up, t);
       const Row d_out(op.d_out, t);
-      for_chunks(0, width, [&](Chunk c) TRIREME_VECTOR {
+      const Vector weight = weight_of(weighted.weights, t);
+      Vector d_weight = splat(0);
+      for_chunks(0, op.d_out.cols, [&](Chunk c) TRIREME_VECTOR {
         const Point point = function(in.load(c));
-        const Vector d_value = d_out.load(c);
-        d_in.store(c, hn::Mul(gated ? hn::Mul(d_value, ups.load(c)) : d_value, point.slope));
-        if (gated) d_ups.store(c, hn::Mul(d_value, point.value));
+        const Point up = ups.at(c);
+        const Vector gradient = d_out.load(c);
+        const Vector d_value = hn::Mul(gradient, up.value);
+        d_weight = hn::MulAdd(d_value, point.value, d_weight);
+        d_in.store(c, hn::Mul(hn::Mul(d_value, weight), point.slope));
+        if (gated) d_ups.store(c, hn::Mul(hn::Mul(gradient, point.value), hn::Mul(weight, up.slope)));
       });
+      if (weighted.d_weights) weighted.d_weights.row<float>(0)[slot_of(weighted.weights, t)] = sum_of(d_weight);
     }
   });
 }
@@ -120,14 +172,25 @@ namespace trireme::cpu {
 HWY_EXPORT(activation_rows);
 HWY_EXPORT(activation_backward_rows);
 
-void run(const op::Activation& op) {
-  parallel_for(op.out.rows, 1, [&](int64_t first, int64_t last) {
+namespace {
+
+int64_t rows_in_use(const op::RowWeights& weights, int64_t rows) {
+  return weights.count ? *weights.count.row<int32_t>(0) : rows;
+}
+
+}  // namespace
+
+void run(const op::Activation& op) { run(op::WeightedActivation{op}); }
+void run(const op::ActivationBackward& op) { run(op::WeightedActivationBackward{op}); }
+
+void run(const op::WeightedActivation& op) {
+  parallel_for(rows_in_use(op.weights, op.activation.in.rows), 1, [&](int64_t first, int64_t last) {
     HWY_DYNAMIC_DISPATCH(activation_rows)(op, first, last);
   });
 }
 
-void run(const op::ActivationBackward& op) {
-  parallel_for(op.d_out.rows, 1, [&](int64_t first, int64_t last) {
+void run(const op::WeightedActivationBackward& op) {
+  parallel_for(rows_in_use(op.weights, op.activation.in.rows), 1, [&](int64_t first, int64_t last) {
     HWY_DYNAMIC_DISPATCH(activation_backward_rows)(op, first, last);
   });
 }

@@ -1,4 +1,4 @@
-#include "device/cpu/attention.h"
+#include "device/cpu/tiled_ops.h"
 
 #include <algorithm>
 #include <atomic>
@@ -14,7 +14,6 @@ namespace {
 
 // Tiles are padded to multiples of this: few enough shapes to cache, and whole vectors on every machine.
 constexpr int64_t kPadding = 32;
-constexpr int64_t kMostStackedRows = 256;
 constexpr int64_t kKeys = 256;
 
 struct Tiling {
@@ -23,7 +22,7 @@ struct Tiling {
   // A power of two that divides the key tiles, so that a query tile lies on the diagonal of exactly one. Under
   // a mask it is shorter, because half of the square at the mask's edge is wasted.
   int64_t queries = static_cast<int64_t>(std::bit_floor<uint64_t>(
-      std::clamp<int64_t>(kMostStackedRows / group, 1, op.causal || op.window > 0 ? 64 : 128)));
+      std::clamp<int64_t>(op::Attention::max_group(op.head_size) / group, 1, op.causal || op.window > 0 ? 64 : 128)));
 
   // The first key that a query sees, in a sample that starts at `first`. All three are rows of k.
   int64_t first_key(int64_t query, int64_t first) const {

@@ -8,9 +8,9 @@
 
 #include "base/threads.h"
 #include "base/wording.h"
-#include "device/cpu/attention.h"
 #include "device/cpu/kernels.h"
 #include "device/cpu/team_matmul.h"
+#include "device/cpu/tiled_ops.h"
 #include "device/host_device.h"
 
 namespace trireme {
@@ -42,11 +42,15 @@ class CpuDevice final : public HostDevice {
   }
 
   void compute(const op::Matmul& op) { cpu::run(op, team_, per_thread_, workspace()); }
-  void compute(const op::Attention& op) { cpu::run(op, per_thread_, workspace()); }
-  void compute(const op::AttentionBackward& op) { cpu::run(op, per_thread_, workspace()); }
   void compute(const op::NormBackward& op) { cpu::run(op, workspace()); }
   void compute(const op::SumSquares& op) { cpu::run(op, workspace()); }
-  void compute(const auto& op) { cpu::run(op); }
+  void compute(const auto& op) {
+    if constexpr (requires { cpu::run(op); }) {
+      cpu::run(op);
+    } else {
+      cpu::run(op, per_thread_, workspace());
+    }
+  }
 
   int threads_ = thread_count();
   cpu::Multiplier team_;

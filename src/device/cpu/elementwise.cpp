@@ -35,7 +35,7 @@ void rope_rows(const op::Rope& op, int64_t first, int64_t last) {
 }
 
 void scale_rows(const op::Scale& op, int64_t first, int64_t last) {
-  const Vector factor = splat(op.factor);
+  const Vector factor = splat(op.factor * (op.by ? Row(op.by, 0).get(0) : 1));
   for (int64_t t = first; t < last; ++t) {
     const Row in(op.in, t);
     const Row out(op.out, t);

@@ -61,6 +61,18 @@ void sum_columns(const op::SumRows& op, int64_t first, int64_t last) {
          last, [&](Chunk c, Vector v) TRIREME_VECTOR { sum.store(c, v); });
 }
 
+void combine_rows(const op::CombineRows& op, int64_t first, int64_t last) {
+  for (int64_t t = first; t < last; ++t) {
+    std::array<int32_t, op::Route::kMostChosen> rows{};
+    const int32_t* all = op.rows.row<int32_t>(t);
+    const int64_t count =
+        std::copy_if(all, all + op.rows.cols, rows.begin(), [](int32_t row) { return row >= 0; }) - rows.begin();
+    const Row out(op.out, t);
+    add_up([](Chunk /*c*/) TRIREME_VECTOR { return splat(0); }, op.in, count, [&](int64_t i) { return rows[i]; }, 0,
+           op.in.cols, [&](Chunk c, Vector v) TRIREME_VECTOR { out.store(c, v); });
+  }
+}
+
 // All of `rows` have one index.
 void add_run_dithered(const op::ScatterAddRows& op, std::span<const int32_t> rows, uint32_t key, int64_t first,
                       int64_t last) {
@@ -80,6 +92,7 @@ namespace trireme::cpu {
 HWY_EXPORT(copy_block);
 HWY_EXPORT(add_block);
 HWY_EXPORT(sum_columns);
+HWY_EXPORT(combine_rows);
 HWY_EXPORT(add_run_dithered);
 
 namespace {
@@ -152,6 +165,24 @@ void run(const op::Add& op) {
 void run(const op::SumRows& op) {
   parallel_for(op.in.cols, kColumnGrain, [&](int64_t first, int64_t last) {
     HWY_DYNAMIC_DISPATCH(sum_columns)(op, first, last);
+  });
+}
+
+void run(const op::ExpertBiasGradient& op) {
+  const int32_t* starts = op.groups.starts.row<int32_t>(0);
+  const int64_t cols = op.d_out.cols;
+  parallel_for(op.groups.experts(), 1, [&](int64_t first, int64_t last) {
+    for (int64_t e = first; e < last; ++e) {
+      const op::SumRows own{op.d_bias.col_range(e * cols, cols),
+                            op.d_out.row_range(starts[e], starts[e + 1] - starts[e])};
+      HWY_DYNAMIC_DISPATCH(sum_columns)(own, 0, cols);
+    }
+  });
+}
+
+void run(const op::CombineRows& op) {
+  parallel_for(op.out.rows, 1, [&](int64_t first, int64_t last) {
+    HWY_DYNAMIC_DISPATCH(combine_rows)(op, first, last);
   });
 }
 

@@ -116,7 +116,7 @@ int64_t cudnn_backward_bytes(const AttentionSizes& sizes) {
   // Per token: the queries' gradient in fp32, with the stride of the fused buffer, and a sum for each head. With
   // grouped KV heads, also the keys' and values' gradients for each query head, and their dense sums.
   const int64_t grouped = sizes.heads != sizes.kv_heads ? 8 * queries + 4 * keys : 0;
-  const int64_t per_token = 4 * (queries + 2 * keys) + 4 * sizes.heads + grouped;
+  const int64_t per_token = 4 * ((sizes.has_gates ? 2 : 1) * queries + 2 * keys) + 4 * sizes.heads + grouped;
   const int64_t layout = slots_for(sizes.tokens) * (kOperands + 1) * int64_t{sizeof(int64_t)};
   return (tokens_for(sizes.tokens) * per_token + layout) / 16 * 17;
 }

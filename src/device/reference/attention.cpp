@@ -124,4 +124,26 @@ void run(const op::AttentionBackward& op) {
   });
 }
 
+void run(const op::AddSinks& op) {
+  const int64_t size = op.out.cols / op.sinks.cols;
+  for_each_element(op.log_sum_exp, [&](int64_t t, int64_t h) {
+    const double before = get(op.log_sum_exp, t, h);
+    const double sink = get(op.sinks, 0, h);
+    const double after = std::max(before, sink) + std::log1p(std::exp(-std::fabs(before - sink)));
+    set(op.log_sum_exp, t, h, after);
+    for (int64_t c = h * size; c < (h + 1) * size; ++c) set(op.out, t, c, get(op.out, t, c) * std::exp(before - after));
+  });
+}
+
+void run(const op::SinksBackward& op) {
+  const auto& [out, log_sum_exp, sinks] = op.forward;
+  const int64_t size = out.cols / sinks.cols;
+  for (int64_t h = 0; h < sinks.cols; ++h) {
+    add(op.d_sinks, 0, h, -sum_over(0, out.rows, [&](int64_t t) {
+          return std::exp(get(sinks, 0, h) - get(log_sum_exp, t, h)) *
+                 dot_product(Line::along_row(op.d_out, t, h * size), Line::along_row(out, t, h * size), size);
+        }));
+  }
+}
+
 }  // namespace trireme::reference

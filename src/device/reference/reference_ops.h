@@ -22,9 +22,29 @@ void run(const op::NormBackward& op);
 void run(const op::Rope& op);
 void run(const op::Attention& op);
 void run(const op::AttentionBackward& op);
+void run(const op::AddSinks& op);
+void run(const op::SinksBackward& op);
 
 void run(const op::Activation& op);
 void run(const op::ActivationBackward& op);
+void run(const op::WeightedActivation& op);
+void run(const op::WeightedActivationBackward& op);
+
+void run(const op::CausalConv& op);
+void run(const op::CausalConvGradient& op);
+void run(const op::DeltaGates& op);
+void run(const op::DeltaGatesBackward& op);
+void run(const op::DeltaRule& op);
+void run(const op::DeltaRuleBackward& op);
+
+void run(const op::Route& op);
+void run(const op::RouteBackward& op);
+void run(const op::BalanceLoss& op);
+void run(const op::SortByExpert& op);
+void run(const op::ExpertMatmul& op);
+void run(const op::ExpertWeightGradient& op);
+void run(const op::ExpertBiasGradient& op);
+void run(const op::CombineRows& op);
 
 void run(const op::SummariseLogits& op);
 void run(const op::CrossEntropy& op);

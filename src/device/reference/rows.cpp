@@ -21,7 +21,8 @@ void run(const op::Add& op) {
 }
 
 void run(const op::Scale& op) {
-  for_each_element(op.out, [&](int64_t r, int64_t c) { set(op.out, r, c, op.factor * get(op.in, r, c)); });
+  const double factor = op.factor * (op.by ? get(op.by, 0, 0) : 1);
+  for_each_element(op.out, [&](int64_t r, int64_t c) { set(op.out, r, c, factor * get(op.in, r, c)); });
 }
 
 void run(const op::Matmul& op) {

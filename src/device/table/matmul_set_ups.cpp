@@ -109,6 +109,12 @@ SetUp attention(const std::vector<int32_t>& lengths, int64_t heads, int64_t kv_h
     b.results = {out};
     for (const double length : lengths)
       b.flops += (form.causal ? 7 : 14) * length * (length + 1) * static_cast<double>(q_width);
+    if (!form.sinks) return;
+    const OpBench::Pair sinks{b.input(1, heads, 2), b.input(kF32, 1, heads)};
+    const op::AddSinks added{out.value, forward.log_sum_exp, sinks.value};
+    b.forward.emplace_back(added);
+    b.backward.emplace_back(op::SinksBackward{sinks.gradient, out.gradient, added});
+    b.variables.push_back(sinks);
   };
 }
 

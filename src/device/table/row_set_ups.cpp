@@ -73,8 +73,8 @@ SetUp dropout(int64_t tokens, int64_t width, float rate) {
 SetUp scale(int64_t rows, int64_t cols) {
   return [=](OpBench& b) {
     const Tensor gradient = b.input(kF32, rows, cols);
-    b.forward = {op::Scale{b.output(kF32, rows, cols), b.input(rows, cols), 33.9F},
-                 op::Scale{gradient, gradient, 0.3F}};
+    b.forward = {op::Scale{b.output(kF32, rows, cols), b.input(rows, cols), 33.9F}, op::Scale{gradient, gradient, 0.3F},
+                 op::Scale{b.output(rows, cols), b.input(rows, cols), 2, b.input(1, 1)}};
   };
 }
 
@@ -133,6 +133,18 @@ SetUp activation(op::Function function, bool gated, int64_t tokens, int64_t widt
     b.forward = {op::Activation{out.value, in.value, function, kLimit}};
     b.backward = {op::ActivationBackward{in.gradient, out.gradient, in.value, function, kLimit}};
     b.variables = {in};
+    b.results = {out};
+  };
+}
+
+SetUp gate(op::Function function, int64_t tokens, int64_t width) {
+  return [=](OpBench& b) {
+    const OpBench::Pair in{b.input(tokens, width, 2), b.output(tokens, width)};
+    const OpBench::Pair up{b.input(tokens, width), b.output(tokens, width)};
+    const OpBench::Pair out{b.output(tokens, width), b.input(tokens, width)};
+    b.forward = {op::Activation{.out = out.value, .in = in.value, .function = function, .up = up.value}};
+    b.backward = {op::ActivationBackward{in.gradient, out.gradient, in.value, function, 0, up.value, up.gradient}};
+    b.variables = {in, up};
     b.results = {out};
   };
 }

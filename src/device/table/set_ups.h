@@ -30,6 +30,7 @@ struct AttentionForm {
   bool slopes = false;
   float dropout = 0;
   float soft_cap = 0;
+  bool sinks = false;
 };
 SetUp attention(const std::vector<int32_t>& lengths, int64_t heads, int64_t kv_heads, int64_t size,
                 const AttentionForm& form = {});
@@ -62,6 +63,41 @@ SetUp cross_entropy(int64_t rows, int64_t ids, int64_t slices, float deviation, 
                     float soft_cap = 0);
 // The logits' rows are padded to whole packs of a GPU, as the head's are.
 SetUp padded_cross_entropy(int64_t rows, int64_t ids);
+
+// The function's argument and what it is multiplied by are tensors of their own.
+SetUp gate(op::Function function, int64_t tokens, int64_t width);
+
+// With a history, it continues one sample and has no backward pass.
+SetUp causal_conv(const std::vector<int32_t>& lengths, int64_t channels, int64_t taps, bool history = false);
+SetUp delta_gates(int64_t tokens, int64_t heads);
+struct DeltaForm {
+  int64_t key_heads = 1;
+  int64_t heads = 1;
+  int64_t key_size = 0;
+  int64_t value_size = 0;
+  float decay = 0.03F;  // the usual -log alpha
+  bool state = false;   // as for `history`
+};
+SetUp delta_rule(const std::vector<int32_t>& lengths, const DeltaForm& form);
+
+struct RouteForm {
+  bool renormalise = true;
+  bool extras = false;  // the experts' scales, the spread weights and a scale of the logits
+};
+SetUp route(int64_t tokens, int64_t experts, int64_t chosen, const RouteForm& form);
+SetUp balance(const std::vector<int32_t>& lengths, int64_t experts);
+struct ExpertsForm {
+  int64_t experts = 0;  // on this rank, of two more in all. One of them is never chosen
+  int64_t chosen = 0;
+  int64_t width = 0;
+  int64_t hidden = 0;
+  op::Function function = op::Function::kSilu;
+  bool bias = false;
+  bool narrow_gradients = false;  // which are then written, and not added to
+};
+// Sorting, both matmuls, the activation between them, and the sum.
+SetUp experts(int64_t tokens, const ExpertsForm& form);
+SetUp expert_adapter(int64_t tokens, int64_t width, int64_t rank);
 
 SetUp accumulate(int64_t count);
 SetUp adamw(int64_t count, bool narrow_state);

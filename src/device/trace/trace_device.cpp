@@ -14,6 +14,10 @@ void TraceDevice::launch(const Op& op) {
   if (on_launch) on_launch(op);
   if (const auto* matmul = std::get_if<op::Matmul>(&op)) {
     flops_ += 2 * static_cast<double>(matmul->out.size()) * static_cast<double>(matmul->depth());
+  } else if (const auto* experts = std::get_if<op::ExpertMatmul>(&op)) {
+    flops_ += experts->flops();
+  } else if (const auto* gradient = std::get_if<op::ExpertWeightGradient>(&op)) {
+    flops_ += gradient->flops();
   } else if (const auto* copy = std::get_if<op::Copy>(&op); copy != nullptr && copy->in.place != copy->out.place) {
     host_traffic_ += copy->in.bytes();
   }

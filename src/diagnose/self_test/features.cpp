@@ -14,6 +14,11 @@
 namespace trireme {
 namespace {
 
+template <class... Ops>
+bool is_any_of(const Op& op) {
+  return (std::holds_alternative<Ops>(op) || ...);
+}
+
 void add_attention_features(const op::Attention& op, Features& features) {
   features.insert(op.causal ? "causal attention" : "bidirectional attention");
   if (op.window > 0) features.insert(op.causal ? "sliding window" : "two-way window");
@@ -43,9 +48,10 @@ void add_features(const Op& op, Features& features) {
   if (const auto* activation = std::get_if<op::Activation>(&op))
     features.insert(
         fmt::format("activation {}{}", static_cast<int>(activation->function), activation->gated() ? ", gated" : ""));
-  if (std::holds_alternative<op::Rope>(op) || std::holds_alternative<op::Dropout>(op) ||
-      std::holds_alternative<op::Scale>(op) || std::holds_alternative<op::AdamW>(op) ||
-      std::holds_alternative<op::Lion>(op))
+  if (const auto* weighted = std::get_if<op::WeightedActivation>(&op))
+    features.insert(fmt::format("weighted activation {}", static_cast<int>(weighted->activation.function)));
+  if (is_any_of<op::Rope, op::Dropout, op::Scale, op::AdamW, op::Lion, op::AddSinks, op::CausalConv, op::DeltaGates,
+                op::DeltaRule, op::Route, op::BalanceLoss, op::ExpertMatmul, op::ExpertBiasGradient>(op))
     features.emplace(name_of(op));
 }
 

@@ -63,8 +63,27 @@ std::vector<TinyModel> make_models() {
       "model_type": "modernbert", "hidden_size": 64, "intermediate_size": 48, "num_hidden_layers": 2,
       "num_attention_heads": 1, "local_attention": 16)");
 
-  return {tiny_qwen2(64),  std::move(qwen3),  std::move(mistral), std::move(mpt),       std::move(gpt2),
-          std::move(bert), std::move(gemma2), std::move(phi3),    std::move(modernbert)};
+  TinyModel qwen3_5 = tiny("qwen3.5 with a gated delta layer", R"(
+      "model_type": "qwen3_5_text", "hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 2, "head_dim": 32,
+      "num_attention_heads": 1, "num_key_value_heads": 1, "full_attention_interval": 2, "linear_num_key_heads": 1,
+      "linear_num_value_heads": 2, "linear_key_head_dim": 16, "linear_value_head_dim": 16, "rms_norm_eps": 1e-3)");
+
+  // Each token takes every expert, since a choice that rounding tips would part two devices' runs for good.
+  TinyModel gpt_oss = tiny("gpt-oss with sinks and experts", R"(
+      "model_type": "gpt_oss", "hidden_size": 32, "intermediate_size": 16, "num_hidden_layers": 1, "head_dim": 32,
+      "num_attention_heads": 2, "num_key_value_heads": 1, "sliding_window": 20, "num_local_experts": 3,
+      "num_experts_per_tok": 3, "output_router_logits": true)");
+
+  TinyModel gemma4 = tiny("gemma4 with shared keys, per-layer inputs and experts", R"(
+      "model_type": "gemma4_text", "hidden_size": 32, "intermediate_size": 16, "num_hidden_layers": 2, "head_dim": 16,
+      "global_head_dim": 16, "num_attention_heads": 2, "num_key_value_heads": 1, "num_kv_shared_layers": 1,
+      "layer_types": ["full_attention", "full_attention"], "hidden_size_per_layer_input": 8,
+      "vocab_size_per_layer_input": 135, "enable_moe_block": true, "num_experts": 2, "top_k_experts": 2,
+      "moe_intermediate_size": 16)");
+
+  return {tiny_qwen2(64),        std::move(qwen3),   std::move(mistral), std::move(mpt),
+          std::move(gpt2),       std::move(bert),    std::move(gemma2),  std::move(phi3),
+          std::move(modernbert), std::move(qwen3_5), std::move(gpt_oss), std::move(gemma4)};
 }
 
 }  // namespace

@@ -89,7 +89,7 @@ constexpr std::string_view kScores = "it scores texts, and does not predict toke
 constexpr std::array kReasons = {
     Reason{"vision", "it reads images"},
     Reason{"llama4", "it is a mixture of experts that reads images"},
-    Reason{"moe", "its MLP is a mixture of experts"},
+    Reason{"moe", "torchtune has no such builder; give a job of Trireme's own its Hugging Face model"},
     Reason{"reward", kScores},
     Reason{"classifier", kScores},
     Reason{"gemma", "Gemma's builders are not translated; give a job of Trireme's own its Hugging Face model"},

@@ -5,6 +5,7 @@
 
 #include "base/wording.h"
 #include "import/peft_behaviour.h"
+#include "import/trainer/defaults.h"
 #include "import/trainer/sections.h"
 #include "import/words.h"
 
@@ -59,11 +60,28 @@ bool asks_for_lora(Translation& t, Script script, bool has_settings) {
   return asked.flag(has_settings);
 }
 
-Yaml lora_targets(const Entry& targets, bool all_by_default) {
-  const std::vector<std::string> names = words_in(targets);
-  if (names.empty()) return all_by_default ? Yaml("all") : Yaml::list({"q_proj", "v_proj"});
-  if (names[0] == "all" || names[0] == "all-linear") return "all";
+// `parameters` are tensors that are no Linear: the experts' stacks, or a router's weight.
+Yaml lora_targets(const Entry& targets, const Entry& parameters, bool all_by_default) {
+  std::vector<std::string> names = words_in(targets);
+  if (names.empty() && !parameters) return all_by_default ? Yaml("all") : Yaml::list({"q_proj", "v_proj"});
+  if (!names.empty() && (names[0] == "all" || names[0] == "all-linear")) {
+    if (parameters)
+      parameters.refuse("it cannot be added to all-linear", "list the modules, as q_proj k_proj v_proj o_proj");
+    return "all";
+  }
+  for (std::string name : words_in(parameters)) {
+    if (name.ends_with(".weight")) name.resize(name.rfind('.'));
+    names.push_back(name == "down_proj" ? "experts." + name : name);
+  }
   return Yaml::list({names.begin(), names.end()});
+}
+
+void translate_balancing(Translation& t) {
+  if (const Entry weight = one_of(t, {"router_aux_loss_coef", "moe_aux_loss_coef"})) {
+    t.set("model.balancing_loss", weight.number(), weight);
+  } else if (has_trl_flags(t.document())) {
+    t.set("model.balancing_loss", "always", "TRL adds it for any model with experts");
+  }
 }
 
 }  // namespace
@@ -88,6 +106,7 @@ void translate_model(Translation& t) {
   }
   if (const Entry tokenizer = one_of(t, {"tokenizer_name", "tokenizer_name_or_path"}))
     t.set("model.tokenizer", source_of(t, tokenizer), tokenizer);
+  translate_balancing(t);
 }
 
 bool translate_lora(Translation& t, Script script) {
@@ -95,10 +114,11 @@ bool translate_lora(Translation& t, Script script) {
   const Entry alpha = t["lora_alpha"];
   const Entry dropout = t["lora_dropout"];
   const Entry targets = one_of(t, {"lora_target_modules", "target_modules", "lora_target"});
+  const Entry parameters = t["lora_target_parameters"];
   const Entry whole = one_of(t, {"lora_modules_to_save", "modules_to_save", "additional_target"});
   const Entry rslora = t["use_rslora"];
   if (!asks_for_lora(t, script, rank || alpha || dropout || targets)) {
-    for (const Entry& idle : {rank, alpha, dropout, targets, whole, rslora}) idle.has_no_effect();
+    for (const Entry& idle : {rank, alpha, dropout, targets, parameters, whole, rslora}) idle.has_no_effect();
     return false;
   }
 
@@ -109,7 +129,7 @@ bool translate_lora(Translation& t, Script script) {
                    {"alpha", alpha.number(defaults.alpha.value_or(2.0 * static_cast<double>(size)))},
                    {"dropout", dropout.number(defaults.dropout)},
                    {"rslora", rslora.flag()},
-                   {"targets", lora_targets(targets, defaults.targets_all)}}),
+                   {"targets", lora_targets(targets, parameters, defaults.targets_all)}}),
         rank);
   keep_to_adapters(t, rank, (t["model_name_or_path"] || t["model_id"]) && !t["train_from_scratch"].flag());
   t.differs("the adapters' first values and their dropout are drawn from train.seed, not by PyTorch");

@@ -16,8 +16,9 @@ constexpr auto kScriptRules = std::to_array<KeyRule>({
     {kTranslated, "dtype torch_dtype pure_bf16", "`train.precision`"},
     {kTranslated,
      "use_peft use_lora lora_enable use_peft_lora finetuning_type lora_r lora_rank lora_alpha lora_dropout use_rslora "
-     "lora_target_modules target_modules lora_target",
+     "lora_target_modules target_modules lora_target lora_target_parameters",
      "`model.lora`"},
+    {kTranslated, "router_aux_loss_coef moe_aux_loss_coef", "`model.balancing_loss`, which TRL's flags turn on"},
     {kTranslated, "lora_modules_to_save modules_to_save additional_target", "`model.freeze`"},
     {kTranslated,
      "data_path train_file dataset dataset_dir dataset_name dataset_config_name dataset_config dataset_train_split",
@@ -63,8 +64,7 @@ constexpr auto kScriptRules = std::to_array<KeyRule>({
      "quantization_{method,type} double_quantization bnb_4bit_{quant_type,compute_dtype,quant_storage} "
      "use_bnb_nested_quant",
      "They matter only with quantisation"},
-    {kRefused,
-     "use_dora pissa_init loraplus_lr_ratio lora_bias lora_target_parameters lora_task_type create_new_adapter",
+    {kRefused, "use_dora pissa_init loraplus_lr_ratio lora_bias lora_task_type create_new_adapter",
      "only plain and rank-stabilised LoRA are here", "false none 0 CAUSAL_LM"},
     {kRefused, "adapter_name_or_path lora_weight_path", "an adapter names its own base model", "",
      "remove it, and add model.source=FOLDER with the adapter's folder"},

@@ -13,6 +13,9 @@ constexpr std::array kMinistralRope = {RopeKeys{.rules = kMinistral}};
 constexpr std::array kPhiRope = {RopeKeys{.rules = kPhi}};
 constexpr std::array kQwenVlRope = {RopeKeys{5e5}};
 constexpr std::array kSmolRope = {RopeKeys{2e6}};
+constexpr std::array kMixtralRope = {RopeKeys{1e6}};
+constexpr std::array kQwen35Rope = {RopeKeys{.rules = kQwen35}};
+constexpr std::array kGptOssRope = {RopeKeys{1.5e5, kGptOss}};
 // Where layers differ, the full ones come first.
 constexpr std::array kGemma3Rope = {
     RopeKeys{1e6, kUsual, "full_attention"},
@@ -31,6 +34,13 @@ constexpr std::array kFamilies = {
     Family{"phi3", "Phi3ForCausalLM", "model.", read_phi3, kPhiRope},
     Family{"gemma2", "Gemma2ForCausalLM", "model.", read_gemma2, kUsualRope},
     Family{"gemma3_text", "Gemma3ForCausalLM", "model.", read_gemma3, kGemma3Rope},
+    Family{"gemma4_text", "Gemma4ForCausalLM", "model.", read_gemma4},
+    Family{"gemma4_unified_text", "Gemma4UnifiedForCausalLM", "model.", read_gemma4_unified},
+    Family{"qwen3_5_text", "Qwen3_5ForCausalLM", "model.", read_qwen3_5, kQwen35Rope},
+    Family{"qwen3_5_moe_text", "Qwen3_5MoeForCausalLM", "model.", read_qwen3_5_moe, kQwen35Rope},
+    Family{"qwen3_moe", "Qwen3MoeForCausalLM", "model.", read_qwen3_moe, kUsualRope},
+    Family{"mixtral", "MixtralForCausalLM", "model.", read_mixtral, kMixtralRope},
+    Family{"gpt_oss", "GptOssForCausalLM", "model.", read_gpt_oss, kGptOssRope},
     Family{"gpt2", "GPT2LMHeadModel", "transformer.", read_gpt2},
     Family{"mpt", "MPTForCausalLM", "transformer.", read_mpt},
     Family{"bert", "BertForMaskedLM", "bert.", read_bert},

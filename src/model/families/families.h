@@ -21,7 +21,8 @@ struct Family {
   std::string_view model_class;  // empty if it is published only inside a wrapper
   std::string_view base;
   Architecture (*read)(const Source& source);
-  std::span<const RopeKeys> rope;  // where its config has rope's settings, if that is in Transformers' way
+  std::span<const RopeKeys>
+      rope;  // where its config has rope's settings, if both Transformers 4 and 5 could read them there
 };
 
 std::span<const Family> families();
@@ -38,6 +39,13 @@ Architecture read_smollm3(const Family::Source& source);
 Architecture read_phi3(const Family::Source& source);  // and Phi-4
 Architecture read_gemma2(const Family::Source& source);
 Architecture read_gemma3(const Family::Source& source);
+Architecture read_gemma4(const Family::Source& source);
+Architecture read_gemma4_unified(const Family::Source& source);
+Architecture read_qwen3_5(const Family::Source& source);  // and Qwen3.6
+Architecture read_qwen3_5_moe(const Family::Source& source);
+Architecture read_qwen3_moe(const Family::Source& source);
+Architecture read_mixtral(const Family::Source& source);
+Architecture read_gpt_oss(const Family::Source& source);
 Architecture read_gpt2(const Family::Source& source);
 Architecture read_mpt(const Family::Source& source);
 Architecture read_bert(const Family::Source& source);

@@ -70,8 +70,8 @@ bool has_key(const Json& config, std::string_view key) { return std::ranges::cou
 void read_head_size(AttentionSpec& attention, int64_t width, const Json& heads, const Json& kv_heads,
                     std::optional<int64_t> head_dim) {
   AttentionSpec& a = attention;
-  if (a.heads > a.kv_heads * op::Attention::kMaxGroup)
-    heads.fail(fmt::format("{} is more than {} per KV head", a.heads, op::Attention::kMaxGroup));
+  if (const int64_t most = op::Attention::max_group(head_dim.value_or(width / a.heads)); a.heads > a.kv_heads * most)
+    heads.fail(fmt::format("{} is more than {} per KV head", a.heads, most));
   if (a.heads % a.kv_heads != 0) kv_heads.fail(fmt::format("{} does not divide the {} heads", a.kv_heads, a.heads));
   if (!head_dim && width % a.heads != 0) heads.fail(fmt::format("{} does not divide the width, {}", a.heads, width));
   a.head_size = head_dim.value_or(width / a.heads);
@@ -79,16 +79,17 @@ void read_head_size(AttentionSpec& attention, int64_t width, const Json& heads, 
     heads.fail(fmt::format("the head size, {}, is above {}", a.head_size, op::Attention::kMaxHeadSize));
 }
 
-std::vector<bool> read_sliding_blocks(const Json& config, int64_t blocks, const std::function<bool(int64_t)>& slides) {
-  std::vector<bool> sliding;
+std::vector<bool> read_blocks_of_type(const Json& config, int64_t blocks, std::string_view type,
+                                      const std::function<bool(int64_t)>& is_usually) {
+  std::vector<bool> is_it;
   const Json types = config["layer_types"];
-  for (int64_t block = 0; !types && block < blocks; ++block) sliding.push_back(slides(block));
-  for (const Json& type : types ? types.items() : std::vector<Json>()) {
-    sliding.push_back(type.string() == "sliding_attention");
-    if (!sliding.back() && type.string() != "full_attention") refuse_feature(type, "another kind of attention");
+  for (int64_t block = 0; !types && block < blocks; ++block) is_it.push_back(is_usually(block));
+  for (const Json& each : types ? types.items() : std::vector<Json>()) {
+    is_it.push_back(each.string() == type);
+    if (!is_it.back() && each.string() != "full_attention") refuse_feature(each, "another kind of attention");
   }
-  if (std::ssize(sliding) != blocks) types.fail(fmt::format("it has {} entries for {} blocks", sliding.size(), blocks));
-  return sliding;
+  if (std::ssize(is_it) != blocks) types.fail(fmt::format("it has {} entries for {} blocks", is_it.size(), blocks));
+  return is_it;
 }
 
 AttentionSpec in_block(const std::string& prefix, AttentionSpec attention) {

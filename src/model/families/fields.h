@@ -29,8 +29,9 @@ bool has_key(const Json& config, std::string_view key);
 void read_head_size(AttentionSpec& attention, int64_t width, const Json& heads, const Json& kv_heads,
                     std::optional<int64_t> head_dim = std::nullopt);
 
-// Which blocks slide: those that `layer_types` names or, without that key, those for which `slides` is true.
-std::vector<bool> read_sliding_blocks(const Json& config, int64_t blocks, const std::function<bool(int64_t)>& slides);
+// Which blocks are of `type`, and not "full_attention": by `layer_types` or, without that key, by `is_usually`.
+std::vector<bool> read_blocks_of_type(const Json& config, int64_t blocks, std::string_view type,
+                                      const std::function<bool(int64_t)>& is_usually);
 
 // Puts a spec's modules, which are named within a block, into the block that starts with `prefix`.
 AttentionSpec in_block(const std::string& prefix, AttentionSpec attention);

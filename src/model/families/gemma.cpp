@@ -26,14 +26,7 @@ Architecture read_gemma(const Family::Source& source, int64_t vocabulary, int64_
                                             .activation = "gelu_pytorch_tanh"});
   a.embedding_scale = static_cast<float>(std::sqrt(a.width));
   a.final_norm.weight_offset = 1;
-  for (int64_t block = 0; block < a.depth(); ++block) {
-    const auto norm = [&](const char* name) { return a.final_norm.named(a.names.in_block(block) + name); };
-    std::vector<SublayerSpec>& sublayers = a.blocks[block].sublayers;
-    sublayers[0].before = norm("input_layernorm");
-    sublayers[0].after = norm("post_attention_layernorm");
-    sublayers[1].before = norm("pre_feedforward_layernorm");
-    sublayers[1].after = norm("post_feedforward_layernorm");
-  }
+  add_sandwich_norms(a);
   read_attention_bias(a, config);
   const float scale = 1 / std::sqrt(read_scale(config["query_pre_attn_scalar"], 256));
   for (AttentionSpec* attention : a.all<AttentionSpec>()) attention->scale = scale;

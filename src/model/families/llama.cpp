@@ -32,12 +32,6 @@ void read_mlp_bias(Architecture& a, const Json& config) {
   for (MlpSpec* mlp : a.all<MlpSpec>()) mlp->bias = config["mlp_bias"].boolean_or(false);
 }
 
-// For the families that ignore `layer_types`.
-void set_one_window(Architecture& a, const Json& config) {
-  const int64_t window = read_window(config, 0);
-  for (AttentionSpec* attention : a.all<AttentionSpec>()) attention->window = window;
-}
-
 Architecture read_qwen(const Family::Source& source, std::optional<int64_t> head_size) {
   const Json& config = source.config;
   if (config["use_mrope"].boolean_or(false)) refuse_feature(config["use_mrope"], "multimodal rotary positions");
@@ -93,11 +87,26 @@ void add_head_norms(Architecture& a) {
 }
 
 void set_windows(Architecture& a, const Json& config, int64_t window, const std::function<bool(int64_t)>& slides) {
-  const std::vector<bool> sliding = read_sliding_blocks(config, a.depth(), slides);
+  const std::vector<bool> sliding = read_blocks_of_type(config, a.depth(), "sliding_attention", slides);
   for (size_t block = 0; AttentionSpec * attention : a.all<AttentionSpec>()) {
     if (const Json types = config["layer_types"]; types && sliding[block] && window == 0)
       types.items()[block].fail("this block slides, but the config has no window in use");
     attention->window = sliding[block++] ? window : 0;
+  }
+}
+
+void set_one_window(Architecture& a, int64_t window) {
+  for (AttentionSpec* attention : a.all<AttentionSpec>()) attention->window = window;
+}
+
+void add_sandwich_norms(Architecture& a) {
+  for (int64_t block = 0; block < a.depth(); ++block) {
+    const auto norm = [&](const char* name) { return a.final_norm.named(a.names.in_block(block) + name); };
+    std::vector<SublayerSpec>& sublayers = a.blocks[block].sublayers;
+    sublayers[0].before = norm("input_layernorm");
+    sublayers[0].after = norm("post_attention_layernorm");
+    sublayers[1].before = norm("pre_feedforward_layernorm");
+    sublayers[1].after = norm("post_feedforward_layernorm");
   }
 }
 
@@ -122,7 +131,7 @@ Architecture read_mistral(const Family::Source& source) {
 Architecture read_ministral3(const Family::Source& source) {
   Architecture a = read_llama_like(
       source, {.max_positions = 262144, .kv_heads = 8, .head_size = 128, .epsilon = 1e-5, .padding_id = 11});
-  set_one_window(a, source.config);
+  set_one_window(a, read_window(source.config, 0));
   return a;
 }
 
@@ -171,7 +180,7 @@ Architecture read_smollm3(const Family::Source& source) {
 // Transformers computes nothing with its `embd_pdrop`.
 Architecture read_phi3(const Family::Source& source) {
   Architecture a = read_llama_like(source, {.max_positions = 4096, .epsilon = 1e-5, .padding_id = 32000});
-  set_one_window(a, source.config);
+  set_one_window(a, read_window(source.config, 0));
   for (int64_t block = 0; block < a.depth(); ++block) {
     const std::string in = a.names.in_block(block);
     std::vector<SublayerSpec>& sublayers = a.blocks[block].sublayers;

@@ -31,9 +31,14 @@ Architecture read_llama_like(const Family::Source& source, const LlamaDefaults& 
 void read_attention_bias(Architecture& a, const Json& config);
 // Gives each head of the queries and keys a norm like the model's others.
 void add_head_norms(Architecture& a);
-// Gives the blocks that slide this window, which is 0 if the config has none in use; see read_sliding_blocks.
+// Gives the blocks that slide this window, which is 0 if the config has none in use; see read_blocks_of_type.
 void set_windows(Architecture& a, const Json& config, int64_t window, const std::function<bool(int64_t)>& slides);
+// For the families that ignore `layer_types`.
+void set_one_window(Architecture& a, int64_t window);
 // `sliding_window`: 0 for null, and `fallback` if it is absent.
 int64_t read_window(const Json& config, int64_t fallback);
+
+// Gemma's norms after each branch, and its name for that before the MLP.
+void add_sandwich_norms(Architecture& a);
 
 }  // namespace trireme

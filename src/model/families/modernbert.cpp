@@ -65,7 +65,8 @@ Architecture read_modernbert(const Family::Source& source) {
                     .bias = config["mlp_bias"].boolean_or(false),
                     .dropout = read_rate(config["mlp_dropout"], 0)};
   const int64_t period = read_size(config["global_attn_every_n_layers"], 3);
-  for (const bool slides : read_sliding_blocks(config, blocks, [&](int64_t block) { return block % period != 0; })) {
+  for (const bool slides :
+       read_blocks_of_type(config, blocks, "sliding_attention", [&](int64_t block) { return block % period != 0; })) {
     const std::string in = a.names.in_block(a.depth());
     a.blocks.push_back({{{.before = norm.named(in + "attn_norm"),
                           .body = in_block(in, slides ? local : full),
@@ -74,7 +75,7 @@ Architecture read_modernbert(const Family::Source& source) {
   }
   // The first attention has no norm of its own: it reads the embedding's, whose output is the stream.
   SublayerSpec& first = a.blocks.front().sublayers.front();
-  first.before.module = source.base + "embeddings.norm";
+  first.before->module = source.base + "embeddings.norm";
   first.norms_stream = true;
   first.stream_dropout = read_rate(config["embedding_dropout"], 0);
 

@@ -17,9 +17,20 @@ using enum RopeKeys::Rules;
 
 constexpr double kTurn = 2 * std::numbers::pi;
 constexpr double kPhiOriginalPositions = 4096;
-constexpr const char* kMinistralDefaults = R"({"rope_type": "yarn", "rope_theta": 1e6, "factor": 16.0,
-    "original_max_position_embeddings": 16384, "beta_fast": 32.0, "beta_slow": 1.0, "mscale": 1.0,
-    "mscale_all_dim": 1.0, "llama_4_scaling_beta": 0.1})";
+
+// The settings of a config that has none; null for plain rope.
+const char* default_settings(const RopeKeys& keys) {
+  switch (keys.rules) {
+    case kMinistral:
+      return R"({"rope_type": "yarn", "rope_theta": 1e6, "factor": 16.0, "original_max_position_embeddings": 16384,
+          "beta_fast": 32.0, "beta_slow": 1.0, "mscale": 1.0, "mscale_all_dim": 1.0, "llama_4_scaling_beta": 0.1})";
+    case kGptOss:
+      return R"({"rope_type": "yarn", "factor": 32.0, "original_max_position_embeddings": 4096, "beta_fast": 32.0,
+          "beta_slow": 1.0, "truncate": false})";
+    case kGemma4: return R"({"rope_type": "proportional", "partial_rotary_factor": 0.25})";
+    default: return nullptr;
+  }
+}
 
 double positive(const Json& value) {
   if (value.number() <= 0) value.fail(fmt::format("{} is not above 0", value.shown()));
@@ -89,14 +100,26 @@ void scale_longrope(Rope& rope, const Json& scaling, double original) {
   rope.amplitude = positive_or(scaling["attention_factor"], usual);
 }
 
+bool is_proportional(const Json& scaling) { return scaling["rope_type"].string_or("") == "proportional"; }
+
+// Unlike a partial rope, it pairs features and sets frequencies as for the whole head, and stops the later pairs.
+void scale_proportional(Rope& rope, const Json& scaling) {
+  const double turning =
+      positive_or(scaling["partial_rotary_factor"], 1) * static_cast<double>(rope.frequencies.size());
+  for (double pairs = 1; double& frequency : rope.frequencies)
+    frequency = pairs++ <= turning ? frequency / positive_or(scaling["factor"], 1) : 0;
+}
+
 int64_t read_rotated_features(const Json& config, const Json& scaling, const RopeKeys& keys, int64_t head_size) {
-  const Json share =
-      scaling["partial_rotary_factor"] ? scaling["partial_rotary_factor"] : config["partial_rotary_factor"];
-  if (share.number_or(1) == 1) return head_size;
-  if (keys.rules != kPhi) refuse_feature(share, "rotating only part of each head in this family");
-  const auto features = static_cast<int64_t>(std::clamp(share.number(), 0.0, 2.0) * static_cast<double>(head_size));
+  const bool is_own = scaling["partial_rotary_factor"] || keys.rules == kGemma4 || keys.rules == kGemma4Sliding;
+  const Json share = (is_own ? scaling : config)["partial_rotary_factor"];
+  const double part = share.number_or(keys.rules == kQwen35 ? 0.25 : 1);
+  if (part == 1 || is_proportional(scaling)) return head_size;
+  if (keys.rules != kPhi && keys.rules != kQwen35)
+    refuse_feature(share, "rotating only part of each head in this family");
+  const auto features = static_cast<int64_t>(std::clamp(part, 0.0, 2.0) * static_cast<double>(head_size));
   if (features < 2 || features > head_size || features % 2 != 0)
-    share.fail(fmt::format("{} of a head of {} features is no whole number of pairs", share.shown(), head_size));
+    share.fail(fmt::format("{} of a head of {} features is no whole number of pairs", part, head_size));
   return features;
 }
 
@@ -135,7 +158,8 @@ nlohmann::json parameters_of(const nlohmann::json& config, const RopeKeys& keys)
   const nlohmann::json view = flat_view(config, keys);
   const nlohmann::json scaling = member(view, "rope_scaling");
   nlohmann::json own = member(view, "rope_parameters");
-  if (keys.rules == kMinistral && own.is_null() && scaling.is_null()) own = nlohmann::json::parse(kMinistralDefaults);
+  if (const char* defaults = default_settings(keys); defaults != nullptr && own.is_null() && scaling.is_null())
+    own = nlohmann::json::parse(defaults);
   nlohmann::json parameters = {{"rope_type", "default"}, {"rope_theta", keys.default_theta}};
   for (const nlohmann::json& theta : {member(own, "rope_theta"), member(view, "rope_theta")}) {
     if (!theta.is_null()) parameters["rope_theta"] = theta;
@@ -191,7 +215,8 @@ void write_both_spellings(std::span<const RopeKeys> family, const std::vector<nl
 Rope read_rope(const Json& config, const RopeKeys& keys, int64_t head_size, int64_t default_positions) {
   const Json own = keys.layer_type != nullptr ? config["rope_parameters"][keys.layer_type] : config["rope_parameters"];
   Json scaling = keys.is_scaled && config["rope_scaling"] ? config["rope_scaling"] : own;
-  if (keys.rules == kMinistral && !scaling) scaling = Json::parse(kMinistralDefaults, config.place(), "report this");
+  if (const char* defaults = default_settings(keys); defaults != nullptr && !scaling)
+    scaling = Json::parse(defaults, config.place(), "report this");
   const double base = positive_or(scaling["rope_theta"],
                                   positive_or(config[keys.theta], positive_or(own["rope_theta"], keys.default_theta)));
   Rope rope{.frequencies = plain_frequencies(base, read_rotated_features(config, scaling, keys, head_size)),
@@ -215,11 +240,13 @@ Rope read_rope(const Json& config, const RopeKeys& keys, int64_t head_size, int6
     scale_llama3(rope, scaling, original);
   } else if (name == "yarn") {
     scale_yarn(rope, scaling, original, base);
+  } else if (is_proportional(scaling)) {
+    scale_proportional(rope, scaling);
   } else if (name == "dynamic") {
     rope.dynamic_factor = positive_or(scaling["factor"], 1);
   } else if (name != "default") {
     type.fail(fmt::format("the rope scaling {} is not supported", type.shown()),
-              "use a model whose scaling is default, linear, dynamic, llama3, yarn or longrope");
+              "use a model whose scaling is default, linear, dynamic, llama3, yarn, longrope or proportional");
   }
   if (keys.rules == kMinistral) rope.query_growth = scaling["llama_4_scaling_beta"].number_or(0);
   if (rope.query_growth != 0 || !rope.long_frequencies.empty())

@@ -16,6 +16,10 @@ struct RopeKeys {
     kUsual,
     kPhi,        // `partial_rotary_factor` counts, and "su" and "yarn" mean LongRoPE
     kMinistral,  // `llama_4_scaling_beta` counts, and the default is YaRN
+    kGptOss,     // the default is YaRN
+    kQwen35,     // `partial_rotary_factor` counts, and is a quarter by default
+    kGemma4,
+    kGemma4Sliding,  // the default is proportional
   };
 
   double default_theta = 1e4;

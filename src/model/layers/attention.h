@@ -13,12 +13,15 @@ namespace trireme {
 struct AttentionSpec {
   struct Modules {
     std::string query;  // these three are equal if the files hold them as one tensor
-    std::string key;
-    std::string value;
+    std::string key;    // empty, as is the next, if they are borrowed
+    std::string value;  // empty if the values are the keys as they are projected
     std::string out;
 
     bool operator==(const Modules&) const = default;
   };
+
+  // A layer may use the finished keys and values of an earlier one; see CarryLayout.
+  enum class Sharing { kNone, kLends, kBorrows };
 
   Modules modules;
   int64_t heads = 0;
@@ -27,11 +30,14 @@ struct AttentionSpec {
   bool qkv_bias = false;
   bool out_bias = false;
 
-  // These act on the projections in this order. A clamp goes with neither of the others in any family.
+  // These act on the projections in this order. A clamp goes with none of the others in any family.
   float qkv_limit = 0;                 // queries, keys and values are clamped to it, unless it is 0
-  std::optional<NormSpec> query_norm;  // of each head; both or neither
-  std::optional<NormSpec> key_norm;
+  std::optional<NormSpec> query_norm;  // of each head
+  std::optional<NormSpec> key_norm;    // with `query_norm`, unless the keys are borrowed
+  bool norms_values = false;           // as the keys, but with no weights
   Rope rope;
+  Sharing sharing = Sharing::kNone;
+  int shared_kv = 0;  // which of the model's shared sets
 
   bool causal = true;
   int64_t window = 0;
@@ -39,6 +45,9 @@ struct AttentionSpec {
   float soft_cap = 0;
   std::vector<float> alibi_slopes;  // per head
   float dropout = 0;                // on the softmax's weights
+  std::string sinks;                // their tensor, if there are any
+  // The output is multiplied by the sigmoid of gates, which follow each head's queries in their projection.
+  bool gates_output = false;
 
   // See LayerSpec.
   void declare(LayerBuilder& builder) const;

@@ -1,5 +1,6 @@
 #include "model/layers/norm.h"
 
+#include "model/buffers.h"
 #include "model/open_layer.h"
 
 namespace trireme {
@@ -27,6 +28,19 @@ op::NormBackward Norm::backward(const OpenLayer& layer, const op::Norm& forward,
           .weight = forward.weight,
           .centred = forward.centred,
           .d_bias = layer.gradient(module_, Kind::kBias),
+          .accumulate = false,
+          .weight_offset = forward.weight_offset};
+}
+
+FixedNorm::FixedNorm(Buffers& buffers, int64_t size, float epsilon, float gain)
+    : zeros_(buffers.zeros(size)), epsilon_(epsilon), gain_(gain) {}
+
+op::NormBackward FixedNorm::backward(const op::Norm& forward, const Tensor& gradient) {
+  return {.d_in = gradient,
+          .d_out = gradient,
+          .in = forward.in,
+          .inverse_rms = forward.inverse_rms,
+          .weight = forward.weight,
           .accumulate = false,
           .weight_offset = forward.weight_offset};
 }

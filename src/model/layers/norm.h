@@ -6,6 +6,7 @@
 
 namespace trireme {
 
+class Buffers;
 class OpenLayer;
 struct Layer;
 struct Module;
@@ -35,6 +36,28 @@ class Norm {
  private:
   const NormSpec& spec_;
   const Module& module_;
+};
+
+// An RMSNorm with no weights: its gain is one fixed number.
+class FixedNorm {
+ public:
+  FixedNorm(Buffers& buffers, int64_t size, float epsilon, float gain = 1);
+
+  op::Norm forward(const Tensor& out, const Tensor& inverse_rms, const Tensor& in) const {
+    return {.out = out,
+            .inverse_rms = inverse_rms,
+            .in = in,
+            .weight = zeros_,
+            .epsilon = epsilon_,
+            .weight_offset = gain_};
+  }
+  // The op turns `gradient` from that of the output into that of the input.
+  static op::NormBackward backward(const op::Norm& forward, const Tensor& gradient);
+
+ private:
+  Tensor zeros_;
+  float epsilon_;
+  float gain_;
 };
 
 }  // namespace trireme

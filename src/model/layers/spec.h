@@ -21,7 +21,8 @@ struct NamedSize {
   bool operator==(const NamedSize&) const = default;
 };
 
-// What the rest of Trireme may ask of a spec. `width` is the residual stream's.
+// What the rest of Trireme may ask of a spec. `width` is the residual stream's. A spec that has dropout of its own
+// calls the rate `dropout`.
 template <class Spec>
 concept LayerSpec = requires(const Spec& spec, LayerBuilder& builder, LayerContext& context, int64_t width,
                              int64_t length, int degree) {
@@ -37,8 +38,6 @@ concept LayerSpec = requires(const Spec& spec, LayerBuilder& builder, LayerConte
   { spec.splits_over(degree) } -> std::same_as<bool>;
   // The sizes that decide its parameters' shapes.
   { spec.sizes() } -> std::same_as<std::vector<NamedSize>>;
-  // The rate of its own dropout.
-  { spec.dropout } -> std::convertible_to<float>;
 };
 
 }  // namespace trireme

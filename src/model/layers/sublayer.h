@@ -5,7 +5,7 @@
 namespace trireme {
 
 // The branch of a residual connection on one rank: from the normed stream [L, W] to what is added to the stream.
-// A returned tensor lies in a buffer of TensorParallel, and holds until the next projection.
+// A returned tensor lies in a buffer of TensorParallel or in scratch, and holds until the next sublayer starts.
 class Sublayer {
  public:
   Sublayer() = default;

@@ -216,6 +216,9 @@ addChart("Evaluation loss", evaluations);
 addChart("Learning rate", linesOf("lr"), { fromZero: true });
 addChart("Gradient norm", linesOf("norm"), { fromZero: true });
 addChart("Tokens per second", linesOf("speed"), { fromZero: true });
+addChart("Busiest expert's tokens over the mean", linesOf("load"), { fromZero: true });
+addChart("Share of experts with no token", linesOf("idle"), { fromZero: true });
+addChart("Balancing loss", linesOf("balancing"));
 
 const hint = "Drag to zoom, and double-click to go back. A band is the range of the updates that share a point; a dotted line is a resume.";
 if (charts.length > 0) document.getElementById("charts").append(...charts.map((chart) => chart.figure), element("p", {}, hint));

@@ -82,7 +82,15 @@ class TimedDevice final : public Device {
       return 2 * static_cast<double>(matmul->out.size()) * static_cast<double>(matmul->depth());
     if (const auto* forward = std::get_if<op::Attention>(&op)) return 4 * multiplied_pairs(*forward);
     if (const auto* backward = std::get_if<op::AttentionBackward>(&op)) return 10 * multiplied_pairs(backward->forward);
+    if (const auto* experts = std::get_if<op::ExpertMatmul>(&op)) return experts->flops();
+    if (const auto* gradient = std::get_if<op::ExpertWeightGradient>(&op)) return gradient->flops();
+    if (const auto* forward = std::get_if<op::DeltaRule>(&op)) return delta_flops(*forward);
+    if (const auto* backward = std::get_if<op::DeltaRuleBackward>(&op)) return 2.5 * delta_flops(backward->forward);
     return 0;
+  }
+
+  static double delta_flops(const op::DeltaRule& op) {
+    return static_cast<double>(op.q.rows * op.heads() * op::DeltaRule::flops(op.key_size, op.value_size()));
   }
 
   double multiplied_pairs(const op::Attention& op) {

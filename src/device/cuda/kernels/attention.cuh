@@ -7,6 +7,7 @@
 // Queries and keys are numbered from the start of their sample. Scores are in units of log 2.
 
 #include "device/cuda/kernels/dropout.cuh"
+#include "device/cuda/kernels/runs.cuh"
 
 namespace trireme::cuda::kernels {
 
@@ -38,8 +39,7 @@ struct Problem {
         per_cap(cap > 0 ? 1 / cap : 0) {}
 
   constexpr int heads_of(Own own) const { return own == Own::kKeys ? heads / group : heads; }
-  // The host does not know the samples' lengths, so each gets a spare block.
-  int64_t blocks(Own own, int rows) const { return (op.q.rows / rows + op.sample_starts.cols - 1) * heads_of(own); }
+  int64_t blocks(Own own, int rows) const { return count_slots(op.sample_starts, op.q.rows, rows) * heads_of(own); }
 
   TRIREME_DEVICE float slope(int head) const { return given(op.slopes) ? float_at(op.slopes, 0, head) * kLog2E : 0; }
   TRIREME_DEVICE uint32_t row_key(int32_t token, int head) const {
@@ -68,27 +68,16 @@ struct BackwardProblem {
   Tensor expected;  // [T, H] fp32: d_out . out, which is the weighted mean of the gradients of a query's weights
 };
 
-// A block's share.
+// A block's share of a sample, whose length does not count its past.
 template <Own kOwn>
-struct Share {
-  // Sample s has the slots from start / rows + s on, which rise with s and so can be searched.
-  TRIREME_DEVICE Share(const Problem& problem, int rows) : p(problem) {
-    const auto heads = static_cast<unsigned>(p.heads_of(kOwn));
-    // The longest work goes first: late queries, and early keys.
-    const auto slot = static_cast<int>((kOwn == Own::kQueries ? gridDim.x - 1 - blockIdx.x : blockIdx.x) / heads);
-    const Tensor& starts = p.op.sample_starts;
-    int sample = 0;
-    for (auto after = static_cast<int>(starts.cols) - 1; after - sample > 1;) {
-      const int middle = (sample + after) / 2;
-      (index_at(starts, middle) / rows + middle <= slot ? sample : after) = middle;
-    }
-    head = static_cast<int>(blockIdx.x % heads);
-    origin = index_at(starts, sample);
-    length = index_at(starts, sample + 1) - origin;
-    first = (slot - origin / rows - sample) * rows;
-  }
-
-  TRIREME_DEVICE bool empty() const { return first >= length; }
+struct Share : RunSlot {
+  // The longest work goes first: late queries, and early keys.
+  TRIREME_DEVICE Share(const Problem& problem, int rows)
+      : RunSlot(
+            problem.op.sample_starts, rows,
+            static_cast<int>(kOwn == Own::kQueries ? gridDim.x - 1 - blockIdx.x : blockIdx.x) / problem.heads_of(kOwn)),
+        p(problem),
+        head(static_cast<int>(blockIdx.x) % problem.heads_of(kOwn)) {}
 
   // The other side's rows that an owned row meets. Both ends rise with the row.
   TRIREME_DEVICE Range met_by(int row) const {
@@ -113,9 +102,6 @@ struct Share {
 
   const Problem& p;
   int head;
-  int origin;  // the sample's first row in the tensors
-  int length;  // of the sample, without its past
-  int first;   // owned row
 };
 
 // Takes the largest score so far to `max`, and returns the factor for what has been summed so far. Until a row has

@@ -14,42 +14,51 @@ using PerRow = float[kWarpRows];
 using Sums = float[kWarpRows][kLaneFeatures];
 
 // Shared memory: the weights, two streamed tiles, and one or two owned tiles. An odd stride spreads a column over the
-// banks.
-constexpr int stride_for(int head_size) { return head_size | 1; }
+// banks. Larger heads than kMostStaged would not fit, so their tiles are read where they lie.
+constexpr int kMostStaged = 256;
+constexpr int stride_for(int head_size) { return head_size > kMostStaged ? 0 : head_size | 1; }
 constexpr int shared_bytes(int head_size, int owned_tiles) {
   return (kRows * kLanes + (2 * kLanes + owned_tiles * kRows) * stride_for(head_size)) *
          static_cast<int>(sizeof(float));
 }
-static_assert(shared_bytes(op::Attention::kMaxHeadSize, 2) <= kMostSharedBytes);
+static_assert(shared_bytes(kMostStaged, 2) <= kMostSharedBytes);
+
+// Rows past the last repeat it. They meet nothing, so their weights are 0.
+struct Tile {
+  const float* data;
+  int64_t stride;
+  int last;
+
+  TRIREME_DEVICE const float* operator[](int row) const { return data + smaller(row, last) * stride; }
+};
 
 class Tiles {
  public:
   TRIREME_DEVICE Tiles(int head_size, int origin) : size_(head_size), stride_(stride_for(head_size)), origin_(origin) {}
 
-  TRIREME_DEVICE float* streamed(int i) const { return shared<float>() + kRows * kLanes + i * kLanes * stride_; }
-  TRIREME_DEVICE float* owned(int i) const { return streamed(2) + i * kRows * stride_; }
-
-  // The rows from `end` on become zeros.
-  TRIREME_DEVICE void read(float* tile, int rows, const Tensor& t, int head, int first, int end) const {
-    for (int row = warp_in_block(); row < rows; row += kAttentionWarps) {
-      for (int i = lane_in_warp(); i < size_; i += kLanes) {
-        tile[row * stride_ + i] = first + row < end ? float_at(t, origin_ + first + row, int64_t{head} * size_ + i) : 0;
-      }
-    }
+  // A tile is whole after a barrier. `i` says which of the two it is.
+  TRIREME_DEVICE Tile stream(int i, const Tensor& t, int head, int first, int end) const {
+    return read(i * kLanes, t, head, first, smaller(end - first, kLanes));
+  }
+  TRIREME_DEVICE Tile own(int i, const Tensor& t, int head, int first, int end) const {
+    return read(2 * kLanes + i * kRows, t, head, first, smaller(end - first, kRows));
   }
 
-  // Of the warp's rows of owned(i) with the lane's row of streamed(i).
-  TRIREME_DEVICE void dot(PerRow& dots, int i) const {
-    const float* own = owned(i) + warp_in_block() * kWarpRows * stride_;
-    const float* other = streamed(i) + lane_in_warp() * stride_;
-    TRIREME_EACH(r, kWarpRows) dots[r] = 0;
+  // Of the warp's owned rows with the lane's streamed row.
+  TRIREME_DEVICE void dot(PerRow& dots, const Tile& owned, const Tile& streamed) const {
+    const float* other = streamed[lane_in_warp()];
+    const float* own[kWarpRows];
+    TRIREME_EACH(r, kWarpRows) {
+      own[r] = owned[warp_in_block() * kWarpRows + r];
+      dots[r] = 0;
+    }
     for (int c = 0; c < size_; ++c) {
-      TRIREME_EACH(r, kWarpRows) dots[r] += own[r * stride_ + c] * other[c];
+      TRIREME_EACH(r, kWarpRows) dots[r] += own[r][c] * other[c];
     }
   }
 
-  // Adds each row of streamed(i) times the weights that its lane holds.
-  TRIREME_DEVICE void add(Sums& sums, const PerRow& weights, int i) const {
+  // Adds each streamed row times the weights that its lane holds.
+  TRIREME_DEVICE void add(Sums& sums, const PerRow& weights, const Tile& streamed) const {
     float* all = shared<float>() + warp_in_block() * kWarpRows * kLanes;
     TRIREME_EACH(r, kWarpRows) all[r * kLanes + lane_in_warp()] = weights[r];
     __syncwarp();
@@ -57,7 +66,7 @@ class Tiles {
       if (feature(f) >= size_) continue;
 #pragma unroll 4
       for (int row = 0; row < kLanes; ++row) {
-        const float value = streamed(i)[row * stride_ + feature(f)];
+        const float value = streamed[row][feature(f)];
         TRIREME_EACH(r, kWarpRows) sums[r][f] += all[r * kLanes + row] * value;
       }
     }
@@ -72,6 +81,16 @@ class Tiles {
   }
 
  private:
+  TRIREME_DEVICE Tile read(int shared_row, const Tensor& t, int head, int first, int rows) const {
+    const Tile there{&float_at(t, origin_ + first, int64_t{head} * size_), t.stride, rows - 1};
+    if (stride_ == 0) return there;
+    float* tile = shared<float>() + kRows * kLanes + shared_row * stride_;
+    for (int row = warp_in_block(); row < rows; row += kAttentionWarps) {
+      for (int i = lane_in_warp(); i < size_; i += kLanes) tile[row * stride_ + i] = there[row][i];
+    }
+    return {tile, stride_, rows - 1};
+  }
+
   static TRIREME_DEVICE int feature(int f) { return f * kLanes + lane_in_warp(); }
 
   int size_;
@@ -100,19 +119,19 @@ __global__ void __launch_bounds__(kAttentionThreads) fp32_forward(const __grid_c
   const Tiles tiles(p.head_size, share.origin);
   const Range keys = share.met_by_any(share.first, kRows);
   const int first = share.first + warp_in_block() * kWarpRows;
-  tiles.read(tiles.owned(0), kRows, p.op.q, share.head, share.first, share.length);
+  const Tile queries = tiles.own(0, p.op.q, share.head, share.first, share.length);
 
   Sums out{};
   PerRow max;
   PerRow sum{};
   TRIREME_EACH(r, kWarpRows) max[r] = kNoScore;
   for (int first_key = keys.begin; first_key < keys.end; first_key += kLanes) {
-    tiles.read(tiles.streamed(0), kLanes, p.op.k, share.other_heads().begin, first_key, keys.end);
-    tiles.read(tiles.streamed(1), kLanes, p.op.v, share.other_heads().begin, first_key, keys.end);
+    const Tile k = tiles.stream(0, p.op.k, share.other_heads().begin, first_key, keys.end);
+    const Tile v = tiles.stream(1, p.op.v, share.other_heads().begin, first_key, keys.end);
     __syncthreads();
     const int key = first_key + lane_in_warp();
     PerRow weights;
-    tiles.dot(weights, 0);
+    tiles.dot(weights, queries, k);
     TRIREME_EACH(r, kWarpRows) {
       const bool met = meet(share, first + r, key);
       const float score = met ? score_of(share, weights[r], first + r, key, share.head) : -kInfinity;
@@ -122,7 +141,7 @@ __global__ void __launch_bounds__(kAttentionThreads) fp32_forward(const __grid_c
       sum[r] = sum[r] * kept + weights[r];
       if (met) weights[r] *= dropout_factor(p, share.origin + first + r, share.head, key);
     }
-    tiles.add(out, weights, 1);
+    tiles.add(out, weights, v);
     __syncthreads();
   }
 
@@ -162,27 +181,27 @@ __global__ void __launch_bounds__(kAttentionThreads) fp32_backward(const __grid_
   const Tiles tiles(p.head_size, share.origin);
   const Range others = share.met_by_any(share.first, kRows);
   const int first = share.first + warp_in_block() * kWarpRows;
-  tiles.read(tiles.owned(0), kRows, kOwnsKeys ? p.op.k : p.op.q, share.head, share.first, share.length);
-  tiles.read(tiles.owned(1), kRows, kOwnsKeys ? p.op.v : problem.d_out, share.head, share.first, share.length);
+  const Tile own_for_scores = tiles.own(0, kOwnsKeys ? p.op.k : p.op.q, share.head, share.first, share.length);
+  const Tile own_for_values = tiles.own(1, kOwnsKeys ? p.op.v : problem.d_out, share.head, share.first, share.length);
 
   Sums d_own{};
   Sums d_v{};
   const Range heads = share.other_heads();
   for (int head = heads.begin; head < heads.end; ++head) {
     for (int other = others.begin; other < others.end; other += kLanes) {
-      tiles.read(tiles.streamed(0), kLanes, kOwnsKeys ? p.op.q : p.op.k, head, other, others.end);
-      tiles.read(tiles.streamed(1), kLanes, kOwnsKeys ? problem.d_out : p.op.v, head, other, others.end);
+      const Tile for_scores = tiles.stream(0, kOwnsKeys ? p.op.q : p.op.k, head, other, others.end);
+      const Tile for_values = tiles.stream(1, kOwnsKeys ? problem.d_out : p.op.v, head, other, others.end);
       __syncthreads();
       PerRow weights;
       PerRow d_scores;
-      tiles.dot(weights, 0);
-      tiles.dot(d_scores, 1);
+      tiles.dot(weights, own_for_scores, for_scores);
+      tiles.dot(d_scores, own_for_values, for_values);
       TRIREME_EACH(r, kWarpRows) {
         differentiate(problem, share, first + r, other + lane_in_warp(), kOwnsKeys ? head : share.head, weights[r],
                       d_scores[r]);
       }
-      tiles.add(d_own, d_scores, 0);
-      if (kOwnsKeys) tiles.add(d_v, weights, 1);
+      tiles.add(d_own, d_scores, for_scores);
+      if (kOwnsKeys) tiles.add(d_v, weights, for_values);
       __syncthreads();
     }
   }

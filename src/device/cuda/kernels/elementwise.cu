@@ -52,7 +52,8 @@ struct ScalePacks {
 
   TRIREME_DEVICE void operator()(Spot at) const {
     Pack pack = load(as<In>(op.in), at);
-    TRIREME_EACH(i, kPack) pack[i] *= op.factor;
+    const float factor = given(op.by) ? op.factor * element_at(op.by, 0, 0) : op.factor;
+    TRIREME_EACH(i, kPack) pack[i] *= factor;
     store(as<Out>(op.out), at, pack);
   }
 };
@@ -122,7 +123,7 @@ void launch(const op::Add& op, const Queue& queue) {
 }
 
 void launch(const op::Scale& op, const Queue& queue) {
-  with_signature<Signature<F32, BF16>, Signature<F32, F32>>(
+  with_signature<Signature<F32, BF16>, Signature<F32, F32>, Signature<BF16, BF16>>(
       {{op.out}, {op.in}}, [&]<class... Forms>(Signature<Forms...>) {
         for_each_pack(op.out.rows, op.out.cols, queue, ScalePacks<Forms...>{op});
       });

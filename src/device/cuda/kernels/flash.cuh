@@ -3,11 +3,13 @@
 // The parts of attention on tensor cores: bf16 tiles in shared memory, and fp32 matrices in a warp's registers.
 
 #include "device/cuda/kernels/attention.cuh"
+#include "device/cuda/kernels/fragments.cuh"
 
 namespace trireme::cuda::kernels {
 
 // How a block is cut. Heads are padded with zeros to kSize features. A warp owns kWarpRows rows and meets kStep
-// streamed rows at a time. With a split of 2, two warps own the same rows and each sums half of the result's features.
+// streamed rows at a time. With a split, that many warps own the same rows, and each sums a part of the result's
+// features.
 template <int kSizeOf, int kWarpRowsOf, int kStepOf, int kSplit = 1>
 struct Shape {
   static constexpr int kSize = kSizeOf;
@@ -22,27 +24,6 @@ struct Shape {
   static TRIREME_DEVICE int warp_row() { return warp_in_block() / kSplit * kWarpRows; }
   static TRIREME_DEVICE int warp_feature() { return warp_in_block() % kSplit * kWarpFeatures; }
 };
-
-// A warp's matrix. A thread holds element (r, c) for r < kOwnRows and c < kOwnCols, which lies row_offset(r) and
-// col_offset(c) from the thread's first. Four neighbouring lanes share a row.
-template <int kRows, int kCols>
-struct Fragments {
-  static constexpr int kOwnRows = kRows / 8;
-  static constexpr int kOwnCols = kCols / 4;
-
-  TRIREME_DEVICE float& operator()(int r, int c) { return tiles[r / 2][c / 2][r % 2 * 2 + c % 2]; }
-  TRIREME_DEVICE float operator()(int r, int c) const { return tiles[r / 2][c / 2][r % 2 * 2 + c % 2]; }
-  TRIREME_DEVICE uint32_t pair(int r, int c) const { return two_bf16((*this)(r, c), (*this)(r, c + 1)); }
-  TRIREME_DEVICE void scale_row(int r, float factor) { TRIREME_EACH(c, kOwnCols) (*this)(r, c) *= factor; }
-
-  float tiles[kRows / 16][kCols / 8][4];
-};
-
-inline constexpr int kLanesPerRow = 4;
-constexpr int row_offset(int r) { return 8 * r; }
-constexpr int col_offset(int c) { return c / 2 * 8 + c % 2; }
-TRIREME_DEVICE int thread_row() { return lane_in_warp() / kLanesPerRow; }
-TRIREME_DEVICE int thread_col() { return lane_in_warp() % kLanesPerRow * 2; }
 
 template <class S>
 using Scores = Fragments<S::kWarpRows, S::kStep>;

@@ -154,7 +154,8 @@ void launch_flash(const BackwardProblem& problem, const Queue& queue) {
   const int size = problem.forward.head_size;
   if (size <= 64) return start_sides<Shape<64, 32, 32>, Shape<64, 16, 64>>(problem, queue);
   if (size <= 128) return start_sides<Shape<128, 16, 32>>(problem, queue);
-  start_sides<Shape<256, 16, 16, 2>>(problem, queue);
+  if (size <= 256) return start_sides<Shape<256, 16, 16, 2>>(problem, queue);
+  start_sides<Shape<512, 16, 16, 4>>(problem, queue);
 }
 
 }  // namespace trireme::cuda::kernels

@@ -36,7 +36,7 @@ struct Softmax {
       const float total = across_lanes<Sum>(sum[r], kLanesPerRow);
       out.scale_row(r, fast_reciprocal(total));
       const int row = share.first + S::warp_row() + thread_row() + row_offset(r);
-      if (row < share.length && thread_col() == 0) {
+      if (row < share.length && thread_col() == 0 && S::warp_feature() == 0) {
         float_at(share.p.op.log_sum_exp, share.origin + row, share.head) = max[r] * kLn2 + logf(total);
       }
     }
@@ -110,7 +110,8 @@ void start_forward(const Problem& problem, const Queue& queue) {
 void launch_flash(const Problem& problem, const Queue& queue) {
   if (problem.head_size <= 64) return start_forward<Shape<64, 32, 64>>(problem, queue);
   if (problem.head_size <= 128) return start_forward<Shape<128, 32, 32>>(problem, queue);
-  start_forward<Shape<256, 16, 32>>(problem, queue);
+  if (problem.head_size <= 256) return start_forward<Shape<256, 16, 32>>(problem, queue);
+  start_forward<Shape<512, 16, 16, 2>>(problem, queue);
 }
 
 }  // namespace trireme::cuda::kernels

@@ -43,6 +43,24 @@ void launch(const op::Accumulate& op, const Queue& queue);
 void launch(const op::SumSquares& op, const Queue& queue);
 void launch(const op::AdamW& op, const Queue& queue);
 void launch(const op::Lion& op, const Queue& queue);
+void launch(const op::AddSinks& op, const Queue& queue);
+void launch(const op::SinksBackward& op, const Queue& queue);
+void launch(const op::WeightedActivation& op, const Queue& queue);
+void launch(const op::WeightedActivationBackward& op, const Queue& queue);
+void launch(const op::CausalConv& op, const Queue& queue);
+void launch(const op::CausalConvGradient& op, const Queue& queue);
+void launch(const op::DeltaGates& op, const Queue& queue);
+void launch(const op::DeltaGatesBackward& op, const Queue& queue);
+void launch(const op::DeltaRule& op, const Queue& queue);
+void launch(const op::DeltaRuleBackward& op, const Queue& queue);
+void launch(const op::Route& op, const Queue& queue);
+void launch(const op::RouteBackward& op, const Queue& queue);
+void launch(const op::BalanceLoss& op, const Queue& queue);
+void launch(const op::SortByExpert& op, const Queue& queue);
+void launch(const op::ExpertMatmul& op, const Queue& queue);
+void launch(const op::ExpertWeightGradient& op, const Queue& queue);
+void launch(const op::ExpertBiasGradient& op, const Queue& queue);
+void launch(const op::CombineRows& op, const Queue& queue);
 
 // Any attention that the op can ask for: bf16 on tensor cores, and fp32 without them. `log_sum_exp` is the natural
 // logarithm of the sum over the scaled scores, token by token, which is also what cuDNN calls its statistics. So

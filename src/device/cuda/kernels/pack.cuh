@@ -58,6 +58,23 @@ TRIREME_DEVICE float& float_at(const Tensor& t, int64_t row, int64_t col) {
 }
 TRIREME_DEVICE int32_t index_at(const Tensor& t, int64_t col) { return global<int32_t>(t.address)[col]; }
 
+// One element of an fp32 or bf16 tensor.
+TRIREME_DEVICE float element_at(const Tensor& t, int64_t row, int64_t col) {
+  return narrow(t) ? __uint_as_float(uint32_t{global<uint16_t>(t.address)[row * t.stride + col]} << 16)
+                   : float_at(t, row, col);
+}
+TRIREME_DEVICE void set_element(const Tensor& t, int64_t row, int64_t col, float value) {
+  if (narrow(t)) {
+    global<uint16_t>(t.address)[row * t.stride + col] = static_cast<uint16_t>(two_bf16(value, 0));
+  } else {
+    float_at(t, row, col) = value;
+  }
+}
+// An absent tensor gets nothing.
+TRIREME_DEVICE void add_to_element(const Tensor& t, int64_t row, int64_t col, float value) {
+  if (given(t)) set_element(t, row, col, element_at(t, row, col) + value);
+}
+
 // An absent tensor reads as zeros.
 template <class Form>
 TRIREME_DEVICE Bits fetch(const Form& t, Spot at) {

@@ -1,0 +1,110 @@
+#include "device/cpu/tiles.h"
+
+#include <cstring>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "device/cpu/tiles.cpp"
+#include <hwy/foreach_target.h>
+
+#include "device/cpu/vectors-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace trireme::cpu::HWY_NAMESPACE {
+
+void mix_rows(const Mix& op) {
+  const int64_t element = size_of(op.out.dtype);
+  const bool masks = static_cast<bool>(op.mask);
+  const bool adds = static_cast<bool>(op.addend);
+  const bool copies = op.factors == nullptr && !masks && !adds && op.out.dtype == op.in.dtype;
+  for (int64_t r = 0; r < op.out.rows; ++r) {
+    const int64_t cols = r < op.in.rows ? op.in.cols : 0;
+    if (cols < op.out.cols) std::memset(op.out.row(r) + cols * element, 0, (op.out.cols - cols) * element);
+    if (cols == 0) continue;
+    if (copies) {
+      std::memmove(op.out.row(r), op.in.row(r), cols * element);
+      continue;
+    }
+    const Row out(op.out, r);
+    const Row in(op.in, r);
+    const Row mask(op.mask, r);
+    const Row addend(op.addend, r);
+    const Vector factor = splat(op.factors != nullptr ? op.factors[r] : 1);
+    for_chunks(0, cols, [&](Chunk c) TRIREME_VECTOR {
+      const Vector value = hn::Mul(in.load(c), masks ? hn::Mul(mask.load(c), factor) : factor);
+      out.store(c, adds ? hn::Add(value, addend.load(c)) : value);
+    });
+  }
+}
+
+void dot_each_row(float* dots, const Tensor& a, const Tensor& b) {
+  for (int64_t r = 0; r < a.rows; ++r) {
+    const Row of_a(a, r);
+    const Row of_b(b, r);
+    Vector sum = splat(0);
+    for_chunks(0, a.cols, [&](Chunk c) TRIREME_VECTOR { sum = hn::MulAdd(of_a.load(c), of_b.load(c), sum); });
+    dots[r] = sum_of(sum);
+  }
+}
+
+// Each sum is split in two floats, so that the difference of two large ones keeps its digits. Decays below e^-30 become
+// 0, since products of a few would be subnormal, which is slow.
+void write_decays(const Tensor& out, const double* sums) {
+  float high[64];
+  float low[64];
+  for (int64_t i = 0; i < out.cols; ++i) {
+    high[i] = static_cast<float>(sums[i]);
+    low[i] = static_cast<float>(sums[i] - high[i]);
+  }
+  const Row highs(host_tensor(high, DType::kF32, 1, out.cols), 0);
+  const Row lows(host_tensor(low, DType::kF32, 1, out.cols), 0);
+  for (int64_t i = 0; i < out.rows; ++i) {
+    const Row decays(out, i);
+    for_chunks(0, out.cols, [&](Chunk c) TRIREME_VECTOR {
+      if (c.offset > i) return decays.store(c, splat(0));
+      const Vector exponent = hn::Add(hn::Sub(splat(high[i]), highs.load(c)), hn::Sub(splat(low[i]), lows.load(c)));
+      decays.store(c,
+                   keep_first(i + 1 - c.offset, hn::IfThenZeroElse(hn::Lt(exponent, splat(-30)), exp_of(exponent)), 0));
+    });
+  }
+}
+
+// Row i of the inverse is e_i less the rows above it, each times its entry of `lower`.
+void substitute_forward(const Tensor& out, const Tensor& lower) {
+  for (int64_t i = 0; i < out.rows; ++i) {
+    const float* factors = lower.row<float>(i);
+    const auto less = [&](Vector sum, int64_t m, int64_t col) TRIREME_VECTOR {
+      return hn::NegMulAdd(splat(factors[m]), hn::LoadU(Floats(), out.row<float>(m) + col), sum);
+    };
+    for (int64_t col = 0; col < out.cols; col += lanes()) {
+      // Two sums, so that one need not wait for the other.
+      Vector even = splat(0);
+      Vector odd = splat(0);
+      int64_t m = col;
+      for (; m + 1 < i; m += 2) {
+        even = less(even, m, col);
+        odd = less(odd, m + 1, col);
+      }
+      hn::StoreU(hn::Add(m < i ? less(even, m, col) : even, odd), Floats(), out.row<float>(i) + col);
+    }
+    out.row<float>(i)[i] = 1;
+  }
+}
+
+}  // namespace trireme::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace trireme::cpu {
+
+HWY_EXPORT(mix_rows);
+HWY_EXPORT(dot_each_row);
+HWY_EXPORT(write_decays);
+HWY_EXPORT(substitute_forward);
+
+void mix(const Mix& op) { HWY_DYNAMIC_DISPATCH(mix_rows)(op); }
+void dot_rows(float* dots, const Tensor& a, const Tensor& b) { HWY_DYNAMIC_DISPATCH(dot_each_row)(dots, a, b); }
+void fill_with_decays(const Tensor& out, const double* sums) { HWY_DYNAMIC_DISPATCH(write_decays)(out, sums); }
+void invert_unit_lower(const Tensor& out, const Tensor& lower) { HWY_DYNAMIC_DISPATCH(substitute_forward)(out, lower); }
+
+}  // namespace trireme::cpu
+#endif
