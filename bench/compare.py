@@ -52,6 +52,7 @@ SHAPES: dict[str, dict[str, Any]] = {
         "head_dim": 128,
     },
 }
+PEER_ROWS = {"qwen3.5": 4, "experts": 8}
 ON_GSM8K = ("gsm8k", *LORA_TARGETS, *SHAPES)
 WORKS = ("full", *ON_GSM8K, "long", "avx2", "bert", "fsdp", "ranks", "1b")
 AVX2 = {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2", "MKL_ENABLE_INSTRUCTIONS": "AVX2"}
@@ -118,8 +119,8 @@ def job_for(work: str, folder: Path, gsm8k: Path, updates: int, precision: str) 
         return "GSM8K, 16 rows per update, loss on answers", Job(folder, MODEL, gsm8k, 16, updates, precision)
     if work in SHAPES:
         size = write_random_model(folder / "model", SHAPES[work])
-        title = f"GSM8K, 8 rows per update, {SHAPES[work]['model_type']} with {size}"
-        return title, Job(folder, str(folder / "model"), gsm8k, 8, updates, precision)
+        title = f"GSM8K, 16 rows per update, {SHAPES[work]['model_type']} with {size}"
+        return title, Job(folder, str(folder / "model"), gsm8k, 16, updates, precision)
     if work in LORA_TARGETS:
         lora = {"rank": 8, "alpha": 16, "targets": LORA_TARGETS[work]}
         title = f"GSM8K, 16 rows per update, LoRA of rank 8 on {', '.join(LORA_TARGETS[work])}"
@@ -160,8 +161,11 @@ def measure(work: str, folder: Path, arguments: argparse.Namespace) -> None:
         race(title, arguments.rounds, on_two_ranks(3), ("PyTorch FSDP, 2 ranks", lambda: job.in_pytorch(ranks=2)))
     elif work == "ranks":
         race(title, arguments.rounds, on_two_ranks(0), on_two_ranks(3), ("Trireme, 1 rank", job.in_trireme))
-    elif work == "experts":
-        peers = [(f"PyTorch, {way}", partial(job.in_pytorch, f"--experts={way}")) for way in ("eager", "grouped_mm")]
+    elif work in SHAPES:
+        # With these vocabularies the peer outgrows 22 GiB on a whole batch, so it accumulates gradients.
+        peer = partial(job.in_pytorch, f"--microbatch={PEER_ROWS[work]}")
+        ways = [(f"PyTorch, {way}", partial(peer, f"--experts={way}")) for way in ("eager", "grouped_mm")]
+        peers: list[Contender] = [*ways] if work == "experts" else [("PyTorch", peer)]
         race(title, arguments.rounds, ("Trireme", job.in_trireme), *peers, peers=len(peers))
     elif work == "1b":
         race(title, 1, ("Trireme", job.in_trireme))

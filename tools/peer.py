@@ -41,6 +41,7 @@ class Settings:
     clip_norm: float = 1.0
     bf16: bool = False
     optimizer: str = "adamw"
+    microbatch: int = 0  # samples in a pass; 0 for the whole batch
 
 
 def read_samples(path: Path) -> list[Sample]:
@@ -196,15 +197,18 @@ def train(model: Any, samples: list[Sample], settings: Settings) -> Iterator[dic
     for update in range(settings.updates):
         started = time.time()
         batch = batches[update % len(batches)]
-        with torch.autocast("cpu", torch.bfloat16, enabled=settings.bf16):
-            loss = loss_of(model, batch[rank::ranks], count_targets(model, batch))
-        (loss * ranks).backward()  # FSDP takes the mean over ranks
+        own, total = batch[rank::ranks], torch.zeros(())
+        size = settings.microbatch or len(own)
+        for first in range(0, len(own), size):
+            with torch.autocast("cpu", torch.bfloat16, enabled=settings.bf16):
+                loss = loss_of(model, own[first : first + size], count_targets(model, batch))
+            (loss * ranks).backward()  # FSDP takes the mean over ranks
+            total += loss.detach()
         norm = torch.nn.utils.clip_grad_norm_(model.parameters(), settings.clip_norm)
         lr = schedule.get_last_lr()[0]
         optimizer.step()
         schedule.step()
         optimizer.zero_grad()
-        total = loss.detach()
         if ranks > 1:
             dist.all_reduce(total)
         yield {
@@ -223,6 +227,7 @@ def main() -> None:
     parser.add_argument("samples", type=Path)
     parser.add_argument("--updates", type=int, required=True)
     parser.add_argument("--batch", type=int, required=True)
+    parser.add_argument("--microbatch", type=int, default=0)
     parser.add_argument("--bf16", action="store_true")
     parser.add_argument("--lora", type=json.loads, help="as model.lora in a job, with rank, alpha and targets")
     parser.add_argument("--experts", help="Transformers' experts_implementation")
@@ -234,7 +239,7 @@ def main() -> None:
     if "RANK" in os.environ:
         dist.init_process_group("gloo")
         shard(model, arguments.bf16)
-    settings = Settings(arguments.updates, arguments.batch, bf16=arguments.bf16)
+    settings = Settings(arguments.updates, arguments.batch, bf16=arguments.bf16, microbatch=arguments.microbatch)
     for step in train(model, read_samples(arguments.samples), settings):
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
         os.write(1, (json.dumps({**step, "rank": int(os.environ.get("RANK", 0)), "peak_bytes": peak}) + "\n").encode())
