@@ -77,8 +77,8 @@ void run_data(const Arguments& arguments, Console& console) {
   const Job job = load_job(arguments, arguments.ranks);
   require_keys(job, {"model.source", arguments.data.eval && job.data.held_out == 0 ? "data.eval" : "data.train"});
   Inputs inputs(job, console.observer().download);
-  const std::vector<NamedSamples> sets =
-      arguments.data.eval ? inputs.eval_sets() : std::vector<NamedSamples>{{"", inputs.train_samples()}};
+  std::vector<NamedSamples> sets = arguments.data.eval ? inputs.eval_sets() : std::vector<NamedSamples>(1);
+  if (!arguments.data.eval) sets.front().samples = inputs.train_samples();
   const Tokenizer* tokenizer = arguments.json ? nullptr : inputs.tokenizer_if_used();
   console.clear_progress();
   for (const NamedSamples& set : sets) {

@@ -238,7 +238,8 @@ std::string_view RowParser::first_filled(std::span<const std::string_view> colum
 }
 
 Row RowParser::read_text(std::string_view column) {
-  return cells_.is_list(column) ? read_codes(column) : Row{.kind = Row::Kind::kText, .text = cells_.text(column)};
+  if (cells_.is_list(column)) return read_codes(column);
+  return {.kind = Row::Kind::kText, .text = cells_.text(column)};
 }
 
 Row RowParser::read_codes(std::string_view column) {

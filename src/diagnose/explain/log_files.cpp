@@ -94,7 +94,8 @@ std::vector<LogFile> find_logs(const fs::path& path) {
   std::error_code error;
   const fs::file_status status = fs::status(path, error);
   if (error) throw InputError(path.string(), error.message(), "name a log, a folder of logs or a run's output folder");
-  return fs::is_directory(status) ? logs_under(path) : std::vector<LogFile>{{path, owner_of(path, false)}};
+  if (fs::is_directory(status)) return logs_under(path);
+  return {{path, owner_of(path, false)}};
 }
 
 ByteSource open_log(const LogFile& log) {
