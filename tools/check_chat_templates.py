@@ -57,13 +57,17 @@ def write_model(folder: Path, template: str, ends: list[str], markers: list[str]
     return tokenizer
 
 
-def check(folder: Path, tokenizer: Any, row: dict[str, Any], as_template_wants: dict[str, Any], ends: list[str]) -> None:
+def check(
+    folder: Path, tokenizer: Any, row: dict[str, Any], as_template_wants: dict[str, Any], ends: list[str]
+) -> None:
     (folder / "rows.jsonl").write_text(json.dumps(row) + "\n")
     job = {"model": {"source": str(folder), "init": "random"}, "data": {"train": "rows.jsonl"}}
     (folder / "job.json").write_text(json.dumps(job))
     (sample,) = json_lines(output_of([PROGRAM, "data", str(folder / "job.json"), "--json"]))
     ids = tokenizer.apply_chat_template(as_template_wants["messages"], tools=row.get("tools"), return_dict=False)
-    assert sample["input_ids"] == ids, f"it gives {tokenizer.decode(sample['input_ids'])!r}, not {tokenizer.decode(ids)!r}"
+    assert sample["input_ids"] == ids, (
+        f"it gives {tokenizer.decode(sample['input_ids'])!r}, not {tokenizer.decode(ids)!r}"
+    )
     targets = tokenizer.decode([label for label in sample["labels"] if label != peer.NO_TARGET])
     is_right = targets.count("OURS") == json.dumps(row).count("OURS") and "THEIRS" not in targets
     assert is_right and targets.endswith(tuple(ends)), f"its targets are {targets!r}"

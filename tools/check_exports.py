@@ -53,7 +53,13 @@ LONGROPE = {"original_max_position_embeddings": 16, "rope_parameters": {"rope_ty
 EXPERTS = {"num_experts_per_tok": 2, "moe_intermediate_size": 16}
 DELTA = {"linear_num_key_heads": 2, "linear_num_value_heads": 4, "linear_key_head_dim": 8, "linear_value_head_dim": 8}
 QWEN3_5 = {**DECODER, **DELTA, "model_type": "qwen3_5_text", "layer_types": ["linear_attention", "full_attention"]}
-QWEN3_5_MOE = {**QWEN3_5, **EXPERTS, "model_type": "qwen3_5_moe_text", "num_experts": 4, "shared_expert_intermediate_size": 16}
+QWEN3_5_MOE = {
+    **QWEN3_5,
+    **EXPERTS,
+    "model_type": "qwen3_5_moe_text",
+    "num_experts": 4,
+    "shared_expert_intermediate_size": 16,
+}
 GEMMA4 = {
     **{key: value for key, value in DECODER.items() if key != "rope_parameters"},
     "model_type": "gemma4_text",
@@ -168,7 +174,12 @@ def cases() -> Iterator[Case]:
         vectors = "!bias" if base in BIASED else "!*norm*"
         yield Case("adapter and vectors", base, {**lora, "model.freeze": [vectors]}, "adapter")
         yield Case("adapter and tables", base, {**lora, "model.added_tokens": ["<new>"]}, "adapter")
-        yield Case("adapter and a block", base, {**lora, "model.freeze": ["!1"]}, "model" if base in WITH_BARE_TENSORS else "adapter")
+        yield Case(
+            "adapter and a block",
+            base,
+            {**lora, "model.freeze": ["!1"]},
+            "model" if base in WITH_BARE_TENSORS else "adapter",
+        )
         if base not in ENCODERS:
             yield Case("chat in full", base, markers=MARKERS)
             yield Case("chat with an adapter", base, lora, "both", MARKERS)

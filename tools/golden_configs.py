@@ -371,7 +371,13 @@ WRAPPERS: dict[str, dict[str, Any]] = {
     "wrapped_gemma4": {
         "model_type": "gemma4",
         "text_config": GEMMA4_E,
-        "vision_config": {**TOWER, "num_key_value_heads": 1, "head_dim": 4, "patch_size": 2, "position_embedding_size": 4},
+        "vision_config": {
+            **TOWER,
+            "num_key_value_heads": 1,
+            "head_dim": 4,
+            "patch_size": 2,
+            "position_embedding_size": 4,
+        },
     },
 }
 MODELS = {name: {**LLAMA, **changes} for name, changes in LLAMAS.items()} | {

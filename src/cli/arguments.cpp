@@ -68,7 +68,7 @@ void add_job_commands(CLI::App& app, Arguments& a) {
   plan.add_flag("--search", a.plan.search, "Rank the layouts that fit the cluster");
 
   CLI::App& eval =
-      add_job_command(app, a, Command::kEval, "eval", "Measure loss, perplexity and accuracy on data.eval");
+      add_job_command(app, a, Command::kEval, "eval", "Measure the loss, the accuracy and any score on data.eval");
   add_ranks(eval, a, "Start this many ranks on this host");
 
   CLI::App& data = add_job_command(app, a, Command::kData, "data", "Show samples as the model sees them");
@@ -84,8 +84,19 @@ void add_job_commands(CLI::App& app, Arguments& a) {
 
 void add_other_commands(CLI::App& app, Arguments& a) {
   CLI::App& generate = add_command(app, a, Command::kGenerate, "generate", "Sample text from a model");
-  generate.add_option("model", a.generate.model, "A folder or a Hub name")->required();
+  generate.add_option("model", a.generate.model, "A folder, a Hub name, a run's folder or a checkpoint")->required();
+  generate.add_option("overrides", a.overrides, "How to read --input, as data.columns.prompt=NAME");
   generate.add_option("--prompt", a.generate.prompt, "The text to continue, or the user's message");
+  CLI::Option* input =
+      generate.add_option("--input", a.generate.input, "Reply to each row of a file, in any format that a job takes")
+          ->allow_extra_args(false);
+  generate.add_option("--samples", a.generate.samples, "Replies to each row")
+      ->check(CLI::Range(1, 1 << 16).description(""))
+      ->needs(input);
+  generate.add_option("--score", a.generate.score, "final_number, exact, '{regex: ...}' or '{command: [...]}'")
+      ->needs(input);
+  add_ranks(generate, a, "Share the rows of --input among this many ranks on this host");
+  generate.add_option("--tools", a.generate.tools, "A JSON file with a list of the tools that the model may call");
   generate.add_flag("--chat", a.generate.chat, "Talk with the model, a line of stdin per turn");
   generate.add_flag("--raw", a.generate.raw, "Continue the prompt as it is, without the chat template");
   generate.add_option("--system", a.generate.system, "The system message");
@@ -93,12 +104,11 @@ void add_other_commands(CLI::App& app, Arguments& a) {
   generate.add_option("--max-tokens", a.generate.max_tokens, "Stop after this many, if no EOS comes")
       ->capture_default_str()
       ->check(CLI::Range(1, 1 << 24).description(""));
-  generate.add_option("--temperature", a.generate.sampling.temperature, "0 always takes the likeliest token")
+  generate.add_option("--temperature", a.generate.temperature, "0 always takes the likeliest token")
       ->capture_default_str();
-  generate
-      .add_option("--top-p", a.generate.sampling.top_p, "Draw from the likeliest tokens that reach this probability")
+  generate.add_option("--top-p", a.generate.top_p, "Draw from the likeliest tokens that reach this probability")
       ->capture_default_str();
-  generate.add_option("--seed", a.generate.sampling.seed, "The same seed gives the same text")->capture_default_str();
+  generate.add_option("--seed", a.generate.seed, "The same seed gives the same text")->capture_default_str();
   generate.add_option("--device", a.generate.device, "auto, cpu or cuda");
   generate.add_option("--precision", a.generate.precision, "auto, bf16 or fp32");
   generate.add_flag("--no-verify-base", a.generate.any_base, "Run an adapter on other weights than it was trained on");
@@ -170,7 +180,8 @@ Grammar grammar_of(CLI::App& app) {
   return grammar;
 }
 
-void check_sampling(const SamplingSettings& sampling) {
+void check_sampling(const Arguments& arguments) {
+  const auto& sampling = arguments.generate;
   if (!std::isfinite(sampling.temperature) || sampling.temperature < 0) {
     throw InputError("--temperature", std::to_string(sampling.temperature) + " is not valid",
                      "give a number from 0 up");
@@ -214,7 +225,7 @@ Arguments parse_arguments(int count, const char* const* words) {
   }
   const std::string command = app.get_subcommands().front()->get_name();
   if (takes_job(command)) check_job_is_named(arguments, command);
-  check_sampling(arguments.generate.sampling);
+  check_sampling(arguments);
   return arguments;
 }
 

@@ -4,8 +4,6 @@
 #include <string>
 #include <vector>
 
-#include "step/sampler.h"
-
 namespace trireme {
 
 enum class Command {
@@ -57,7 +55,13 @@ struct Arguments {
     std::string device;
     std::string precision;
     int64_t max_tokens = 128;
-    SamplingSettings sampling;
+    double temperature = 0.8;
+    double top_p = 0.95;
+    uint64_t seed = 17;
+    std::vector<std::string> input;
+    int64_t samples = 1;
+    std::string score;
+    std::string tools;
     bool chat = false;
     bool raw = false;
     bool any_base = false;

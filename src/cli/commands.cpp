@@ -17,7 +17,9 @@ namespace trireme {
 ExitStatus run_command(const Arguments& arguments, Console& console, std::chrono::steady_clock::time_point launched) {
   using enum Command;
   const Command command = arguments.command;
-  if (command == kTrain || command == kEval || command == kDoctor) return run_on_ranks(arguments, console, launched);
+  const bool answers_rows = command == kGenerate && !arguments.generate.input.empty();
+  if (command == kTrain || command == kEval || command == kDoctor || answers_rows)
+    return run_on_ranks(arguments, console, launched);
   set_thread_count(default_thread_count());
   switch (command) {
     case kPlan: run_plan(arguments, console); break;

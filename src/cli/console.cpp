@@ -92,6 +92,11 @@ void Console::progress(const std::string& line, bool must_show) {
   progress_is_drawn_ = true;
 }
 
+void Console::show_share(std::string_view activity, double share) {
+  if (share == 0) last_progress_ = std::chrono::steady_clock::now();  // short work needs no bar
+  progress(fmt::format("{} {} {:.0f}%", activity, bar(share), 100 * share), false);
+}
+
 Observer Console::observer() {
   const auto download = [this](const DownloadProgress& p) {
     const double share = p.total > 0 ? static_cast<double>(p.done) / static_cast<double>(p.total) : 1;
@@ -102,16 +107,14 @@ Observer Console::observer() {
   };
   const auto update = [this](const UpdateProgress& p) {
     const std::string line =
-        fmt::format("update {}/{}  loss {}  lr {:.2e}  {} tokens/s  {} left", p.update, p.updates,
-                    std::isfinite(p.loss) ? fmt::format("{:.4f}", p.loss) : "none", p.learning_rate,
+        fmt::format("update {}/{}  loss {}  {}lr {:.2e}  {} tokens/s  {} left", p.update, p.updates,
+                    std::isfinite(p.loss) ? fmt::format("{:.4f}", p.loss) : "none",
+                    p.metrics.empty() ? "" : p.metrics + "  ", p.learning_rate,
                     format_count(std::llround(p.tokens_per_second)), format_seconds(std::min(p.seconds_left, 1e12)));
     if (p.update == p.updates || p.is_due_in_print) return show(log::Level::kInfo, line);
     progress(line, p.update == 1);
   };
-  const auto evaluation = [this](double share) {
-    if (share == 0) last_progress_ = std::chrono::steady_clock::now();  // a short evaluation needs no bar
-    progress(fmt::format("evaluating {} {:.0f}%", bar(share), 100 * share), false);
-  };
+  const auto evaluation = [this](double share) { show_share("evaluating", share); };
   return {download, update, evaluation};
 }
 

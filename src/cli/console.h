@@ -38,6 +38,7 @@ class Console {
   void show_ending(const Ending& ending);
   // Before anything goes to stdout, which may be the same terminal.
   void clear_progress();
+  void show_share(std::string_view activity, double share);
 
  private:
   void show(log::Level level, std::string_view message);

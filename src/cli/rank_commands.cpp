@@ -5,6 +5,7 @@
 #include "base/json_writer.h"
 #include "base/wording.h"
 #include "cli/doctor_command.h"
+#include "cli/generate_command.h"
 #include "cli/load_job.h"
 #include "cli/milabench.h"
 #include "comm/launcher.h"
@@ -54,6 +55,7 @@ void show_ending(const Arguments& arguments, Console& console, Ending ending) {
 
 Job read_job_for(const Arguments& arguments) {
   if (arguments.command == Command::kDoctor) return {};
+  if (arguments.command == Command::kGenerate) return generation_job(arguments);
   const auto launcher = detect_launcher();
   Job job = load_job(arguments, launcher ? launcher->ranks : 1, /*speaks=*/!launcher || launcher->rank == 0);
   if (arguments.command == Command::kTrain) {
@@ -65,14 +67,16 @@ Job read_job_for(const Arguments& arguments) {
 }
 
 std::string describe(const Evaluation& evaluation, bool json) {
-  const auto line = [](const Score& score) {
-    return fmt::format("loss {:.4f}  perplexity {:.4g}  accuracy {:.1f}%  ({})\n", score.loss(), score.perplexity(),
-                       100 * score.accuracy(), count_of(score.targets, "target"));
+  const auto line = [](const Evaluated& result) {
+    const int64_t terms = result.score.targets;
+    return fmt::format("{}  ({})\n", result.text("  "),
+                       terms > 0 ? count_of(terms, term_of(result.objective)) : count_of(result.replies, "prompt"));
   };
-  JsonValue fields = score_fields(evaluation.total);
+  if (!json) evaluation.total.log_answers();
+  JsonValue fields = evaluation.total.json();
   std::string lines;
   for (const auto& [name, score] : evaluation.named_sets) {
-    fields["sets"][name] = score_fields(score);
+    fields["sets"][name] = score.json();
     lines += printable(name) + ": " + line(score);
   }
   return json ? json_line(fields) : lines + (lines.empty() ? "" : "all: ") + line(evaluation.total);
@@ -84,6 +88,10 @@ Result perform(const Arguments& arguments, const Job& job, const Ranks& ranks, C
     return {result.passed ? Ending()
                           : Ending{ExitStatus::kFault, "", "a check failed", "do what the report says beside it"},
             std::move(result.text)};
+  }
+  if (arguments.command == Command::kGenerate) {
+    generate_rows(arguments, job, ranks, console);
+    return {};
   }
   if (arguments.command == Command::kEval)
     return {{}, describe(evaluate(job, ranks, console.observer()), arguments.json)};

@@ -84,12 +84,14 @@ void FlatMicrobatch::add_tokens(const Sample& sample) {
   TokenWalk walk(sample);
   for (int32_t t = 0; t < sample.length(); ++t) {
     const TokenWalk::Token token = walk.next();
-    if (token.label != kNoTarget && t >= shift) {
+    const int32_t position = t >= sample.second ? t - sample.second : t;
+    if (position == 0) sample_starts.push_back(static_cast<int32_t>(ids.size()));
+    if (token.label != kNoTarget && position >= shift) {
       target_rows.push_back(static_cast<int32_t>(ids.size()) - shift);
       target_ids.push_back(token.label);
     }
     ids.push_back(token.id);
-    positions.push_back(t);
+    positions.push_back(position);
     sample_indices.push_back(sample.index);
   }
 }
@@ -101,7 +103,6 @@ void FlatMicrobatch::assign(std::span<const Sample> samples) {
   channel_ids.assign(channels_ * tokens, 0);
 
   for (const Sample& sample : samples) {
-    sample_starts.push_back(next_row());
     for (int64_t c = 0; c < std::min(channels_, std::ssize(sample.channels) / sample.length()); ++c) {
       std::ranges::copy(sample.channels.subspan(c * sample.length(), sample.length()),
                         channel_ids.begin() + c * tokens + next_row());

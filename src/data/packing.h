@@ -57,7 +57,7 @@ class FlatMicrobatch {
   std::vector<int32_t> positions;
   std::vector<int32_t> sample_indices;  // of each token's sample, within the update; -1 for the filler
   std::vector<int32_t> channel_ids;     // [channel][token]; 0 for the filler, and where a sample has none
-  std::vector<int32_t> sample_starts;   // and the end of the last
+  std::vector<int32_t> sample_starts;   // of each text, and the end of the last
   std::vector<int32_t> target_rows;     // the token that predicts each target
   std::vector<int32_t> target_ids;
 

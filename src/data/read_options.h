@@ -18,6 +18,10 @@ enum class PairFormat { kAuto, kChat, kRaw };
 enum class PairTokens { kApart, kTogether, kContinued };
 enum class ChatTurns { kTraced, kPairs };
 
+// What an objective takes from a row: text to imitate, a chosen and a rejected answer, a text and its label, or a
+// prompt.
+enum class RowUse { kImitation, kPreferences, kLabels, kPrompts };
+
 // The columns that hold a sample: `prompt` with `response`, or one of the others. If none is named, and there is no
 // template, the usual names are detected.
 struct Columns {
@@ -26,6 +30,7 @@ struct Columns {
   std::string text;
   std::string messages;
   std::string ids;
+  std::string label;  // of a text to classify
 
   bool operator==(const Columns&) const = default;
 };

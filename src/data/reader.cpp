@@ -82,20 +82,21 @@ class RowPipeline {
     result.document = encoder_.encode(row, piece_of(result.record));
     result.found_by = row.found_by;
     result.passed_over = row.passed_over;
-    result.empty_response = row.has_empty_response && !options_.drop_empty;
+    result.empty_response = row.has_empty_response && !options_.drop_empty && settings_.use == RowUse::kImitation;
     result.alpaca = row.alpaca;
   }
 
   // Plain text is a row with the one column "text".
   std::optional<Row> row_of(Record& record, RowParser& parser) const {
     if (!record.plain) return parser.parse(record.text);
-    if (options_.templates == Templates())
+    const bool is_as_written = options_.templates == Templates();
+    if (is_as_written && settings_.use == RowUse::kImitation)
       return Row{.kind = Row::Kind::kText,
                  .text = std::move(record.text),
                  .channels = read_channels(Cells(), settings_.channels)};
     std::string json;
     append_json_string(record.text, json);
-    return parser.parse(json);
+    return parser.parse(is_as_written && settings_.use == RowUse::kPrompts ? R"({"prompt":)" + json + "}" : json);
   }
 
   void write(RowBlock& block) {
@@ -215,6 +216,7 @@ ReadOptions with_implied(ReadOptions options) {
 ReadReport read_into(SampleSink& sink, std::span<const DataFile> files, const ReadOptions& options,
                      const EncodingSettings& settings, const std::function<void(double)>& on_progress) {
   ReadOptions resolved = with_implied(options);
+  if (settings.use == RowUse::kPrompts && options.text_unit == TextUnit::kFile) resolved.text_unit = TextUnit::kLine;
   try {
     return RowPipeline(sink, files, resolved, settings).run(on_progress);
   } catch (const AlpacaFound&) {
@@ -225,6 +227,30 @@ ReadReport read_into(SampleSink& sink, std::span<const DataFile> files, const Re
     ReadReport report = RowPipeline(sink, files, resolved, settings).run(on_progress);
     report.found_alpaca = resolved.alpaca;
     return report;
+  }
+}
+
+void survey_labels(std::span<const DataFile> files, const ReadOptions& options, LabelSurvey& survey) {
+  constexpr size_t kTasksAtOnce = 64;
+  ReadOptions plain = options;
+  plain.pair_format = PairFormat::kRaw;
+  plain.text_unit = TextUnit::kLine;
+  const EncodingSettings settings{.use = RowUse::kLabels};
+  RecordStream stream(files, plain, settings);
+  RowParser parser(plain, settings);
+  RowBlock block;
+  for (stream.read(block, kTasksAtOnce); !block.empty(); stream.read(block, kTasksAtOnce)) {
+    for (const RowInFlight& row : block.rows) {
+      try {
+        if (row.record.fault) throw BadRow(*row.record.fault);
+        if (row.record.plain) throw BadRow{"plain text has no labels", "use a table, or JSON with 'text' and 'label'"};
+        if (const std::optional<Row> read = parser.parse(row.record.text)) survey.add(read->label);
+      } catch (const BadRow& bad) {
+        if (!options.skip_bad_rows) throw InputError(files[row.file].name + row.position(), bad.problem, bad.remedy);
+      }
+    }
+    if (block.failure) std::rethrow_exception(block.failure);
+    pulse::beat();
   }
 }
 

@@ -29,6 +29,9 @@ class SampleSink {
 ReadReport read_into(SampleSink& sink, std::span<const DataFile> files, const ReadOptions& options,
                      const EncodingSettings& settings, const std::function<void(double share_done)>& on_progress);
 
+// Reads only the labels of rows to classify, which must be known before their samples are made.
+void survey_labels(std::span<const DataFile> files, const ReadOptions& options, LabelSurvey& survey);
+
 struct ReadSamples {
   SampleSet samples;
   ReadReport report;

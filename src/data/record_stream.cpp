@@ -107,7 +107,7 @@ void RecordStream::open() {
     if (notes_.size() <= 4 * ReadReport::kMostNotes)
       notes_.push_back({static_cast<int64_t>(file_), fmt::format(":{}", line), std::move(text)});
   };
-  source_ = open_records(files_[file_], {options_, goes_with_ids, cut, note, bytes_read_});
+  source_ = open_records(files_[file_], {options_, goes_with_ids, cut, note, bytes_read_, settings_.use});
 }
 
 double RecordStream::share_done() const {

@@ -18,6 +18,13 @@ uint64_t folded(uint64_t hash, uint64_t value) { return hash_of(std::as_bytes(st
 
 }  // namespace
 
+int64_t Sample::first_targets() const {
+  if (second == 0) return targets;
+  int64_t count = 0;
+  for (int64_t t = prediction == Prediction::kNext ? 1 : 0; t < second; ++t) count += label(t) != kNoTarget ? 1 : 0;
+  return count;
+}
+
 TrainedTokens as_trained(const Sample& sample) {
   TrainedTokens tokens;
   TokenWalk walk(sample);
@@ -115,6 +122,11 @@ void SampleSet::set_masking(Masking masking) {
   recount();
 }
 
+void SampleSet::set_values(std::vector<float> values) {
+  expect(size() > 0 && std::ssize(values) % size() == 0, "all samples have as many values");
+  values_ = std::make_shared<std::vector<float>>(std::move(values));
+}
+
 std::pair<const SampleEntry&, const int32_t*> SampleSet::locate(int64_t index) const {
   const Part& part = *(std::ranges::upper_bound(parts_, index, {}, [](const Part& p) { return p.share.first; }) - 1);
   const int64_t within = index - part.share.first;
@@ -124,13 +136,17 @@ std::pair<const SampleEntry&, const int32_t*> SampleSet::locate(int64_t index) c
 
 Sample SampleSet::at(int64_t index, uint64_t round) const {
   const auto [entry, first_word] = locate(index);
-  const std::span words(first_word, entry.words());
+  const std::span words(first_word, entry.words() - entry.extra);
   Sample sample{.ids = words.first(entry.length),
                 .channels = words.last(int64_t{entry.length} * entry.channels),
                 .first_label = entry.first_label,
                 .labelled = entry.labelled,
                 .targets = entry.labelled,
-                .prediction = entry.prediction};
+                .prediction = entry.prediction,
+                .second = entry.second,
+                .extra = std::span(first_word + words.size(), entry.extra)};
+  if (values_)
+    sample.values = std::span(*values_).subspan(index * (values_->size() / size()), values_->size() / size());
   if (entry.first_label == SampleEntry::kOwnLabels) sample.own_labels = words.subspan(entry.length, entry.length);
   if (entry.prediction != Prediction::kDrawn) return sample;
 
@@ -154,6 +170,7 @@ void SampleSet::count_next() {
   totals_.tokens += entry.length;
   totals_.targets += drawn ? (*this)[index].targets : entry.labelled;
   totals_.longest = std::max<int64_t>(totals_.longest, entry.length);
+  totals_.longest_text = std::max<int64_t>({totals_.longest_text, entry.second, entry.length - entry.second});
   totals_.truncated += entry.truncated;
   totals_.without_targets += entry.labelled == 0 ? 1 : 0;
   totals_.draws_masks |= drawn;

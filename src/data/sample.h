@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -29,6 +30,8 @@ struct SampleTokens {
   std::span<const int32_t> channels;
   Prediction prediction = Prediction::kNext;
   bool truncated = false;
+  int32_t second = 0;  // these two are as in Sample
+  std::span<const int32_t> extra;
 };
 
 // A view of a sample in its set. With kDrawn, `ids` and `label` are as before masking; see `as_trained`.
@@ -44,7 +47,17 @@ struct Sample {
   const Masking* masking = nullptr;
   uint64_t draw = 0;  // decides the masks
 
+  // A pair is one sample of two texts, the chosen and the rejected, so that it is ordered and packed as a whole. This
+  // is where its second starts, and 0 for any other sample.
+  int32_t second = 0;
+  std::span<const int32_t> extra;  // stored with it: the numbers of a label or a margin, or a Prompt
+  std::span<const float> values;   // given by the run: a pair's references, or a weight for each target
+
   int64_t length() const { return std::ssize(ids); }
+  int64_t texts() const { return second > 0 ? 2 : 1; }
+  float number(size_t i) const { return std::bit_cast<float>(extra[i]); }
+  // Those of the first text.
+  int64_t first_targets() const;
   int32_t label(int64_t position) const {
     if (!own_labels.empty()) return own_labels[position];
     return position >= first_label && position < first_label + labelled ? ids[position] : kNoTarget;
@@ -98,6 +111,9 @@ class SampleSet {
   bool draws_masks() const { return totals_.draws_masks; }
   void set_masking(Masking masking);
 
+  // Gives each sample an equal share of `values`, in order.
+  void set_values(std::vector<float> values);
+
   int64_t size() const { return totals_.samples; }
   // Each `round` has other masks.
   Sample at(int64_t index, uint64_t round) const;
@@ -107,6 +123,7 @@ class SampleSet {
   int64_t tokens() const { return totals_.tokens; }
   int64_t targets() const { return totals_.targets; }
   int64_t longest() const { return totals_.longest; }
+  int64_t longest_text() const { return totals_.longest_text; }
   int64_t truncated() const { return totals_.truncated; }
   int64_t without_targets() const { return totals_.without_targets; }
   // What each rank allocates for the set and its order. Mapped tokens are not in it: the kernel can drop them.
@@ -125,6 +142,7 @@ class SampleSet {
     int64_t tokens = 0;
     int64_t targets = 0;
     int64_t longest = 0;
+    int64_t longest_text = 0;
     int64_t truncated = 0;
     int64_t without_targets = 0;
     bool draws_masks = false;
@@ -138,6 +156,7 @@ class SampleSet {
   std::vector<Part> parts_;
   std::shared_ptr<SampleBuffer> added_;
   std::shared_ptr<const Masking> masking_;
+  std::shared_ptr<const std::vector<float>> values_;
   Totals totals_;
 };
 

@@ -9,8 +9,11 @@
 namespace trireme {
 
 uint64_t SampleEntry::hash_with(const int32_t* first_word) const {
-  const std::array<int32_t, 5> shape = {length, labelled, first_label, static_cast<int32_t>(prediction), channels};
-  return hash_of(std::as_bytes(std::span(first_word, words())), hash_of(std::as_bytes(std::span(shape))));
+  const std::array<int32_t, 7> all = {length,   labelled, first_label, static_cast<int32_t>(prediction),
+                                      channels, second,   extra};
+  // Checkpoints store these hashes, so a sample that has neither of the last two keeps the one that it always had.
+  const std::span shape = std::span(all).first(second == 0 && extra == 0 ? 5 : 7);
+  return hash_of(std::as_bytes(std::span(first_word, words())), hash_of(std::as_bytes(shape)));
 }
 
 void SampleBuffer::add(const SampleTokens& tokens) {
@@ -32,10 +35,13 @@ void SampleBuffer::add(const SampleTokens& tokens) {
                     .first_label = one_run ? static_cast<int32_t>(first) : SampleEntry::kOwnLabels,
                     .prediction = tokens.prediction,
                     .truncated = static_cast<uint8_t>(tokens.truncated),
-                    .channels = static_cast<uint16_t>(tokens.channels.size() / ids.size())};
+                    .channels = static_cast<uint16_t>(tokens.channels.size() / ids.size()),
+                    .second = tokens.second,
+                    .extra = static_cast<int32_t>(tokens.extra.size())};
   words.insert(words.end(), ids.begin(), ids.end());
   if (!one_run) words.insert(words.end(), labels.begin(), labels.end());
   words.insert(words.end(), tokens.channels.begin(), tokens.channels.end());
+  words.insert(words.end(), tokens.extra.begin(), tokens.extra.end());
   entry.hash = entry.hash_with(words.data() + entry.offset);
   entries.push_back(entry);
 }

@@ -7,7 +7,8 @@
 
 namespace trireme {
 
-// A sample's record, in memory and in a token cache. Its words are the ids, its own labels if any, then the channels.
+// A sample's record, in memory and in a token cache. Its words are the ids, its own labels if any, the channels, and
+// then the extra ones.
 struct SampleEntry {
   static constexpr int32_t kOwnLabels = -1;
 
@@ -19,12 +20,14 @@ struct SampleEntry {
   Prediction prediction;
   uint8_t truncated;
   uint16_t channels;
+  int32_t second = 0;  // version 1 of the cache ended before these two
+  int32_t extra = 0;
 
-  int64_t words() const { return int64_t{length} * (1 + (first_label == kOwnLabels ? 1 : 0) + channels); }
+  int64_t words() const { return int64_t{length} * (1 + (first_label == kOwnLabels ? 1 : 0) + channels) + extra; }
   // What `hash` must be, given the sample's first word.
   uint64_t hash_with(const int32_t* first_word) const;
 };
-static_assert(sizeof(SampleEntry) == 32);
+static_assert(sizeof(SampleEntry) == 40);
 
 struct SampleBuffer {
   void add(const SampleTokens& tokens);

@@ -247,7 +247,38 @@ bool valid(const op::CrossEntropy& op) {
          is(op.whole, DType::kF32, rows, op::SummariseLogits::kColumns) &&
          is(op.summaries, DType::kF32, op.summaries.rows, op.whole.cols) && op.summaries.rows % rows == 0 &&
          is(op.totals, DType::kF64, 1, op::CrossEntropy::kTotals) &&
-         (!op.weights || is(op.weights, DType::kF32, 1, rows));
+         (!op.weights || is(op.weights, DType::kF32, 1, rows)) &&
+         (!op.log_probabilities || is(op.log_probabilities, DType::kF32, 1, rows));
+}
+
+bool valid(const op::PairLoss& op) {
+  const int64_t pairs = op.scores.rows;
+  return is(op.totals, DType::kF64, 1, 2) && alike(op.rewards, op.totals) && is(op.scores, DType::kF32, pairs, 2) &&
+         absent_or_of_shape(op.d_scores, op.scores) && is(op.pairs, DType::kF32, pairs, op::PairLoss::kColumns) &&
+         op.beta > 0 && pairs > 0;
+}
+
+bool valid(const op::ClassLoss& op) {
+  return is(op.totals, DType::kF64, 1, 2) && is(op.counts, DType::kF64, op::ClassLoss::kCounts, op.logits.cols) &&
+         op.logits.dtype == DType::kF32 && op.logits.size() > 0 && alike(op.labels, op.logits) &&
+         absent_or_of_shape(op.d_logits, op.logits);
+}
+
+bool valid(const op::CachedAttention& op) {
+  const int64_t rows = op.q.rows;
+  const int64_t size = op.head_size;
+  return is_float(op.q) && alike(op.out, op.q) && size > 0 && size <= op::Attention::kMaxHeadSize &&
+         op.q.cols % size == 0 && op.kv.cols % (2 * size) == 0 && op.kv_heads() > 0 &&
+         op.heads() % op.kv_heads() == 0 && op.heads() / op.kv_heads() <= op::Attention::max_group(size) &&
+         is(op.kv, op.q.dtype, rows, op.cache.cols) && op.cache.dtype == op.q.dtype &&
+         is(op.log_sum_exp, DType::kF32, rows, op.heads()) &&
+         is(op.runs, DType::kI32, rows, op::CachedAttention::kColumns) && op.runs.dense() && op.window >= 0 &&
+         (!op.slopes || is(op.slopes, DType::kF32, 1, op.heads())) && op.soft_cap >= 0;
+}
+
+bool valid(const op::DrawTokens& op) {
+  return is_float(op.logits) && op.logits.cols > 0 && is(op.ids, DType::kI32, 1, op.logits.rows) &&
+         alike(op.keys, op.ids) && op.temperature >= 0 && op.top_p > 0 && op.top_p <= 1;
 }
 
 bool valid(const op::CrossEntropyBackward& op) {

@@ -12,10 +12,12 @@
 #include <variant>
 
 #include "base/tensor.h"
+#include "device/decoding_ops.h"
 #include "device/delta_ops.h"
 #include "device/dither.h"
 #include "device/drop_mask.h"
 #include "device/expert_ops.h"
+#include "device/loss_ops.h"
 #include "device/segments.h"
 
 namespace trireme::op {
@@ -294,6 +296,7 @@ struct CrossEntropy {
   Tensor summaries;  // [slices * N, kColumns] fp32, slice after slice in the order of their ids
   Tensor targets;    // [1, N] int32
   Tensor weights;    // [1, N] fp32, optional: of each row's loss
+  Tensor log_probabilities;  // [1, N] fp32, optional: receives the targets', and 0 for filler
 };
 
 // Replaces a slice's logits by `scale` times the gradient of the summed loss.
@@ -358,14 +361,14 @@ struct Lion {
 namespace trireme {
 
 // A back end visits this, so one that lacks an op does not compile.
-using Op = std::variant<op::Zero, op::Copy, op::Add, op::Scale, op::Matmul, op::SumRows, op::GatherRows,
-                        op::ScatterAddRows, op::Dropout, op::Norm, op::NormBackward, op::Rope, op::Attention,
-                        op::AttentionBackward, op::Activation, op::ActivationBackward, op::SummariseLogits,
-                        op::CrossEntropy, op::CrossEntropyBackward, op::Accumulate, op::SumSquares, op::AdamW, op::Lion,
-                        op::AddSinks, op::SinksBackward, op::WeightedActivation, op::WeightedActivationBackward,
-                        op::CausalConv, op::CausalConvGradient, op::DeltaGates, op::DeltaGatesBackward, op::DeltaRule,
-                        op::DeltaRuleBackward, op::Route, op::RouteBackward, op::BalanceLoss, op::SortByExpert,
-                        op::ExpertMatmul, op::ExpertWeightGradient, op::ExpertBiasGradient, op::CombineRows>;
+using Op = std::variant<
+    op::Zero, op::Copy, op::Add, op::Scale, op::Matmul, op::SumRows, op::GatherRows, op::ScatterAddRows, op::Dropout,
+    op::Norm, op::NormBackward, op::Rope, op::Attention, op::AttentionBackward, op::Activation, op::ActivationBackward,
+    op::SummariseLogits, op::CrossEntropy, op::CrossEntropyBackward, op::Accumulate, op::SumSquares, op::AdamW,
+    op::Lion, op::AddSinks, op::SinksBackward, op::WeightedActivation, op::WeightedActivationBackward, op::CausalConv,
+    op::CausalConvGradient, op::DeltaGates, op::DeltaGatesBackward, op::DeltaRule, op::DeltaRuleBackward, op::Route,
+    op::RouteBackward, op::BalanceLoss, op::SortByExpert, op::ExpertMatmul, op::ExpertWeightGradient,
+    op::ExpertBiasGradient, op::CombineRows, op::CachedAttention, op::DrawTokens, op::PairLoss, op::ClassLoss>;
 
 // Throws if the op's shapes or dtypes break the contract written above.
 void check_contract(const Op& op);

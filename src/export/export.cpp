@@ -146,7 +146,8 @@ class Export {
       fs::create_directories((draft_->path() / name).parent_path());
       write_file_atomically(draft_->path() / name, contents);
     };
-    put(options_.as_adapter ? kAdaptedConfigFile : "config.json", exported_config(files_.config, dtype));
+    put(options_.as_adapter ? kAdaptedConfigFile : "config.json",
+        exported_config(files_.config, dtype, architecture_.classifier.has_value()));
     for (const ModelFiles::Entry& entry : files_.others) put(entry.name, entry.contents);
     if (!options_.as_adapter) return;
     put(kAdapterConfigFile, adapter_config(architecture_, table_, files_.adapter_base));

@@ -29,7 +29,8 @@ nlohmann::json config_that_stops_at(const std::string& text, const fs::path& pat
 std::vector<int32_t> ids_to_stop_at(Inputs& inputs) {
   std::vector<int32_t> ids;
   if (inputs.config().eos_ids != read_eos_ids(inputs.source_config())) ids = inputs.config().eos_ids;
-  const bool generates = inputs.tokenizer_if_used() != nullptr && !inputs.architecture().head.fills_masks;
+  const bool generates = inputs.tokenizer_if_used() != nullptr && !inputs.architecture().head.fills_masks &&
+                         !inputs.architecture().classifier;
   if (generates && inputs.tokenizer().eos()) ids.push_back(*inputs.tokenizer().eos());
   std::ranges::copy(taught_end_ids(inputs), std::back_inserter(ids));
   return ids;
@@ -58,6 +59,20 @@ void add_tokenizer_code(ModelOrigin* origin, SmallFiles& files) {
   std::ranges::find_if(files, is_config)->contents = config.dump(2) + "\n";
 }
 
+// Transformers pools a decoder's last token that is not the config's pad, so the tokenizer must pad with that one.
+void name_pad_token(Inputs& inputs, SmallFiles& files) {
+  const int64_t id = inputs.architecture().classifier->pad_id;
+  if (id < 0 || inputs.tokenizer_if_used() == nullptr || id >= inputs.tokenizer().size() ||
+      inputs.tokenizer().pad() == id)
+    return;
+  for (ModelFiles::Entry& file : files) {
+    if (file.name != "tokenizer_config.json" && file.name != "special_tokens_map.json") continue;
+    nlohmann::json config = Json::parse(file.contents, file.name, "correct the file").raw();
+    config["pad_token"] = inputs.tokenizer().token_text(static_cast<int32_t>(id));
+    file.contents = config.dump(2) + "\n";
+  }
+}
+
 SmallFiles tokenizer_files(const Job& job, Inputs& inputs) {
   const std::vector<int32_t>& own_eos = inputs.config().eos_ids;
   const std::optional<int32_t> new_eos = new_turn_end(inputs);
@@ -81,6 +96,10 @@ ModelFiles::ModelFiles(const Job& job, Inputs& inputs)
   nlohmann::json model_config = config_that_stops_at(inputs.config().text, inputs.config_file(), ends);
   add_named_code(inputs.origin(), model_config, others);
   config = model_config.dump(2) + "\n";
+  if (inputs.architecture().classifier) {
+    name_pad_token(inputs, others);
+    return;
+  }
   if (const auto path = inputs.generation_config_file())
     others.push_back({"generation_config.json", config_that_stops_at(read_file(*path), *path, ends).dump(2) + "\n"});
   if (job.model.pretrained && inputs.origin() != nullptr) add_embedding_modules(*inputs.origin(), others);

@@ -20,6 +20,7 @@ struct ModelFiles {
   std::string config;
   std::vector<Entry> others;  // by their paths in the model's folder
   std::vector<ExtraTensor> extra_tensors;
+  std::vector<ExtraTensor> reference_scores;  // of DPO, which a checkpoint keeps and an export does not
   // For a multimodal model: the source, from which its other tensors are copied. See WeightSource::wrapper.
   std::shared_ptr<const WeightSource> wrapper_source;
   // For an adapter: the model that it names as its base, and what that model's frozen weights were.

@@ -8,9 +8,6 @@
 #include "base/wording.h"
 #include "data/encoding/token_ids.h"
 #include "export/prompting.h"
-#include "generate/loaded_model.h"
-#include "generate/reply_cutter.h"
-#include "job/inputs.h"
 #include "text/utf8.h"
 
 namespace trireme {
@@ -20,28 +17,28 @@ JsonValue message(std::string_view role, std::string_view content) { return {{"r
 
 }  // namespace
 
-Generator::Generator(GenerationRequest request, const OnDownload& on_download)
-    : request_(std::move(request)),
-      inputs_(std::make_unique<Inputs>(request_.job, on_download)),
-      model_(std::make_unique<LoadedModel>(request_.job, *inputs_)),
-      sampler_(request_.sampling) {
-  using Form = GenerationRequest::Form;
-  if (inputs_->architecture().head.fills_masks) {
+Generator::Generator(GenerationRequest& request, Inputs& inputs, Device& device, LoadedModel::OpenWeights open_weights)
+    : request_(request), inputs_(inputs), model_(request.job, inputs, device, std::move(open_weights)) {
+  if (inputs_.architecture().head.fills_masks) {
     throw InputError(request_.job.model.source,
                      "it is a masked language model, which fills gaps and cannot continue a text",
                      "score it with `trireme eval`, or name a causal model");
   }
-  // Training ends samples with the tokenizer's EOS; a published model may list others.
-  stop_ids_ = inputs_->stop_ids();
-  if (const auto eos = inputs_->tokenizer().eos()) stop_ids_.push_back(*eos);
-  if (request_.form == Form::kRaw) return;
+  replier_.emplace(inputs_);
+  choose_format();
+  PairFormat& pairs = request_.job.data.pair_format;
+  if (pairs == PairFormat::kAuto || request_.form != GenerationRequest::Form::kAuto)
+    pairs = uses_template() ? PairFormat::kChat : PairFormat::kRaw;
+}
 
-  const std::optional<Prompting> trained = recorded_prompting(inputs_->tokenizer_source());
+void Generator::choose_format() {
+  using Form = GenerationRequest::Form;
+  if (request_.form == Form::kRaw) return;
+  const std::optional<Prompting> trained = recorded_prompting(inputs_.tokenizer_source());
   if (request_.form == Form::kAuto && trained == Prompting::kPlain) return;
-  format_ = inputs_->chat_format();
+  format_ = inputs_.chat_format();
   thinks_ = trained != Prompting::kChatWithoutThinking;
   if (format_ != nullptr) {
-    for (const int32_t id : format_->end_ids()) stop_ids_.push_back(id);
     if (request_.form == Form::kAuto && !trained) log::info("using the model's chat template; --raw leaves it out");
   } else if (request_.form == Form::kChat) {
     throw InputError(request_.job.model.source, "it has no chat template",
@@ -49,22 +46,78 @@ Generator::Generator(GenerationRequest request, const OnDownload& on_download)
   }
 }
 
-Generator::~Generator() = default;
+Replier::Options Generator::options() const {
+  return {request_.samples, request_.max_tokens, request_.sampling, RandomStream(request_.seed, "sampling")};
+}
 
-Generation Generator::respond(const std::string& prompt, std::string_view place, const OnText& on_text) {
-  std::vector<int32_t> ids;
+Reply Generator::respond(const std::string& prompt, std::string_view place, const OnText& on_text) {
+  Prompt asked{.is_chat = uses_template()};
   try {
-    ids = prompt_ids(prompt);
+    asked.ids = prompt_ids(prompt);
   } catch (const BadRow& bad) {
     throw InputError(place, bad.problem, bad.remedy);
   }
-  Generation generation = sample(std::move(ids), on_text);
-  if (uses_template()) history_.push_back({prompt, generation.text});
-  return generation;
+  const int64_t positions = inputs_.architecture().max_positions;
+  Replier::Options one = options();
+  one.first_prompt = responses_++;
+  one.reuses_prompts = true;
+  one.on_text = on_text;
+  Decoder& decoder = model_.decoder_for({1, 1, std::ssize(asked.ids), std::min(request_.max_tokens, positions)});
+  Reply reply = replier_->reply(decoder, {&asked, 1}, one, {}).front();
+  if (!reply.has_ended && std::ssize(reply.ids) < request_.max_tokens)
+    log::warning("stopped at the model's limit of {} positions", positions);
+  if (uses_template()) history_.push_back({prompt, reply.text});
+  return reply;
+}
+
+void Generator::answer_rows(const Ranks& ranks, const std::function<void(const Answered&)>& on_reply,
+                            const std::function<void(double)>& on_progress) {
+  // The last texts of a round finish beside empty slots, so a round has many times as many as there are slots.
+  constexpr int64_t kTextsPerSlot = 8;
+  const ScorerSpec& scoring = request_.job.eval.score;
+  SampleSet rows;
+  std::optional<Scorer> scorer;
+  Decoder* decoder = nullptr;
+  ranks.now(Activity::kReading);
+  ranks.together([&] {
+    rows = inputs_.prompts({.thinks = thinks_, .system = request_.system, .tools = request_.tools});
+    if (scoring && ranks.leads()) scorer.emplace(scoring, "--score").check_answers(rows, "--input");
+  });
+  ranks.now(Activity::kLoading);
+  ranks.together([&] {
+    decoder = &model_.decoder_for({divide_up(rows.size() * request_.samples, ranks.size()),
+                                   divide_up(rows.size(), ranks.size()) + (ranks.size() > 1 ? 1 : 0), rows.longest(),
+                                   std::min(request_.max_tokens, inputs_.architecture().max_positions)});
+  });
+  // The ranks' devices may differ, and all must cut the rows alike.
+  const int64_t slots = std::stoll(ranks.from_leader([&] { return std::to_string(decoder->limits().texts); }));
+  const int64_t in_round = divide_up(kTextsPerSlot * slots * ranks.size(), request_.samples);
+
+  Replier::Options round = options();
+  for (; round.first_prompt < rows.size(); round.first_prompt += in_round) {
+    ranks.now(Activity::kEvaluating);
+    std::vector<Prompt> prompts;
+    for (int64_t i = round.first_prompt; i < std::min(rows.size(), round.first_prompt + in_round); ++i)
+      prompts.push_back(*Prompt::of(rows[i]));
+    round.on_progress = [&](double share) {
+      on_progress((static_cast<double>(round.first_prompt) + share * static_cast<double>(prompts.size())) /
+                  static_cast<double>(rows.size()));
+    };
+    const std::vector<Reply> replies =
+        replier_->reply_together(*decoder, prompts, round, ranks, {ranks.rank(), ranks.size()});
+    const std::vector<double> scores =
+        scoring ? score_together(scorer, prompts, replies, ranks) : std::vector<double>();
+    ranks.now(Activity::kReporting);
+    ranks.on_leader([&] {
+      for (int64_t i = 0; i < std::ssize(replies); ++i) {
+        on_reply({prompts[i / request_.samples], replies[i], scoring ? std::optional(scores[i]) : std::nullopt});
+      }
+    });
+  }
 }
 
 std::vector<int32_t> Generator::encode(const std::string& prompt, std::span<const Exchange> history) {
-  if (!uses_template()) return encode_start(inputs_->tokenizer(), prompt);
+  if (!uses_template()) return encode_start(inputs_.tokenizer(), prompt);
   JsonValue messages = JsonValue::array();
   for (const Exchange& exchange : history) {
     messages.push_back(message("user", exchange.prompt));
@@ -72,6 +125,7 @@ std::vector<int32_t> Generator::encode(const std::string& prompt, std::span<cons
   }
   messages.push_back(message("user", prompt));
   return format_->encode_prompt({.messages = json_text(messages),
+                                 .tools = request_.tools,
                                  .variables = thinks_ ? "" : R"({"enable_thinking": false})",
                                  .system = request_.system});
 }
@@ -80,14 +134,14 @@ std::vector<int32_t> Generator::prompt_ids(const std::string& prompt) {
   if (const size_t valid = utf8::valid_length(prompt); valid < prompt.size()) {
     throw BadRow{fmt::format("the text is not valid UTF-8 at byte {}", valid), "convert it to UTF-8"};
   }
-  const Architecture& architecture = inputs_->architecture();
+  const Architecture& architecture = inputs_.architecture();
   const int64_t room_to_answer = std::min(request_.max_tokens, architecture.max_positions / 4);
   std::vector<int32_t> ids = encode(prompt, history_);
   int64_t forgotten = 0;
   while (std::ssize(ids) + room_to_answer > architecture.max_positions && forgotten < std::ssize(history_)) {
     ids = encode(prompt, std::span(history_).subspan(++forgotten));
   }
-  check_ids(ids, inputs_->tokenizer(), architecture.vocabulary);
+  check_ids(ids, inputs_.tokenizer(), architecture.vocabulary);
   if (ids.empty()) throw BadRow{"it is empty, and this tokenizer adds no BOS to start from", "give some text"};
   if (std::ssize(ids) >= architecture.max_positions) {
     throw BadRow{
@@ -100,40 +154,6 @@ std::vector<int32_t> Generator::prompt_ids(const std::string& prompt) {
     history_.erase(history_.begin(), history_.begin() + forgotten);
   }
   return ids;
-}
-
-Generation Generator::sample(std::vector<int32_t> ids, const OnText& on_text) {
-  const int64_t most = std::min(request_.max_tokens, inputs_->architecture().max_positions - std::ssize(ids));
-  const int64_t positions = std::ssize(ids) + most;
-  model_->reserve(positions);
-
-  // The prompt goes through the stream too, since a tokenizer may drop the space that starts a text.
-  StreamDecoder stream(inputs_->tokenizer());
-  for (const int32_t id : ids) stream.push(id);
-  ReplyCutter reply(uses_template() ? format_->end_texts() : std::span<const std::string>());
-  Generation generation;
-  const auto emit = [&](const std::string& text) {
-    generation.text += text;
-    on_text(text);
-  };
-  const auto emit_piece = [&](const std::string& piece) { emit(uses_template() ? reply.push(piece) : piece); };
-
-  while (std::ssize(ids) < positions && !generation.ended_by_eos) {
-    const int32_t id = sampler_.next(model_->predict(ids));
-    const bool stops = std::ranges::count(stop_ids_, id) > 0;
-    if (!stops) {
-      ids.push_back(id);
-      generation.ids.push_back(id);
-      emit_piece(stream.push(id));
-    }
-    generation.ended_by_eos = stops || reply.has_ended();
-  }
-  emit_piece(stream.finish());
-  emit(reply.finish());
-  if (!generation.ended_by_eos && most < request_.max_tokens) {
-    log::warning("stopped at the model's limit of {} positions", positions);
-  }
-  return generation;
 }
 
 }  // namespace trireme

@@ -10,28 +10,12 @@
 #include "device/cpu/cpu_device.h"
 #include "device/cuda/cuda_device.h"
 #include "device/trace/trace_device.h"
+#include "plan/decoding.h"
 #include "plan/resolve.h"
 #include "plan/usable_gpus.h"
 
 namespace trireme {
 namespace {
-
-std::unique_ptr<Device> open_device(const Job& job) {
-  const UsableGpus usable = find_usable_gpus(job);
-  if (usable.gpus.empty()) return make_cpu_device();
-  // The same seed must give the same text.
-  std::unique_ptr<Device> gpu =
-      make_cuda_device(*usable.library, {.gpu = usable.gpus.front().index, .deterministic = true});
-  log::info("device: {}", gpu->info().description);
-  return gpu;
-}
-
-int64_t decoder_bytes(const Architecture& architecture, DType dtype, int64_t positions) {
-  TraceDevice trace;
-  Arena arena(trace, Arena::kUnlimited);
-  const Decoder decoder(architecture, dtype, positions, arena);
-  return arena.used().total();
-}
 
 void require_room(const DeviceInfo& device, int64_t bytes) {
   if (device.is_gpu() && bytes > device.free_bytes) {
@@ -50,34 +34,51 @@ void require_room(const DeviceInfo& device, int64_t bytes) {
 
 }  // namespace
 
-LoadedModel::LoadedModel(const Job& job, Inputs& inputs)
-    : inputs_(inputs), device_(open_device(job)), dtype_(resolve_precision(job, device_->info().fast_bf16)) {}
-
-void LoadedModel::reserve(int64_t positions) {
-  if (positions <= positions_) return;
-  const Architecture& architecture = inputs_.architecture();
-  positions = std::min(std::max(positions, 2 * positions_), architecture.max_positions);
-  positions_ = 0;  // in case loading fails
-  seen_.clear();
-  decoder_.reset();
-  arena_.reset();
-  const int64_t bytes = decoder_bytes(architecture, dtype_, positions);
-  require_room(device_->info(), bytes);
-  arena_.emplace(*device_, bytes);
-  decoder_.emplace(architecture, dtype_, positions, *arena_);
-  BaseHasher& hasher = *inputs_.base_hasher();
-  hasher.begin();
-  decoder_->load(*inputs_.weights(dtype_));
-  hasher.verify(hasher.end());
-  positions_ = positions;
+std::unique_ptr<Device> open_device_alone(const Job& job) {
+  const UsableGpus usable = find_usable_gpus(job);
+  if (usable.gpus.empty()) return make_cpu_device();
+  // The same seed must give the same text.
+  std::unique_ptr<Device> gpu =
+      make_cuda_device(*usable.library, {.gpu = usable.gpus.front().index, .deterministic = true});
+  log::info("device: {}", gpu->info().description);
+  return gpu;
 }
 
-std::span<const float> LoadedModel::predict(std::span<const int32_t> text) {
-  // The last token is run in any case, for its logits.
-  const size_t shared = std::ranges::mismatch(seen_, text.first(text.size() - 1)).in1 - seen_.begin();
-  decoder_->rewind(static_cast<int64_t>(shared));
-  seen_.assign(text.begin(), text.end());
-  return decoder_->advance(text.subspan(shared));
+LoadedModel::Loaded::Loaded(const Architecture& architecture, DType dtype, const DecodingLimits& limits, Device& device,
+                            int64_t bytes)
+    : arena(device, bytes),
+      mesh(world, {}),
+      placement(architecture, {}, mesh),
+      state({arena, arena}, placement, {.compute = dtype}, /*moments=*/0),
+      decoder(arena, architecture, placement, state, dtype, limits) {}
+
+LoadedModel::LoadedModel(const Job& job, Inputs& inputs, Device& device, OpenWeights open_weights)
+    : inputs_(inputs),
+      device_(device),
+      open_weights_(std::move(open_weights)),
+      dtype_(resolve_precision(job, device.info().fast_bf16)) {}
+
+Decoder& LoadedModel::decoder_for(DecodingLimits wanted) {
+  const Architecture& architecture = inputs_.architecture();
+  if (loaded_) {
+    const DecodingLimits had = loaded_->decoder.limits();
+    if (wanted.prompt_tokens <= had.prompt_tokens && wanted.new_tokens <= had.new_tokens) return loaded_->decoder;
+    wanted.prompt_tokens = std::min(std::max(wanted.prompt_tokens, 2 * had.prompt_tokens), architecture.max_positions);
+    loaded_.reset();
+  }
+  const DecodingLimits limits = limit_decoding(wanted, {.architecture = architecture, .dtypes = {.compute = dtype_}},
+                                               device_.info().memory_bytes);
+  TraceDevice trace;
+  const int64_t bytes = Loaded(architecture, dtype_, limits, trace, Arena::kUnlimited).arena.used().total();
+  require_room(device_.info(), bytes);
+  auto loaded = std::make_unique<Loaded>(architecture, dtype_, limits, device_, bytes);
+  BaseHasher* hasher = inputs_.base_hasher();
+  if (hasher != nullptr) hasher->begin();
+  loaded->state.load(Kept::kWeights, *open_weights_(dtype_));
+  if (hasher != nullptr) hasher->verify(hasher->end());
+  loaded->decoder.prepare();
+  loaded_ = std::move(loaded);
+  return loaded_->decoder;
 }
 
 }  // namespace trireme

@@ -2,33 +2,45 @@
 
 #include <memory>
 #include <optional>
-#include <span>
-#include <vector>
 
+#include "comm/single.h"
 #include "job/inputs.h"
+#include "parallel/training_state.h"
 #include "step/decoder.h"
 
 namespace trireme {
 
-// A model on one device that predicts the token after a text. It is loaded when first needed.
+// A whole model on one device, for generating. It is loaded when first needed.
 class LoadedModel {
  public:
-  LoadedModel(const Job& job, Inputs& inputs);
+  using OpenWeights = std::function<std::shared_ptr<const WeightSource>(DType precision)>;
 
-  // Makes room for a text of that many tokens. To grow, it loads the model again, so it takes twice what it had.
-  void reserve(int64_t positions);
+  LoadedModel(const Job& job, Inputs& inputs, Device& device, OpenWeights open_weights);
 
-  // The logits for the token after `text`, until the next call. What `text` shares with the last one is not run again.
-  std::span<const float> predict(std::span<const int32_t> text);
+  // One with room for prompts and replies of these lengths, and for as many of the texts as suit the device. To grow,
+  // it loads the model again, so it takes twice what it had.
+  Decoder& decoder_for(DecodingLimits wanted);
 
  private:
+  struct Loaded {
+    Loaded(const Architecture& architecture, DType dtype, const DecodingLimits& limits, Device& device, int64_t bytes);
+
+    Arena arena;
+    SingleRank world;
+    Mesh mesh;
+    Placement placement;
+    TrainingState state;
+    Decoder decoder;
+  };
+
   Inputs& inputs_;
-  std::unique_ptr<Device> device_;
+  Device& device_;
+  OpenWeights open_weights_;
   DType dtype_;
-  int64_t positions_ = 0;
-  std::optional<Arena> arena_;
-  std::optional<Decoder> decoder_;
-  std::vector<int32_t> seen_;
+  std::unique_ptr<Loaded> loaded_;
 };
+
+// For a process that is no rank of a job: a GPU if the job can have one.
+std::unique_ptr<Device> open_device_alone(const Job& job);
 
 }  // namespace trireme

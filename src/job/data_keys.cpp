@@ -136,6 +136,7 @@ std::vector<Key> row_keys() {
       key("data.columns.text", FIELD(data.columns.text), or_null(name())),
       key("data.columns.messages", FIELD(data.columns.messages), or_null(name())),
       key("data.columns.ids", FIELD(data.columns.ids), or_null(name())),
+      key("data.columns.label", FIELD(data.columns.label), or_null(name())),
       key("data.template.prompt", FIELD(data.templates.prompt), or_null(row_template())),
       key("data.template.response", FIELD(data.templates.response), or_null(row_template())),
       key("data.template.text", FIELD(data.templates.text), or_null(row_template())),
@@ -218,7 +219,12 @@ void check_data_keys(const Job& job) {
   for (const auto& origin : job.origins) {
     if (origin.first.starts_with("data.columns.") || origin.first.starts_with("data.template.")) last = origin.first;
   }
-  check_columns(job.data.columns, job.data.templates, job.place_of(last));
+  // The other objectives' rows may have a prompt and no response.
+  Columns columns = job.data.columns;
+  if (job.objective.name != ObjectiveSection::Name::kLanguageModel && !columns.prompt.empty() &&
+      job.data.templates.response.empty())
+    columns.response = columns.prompt;
+  check_columns(columns, job.data.templates, job.place_of(last));
 
   const DataSection& data = job.data;
   const auto refuse_if = [&](bool contradicts, const char* key, const char* problem) {

@@ -25,7 +25,7 @@ double percent(int64_t part, int64_t whole) {
                                       fmt::format("{} too long", report.dropped)};
   if (report.empty > 0) reasons.push_back(fmt::format("{} had an empty part or no target", report.empty));
   if (report.left_out > 0) reasons.push_back(fmt::format("data.template.row left out {}", report.left_out));
-  if (report.undesirable > 0) reasons.push_back(fmt::format("{} were labelled false", report.undesirable));
+  if (report.undesirable > 0) reasons.push_back(fmt::format("{} were labelled false or scored 0", report.undesirable));
   throw InputError(place, fmt::format("no row of {} is left: {}", name, list_of(reasons)),
                    report.skipped > 0               ? "set data.skip_bad_rows to false to see why"
                    : report.undesirable > 0         ? "name label or kto_tag in data.ignore if it means something else"
@@ -70,8 +70,10 @@ void log_report(std::string_view key, std::span<const DataFile> files, const Rea
     log::warning("{}: dropped {} longer than data.max_length, {}", key, count_of(report.dropped, "row"), max_length);
   if (report.left_out > 0) log::info("{}: data.template.row left out {}", key, count_of(report.left_out, "row"));
   if (report.undesirable > 0)
-    log::warning("{}: left out {} labelled false; with label or kto_tag in data.ignore, they would be learnt too", key,
-                 count_of(report.undesirable, "row"));
+    log::warning(
+        "{}: left out {} labelled false, or generated and then cut short or scored 0; with label, kto_tag or finish in "
+        "data.ignore, they would be learnt too",
+        key, count_of(report.undesirable, "row"));
   for (const auto& [what, rows] : report.template_drops)
     log::warning("{}: the chat template leaves out {}, in {}", key, printable(what), count_of(rows, "row"));
   if (report.empty > 0)
@@ -104,7 +106,13 @@ void log_unread(std::string_view key, const ReadReport& report, std::set<std::st
   if (!names.empty()) log::info("{}: nothing is learnt from {}", key, list_of(names, "or", names.size()));
 }
 
-void log_counts(std::string_view key, const SampleSet& samples) {
+void log_counts(std::string_view key, const SampleSet& samples, const ObjectiveSettings& objective) {
+  if (objective.name != ObjectiveSettings::Name::kLanguageModel) {
+    const char* noun = objective.takes_pairs() ? "pair" : (objective.has_classifier() ? "text" : "prompt");
+    return log::info("{}: {}, {}; the longest text has {}; {} truncated", key, count_of(samples.size(), noun),
+                     count_of(samples.tokens(), "token"), format_count(samples.longest_text()),
+                     format_count(samples.truncated()));
+  }
   log::info("{}: {}, {}, {}; the longest has {}; {} truncated", key, count_of(samples.size(), "sample"),
             count_of(samples.tokens(), "token"), count_of(samples.targets(), "target"), format_count(samples.longest()),
             format_count(samples.truncated()));

@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "data/reader.h"
+#include "model/objective_settings.h"
 
 namespace trireme {
 
@@ -16,7 +17,7 @@ void log_files(std::string_view source, std::span<const DataFile> files);
 void log_report(std::string_view key, std::span<const DataFile> files, const ReadSamples& read, int64_t max_length);
 // The fields that were not read, but for those in `named`, to which it adds them.
 void log_unread(std::string_view key, const ReadReport& report, std::set<std::string>& named);
-void log_counts(std::string_view key, const SampleSet& samples);
+void log_counts(std::string_view key, const SampleSet& samples, const ObjectiveSettings& objective);
 // Each set's share of an epoch, if they are weighted.
 void log_mixture(std::span<const std::string> keys, const SampleSet& samples);
 

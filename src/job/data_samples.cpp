@@ -11,6 +11,7 @@
 #include "data/masking.h"
 #include "job/data_files.h"
 #include "job/data_messages.h"
+#include "job/keys.h"
 #include "store/cache_folder.h"
 
 namespace trireme {
@@ -84,7 +85,7 @@ SampleSet JobSamples::train() {
   }
   SampleSet samples = SampleSet::join(sets, weights);
   set_masking(samples, job_.train.seed);
-  log_counts("data.train", samples);
+  log_counts("data.train", samples, job_.objective.settings());
   log_mixture(keys, samples);
   return samples;
 }
@@ -97,9 +98,9 @@ std::vector<NamedSamples> JobSamples::eval() {
       throw InputError(place, fmt::format("data.eval has a set named '{}' already", name), "rename that set");
     SampleSet samples = scored_part(job_, key, all);
     set_masking(samples, kEvaluationMaskSeed);
-    if (samples.targets() == 0)
+    if (samples.targets() == 0 && job_.objective.name != ObjectiveSection::Name::kGrpo)
       throw InputError(place, "no sample to evaluate on has a target", "evaluate on more samples, or on longer ones");
-    log_counts(key, samples);
+    log_counts(key, samples, job_.objective.settings());
     sets.push_back({std::move(name), std::move(samples)});
   };
 
@@ -143,7 +144,7 @@ std::vector<JobSamples::Part> JobSamples::read_parts(const std::string& key, std
   std::vector<Part> parts;
   for (const DataSet& set : sets) {
     const std::string suffix = set.name.empty() ? "" : "." + set.name;
-    Part& part = parts.emplace_back(Part{set, key + suffix, job_.place_of(key) + suffix});
+    Part& part = parts.emplace_back(Part{set, key + suffix, job_.place_of(key) + suffix, evaluates});
     part.files = files_of_set(job_, sources.first(set.sources), evaluates, part.place, on_download_);
     sources = sources.subspan(set.sources);
 
@@ -192,7 +193,9 @@ void JobSamples::accept(Part& part, bool evaluates) {
                      fmt::format("the slice {} holds no row of {}", part.options.rows, part.files.front().name),
                      "widen it, or give more rows");
   }
-  require_targets(part.place, part.files, prepared, limit);
+  // A prompt of one token has no target, and needs none.
+  if (job_.objective.name != ObjectiveSection::Name::kGrpo || prepared.samples.size() == 0)
+    require_targets(part.place, part.files, prepared, limit);
 
   const int64_t most = evaluates ? job_.data.eval_samples : job_.data.train_samples;
   part.samples = most > 0 ? prepared.samples.first(most) : prepared.samples;
@@ -224,7 +227,7 @@ bool JobSamples::gives_chat_template() {
   return !data.chat_template.empty() || (!data.chat_fallback.empty() && !ChatSource::find(inputs_.tokenizer_source()));
 }
 
-void JobSamples::prepare(Part& part) {
+EncodingSettings JobSamples::encoding_settings(bool evaluates) {
   const Architecture& architecture = inputs_.architecture();
   const std::vector<int32_t>& eos_ids = inputs_.config().eos_ids;
   EncodingSettings settings{.vocabulary = architecture.vocabulary,
@@ -239,7 +242,46 @@ void JobSamples::prepare(Part& part) {
                             .refuses_media = architecture.is_wrapped};
   for (const IdChannel& channel : architecture.channels) settings.channels.push_back({channel.name, channel.size});
 
-  part.prepared = prepare_set(part.files, part.options, settings,
+  const ObjectiveSettings objective = inputs_.objective();
+  if (objective.takes_pairs()) settings.use = RowUse::kPreferences;
+  if (objective.name == ObjectiveSettings::Name::kClassification) settings.use = RowUse::kLabels;
+  if (objective.name == ObjectiveSettings::Name::kGrpo) {
+    settings.use = RowUse::kPrompts;
+    settings.max_length = std::min(settings.max_length, architecture.max_positions - 1);
+  }
+  if (const std::optional<ClassifierSpec>& classifier = architecture.classifier) {
+    using enum EncodingSettings::Pooled;
+    settings.pooled = std::array{kFirst, kLast, kAll}[static_cast<size_t>(classifier->pooling)];
+    settings.pad_id = classifier->pad_id;
+    settings.labels = inputs_.classes().labels;
+  }
+  settings.keeps_prompts = job_.eval.score && settings.use != RowUse::kPrompts && (evaluates || job_.data.held_out > 0);
+  if (settings.keeps_prompts && evaluates)
+    settings.thinks = (train_traits_ & (kSkipsThinking | kHasReasoning)) != kSkipsThinking;
+  return settings;
+}
+
+SampleSet JobSamples::prompts(const EncodingSettings& of_chats) {
+  EncodingSettings settings = encoding_settings(/*evaluates=*/true);
+  settings.use = RowUse::kPrompts;
+  settings.max_length = std::min(job_.data.max_length.value_or(0) > 0 ? *job_.data.max_length : kMostTokens,
+                                 inputs_.architecture().max_positions - 1);
+  settings.keeps_prompts = false;
+  std::tie(settings.thinks, settings.system, settings.tools) =
+      std::tie(of_chats.thinks, of_chats.system, of_chats.tools);
+  const std::vector<DataFile> files = files_of_set(job_, job_.data.eval, /*evaluates=*/true, "--input", on_download_);
+  ReadOptions options = job_.data;
+  options.rows = job_.data.eval_rows;
+  if (options.long_samples != LongSamples::kDrop) options.long_samples = LongSamples::kRefuse;
+  PreparedSet read{read_into_memory(files, options, settings)};
+  log_report("--input", files, read, settings.max_length);
+  if (read.samples.size() == 0)
+    throw InputError("--input", files.front().name + " has no prompts", "name a file that has some");
+  return job_.data.eval_samples > 0 ? read.samples.first(job_.data.eval_samples) : read.samples;
+}
+
+void JobSamples::prepare(Part& part) {
+  part.prepared = prepare_set(part.files, part.options, encoding_settings(part.evaluates),
                               {.folder = job_.data.cache.empty() ? cache_folder() / "data" : job_.data.cache,
                                .set_name = part.key,
                                .tokenizer_fingerprint = inputs_.tokenizer_source().fingerprint(),

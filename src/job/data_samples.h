@@ -20,6 +20,7 @@ class JobSamples {
 
   SampleSet train();
   std::vector<NamedSamples> eval();
+  SampleSet prompts(const EncodingSettings& of_chats);
 
   const SampleLengths& lengths() const { return lengths_; }
   uint32_t train_traits() const { return train_traits_; }
@@ -32,6 +33,7 @@ class JobSamples {
     DataSet set;
     std::string key;    // "data.train.web"
     std::string place;  // for errors
+    bool evaluates = false;
     std::vector<DataFile> files;
     ReadOptions options;
     PreparedSet prepared;
@@ -43,6 +45,7 @@ class JobSamples {
 
   std::vector<Part>& train_parts();
   std::vector<Part> read_parts(const std::string& key, std::span<const fs::path> sources, std::vector<DataSet> sets);
+  EncodingSettings encoding_settings(bool evaluates);
   void prepare(Part& part);
   void share_one_prompt(std::vector<Part>& parts);
   // Reports and checks what was read, and takes the part's samples from it.

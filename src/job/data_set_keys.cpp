@@ -32,11 +32,9 @@ template <class Owner>
 using TextFields = std::vector<TextField<Owner>>;
 
 TextFields<Columns> column_fields() {
-  return {{"prompt", &Columns::prompt, name},
-          {"response", &Columns::response, name},
-          {"text", &Columns::text, name},
-          {"messages", &Columns::messages, name},
-          {"ids", &Columns::ids, name}};
+  return {{"prompt", &Columns::prompt, name}, {"response", &Columns::response, name},
+          {"text", &Columns::text, name},     {"messages", &Columns::messages, name},
+          {"ids", &Columns::ids, name},       {"label", &Columns::label, name}};
 }
 
 TextFields<Templates> template_fields() {

@@ -51,7 +51,9 @@ struct Config {
   std::string reader_option;  // one that would change how its files are read
 };
 
-Names texts_of(const YAML::Node& node) { return node.IsSequence() ? node.as<Names>() : Names(1, node.as<std::string>()); }
+Names texts_of(const YAML::Node& node) {
+  return node.IsSequence() ? node.as<Names>() : Names(1, node.as<std::string>());
+}
 
 FilesBySplit read_patterns(const YAML::Node& files) {
   FilesBySplit patterns;

@@ -24,6 +24,7 @@ std::optional<int32_t> first_unknown_to_base(const std::vector<int32_t>& ends, I
 // PEFT builds the base from the base's own config and generation_config.json, whatever lies beside the adapter.
 // Returns what that would lose, or nothing.
 std::string lost_by_peft(Inputs& inputs) {
+  if (inputs.architecture().classifier) return "the base model's config does not describe the classifier";
   if (const std::optional<int32_t> end = first_unknown_to_base(taught_end_ids(inputs), inputs))
     return fmt::format("the base model does not stop at {}", inputs.tokenizer().token_text(*end));
 
@@ -44,6 +45,7 @@ std::string lost_by_peft(Inputs& inputs) {
 }  // namespace
 
 std::vector<int32_t> taught_end_ids(Inputs& inputs) {
+  if (inputs.architecture().classifier) return {};
   if (has_chats(inputs)) return inputs.chat_format()->end_ids();
   const Tokenizer* tokenizer = inputs.architecture().head.fills_masks ? nullptr : inputs.tokenizer_if_used();
   return tokenizer != nullptr && tokenizer->eos() ? std::vector{*tokenizer->eos()} : std::vector<int32_t>();
@@ -56,8 +58,8 @@ std::optional<int32_t> new_turn_end(Inputs& inputs) {
 void require_turn_end(const Job& job, Inputs& inputs) {
   const DataSection& data = job.data;
   // As pairs, a conversation gets an EOS whatever the template writes.
-  if (!has_chats(inputs) || !data.since(2) || data.ignored.extras || data.ignored.has("turn_end") ||
-      data.tokenising.chat_turns == ChatTurns::kPairs)
+  if (!has_chats(inputs) || inputs.architecture().classifier || !data.since(2) || data.ignored.extras ||
+      data.ignored.has("turn_end") || data.tokenising.chat_turns == ChatTurns::kPairs)
     return;
   const auto refuse = [&](const std::string& problem, const std::string& remedy) {
     throw InputError(inputs.chat_source()->usual.place, problem + ", so the model would not stop in Transformers",

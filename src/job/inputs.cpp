@@ -7,6 +7,7 @@
 #include "base/json.h"
 #include "base/json_writer.h"
 #include "base/log.h"
+#include "job/data_files.h"
 #include "job/data_samples.h"
 #include "job/model_description.h"
 #include "job/trainable_tokens.h"
@@ -19,6 +20,13 @@ namespace {
 bool is_absent_path(const fs::path& name) {
   std::error_code ignored;
   return name.is_absolute() && !fs::exists(name, ignored);
+}
+
+// A plan should not start a download of any size.
+bool has_local_data(const Job& job) {
+  const auto is_remote = [](const fs::path& source) { return source.string().find("://") != std::string::npos; };
+  return job.objective.settings().has_classifier() && std::ranges::none_of(job.data.train, is_remote) &&
+         has_training_files(job);
 }
 
 std::optional<ModelOrigin> origin_of_model(const Job& job, const OnDownload& on_download, Inputs::Use use) {
@@ -66,13 +74,21 @@ Inputs::Inputs(const Job& job, const OnDownload& on_download, Use use)
       source_config_(read_source_config(job, model_ ? std::optional(model_->config_file()) : std::nullopt)),
       own_tokenizer_source_(source_of_tokenizer(job, on_download, use)),
       chat_date_(job.data.chat_date.value_or(local_date())),
+      classes_(choose_classes(job, source_config_, on_download, use == Use::kRun || has_local_data(job))),
       config_(describe_model(
-          job, source_config_, [this]() -> const Tokenizer& { return tokenizer(); }, origin())),
+          job, source_config_, classes_, [this]() -> const Tokenizer& { return tokenizer(); }, origin())),
       samples_(std::make_unique<JobSamples>(job, *this, on_download)) {
   choose_trainable_tokens(job, *this, config_.architecture);
 }
 
 Inputs::~Inputs() = default;
+
+ObjectiveSettings Inputs::objective() const {
+  using enum op::ClassLoss::Form;
+  ObjectiveSettings settings = job_.objective.settings();
+  settings.class_form = std::array{kSingleLabel, kMultiLabel, kRegression}[static_cast<size_t>(classes_.labels.form())];
+  return settings;
+}
 
 std::optional<fs::path> Inputs::generation_config_file() {
   return model_ ? model_->find("generation_config.json") : std::nullopt;
@@ -177,6 +193,7 @@ SampleSet Inputs::train_samples() {
 }
 
 std::vector<NamedSamples> Inputs::eval_sets() { return samples_->eval(); }
+SampleSet Inputs::prompts(const EncodingSettings& settings) { return samples_->prompts(settings); }
 uint32_t Inputs::train_traits() const { return samples_->train_traits(); }
 const std::vector<SetSummary>& Inputs::summaries() const { return samples_->summaries(); }
 void Inputs::require_cache() { samples_->require_cache(); }

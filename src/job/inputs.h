@@ -8,8 +8,10 @@
 
 #include "base/json.h"
 #include "data/chat/chat_format.h"
+#include "data/encoding/encoding_settings.h"
 #include "data/read_report.h"
 #include "data/sample.h"
+#include "job/classes.h"
 #include "job/job.h"
 #include "job/model_origin.h"
 #include "model/config.h"
@@ -57,6 +59,8 @@ class Inputs {
   const ModelConfig& config() const { return config_; }
   // Its `lora.tokens` may change when the training samples are read.
   const Architecture& architecture() const { return config_.architecture; }
+  const Classes& classes() const { return classes_; }
+  ObjectiveSettings objective() const;
   // Before the job's changes: config.json, or model.config if that stands in for it.
   const Json& source_config() const { return source_config_; }
   // For messages; with no source, only the name.
@@ -92,6 +96,10 @@ class Inputs {
   // Empty if the job has nothing to evaluate on.
   std::vector<NamedSamples> eval_sets();
 
+  // The rows of data.eval as prompts alone, for `generate`, each of which keeps its Prompt. `settings` has what those
+  // of a chat are written with.
+  SampleSet prompts(const EncodingSettings& settings);
+
   // Of the sets that have been read.
   uint32_t train_traits() const;  // of ChatTrait
   const std::vector<SetSummary>& summaries() const;
@@ -117,6 +125,7 @@ class Inputs {
   std::optional<ChatSource> chat_source_;
   std::optional<ChatFormat> chat_format_;
   ChatDate chat_date_;
+  Classes classes_;
   ModelConfig config_;  // may need the tokenizer
   std::unique_ptr<JobSamples> samples_;
 };

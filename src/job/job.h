@@ -14,6 +14,7 @@
 #include "job/data_section.h"
 #include "job/duration.h"
 #include "job/model_section.h"
+#include "job/objective_section.h"
 #include "job/optimizer_section.h"
 #include "job/schedule_section.h"
 #include "parallel/layout.h"
@@ -21,12 +22,14 @@
 namespace trireme {
 
 enum class DeviceKind { kCpu, kCuda };
+enum class EvalMetric { kLoss, kScore, kAccuracy, kF1 };
 
 // A job file's values, with their defaults. job_keys() ties each to its key; docs/job-file.md explains them.
 // Paths are absolute.
 struct Job {
   ModelSection model;
   DataSection data;
+  ObjectiveSection objective;
 
   struct {
     Duration duration{1, Duration::Unit::kEpochs};
@@ -65,6 +68,10 @@ struct Job {
     BatchSize batch{1};  // what the next two count in
     bool drop_last = false;
     int64_t max_batches = 0;  // 0 for all
+    ScorerSpec score;
+    Auto<int64_t> max_tokens;
+    Auto<EvalMetric> metric;  // by which checkpoint.keep_best and `patience` go
+    int64_t patience = 0;     // 0 for no limit
 
     // How many of a set's samples are scored.
     int64_t samples_of(int64_t all) const {
@@ -100,6 +107,13 @@ struct Job {
   std::string place_of(std::string_view key) const {
     const auto origin = origins.find(key);
     return (origin == origins.end() ? file : origin->second) + ": " + std::string(key);
+  }
+
+  // GRPO has no loss to evaluate, so its reward stands in.
+  const ScorerSpec& eval_scorer() const { return eval.score ? eval.score : objective.reward; }
+  int64_t eval_tokens() const { return eval.max_tokens.value_or(objective.max_tokens); }
+  EvalMetric eval_metric() const {
+    return eval.metric.value_or(eval_scorer() ? EvalMetric::kScore : EvalMetric::kLoss);
   }
 
   OrderSettings order() const {

@@ -200,6 +200,7 @@ bool is_job_key(std::string_view name) {
 
 void check_job(const Job& job) {
   check_data_keys(job);
+  check_objective_keys(job);
   check_schedule_keys(job);
 }
 

@@ -25,11 +25,17 @@ inline constexpr int64_t kMostTokens = 1 << 24;
 
 std::vector<Key> model_keys();
 std::vector<Key> data_keys();
+std::vector<Key> objective_keys();
 std::vector<Key> optimizer_keys();
 std::vector<Key> schedule_keys();
 
 // These refuse keys that contradict each other.
 void check_data_keys(const Job& job);
+void check_objective_keys(const Job& job);
 void check_schedule_keys(const Job& job);
+
+codec::Codec<ScorerSpec> scorer_type();
+// The default of optimizer.lr follows objective.name and model.lora, which may come before or after it in the job.
+void choose_default_lr(Job& job);
 
 }  // namespace trireme

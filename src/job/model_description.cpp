@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/wording.h"
 #include "job/expert_keys.h"
+#include "model/families/classifiers.h"
 #include "model/peft.h"
 #include "model/selection.h"
 
@@ -125,8 +126,43 @@ void keep_resumed_rope(const Job& job, const nlohmann::json& changes, nlohmann::
 void refuse_scoring_head(const Json& file) {
   const std::optional<Json> name = scoring_class(file);
   if (!name) return;
-  name->fail(name->shown() + " has a scoring head, and only a language model's head can be trained",
-             "give model.source the language model that it was made from");
+  name->fail(
+      name->shown() + " has a scoring head, and no language model's",
+      "set objective.name to classification or reward, or give model.source the language model that it was made from");
+}
+
+void check_objective_suits(const Job& job, const Architecture& a) {
+  const ObjectiveSettings objective = job.objective.settings();
+  if (objective.has_classifier() && classifier_class(a).empty()) {
+    throw InputError(
+        job.place_of("objective.name"),
+        fmt::format("Transformers has no classifier of the type {}, so nothing could load the result", a.family),
+        "use a model of another family");
+  }
+  const bool generates = job.eval.score || objective.name == ObjectiveSection::Name::kGrpo;
+  if (!a.head.fills_masks || (!generates && objective.name != ObjectiveSection::Name::kDpo)) return;
+  throw InputError(job.place_of(job.eval.score ? "eval.score" : "objective.name"),
+                   fmt::format("{} fills in masked tokens, and cannot continue a text", a.family),
+                   "use a causal model; an encoder takes the objectives classification and reward");
+}
+
+// Transformers finds the last token of a decoder's text by `pad_token_id`, and takes no batch without one.
+void make_classifier(const Job& job, const Classes& classes, const std::function<const Tokenizer&()>& tokenizer,
+                     nlohmann::json config, ModelConfig& model) {
+  Architecture& a = model.architecture;
+  nlohmann::json& pad = text_config(config)["pad_token_id"];
+  if (!a.head.fills_masks && (pad.is_null() || (!classes.are_sources && !changes_of(job).contains("pad_token_id")))) {
+    try {
+      if (const auto id = tokenizer().pad() ? tokenizer().pad() : tokenizer().eos()) pad = *id;
+    } catch (const InputError&) {
+      // Rows of ids need no tokenizer, and any others will say what is wrong with it.
+    }
+  }
+  classes.describe_in(config);
+  config["architectures"] = nlohmann::json::array({classifier_class(a)});
+  model.text = config.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+  add_classifier(a, Json::parse(model.text, "config.json", "correct the file"));
+  a.classifier->is_new = !classes.are_sources;
 }
 
 void add_channels(const Job& job, const Architecture& architecture, nlohmann::json& config) {
@@ -233,8 +269,8 @@ Json read_source_config(const Job& job, const std::optional<fs::path>& config_fi
   return Json::parse(job.model.config, job.place_of("model.config"), "correct the value");
 }
 
-ModelConfig describe_model(const Job& job, const Json& file, const std::function<const Tokenizer&()>& tokenizer,
-                           ModelOrigin* origin) {
+ModelConfig describe_model(const Job& job, const Json& file, const Classes& classes,
+                           const std::function<const Tokenizer&()>& tokenizer, ModelOrigin* origin) {
   const ModelSection& asked = job.model;
   const nlohmann::json changes = changes_of(job);
   const bool is_whole = has_whole_config(job);
@@ -250,7 +286,9 @@ ModelConfig describe_model(const Job& job, const Json& file, const std::function
 
   const Architecture before = read().architecture;
   if (!changes.empty() && !is_whole) check_changes(job, changes, file.raw());
-  if (asked.pretrained && !before.head.fills_masks) refuse_scoring_head(file);
+  const bool has_classifier = job.objective.settings().has_classifier();
+  if (asked.pretrained && !before.head.fills_masks && !has_classifier) refuse_scoring_head(file);
+  check_objective_suits(job, before);
   add_channels(job, before, config);
   const bool adds_tokens = !asked.added_tokens.empty() || adds_pad_token(job, tokenizer);
   if (own_vocabulary && before.head.fills_masks) {
@@ -264,6 +302,9 @@ ModelConfig describe_model(const Job& job, const Json& file, const std::function
 
   ModelConfig model = read();
   Architecture& a = model.architecture;
+  if (has_classifier) make_classifier(job, classes, tokenizer, config, model);
+  // As in TRL: a text's score is compared with another, made at another time, and would otherwise be noise.
+  if (job.objective.settings().takes_pairs() || job.objective.name == ObjectiveSection::Name::kGrpo) remove_dropout(a);
   const int64_t stored = stored_vocabulary(file, changes, before);
   if (a.vocabulary != stored)
     log::info("the vocabulary goes from {} ids to {}", format_count(stored), format_count(a.vocabulary));

@@ -113,13 +113,11 @@ Codec<std::string> config_changes() {
           [](const std::string& held) { return held; }};
 }
 
-// It also decides the default of optimizer.lr, which may come before or after it in the job.
 Key lora_key() {
   Key asked = key("model.lora", FIELD(model.lora), lora());
   asked.read = [read = asked.read](Job& job, const Value& value) {
     read(job, value);
-    if (!job.optimizer.has_own_lr)
-      job.optimizer.lr = job.model.lora ? OptimizerSection::kLoraRate : OptimizerSettings().lr;
+    choose_default_lr(job);
   };
   return asked;
 }

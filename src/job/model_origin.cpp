@@ -86,6 +86,7 @@ std::unique_ptr<WeightSource> ModelOrigin::weights(const Architecture& architect
   const Architecture stored = read_model_config(base_config()).architecture;
   base.stored_vocabulary = stored.vocabulary < architecture.vocabulary ? stored.vocabulary : 0;
   base.stored_tied = stored.head.tied;
+  if (base.classifier) base.classifier->is_new = true;  // an adapter holds its own
   if (const std::optional<fs::path> hashes = own_.find(kBaseHashesFile))
     hasher_->expect("the adapter " + own_.name(), read_base_hashes(*hashes));
   return adapted_weights(architecture, pretrained_weights(base, base_->fetch_weights(), seed, hasher_.get()),

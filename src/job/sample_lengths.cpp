@@ -39,7 +39,7 @@ SampleLengths::SampleLengths(const Job& job, const Architecture& architecture)
 }
 
 void SampleLengths::add(const ReadSamples& set) {
-  longest_ = std::max(longest_, set.samples.longest());
+  longest_ = std::max(longest_, set.samples.longest_text());
   longest_row_ = std::max(longest_row_, set.report.longest_row);
   has_documents_ |= set.report.has_documents;
 }

@@ -85,6 +85,14 @@ std::vector<Key> run_keys() {
       key("eval.batch", FIELD(eval.batch), batch_size(false)),
       key("eval.drop_last", FIELD(eval.drop_last), boolean()),
       key("eval.max_batches", FIELD(eval.max_batches), or_null(integer(1, kMostUpdates))),
+      key("eval.score", FIELD(eval.score), scorer_type()),
+      key("eval.max_tokens", FIELD(eval.max_tokens), or_auto(integer(1, 1 << 20))),
+      key("eval.metric", FIELD(eval.metric),
+          or_auto(choice<EvalMetric>({{"loss", EvalMetric::kLoss},
+                                      {"score", EvalMetric::kScore},
+                                      {"accuracy", EvalMetric::kAccuracy},
+                                      {"f1", EvalMetric::kF1}}))),
+      key("eval.patience", FIELD(eval.patience), or_null(integer(1, kMostUpdates))),
 
       key("metrics.speed_window", FIELD(metrics.speed_window), or_null(integer(1, 1 << 20))),
       key("metrics.memory", FIELD(metrics.memory), boolean()),
@@ -109,7 +117,8 @@ std::vector<Key> run_keys() {
 
 std::vector<Key> make_keys() {
   std::vector<Key> all;
-  for (const auto& section : {model_keys(), data_keys(), train_keys(), optimizer_keys(), schedule_keys(), run_keys()})
+  for (const auto& section :
+       {model_keys(), data_keys(), objective_keys(), train_keys(), optimizer_keys(), schedule_keys(), run_keys()})
     all.insert(all.end(), section.begin(), section.end());
   return all;
 }

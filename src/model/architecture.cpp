@@ -9,6 +9,10 @@ namespace {
 void for_each_dropout(auto& architecture, const auto& visit) {
   visit(architecture.embedding_dropout);
   visit(architecture.lora.dropout);
+  if (architecture.classifier) {
+    visit(architecture.classifier->pooled_dropout);
+    visit(architecture.classifier->dropout);
+  }
   for (auto& block : architecture.blocks) {
     for (auto& sublayer : block.sublayers) {
       visit(sublayer.dropout);

@@ -45,12 +45,12 @@ struct BlockSpec {
   bool operator==(const BlockSpec&) const = default;
 };
 
-// A projection, an activation and a norm between the last norm and the logits.
+// A projection, an activation and perhaps a norm between the last norm and the logits.
 struct TransformSpec {
   std::string module;
   bool bias = false;
   op::Function activation = op::Function::kGelu;
-  NormSpec norm;
+  std::optional<NormSpec> norm;
 
   bool operator==(const TransformSpec&) const = default;
 };
@@ -64,6 +64,23 @@ struct HeadSpec {
   float soft_cap = 0;  // see op::Function::kSoftCap; 0 for none
 
   bool operator==(const HeadSpec&) const = default;
+};
+
+// A head that gives a whole text a few logits, from the mean of some of its tokens: its first, its last, or all.
+struct ClassifierSpec {
+  enum class Pooling { kFirst, kLast, kMean };
+
+  Pooling pooling = Pooling::kLast;
+  int64_t pad_id = -1;  // the last token is the last that is not this one, as in Transformers
+  float pooled_dropout = 0;
+  std::optional<TransformSpec> transform;
+  float dropout = 0;
+  std::string module;
+  bool bias = false;
+  int64_t classes = 1;
+  bool is_new = false;  // the model's files have no such head, or one for other classes
+
+  bool operator==(const ClassifierSpec&) const = default;
 };
 
 // How files that have a tensor for each expert name them. In memory, Transformers stacks them.
@@ -154,8 +171,9 @@ struct Architecture {
   std::vector<BlockSpec> blocks;
   NormSpec final_norm;
   HeadSpec head;
-  float balancing_weight = 0;        // of the loss that evens out the experts' load; 0 for none
-  float usual_balancing_weight = 0;  // the config's, whether it turns that loss on or not
+  std::optional<ClassifierSpec> classifier;  // takes the place of the head, of which only `fills_masks` then counts
+  float balancing_weight = 0;                // of the loss that evens out the experts' load; 0 for none
+  float usual_balancing_weight = 0;          // the config's, whether it turns that loss on or not
   Initialiser initialiser;
 
   // What a job changes.

@@ -60,6 +60,15 @@ Buffer Buffers::flat_scratch(int64_t size, std::optional<DType> dtype) {
   return reserve(Lifetime::kSublayer, Rows::kOne, size, dtype);
 }
 
+Tensor Buffers::decoding_state(int64_t rows, int64_t cols, std::optional<DType> dtype) {
+  return states_.emplace_back(
+      arena_.take(Use::kActivations, dtype.value_or(settings_.dtype), settings_.slots * rows, cols));
+}
+
+void Buffers::copy_states(int64_t to_slot, int64_t from_slot) const {
+  for (const Tensor& state : states_) device().run(op::Copy{slot_of(state, to_slot), slot_of(state, from_slot)});
+}
+
 Tensor Buffers::zeros(int64_t cols) {
   Tensor zeros = constant(cols, 1, cols, [cols] { return std::vector<float>(cols); });
   zeros.dtype = settings_.dtype;  // they are the same bytes in any

@@ -62,10 +62,16 @@ class Buffers {
   Buffer scratch(int64_t cols, Lifetime lifetime = Lifetime::kSublayer);
   Buffer local_scratch(int64_t cols, Lifetime lifetime = Lifetime::kSublayer, std::optional<DType> dtype = {});
   Buffer flat_scratch(int64_t size, std::optional<DType> dtype = {});
-  // What a layer keeps of a text from one pass to the next.
-  Tensor decoding_state(int64_t rows, int64_t cols, std::optional<DType> dtype = {}) {
-    return arena_.take(Use::kActivations, dtype.value_or(settings_.dtype), rows, cols);
+  // What a layer keeps of the texts from one pass to the next: [cache rows, cols], and [slots * rows, cols].
+  Tensor decoding_cache(int64_t cols) {
+    return arena_.take(Use::kActivations, settings_.dtype, settings_.cache_rows, cols);
   }
+  Tensor decoding_state(int64_t rows, int64_t cols, std::optional<DType> dtype = {});
+  // One slot's rows of such a state.
+  Tensor slot_of(const Tensor& state, int64_t slot) const {
+    return state ? state.row_range(state.rows / settings_.slots * slot, state.rows / settings_.slots) : state;
+  }
+  void copy_states(int64_t to_slot, int64_t from_slot) const;
 
   // An fp32 table that `upload_constants` fills. All who ask with an equal key share one.
   template <class Key>
@@ -113,6 +119,7 @@ class Buffers {
   bool block_has_backward_ = false;
   std::array<Region, static_cast<size_t>(Lifetime::kCount)> regions_;
   std::vector<Constant> constants_;
+  std::vector<Tensor> states_;
 };
 
 }  // namespace trireme

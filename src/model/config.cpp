@@ -199,14 +199,14 @@ std::string exported_model_type(const Architecture& architecture) {
   return fmt::format("{}{}", architecture.runs_in_transformers ? "" : kOwnTypePrefix, architecture.family);
 }
 
-std::string exported_config(const std::string& text, DType dtype) {
+std::string exported_config(const std::string& text, DType dtype, bool has_classifier) {
   const Json source = Json::parse(text, "config.json", "correct the file");
   const Architecture a = read_architecture(source);
   nlohmann::json config = source.raw();
   config["model_type"] = exported_model_type(a);
   config.erase("quantization_config");
   // An encoder's export keeps its other heads, so its class still fits.
-  if (config["architectures"].empty() || (!a.head.fills_masks && scoring_class(source)))
+  if (config["architectures"].empty() || (!a.head.fills_masks && !has_classifier && scoring_class(source)))
     config["architectures"] = nlohmann::json::array({a.model_class});
   copy_rope(source.raw(), config);
   // Transformers' releases differ in which of a wrapper's two they read, and in its default.

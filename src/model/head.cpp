@@ -36,7 +36,8 @@ Head::Head(Arena& arena, Collectives& group, const Architecture& architecture, c
       arena.take(Use::kWorkspace, settings.dtype, rows, round_up(table_[Kind::kWeight].rows, kVocabularyMultiple));
   summaries_ = arena.take(Use::kWorkspace, DType::kF32, group.size() * slices_ * rows, kColumns);
   whole_ = arena.take(Use::kWorkspace, DType::kF32, rows, kColumns);
-  if (spec_.transform) transform_.emplace(arena, *spec_.transform, table.layer(table.ending()), settings);
+  if (spec_.transform) transform_.emplace(arena, *spec_.transform, table.layer(table.ending()), settings.dtype, rows);
+  if (settings.indices > 0) unread_totals_ = arena.take(Use::kWorkspace, DType::kF64, 1, op::CrossEntropy::kTotals);
 }
 
 Head::Slice Head::slice(int64_t index, int64_t rows) const {
@@ -44,94 +45,105 @@ Head::Slice Head::slice(int64_t index, int64_t rows) const {
   return {first, last - first, logits_.view(rows, round_up(last - first, kVocabularyMultiple), rows * first)};
 }
 
-void Head::compute(const Layers& layers, const Slice& slice, const Tensor& chosen) {
+// Equal chunks, because each one reads and writes the whole table's gradient, however few rows it has.
+template <class Body>
+void Head::for_each_chunk(const HeadPass& pass, const Body& body) {
+  const int64_t all = pass.tokens.target_rows.cols;
+  if (all == 0) return;
+  token_rows_.put_in_table(pass.table, first_id_);
+  const int64_t most = std::min(logits_.rows, round_up(divide_up(all, divide_up(all, logits_.rows)), kRowGranule));
+  for (int64_t first = 0; first < all; first += most) body(Chunk{first, std::min(most, all - first)});
+}
+
+void Head::choose_rows(const HeadPass& pass, const Chunk& chunk) {
+  const Tensor chosen = chosen_.first_rows(chunk.count);
+  device_.run(op::GatherRows{chosen, pass.hidden, chunk.of(pass.tokens.target_rows)});
+  features_ = transform_ ? transform_->forward(pass.ending, chosen) : chosen;
+}
+
+void Head::compute(const HeadPass& pass, const Slice& slice) {
   device_.run(op::Matmul{.out = slice.padded,
-                         .a = chosen,
-                         .b = slice.of(layers.table.padded_weight(table_)),
+                         .a = features_,
+                         .b = slice.of(pass.table.padded_weight(table_)),
                          .transpose_b = true,
-                         .bias = slice.of_bias(layers.ending.padded_weight(bias_, Kind::kBias)),
+                         .bias = slice.of_bias(pass.ending.padded_weight(bias_, Kind::kBias)),
                          .scale = spec_.scale});
   if (spec_.soft_cap > 0)
     device_.run(op::Activation{slice.padded, slice.padded, op::Function::kSoftCap, spec_.soft_cap});
 }
 
-Tensor Head::logits(const Layers& layers, const Tensor& hidden, const Tensor& rows) {
-  expect(slices_ == 1, "logits are asked of a head that is one slice");
-  const Tensor chosen = chosen_.first_rows(rows.cols);
-  const Slice all = slice(0, rows.cols);
-  token_rows_.put_in_table(layers.table, first_id_);
-  device_.run(op::GatherRows{chosen, hidden, rows});
-  compute(layers, all, transform_ ? transform_->forward(layers.ending, chosen) : chosen);
+Tensor Head::logits(const HeadPass& pass) {
+  const Slice all = slice(0, pass.tokens.target_rows.cols);
+  expect(slices_ == 1 && all.padded.rows <= logits_.rows, "logits are asked of a head that is one slice and one chunk");
+  for_each_chunk(pass, [&](const Chunk& chunk) {
+    choose_rows(pass, chunk);
+    compute(pass, all);
+  });
   return all.logits();
 }
 
-void Head::score(const Layers& layers, const Tokens& tokens, const Tensor& hidden, const Tensor& totals) {
-  score_and_backward(layers, tokens, hidden, totals, /*scale=*/0, /*d_hidden=*/{});
+void Head::cross_entropy(const HeadPass& pass, const Tensor& totals, float scale, const Tensor& weights) {
+  for_each_chunk(pass, [&](const Chunk& chunk) {
+    score_chunk(pass, chunk, {.totals = totals, .weights = chunk.of(weights)});
+    if (pass.d_hidden) differentiate_chunk(pass, chunk, scale, chunk.of(weights));
+  });
 }
 
-void Head::score_and_backward(const Layers& layers, const Tokens& tokens, const Tensor& hidden, const Tensor& totals,
-                              float scale, const Tensor& d_hidden) {
-  const int64_t all = tokens.target_ids.cols;
-  if (all == 0) return;
-  token_rows_.put_in_table(layers.table, first_id_);
-  // Equal chunks, because each one reads and writes the whole table's gradient, however few rows it has.
-  const int64_t chunk = std::min(logits_.rows, round_up(divide_up(all, divide_up(all, logits_.rows)), kRowGranule));
-
-  for (int64_t first = 0; first < all; first += chunk) {
-    const int64_t count = std::min(chunk, all - first);
-    const Tensor rows = tokens.target_rows.col_range(first, count);
-    const Targets targets{tokens.target_ids.col_range(first, count),
-                          tokens.target_weights ? tokens.target_weights.col_range(first, count) : Tensor()};
-    const Tensor chosen = chosen_.first_rows(count);
-    device_.run(op::GatherRows{chosen, hidden, rows});
-    const Tensor features = transform_ ? transform_->forward(layers.ending, chosen) : chosen;
-    score_chunk(layers, features, targets, totals);
-    if (!d_hidden) continue;
-    const Tensor d_chosen = differentiate_chunk(layers, features, targets, scale * spec_.scale, first == 0);
-    if (transform_) transform_->backward(layers.ending, chosen, d_chosen, first > 0 || layers.ending.accumulates());
-    device_.run(op::ScatterAddRows{d_hidden, d_chosen, rows});
-  }
+void Head::log_probabilities(const HeadPass& pass, const Tensor& out) {
+  for_each_chunk(pass, [&](const Chunk& chunk) {
+    score_chunk(pass, chunk, {.totals = unread_totals_, .log_probabilities = chunk.of(out)});
+  });
 }
 
-void Head::score_chunk(const Layers& layers, const Tensor& chosen, const Targets& targets, const Tensor& totals) {
-  const int64_t rows = chosen.rows;
-  const Tensor summaries = summaries_.first_rows(group_.size() * slices_ * rows);
+void Head::backward(const HeadPass& pass, float scale, const Tensor& weights) {
+  if (weights.cols > logits_.rows) return cross_entropy(pass, unread_totals_, scale, weights);
+  differentiate_chunk(pass, {0, weights.cols}, scale, weights);
+}
+
+void Head::score_chunk(const HeadPass& pass, const Chunk& chunk, op::CrossEntropy loss) {
+  const int64_t rows = chunk.count;
+  loss.whole = whole_.first_rows(rows);
+  loss.summaries = summaries_.first_rows(group_.size() * slices_ * rows);
+  loss.targets = chunk.of(pass.tokens.target_ids);
+  choose_rows(pass, chunk);
   for (int64_t i = 0; i < slices_; ++i) {
     const Slice s = slice(i, rows);
-    compute(layers, s, chosen);
-    device_.run(op::SummariseLogits{group_.slice_of(summaries).row_range(i * rows, rows), s.logits(), targets.ids,
+    compute(pass, s);
+    device_.run(op::SummariseLogits{group_.slice_of(loss.summaries).row_range(i * rows, rows), s.logits(), loss.targets,
                                     first_id_ + s.first});
   }
-  group_.wait(group_.all_gather(summaries));
-  device_.run(op::CrossEntropy{totals, whole_.first_rows(rows), summaries, targets.ids, targets.weights});
+  group_.wait(group_.all_gather(loss.summaries));
+  device_.run(loss);
 }
 
-// Returns the gradient of `chosen`.
-Tensor Head::differentiate_chunk(const Layers& layers, const Tensor& chosen, const Targets& targets, float scale,
-                                 bool is_first) {
-  const Tensor d_chosen = d_chosen_.first_rows(chosen.rows);
-  const Tensor table = layers.table.padded_weight(table_);
-  const Tensor d_table = layers.table.padded_gradient(table_);
-  const Tensor d_bias = layers.ending.padded_gradient(bias_, Kind::kBias);
+void Head::differentiate_chunk(const HeadPass& pass, const Chunk& chunk, float scale, const Tensor& weights) {
+  const bool is_first = chunk.first == 0;
+  const Tensor d_chosen = d_chosen_.first_rows(chunk.count);
+  const Tensor table = pass.table.padded_weight(table_);
+  const Tensor d_table = pass.table.padded_gradient(table_);
+  const Tensor d_bias = pass.ending.padded_gradient(bias_, Kind::kBias);
   // Each slice, on each rank, adds to only some of them.
-  if (const Tensor d_rows = layers.table.gradient(table_, Kind::kTokenRows);
-      d_rows && is_first && !layers.table.accumulates())
+  if (const Tensor d_rows = pass.table.gradient(table_, Kind::kTokenRows);
+      d_rows && is_first && !pass.table.accumulates())
     device_.run(op::Zero{d_rows});
   for (int64_t i = 0; i < slices_; ++i) {
-    const Slice s = slice(i, chosen.rows);
-    device_.run(op::CrossEntropyBackward{s.logits(), whole_.first_rows(chosen.rows), targets.ids, first_id_ + s.first,
-                                         scale, targets.weights, spec_.soft_cap});
+    const Slice s = slice(i, chunk.count);
+    device_.run(op::CrossEntropyBackward{s.logits(), whole_.first_rows(chunk.count), chunk.of(pass.tokens.target_ids),
+                                         first_id_ + s.first, scale * spec_.scale, weights, spec_.soft_cap});
     device_.run(op::Matmul{.out = d_chosen, .a = s.padded, .b = s.of(table), .accumulate = i > 0});
     if (d_bias) device_.run(op::SumRows{s.of_bias(d_bias), s.padded});
-    token_rows_.add_head_gradient(layers.table, s.logits(), first_id_ + s.first, chosen);
+    token_rows_.add_head_gradient(pass.table, s.logits(), first_id_ + s.first, features_);
     if (d_table)
       device_.run(op::Matmul{.out = s.of(d_table),
                              .a = s.padded,
-                             .b = chosen,
+                             .b = features_,
                              .transpose_a = true,
-                             .accumulate = !is_first || layers.table.accumulates()});
+                             .accumulate = !is_first || pass.table.accumulates()});
   }
-  return d_chosen;
+  if (transform_)
+    transform_->backward(pass.ending, chosen_.first_rows(chunk.count), d_chosen,
+                         !is_first || pass.ending.accumulates());
+  device_.run(op::ScatterAddRows{pass.d_hidden, d_chosen, chunk.of(pass.tokens.target_rows)});
 }
 
 }  // namespace trireme

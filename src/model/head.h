@@ -12,24 +12,20 @@ namespace trireme {
 // exist. A tensor-parallel rank holds a part of the vocabulary, which it goes through in slices.
 class Head {
  public:
-  struct Layers {
-    const OpenLayer& ending;  // has the transform and the logits' bias
-    const OpenLayer& table;
-  };
-
   Head(Arena& arena, Collectives& group, const Architecture& architecture, const ParameterTable& table,
        const PassSettings& settings);
 
-  // Adds to op::CrossEntropy's `totals`, from the normed stream `hidden` [T, W].
-  void score(const Layers& layers, const Tokens& tokens, const Tensor& hidden, const Tensor& totals);
+  // Adds to op::CrossEntropy's `totals` and, in a backward pass, `scale` times the loss's gradients. `weights` [1, N]
+  // is optional.
+  void cross_entropy(const HeadPass& pass, const Tensor& totals, float scale, const Tensor& weights);
 
-  // The same, and adds `scale` times the loss's gradients: the layers', and this rank's term of `d_hidden` [T, W].
-  // If `d_hidden` is not given, it only scores.
-  void score_and_backward(const Layers& layers, const Tokens& tokens, const Tensor& hidden, const Tensor& totals,
-                          float scale, const Tensor& d_hidden);
+  // The same in two steps, for weights that follow from the targets' log-probabilities [1, N]. Logits that are all in
+  // one chunk are made only once.
+  void log_probabilities(const HeadPass& pass, const Tensor& out);
+  void backward(const HeadPass& pass, float scale, const Tensor& weights);
 
-  // The logits [rows.cols, V] for those rows of `hidden`, until the next call. For a head that is one slice.
-  Tensor logits(const Layers& layers, const Tensor& hidden, const Tensor& rows);
+  // The logits [N, this rank's ids] of the targets' rows, until the next call. For a head that is one slice.
+  Tensor logits(const HeadPass& pass);
 
  private:
   // Some of this rank's ids, and their logits for the present chunk.
@@ -45,17 +41,22 @@ class Head {
     Tensor of_bias(const Tensor& bias) const { return bias ? bias.col_range(first, padded.cols) : bias; }
   };
 
-  // The targets of the present chunk.
-  struct Targets {
-    Tensor ids;
-    Tensor weights;
+  // The targets [first, first + count) of a microbatch.
+  struct Chunk {
+    int64_t first;
+    int64_t count;
+
+    Tensor of(const Tensor& array) const { return array ? array.col_range(first, count) : array; }
   };
 
+  template <class Body>
+  void for_each_chunk(const HeadPass& pass, const Body& body);
   Slice slice(int64_t index, int64_t rows) const;
-  void compute(const Layers& layers, const Slice& slice, const Tensor& chosen);
-  void score_chunk(const Layers& layers, const Tensor& chosen, const Targets& targets, const Tensor& totals);
-  Tensor differentiate_chunk(const Layers& layers, const Tensor& chosen, const Targets& targets, float scale,
-                             bool is_first);
+  void choose_rows(const HeadPass& pass, const Chunk& chunk);
+  void compute(const HeadPass& pass, const Slice& slice);
+  // `loss` lacks what the head has.
+  void score_chunk(const HeadPass& pass, const Chunk& chunk, op::CrossEntropy loss);
+  void differentiate_chunk(const HeadPass& pass, const Chunk& chunk, float scale, const Tensor& weights);
 
   Device& device_;
   Collectives& group_;
@@ -68,10 +69,12 @@ class Head {
   TokenRows token_rows_;
   std::optional<Transform> transform_;
   Tensor chosen_;    // [rows, W]
+  Tensor features_;  // of the present chunk: its rows of `chosen_`, after any transform
   Tensor d_chosen_;  // [rows, W] fp32
   Tensor logits_;
   Tensor summaries_;
   Tensor whole_;
+  Tensor unread_totals_;
 };
 
 }  // namespace trireme

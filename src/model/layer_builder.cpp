@@ -226,7 +226,10 @@ bool LayerBuilder::gets_adapter(const std::string& module) const {
 
 bool LayerBuilder::trains(const Parameter& parameter) const {
   if (parameter.is_adapter()) return true;
-  const bool has_new_values = parameter.is_new || (architecture_.has_new_tokens && parameter.has_a_row_per_token());
+  const bool classifies =
+      architecture_.classifier && (parameter.site == Site::kClassifier || parameter.site == Site::kTransform);
+  const bool has_new_values =
+      parameter.is_new || classifies || (architecture_.has_new_tokens && parameter.has_a_row_per_token());
   return !is_frozen_by(parameter.stored.name, architecture_.frozen).value_or(architecture_.lora && !has_new_values);
 }
 

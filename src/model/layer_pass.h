@@ -24,6 +24,15 @@ struct LayerContext {
   Device& device() const { return buffers.device(); }
 };
 
+// One microbatch at the end of the model.
+struct HeadPass {
+  const OpenLayer& ending;  // has any transform, the logits' bias and a classifier
+  const OpenLayer& table;
+  const Tokens& tokens;
+  Tensor hidden;    // [T, W]: the normed stream
+  Tensor d_hidden;  // [T, W] += this rank's term of its gradient; not given in a pass that only scores
+};
+
 // One microbatch in one block.
 struct LayerPass {
   int64_t block;
@@ -37,6 +46,10 @@ struct LayerPass {
   const Tokens& tokens = microbatch.tokens();
 
   Tensor operator[](const Buffer& buffer) const { return buffers.find(buffer, microbatch); }
+  // When decoding, no op writes the filler's rows of what mixes tokens.
+  void clear_filler(const Tensor& t) const {
+    if (tokens.real < t.rows) buffers.device().run(op::Zero{t.row_range(tokens.real, t.rows - tokens.real)});
+  }
   // For all T tokens. `offset` counts sites on from `site`.
   DropMask drop_mask(float rate, DropSite site, int64_t offset = 0) const {
     DropMask mask = tokens.drop_mask(rate, block, site);

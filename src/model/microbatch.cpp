@@ -1,5 +1,7 @@
 #include "model/microbatch.h"
 
+#include <algorithm>
+
 namespace trireme {
 
 DropMask Tokens::drop_mask(float rate, int64_t block, DropSite site) const {
@@ -12,18 +14,20 @@ SavedActivations::SavedActivations(Arena& arena, const Architecture& architectur
     : degree_(tensor_degree) {
   const auto take = [&](DType dtype, int64_t count) { return arena.take(Use::kActivations, dtype, 1, count); };
   const int64_t tokens = settings.tokens;
-  for (Tensor* array : {&room_.ids, &room_.positions, &room_.sample_starts, &room_.target_rows, &room_.target_ids})
+  for (Tensor* array : {&room_.ids, &room_.positions, &room_.target_rows, &room_.target_ids})
     *array = take(DType::kI32, tokens + 1);
+  room_.sample_starts = take(DType::kI32, std::max(tokens + 1, 2 * settings.slots));
   room_.channel_ids = take(DType::kI32, tokens * std::ssize(architecture.channels));
   room_.draws = take(DType::kI32, architecture.has_dropout() ? tokens : 0);
-  room_.target_weights = take(DType::kF32, settings.weighs_targets ? tokens : 0);
+  room_.indices = take(DType::kI32, settings.indices);
+  room_.values = take(DType::kF32, settings.values);
   slab_ = take(DType::kF32, slab_bytes / size_of(DType::kF32));
   output_ = arena.take(Use::kActivations, DType::kF32, tokens / degree_, architecture.width);
   carry_ = arena.take(Use::kActivations, DType::kF32, tokens, carry_width);
 }
 
 void SavedActivations::upload(Device& device, const TokenArrays<std::span<const int32_t>>& values,
-                              const TokenCounts& counts, std::span<const float> target_weights) {
+                              const TokenCounts& counts, std::span<const float> numbers) {
   const auto put = [&](const Tensor& buffer, auto array) {
     if (array.empty()) return Tensor{};
     const Tensor used = buffer.col_range(0, std::ssize(array));
@@ -33,9 +37,9 @@ void SavedActivations::upload(Device& device, const TokenArrays<std::span<const 
   tokens_ = {{put(room_.ids, values.ids), put(room_.positions, values.positions),
               put(room_.sample_starts, values.sample_starts), put(room_.target_rows, values.target_rows),
               put(room_.target_ids, values.target_ids), put(room_.channel_ids, values.channel_ids),
-              put(room_.draws, values.draws)},
+              put(room_.draws, values.draws), put(room_.indices, values.indices)},
              counts,
-             put(room_.target_weights, target_weights)};
+             put(room_.values, numbers)};
 }
 
 }  // namespace trireme

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <span>
+#include <vector>
 
 #include "device/arena.h"
 #include "model/architecture.h"
@@ -12,7 +13,13 @@
 
 namespace trireme {
 
-// Its arrays of int32; see FlatMicrobatch.
+// What an objective needs on the device to know of a microbatch, in a layout of its own.
+struct Annotations {
+  std::vector<int32_t> indices;
+  std::vector<float> values;
+};
+
+// A microbatch's arrays of int32; see FlatMicrobatch.
 template <class Array>
 struct TokenArrays {
   Array ids;
@@ -21,7 +28,8 @@ struct TokenArrays {
   Array target_rows;
   Array target_ids;
   Array channel_ids;
-  Array draws;  // DropMask's tokens; empty in a pass that drops nothing
+  Array draws;    // DropMask's tokens; empty in a pass that drops nothing
+  Array indices;  // see Annotations. When decoding, they are op::CachedAttention's `runs`
 };
 
 // Where in a block dropout falls. The numbers key the masks, so a resumed run needs them never to change.
@@ -41,16 +49,30 @@ enum class DropSite : uint32_t {
   kSharedGateAdapters = 54,
   kLayerInputGateAdapters = 55,
   kLayerInputOutAdapters = 56,
+  kPooled = 57,
+  kClassifier = 58,
+};
+
+// When decoding, the tokens with which a pass continues one text. Its `sample_starts` are the pass's next two.
+struct Continuation {
+  int64_t first = 0;  // among the pass's tokens
+  int64_t count = 0;
+  int64_t past = 0;       // the text's tokens before these
+  int64_t slot = 0;       // of its state
+  int64_t cache_row = 0;  // of a prompt's first token
 };
 
 struct TokenCounts {
   int64_t real = 0;       // the first so many are not filler
   int64_t exchanged = 0;  // the largest T among the microbatches that this rank's expert group runs together
-  int64_t past = 0;       // when decoding, how many tokens of the text came before these
+  int64_t texts = 0;
+  // When decoding. The first `drawn` have one token each, after which the next is drawn; the others are of prompts.
+  std::span<const Continuation> continuations;
+  int64_t drawn = 0;
 };
 
 struct Tokens : TokenArrays<Tensor>, TokenCounts {
-  Tensor target_weights;  // fp32, unless all targets count the same
+  Tensor values;  // fp32; see Annotations
 
   int64_t count() const { return ids.cols; }
   // For all T tokens.
@@ -65,7 +87,7 @@ class SavedActivations {
                    int64_t slab_bytes, int64_t carry_width);
 
   void upload(Device& device, const TokenArrays<std::span<const int32_t>>& values, const TokenCounts& counts,
-              std::span<const float> target_weights = {});
+              std::span<const float> numbers = {});
 
   const Tokens& tokens() const { return tokens_; }
   uintptr_t slab() const { return slab_.address; }

@@ -28,10 +28,16 @@ void declare_block(const BlockSpec& block, int64_t width, LayerBuilder& layer) {
 
 void declare_ending(const Architecture& a, LayerBuilder& layer) {
   layer.add_norm(a.final_norm, a.width);
-  if (const std::optional<TransformSpec>& transform = a.head.transform) {
+  if (const std::optional<TransformSpec>& transform = a.classifier ? a.classifier->transform : a.head.transform) {
     layer.add_matrix({{transform->module, a.width}}, Site::kTransform);
     if (transform->bias) layer.add_bias({{transform->module, a.width}}, Split::kWhole, Site::kTransform);
-    layer.add_norm(transform->norm, a.width, Site::kTransform);
+    if (transform->norm) layer.add_norm(*transform->norm, a.width, Site::kTransform);
+  }
+  if (const std::optional<ClassifierSpec>& classifier = a.classifier) {
+    const LayerBuilder::Parts classes = {
+        {.module = classifier->module, .rows = classifier->classes, .is_new = classifier->is_new}};
+    layer.add_matrix(classes, Site::kClassifier);
+    if (classifier->bias) layer.add_bias(classes, Split::kWhole, Site::kClassifier);
   }
   if (a.head.bias) layer.add_bias({{a.logit_bias_module(), a.vocabulary}}, Split::kRows, Site::kLogitBias);
 }
@@ -79,7 +85,7 @@ ParameterTable::ParameterTable(const Architecture& architecture, int tensor_degr
   for (int index = 0; index <= std::max(ending_, head_); ++index) {
     LayerBuilder layer(a, tensor_degree, expert_degree);
     if (index == kEmbedding || index == head_) {
-      layer.add_table(index == kEmbedding ? a.names.embedding : a.names.head);
+      if (index == kEmbedding || !a.classifier) layer.add_table(index == kEmbedding ? a.names.embedding : a.names.head);
     } else if (index == kInputs) {
       declare_inputs(a, layer);
     } else if (index == ending_) {

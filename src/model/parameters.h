@@ -19,6 +19,7 @@ enum class Site {
   kBranchEnd,  // a projection whose output is added to the residual stream
   kTransform,  // of the head
   kLogitBias,
+  kClassifier,
   kRouter,     // a matrix of which Transformers makes no Linear, so that PEFT adapts it as a parameter
   kDecayRate,  // of a gated delta layer
   kOther,
@@ -160,7 +161,7 @@ class ParameterTable {
   static constexpr int kInputs = 1;
   static int block(int64_t index) { return static_cast<int>(2 + index); }
   int ending() const { return ending_; }
-  int head() const { return head_; }  // kEmbedding if tied
+  int head() const { return head_; }  // kEmbedding if tied; with a classifier, an empty layer
   int layer_count() const { return static_cast<int>(layers_.size()); }
   const Layer& layer(int index) const { return layers_[index]; }
   // No gradient is needed below it.

@@ -21,11 +21,17 @@ struct PassSettings {
   int64_t head_rows = 0;      // the most rows of logits at a time
   int64_t head_ids = 0;       // the most columns in one matmul of the head
   bool backward = true;
-  bool decodes = false;  // each pass continues one text, of which the layers keep what they need
-  bool weighs_targets = false;
+  int64_t texts = 0;    // the most in a microbatch, rounded up as a classifier's rows are
+  int64_t indices = 0;  // the room for Annotations
+  int64_t values = 0;
+  // When decoding, the layers keep what they need of the texts so far: rows of keys and values, or a state in each
+  // slot.
+  int64_t cache_rows = 0;
+  int64_t slots = 0;
   Recompute recompute = Recompute::kNone;
   AttentionBackend attention = AttentionBackend::kOwn;
 
+  bool decodes() const { return slots > 0; }
   // Whether the head may add to its gradients more than once in a microbatch.
   bool chunks_head() const { return head_rows < tokens; }
 };

@@ -33,9 +33,14 @@ struct PeftModules {
       } else if (a.head.tied && parameter->has_a_row_per_token()) {
         saved.insert({a.names.embedding, a.names.head});
       } else {
-        saved.insert(parameter->module);
+        saved.insert(saved_as(parameter->module));
       }
     }
+  }
+
+  // PEFT always saves the whole of a classifier, and RoBERTa's has two modules.
+  static std::string saved_as(const std::string& module) {
+    return module.starts_with("classifier.") ? "classifier" : module;
   }
 
   // Transformers adds a masked LM's last bias in the head.
@@ -90,7 +95,7 @@ std::vector<NamedTensor> adapter_tensors(const Architecture& architecture, const
       add(module);
     } else if (modules.adapted.contains(module)) {
       if (parameter.trains) add(parameter.is_adapter() ? modules.wrapper_of(parameter) : module + ".base_layer");
-    } else if (modules.saved.contains(module) && !parameter.is_adapter()) {
+    } else if (modules.saved.contains(PeftModules::saved_as(module)) && !parameter.is_adapter()) {
       add(module);
       if (parameter.site == Site::kTable && architecture.head.tied) add(architecture.names.head);
     }
@@ -105,7 +110,9 @@ std::string adapter_config(const Architecture& architecture, const ParameterTabl
   const size_t at = looks_like_hub_name(base) ? base.find('@') : std::string::npos;
   nlohmann::json config = {
       {"peft_type", "LORA"},
-      {"task_type", architecture.head.fills_masks ? nlohmann::json() : nlohmann::json("CAUSAL_LM")},
+      {"task_type", architecture.classifier         ? nlohmann::json("SEQ_CLS")
+                    : architecture.head.fills_masks ? nlohmann::json()
+                                                    : nlohmann::json("CAUSAL_LM")},
       {"base_model_name_or_path", base.substr(0, at)},
       {"revision", at == std::string::npos ? nlohmann::json() : nlohmann::json(base.substr(at + 1))},
       {"r", lora.rank},
@@ -118,7 +125,7 @@ std::string adapter_config(const Architecture& architecture, const ParameterTabl
       {"bias", modules.trains_adapted_bias ? "lora_only" : "none"},
       {"inference_mode", true}};
   // Older releases of PEFT do not know all of these, so each is written only if it is needed.
-  if (architecture.head.fills_masks) {
+  if (architecture.head.fills_masks && !architecture.classifier) {
     config["auto_mapping"] = {{"base_model_class", architecture.model_class}, {"parent_library", "transformers"}};
   } else if (architecture.head.tied && modules.saved.contains(architecture.names.head)) {
     config["ensure_weight_tying"] = true;

@@ -29,7 +29,11 @@ Stage::Stage(Arena& arena, Collectives& tensor_group, Collectives& expert_group,
   }
   buffers_.allocate();
   if (ranges.back().end() < architecture.depth()) return;
-  head_.emplace(arena, tensor_group, architecture, table, settings);
+  if (architecture.classifier) {
+    classifier_.emplace(arena, parallel_.degree(), architecture, table.layer(table.ending()), settings);
+  } else {
+    head_.emplace(arena, tensor_group, architecture, table, settings);
+  }
   normed_ = arena.take(Use::kWorkspace, settings.dtype, settings.tokens / parallel_.degree(), architecture.width);
   inverse_rms_ = arena.take(Use::kWorkspace, DType::kF32, normed_.rows, 1);
   if (carry_.expert_usage && settings.backward)
@@ -85,47 +89,24 @@ op::Norm Stage::final_norm(const OpenLayer& ending, const SavedActivations& micr
   return final_norm_.forward(ending, normed_.first_rows(in.rows), inverse_rms_.first_rows(in.rows), in);
 }
 
-// Returns all ranks' tokens [T, W].
-Tensor Stage::hidden_state(const OpenLayer& ending, const SavedActivations& microbatch) {
+void Stage::run_head(const SavedActivations& microbatch, StreamGradient* d_stream, Callback<const HeadPass&> work) {
+  const auto access = d_stream != nullptr ? OpenLayer::Access::kBoth : OpenLayer::Access::kWeights;
+  const Writes writes = microbatch.tokens().target_ids ? Writes::kMatrices : Writes::kSome;
+  OpenLayer ending(weights_, table_.layer(table_.ending()), access, writes);
   const op::Norm norm = final_norm(ending, microbatch);
   device_.run(norm);
-  return parallel_.gather(norm.out);
-}
-
-void Stage::score(const SavedActivations& microbatch, const Tensor& totals) {
-  OpenLayer ending(weights_, table_.layer(table_.ending()));
-  const Tensor hidden = hidden_state(ending, microbatch);
-  OpenLayer table(weights_, table_.layer(table_.head()));
-  head_->score({ending, table}, microbatch.tokens(), hidden, totals);
-  table.close();
-  ending.close();
-}
-
-Tensor Stage::logits(const SavedActivations& microbatch) {
-  OpenLayer ending(weights_, table_.layer(table_.ending()));
-  const Tensor hidden = hidden_state(ending, microbatch);
-  OpenLayer table(weights_, table_.layer(table_.head()));
-  const Tensor logits = head_->logits({ending, table}, hidden, microbatch.tokens().target_rows);
-  table.close();
-  ending.close();
-  return logits;
-}
-
-void Stage::score_and_backward(const SavedActivations& microbatch, const Tensor& totals, float scale,
-                               StreamGradient& d_stream) {
-  const Writes writes = microbatch.tokens().target_ids ? Writes::kMatrices : Writes::kSome;
-  OpenLayer ending(weights_, table_.layer(table_.ending()), OpenLayer::Access::kBoth, writes);
-  const Tensor hidden = hidden_state(ending, microbatch);
-  const Tensor d_hidden = parallel_.terms(hidden.rows);
-  device_.run(op::Zero{d_hidden});
-  OpenLayer table(weights_, table_.layer(table_.head()), OpenLayer::Access::kBoth, writes);
-  head_->score_and_backward({ending, table}, microbatch.tokens(), hidden, totals, scale, d_hidden);
+  const Tensor hidden = parallel_.gather(norm.out);
+  const Tensor d_hidden = d_stream != nullptr ? parallel_.terms(hidden.rows) : Tensor{};
+  if (d_hidden) device_.run(op::Zero{d_hidden});
+  OpenLayer table(weights_, table_.layer(table_.head()), access, writes);
+  if (microbatch.tokens().target_rows) work({ending, table, microbatch.tokens(), hidden, d_hidden});
   table.close();
 
-  op::NormBackward through_norm =
-      final_norm_.backward(ending, final_norm(ending, microbatch), d_stream.values, parallel_.scatter(d_hidden));
-  through_norm.rounded = d_stream.rounded = parallel_.room_to_gather(d_stream.values);
-  device_.run(through_norm);
+  if (d_stream != nullptr) {
+    op::NormBackward through_norm = final_norm_.backward(ending, norm, d_stream->values, parallel_.scatter(d_hidden));
+    through_norm.rounded = d_stream->rounded = parallel_.room_to_gather(d_stream->values);
+    device_.run(through_norm);
+  }
   ending.close();
 }
 

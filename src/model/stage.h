@@ -4,8 +4,10 @@
 #include <span>
 #include <vector>
 
+#include "base/threads.h"
 #include "model/balance.h"
 #include "model/block.h"
+#include "model/classifier.h"
 #include "model/embedding.h"
 #include "model/head.h"
 #include "model/weights.h"
@@ -32,6 +34,8 @@ class Stage {
   // Room for one more microbatch to be under way, in any of the ranges.
   SavedActivations take_saved_activations(Arena& arena) const;
   void upload_constants() const { buffers_.upload_constants(); }
+  // When decoding: one text goes on from where another stands.
+  void copy_states(int64_t to_slot, int64_t from_slot) const { buffers_.copy_states(to_slot, from_slot); }
 
   // Where `forward` finds its input [L, W], in a range that does not start the model.
   Tensor input(const BlockRange& range, const SavedActivations& microbatch) const;
@@ -45,17 +49,17 @@ class Stage {
   }
   int64_t carry_width() const { return carry_.width; }
 
-  // After the last range's forward pass; see Head.
-  void score(const SavedActivations& microbatch, const Tensor& totals);
-  void score_and_backward(const SavedActivations& microbatch, const Tensor& totals, float scale,
-                          StreamGradient& d_stream);
-  Tensor logits(const SavedActivations& microbatch);
-  // Goes with `score_and_backward`, and starts the carry's gradient; see BalancingLoss.
+  // After the last range's forward pass, gives `work` the normed stream. With `d_stream`, it then takes the gradient
+  // that `work` has left back through the final norm.
+  void run_head(const SavedActivations& microbatch, StreamGradient* d_stream, Callback<const HeadPass&> work);
+  // The last stage has one of the two.
+  Head& head() { return *head_; }
+  Classifier& classifier() { return *classifier_; }
+  // Goes before a backward pass through the head, and starts the carry's gradient; see BalancingLoss.
   void balance(const SavedActivations& microbatch, const Tensor& total, float share);
 
  private:
   op::Norm final_norm(const OpenLayer& ending, const SavedActivations& microbatch) const;
-  Tensor hidden_state(const OpenLayer& ending, const SavedActivations& microbatch);
 
   Device& device_;
   const Architecture& architecture_;
@@ -71,6 +75,7 @@ class Stage {
   std::vector<std::optional<Block>> blocks_;  // by their numbers; only those of this rank's ranges are there
   Norm final_norm_;
   std::optional<Head> head_;
+  std::optional<Classifier> classifier_;
   std::optional<BalancingLoss> balancing_loss_;
   Tensor normed_;
   Tensor inverse_rms_;

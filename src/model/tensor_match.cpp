@@ -43,6 +43,15 @@ bool is_unused(const std::string& name, const Architecture& a) {
   return std::ranges::any_of(a.names.unused, [&](const std::string& start) { return name.starts_with(start); });
 }
 
+// A classifier does without the language model's head, and without any head that it replaces.
+bool is_replaced_by_classifier(const std::string& name, const Architecture& a) {
+  const std::string in_memory = name_in_memory(name);
+  const auto starts = [&](const std::string& start) { return in_memory.starts_with(start); };
+  return a.classifier &&
+         (starts(a.names.head + ".") || starts("lm_head.") || starts("cls.") || starts("score.") ||
+          starts("classifier.") || starts("pooler.") || starts(a.names.base + "pooler.") || starts("qa_outputs."));
+}
+
 // An encoder is often saved with heads for other tasks.
 bool serves_another_task(const std::string& name, const Architecture& a) {
   const auto starts = [&](const std::string& start) { return name.starts_with(start); };
@@ -58,7 +67,7 @@ std::vector<std::string> sort_out_the_rest(const Architecture& a, const WeightFi
   std::vector<std::string> other_heads;
   std::vector<std::string> buffers;
   for (const StoredTensor& stored : files.tensors()) {
-    if (known.contains(&stored)) continue;
+    if (known.contains(&stored) || is_replaced_by_classifier(stored.name, a)) continue;
     const bool derived =
         std::ranges::any_of(a.names.derived, [&](const std::string& end) { return stored.name.ends_with(end); });
     const bool is_head = serves_another_task(stored.name, a);
@@ -169,7 +178,11 @@ TensorMatch::TensorMatch(const Architecture& architecture, const WeightFiles& fi
   };
   for (const auto& [name, stored] : by_name) require_floats(stored);
   for (const auto& [name, pieces] : by_expert) std::ranges::for_each(pieces, require_floats);
-  if (missing_in_head.empty()) return;
+  if (missing_in_head.empty() || (architecture.classifier && head_trains)) return;
+  if (architecture.classifier) {
+    throw InputError(place, fmt::format("it has no {}, and the job would keep a random one frozen", missing_in_head[0]),
+                     "remove the pattern of model.freeze that matches it");
+  }
   if (!head_trains) {
     throw InputError(place, "it has no masked-LM head, and the job would keep a random one frozen",
                      fmt::format("add {} to model.freeze, so that it trains", patterns_for_head(architecture)));

@@ -8,7 +8,7 @@ namespace trireme {
 // own term of the gradient.
 class Transform {
  public:
-  Transform(Arena& arena, const TransformSpec& spec, const Layer& ending, const PassSettings& settings);
+  Transform(Arena& arena, const TransformSpec& spec, const Layer& ending, DType dtype, int64_t rows);
 
   // Returns [rows, W], until the next call.
   Tensor forward(const OpenLayer& ending, const Tensor& in);
@@ -22,7 +22,7 @@ class Transform {
   Device& device_;
   op::Function activation_;
   const Module& projection_;
-  Norm norm_;
+  std::optional<Norm> norm_;
   Tensor projected_;
   Tensor activated_;
   Tensor normed_;

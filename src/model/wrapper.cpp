@@ -28,7 +28,7 @@ std::string name_in_memory(std::string name) {
 
 bool is_of_text_model(const std::string& name) {
   const std::string in_memory = name_in_memory(name);
-  return in_memory.starts_with(kWrappedBase) || in_memory.starts_with(kHead);
+  return in_memory.starts_with(kWrappedBase) || in_memory.starts_with(kHead) || in_memory.starts_with("score.");
 }
 
 std::string WrapperFiles::name_in_files(const std::string& name) const {

@@ -130,7 +130,7 @@ std::vector<BlockRange> split_blocks(const Architecture& architecture, const Lay
   for (const BlockSpec& block : a.blocks)
     weights_before.push_back(weights_before.back() + block.weights_per_token(a.width));
   const double per_block = weights_before.back() / static_cast<double>(a.depth());
-  const double share_of_targets = a.head.fills_masks ? 0.15 : 1;  // at the usual rate of masking
+  const double share_of_targets = a.classifier ? 0 : (a.head.fills_masks ? 0.15 : 1);  // at the usual rate of masking
   const double head_cost = share_of_targets * static_cast<double>(a.vocabulary * a.width) / per_block;
 
   // Costs are in average blocks, and every range starts with one. The embedding computes little, but takes memory on

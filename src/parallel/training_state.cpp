@@ -16,7 +16,6 @@ TrainingState::TrainingState(const RankMemory& memory, const Placement& placemen
   Arena& home = memory.home(placement.layout());
   const bool trains = moments > 0;
   const bool weights_at_home = placement.layout().offload != Offload::kOptimizer;
-  expect(trains || weights_at_home, "only a run that trains offloads an optimizer");
   const bool separate_master = dtypes.master != dtypes.compute || !weights_at_home;
   for (const int unit : placement.units()) {
     const int64_t size = placement.shard_size(unit);

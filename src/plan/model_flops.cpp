@@ -6,7 +6,8 @@ namespace trireme {
 
 double mixing_flops(const BlockSpec& block, std::span<const Sample> batch) {
   double flops = 0;
-  for (const Sample& sample : batch) flops += block.mixing_flops(sample.length());
+  for (const Sample& sample : batch)
+    flops += block.mixing_flops(sample.second) + block.mixing_flops(sample.length() - sample.second);
   return flops;
 }
 

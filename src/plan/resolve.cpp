@@ -9,6 +9,7 @@
 
 #include "base/log.h"
 #include "base/wording.h"
+#include "plan/decoding.h"
 
 namespace trireme {
 namespace {
@@ -76,6 +77,14 @@ std::vector<MemorySettings> candidates(const Job& job, const Workload& workload,
   return all;
 }
 
+// Twice the bytes for the largest vocabularies, of which a CPU would otherwise take too few rows for fast matmuls.
+HeadChunk head_chunk(const Architecture& architecture, const Cluster& cluster) {
+  constexpr int64_t kLargeVocabulary = 196'608;
+  HeadChunk chunk = cluster.device.head;
+  if (cluster.on_cpus() && architecture.vocabulary > kLargeVocabulary) chunk.logit_bytes *= 2;
+  return chunk;
+}
+
 Resolution resolve_with(const MemorySettings& memory, Job job, const Workload& workload, const Cluster& cluster) {
   const bool nothing_to_offload = !workload.trains && job.parallel.offload == Offload::kOptimizer;
   const Layout layout{.ranks = cluster.ranks,
@@ -103,13 +112,17 @@ Resolution resolve_with(const MemorySettings& memory, Job job, const Workload& w
       .dtypes = {*job.train.precision, job.train.master_dtype, job.train.gradient_dtype, job.optimizer.state_dtype},
       .recompute = memory.recompute,
       .microbatch_tokens = memory.microbatch_tokens,
-      .head = cluster.device.head,
+      .head = head_chunk(workload.architecture, cluster),
       .attention = *job.train.deterministic ? AttentionBackend::kOwn : cluster.device.attention,
       .batch = workload.batch,
       .trains = workload.trains,
       .loss_group = job.train.loss_group,
+      .objective = workload.objective,
       .optimizer = job.optimizer,
       .seed = static_cast<uint64_t>(job.train.seed)};
+  if (workload.decoding.texts > 0)
+    settings.decoding =
+        limit_decoding(workload.decoding, settings, cluster.on_cpus() ? 0 : cluster.device.memory_bytes);
   Footprint footprint = measure_footprint(job, settings, workload, cluster);
   return {std::move(job), std::move(settings), std::move(footprint)};
 }

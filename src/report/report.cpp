@@ -50,6 +50,10 @@ JsonValue as_json(const Series& series) {
 JsonValue as_json(const RunHistory& run) {
   JsonValue evaluations = JsonValue::array();
   for (const auto& [set, series] : run.evaluations) evaluations.push_back(JsonValue::array({set, as_json(series)}));
+  JsonValue more = JsonValue::object();
+  for (const auto& [title, lines] : run.more_charts) {
+    for (const auto& [name, series] : lines) more[title].push_back(JsonValue::array({name, as_json(series)}));
+  }
   std::vector<int64_t> resumes;
   for (const Json& event : run.events) {
     if (event["event"].string() == "resume") resumes.push_back(event["step"].integer_or(0));
@@ -63,6 +67,7 @@ JsonValue as_json(const RunHistory& run) {
           {"idle", as_json(run.idle_experts)},
           {"balancing", as_json(run.balancing_loss)},
           {"evaluations", evaluations},
+          {"more", more},
           {"resumes", resumes}};
 }
 
@@ -76,7 +81,7 @@ Html page_of(Runs runs) {
   const std::string title = list_of(names, "and", 4);
   const Html body = element("h1", title) + summary_section(runs) +
                     element(R"(section id="charts")", element("noscript", "The charts need JavaScript.")) +
-                    data_section(runs) + differences_section(runs) +
+                    answers_section(runs) + data_section(runs) + differences_section(runs) +
                     element(R"(div class="pair")", memory_section(runs) + time_section(runs)) + events_section(runs) +
                     jobs_section(runs);
   return Html::trusted(kHead) + element("title", title + " · Trireme") + element("style", Html::trusted(kStyle)) +

@@ -1,11 +1,15 @@
 #include "report/run_history.h"
 
+#include <fmt/format.h>
+
+#include <array>
 #include <fstream>
 #include <functional>
 #include <limits>
 #include <sstream>
 
 #include "base/error.h"
+#include "base/strings.h"
 
 namespace trireme::report {
 namespace {
@@ -24,6 +28,24 @@ int64_t for_each_record(const fs::path& file, const std::function<void(const Jso
   return unreadable;
 }
 
+struct MetricChart {
+  const char* key;
+  const char* title;
+  const char* line = "";
+};
+
+constexpr auto kMetricCharts = std::to_array<MetricChart>({{"score", "Evaluation score"},
+                                                           {"accuracy", "Accuracy"},
+                                                           {"f1", "F1"},
+                                                           {"mean_absolute_error", "Mean absolute error"},
+                                                           {"margin", "Margin"},
+                                                           {"reward_chosen", "Reward", "chosen"},
+                                                           {"reward_rejected", "Reward", "rejected"},
+                                                           {"reward", "Reward"},
+                                                           {"completion_tokens", "Tokens in a completion"},
+                                                           {"cut_short", "Share of replies cut short"},
+                                                           {"kl", "KL from the starting model"}});
+
 void add_metrics(RunHistory& run, const Json& record) {
   constexpr double kMissing = std::numeric_limits<double>::quiet_NaN();
   const int64_t step = record["step"].integer();
@@ -33,7 +55,20 @@ void add_metrics(RunHistory& run, const Json& record) {
     series.values.push_back(value);
   };
   const std::string event = record["event"].string();
-  if (event == "eval") add(run.evaluations[record["set"].string_or("")], record["loss"].number_or(kMissing));
+  const std::string set = record["set"].string_or("");
+  if (event == "eval") {
+    if (record["loss"] || !record["score"]) add(run.evaluations[set], record["loss"].number_or(kMissing));
+    run.last_evaluations.insert_or_assign(set, record);
+  }
+  for (const MetricChart& chart : kMetricCharts) {
+    if (!record[chart.key]) continue;
+    const char* title = chart.key == std::string_view("accuracy") && record["perplexity"] ? "Token accuracy"
+                        : chart.key == std::string_view("accuracy") && record["margin"] ? "Share of pairs ranked right"
+                                                                                        : chart.title;
+    const std::string name =
+        fmt::format("{} {}", event == "step" ? "" : (set.empty() ? "evaluation" : set), chart.line);
+    add(run.more_charts[title][std::string(stripped(name))], record[chart.key].number());
+  }
   if (event != "step") return;
   const double tokens = record["tokens"].number_or(0);
   const double seconds = record["seconds"].number_or(0);

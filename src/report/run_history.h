@@ -31,6 +31,9 @@ struct RunHistory {
   Series idle_experts;
   Series balancing_loss;
   std::map<std::string, Series> evaluations;  // losses by set
+  // What an objective or eval.score adds: by the chart's title, and then by the line's name.
+  std::map<std::string, std::map<std::string, Series>> more_charts;
+  std::map<std::string, Json> last_evaluations;  // by set
   double tokens = 0;
   double seconds = 0;
   int64_t unreadable_lines = 0;

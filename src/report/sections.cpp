@@ -107,6 +107,9 @@ Html summary_section(Runs runs) {
     const int64_t done = run.loss.steps.empty() ? 0 : run.loss.steps.back();
     Html evaluations;
     for (const auto& [set, series] : run.evaluations) evaluations += element("div", last_of(series) + " " + set);
+    for (const auto& [set, record] : run.last_evaluations) {
+      if (record["score"]) evaluations += element("div", fmt::format("score {:.4g} {}", record["score"].number(), set));
+    }
     rows.push_back({label_of(runs, run), outcome_of(run.status),
                     format_count(done) + " of " + format_count(run.status["updates"].integer_or(done)),
                     last_of(run.loss), evaluations.empty() ? "–" : evaluations, format_count(std::llround(run.tokens)),
@@ -119,6 +122,20 @@ Html summary_section(Runs runs) {
     }
   }
   return element("section", table(rows) + notes);
+}
+
+Html answers_section(Runs runs) {
+  Rows rows = {{"Run", "Prompt", "Response", "Score"}};
+  for (const RunHistory& run : runs) {
+    for (const auto& [set, record] : run.last_evaluations) {
+      for (const Json& answer : record["answers"].is_array() ? record["answers"].items() : std::vector<Json>()) {
+        rows.push_back({label_of(runs, run) + " " + set, element(R"(div class="said")", answer["prompt"].string_or("")),
+                        element(R"(div class="said")", answer["response"].string_or("")),
+                        fmt::format("{:g}", answer["score"].number_or(0))});
+      }
+    }
+  }
+  return section("Answers in the last evaluation", rows);
 }
 
 Html data_section(Runs runs) {

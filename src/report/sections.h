@@ -12,6 +12,7 @@ namespace trireme::report {
 using Runs = std::span<const RunHistory>;
 
 Html summary_section(Runs runs);
+Html answers_section(Runs runs);
 Html data_section(Runs runs);
 Html differences_section(Runs runs);
 Html memory_section(Runs runs);

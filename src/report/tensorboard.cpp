@@ -119,7 +119,7 @@ void TensorBoard::add(std::string_view metrics) {
   const std::string prefix = record["event"].string() == "eval" ? "eval/" + set : "train/";
   std::string summary;
   for (const std::string& name : record.keys()) {
-    if (name == "step" || record[name].is_string()) continue;
+    if (name == "step" || record[name].is_string() || record[name].is_array()) continue;
     const auto value = static_cast<float>(record[name].number_or(std::numeric_limits<double>::quiet_NaN()));
     summary += field(kValue, field(kTag, prefix + name) + kSimpleValue + bytes_of(value));
   }

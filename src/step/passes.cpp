@@ -17,11 +17,12 @@ Passes::Passes(Arena& arena, const StepSettings& settings, const Placement& plac
                .longest_sample = settings.batch.longest_sample}),
       flat_(pass_.tokens, settings.token_multiple(), std::ssize(settings.architecture.channels)),
       draws_(settings.architecture.has_dropout() ? pass_.tokens : 0),
-      target_weights_(settings.loss_group, settings.batch.samples, pass_.tokens),
       short_context_(pass_.positions > settings.architecture.short_context() ? settings.architecture.short_context()
                                                                              : 0),
       stage_(arena, placement.mesh().tensor(), placement.mesh().experts().tensor(), settings.architecture,
              placement.table(), weights, pass_, placement.ranges()) {
+  annotations_.indices.reserve(pass_.indices);
+  annotations_.values.reserve(pass_.values);
   const int most = static_cast<int>(packer_.most_microbatches() / settings.layout.data());
   const PipelineSchedule::Needs needs = schedule_.reserve(pipeline_.rank(), most, settings.trains);
   for (int i = 0; i < needs.slots; ++i) saved_.push_back(stage_.take_saved_activations(arena));
@@ -40,6 +41,7 @@ TokenCounts Passes::count_tokens(int microbatch) const {
   const int ranks = placement_.layout().expert;
   const int first = placement_.mesh().data_rank() / ranks * ranks;
   TokenCounts counts{.real = tokens_in(samples_of(microbatch))};
+  for (const Sample& sample : samples_of(microbatch)) counts.texts += sample.texts();
   for (int rank = first; rank < first + ranks; ++rank)
     counts.exchanged = std::max(counts.exchanged, flat_.tokens_for(samples_of(microbatch, rank)));
   return counts;
@@ -55,7 +57,7 @@ int64_t Passes::tokens_here() const {
   return tokens;
 }
 
-void Passes::run(const Tensor& totals, const std::optional<Training>& training) {
+void Passes::run(Objective& objective, const Objective::Totals& totals, const std::optional<Training>& training) {
   using enum PipelineAction::Kind;
   schedule_.build(pipeline_.rank(), microbatches(), /*backward=*/training.has_value());
   expect(schedule_.needs().slots <= std::ssize(saved_) && schedule_.needs().mailboxes <= std::ssize(mailboxes_),
@@ -64,8 +66,8 @@ void Passes::run(const Tensor& totals, const std::optional<Training>& training) 
   for (const PipelineAction& action : schedule_.actions()) {
     switch (action.kind) {
       case kReceive: start_receiving(action); break;
-      case kForward: forward(action, totals, training); break;
-      case kBackward: backward(action, totals, *training); break;
+      case kForward: forward(action, {objective, totals, training}); break;
+      case kBackward: backward(action, {objective, totals, training}); break;
       case kSent: pipeline_.wait(mailboxes_[action.outbox].transfer); break;
     }
   }
@@ -73,30 +75,36 @@ void Passes::run(const Tensor& totals, const std::optional<Training>& training) 
 
 // The range with nobody to send to ends in the head. When training, the head waits for the backward pass, so that its
 // logits are made once and never kept.
-void Passes::forward(const PipelineAction& action, const Tensor& totals, const std::optional<Training>& training) {
+void Passes::forward(const PipelineAction& action, const Work& work) {
+  const std::optional<Training>& training = work.training;
   SavedActivations& saved = saved_[action.slot];
   const BlockRange& range = placement_.ranges()[action.range];
-  upload(action.microbatch, saved, training);
+  upload(action.microbatch, saved, work);
   take_message(action, {stage_.input(range, saved), saved.carry()});
   stage_.forward(range, saved, training ? training->expert_loads : Tensor{});
   send_message(action, {saved.output(), saved.carry()});
-  if (!training && action.outbox < 0) stage_.score(saved, totals);
+  if (!training && action.outbox < 0) run_head(saved, nullptr, work);
 }
 
 // The gradient comes from the next range, or else from the head.
-void Passes::backward(const PipelineAction& action, const Tensor& totals, const Training& training) {
+void Passes::backward(const PipelineAction& action, const Work& work) {
   const SavedActivations& saved = saved_[action.slot];
   StreamGradient d_stream{d_stream_.first_rows(saved.output().rows)};
   if (action.inbox < 0) {
-    stage_.balance(saved, training.balancing_loss, training.sample_share);
-    stage_.score_and_backward(saved, totals, training.target_share, d_stream);
+    stage_.balance(saved, work.training->balancing_loss, work.training->sample_share);
+    run_head(saved, &d_stream, work);
   }
   take_message(action, {d_stream.values, stage_.d_carry(saved)});
   stage_.backward(placement_.ranges()[action.range], saved, d_stream);
   send_message(action, {d_stream.values, stage_.d_carry(saved)});
 }
 
-void Passes::upload(int microbatch, SavedActivations& saved, const std::optional<Training>& training) {
+void Passes::run_head(const SavedActivations& saved, StreamGradient* d_stream, const Work& work) {
+  stage_.run_head(saved, d_stream, [&](const HeadPass& pass) { work.objective.run(stage_, pass, work.totals); });
+}
+
+void Passes::upload(int microbatch, SavedActivations& saved, const Work& work) {
+  const std::optional<Training>& training = work.training;
   flat_.assign(samples_of(microbatch));
   // A token's dropout follows from its sample and position, and so not from where it was packed.
   const auto draws = std::span(draws_).first(training && !draws_.empty() ? flat_.ids.size() : 0);
@@ -109,10 +117,13 @@ void Passes::upload(int microbatch, SavedActivations& saved, const std::optional
     if (std::ssize(positions) <= short_context_) continue;
     for (int32_t& position : positions) position += static_cast<int32_t>(short_context_);
   }
-  saved.upload(
-      device_,
-      {flat_.ids, flat_.positions, flat_.sample_starts, flat_.target_rows, flat_.target_ids, flat_.channel_ids, draws},
-      count_tokens(microbatch), training ? target_weights_.of(flat_) : std::span<const float>());
+  annotations_.indices.clear();
+  annotations_.values.clear();
+  work.objective.annotate({samples_of(microbatch), flat_, training ? &training->dropout : nullptr}, annotations_);
+  saved.upload(device_,
+               {flat_.ids, flat_.positions, flat_.sample_starts, flat_.target_rows, flat_.target_ids, flat_.channel_ids,
+                draws, annotations_.indices},
+               count_tokens(microbatch), annotations_.values);
 }
 
 void Passes::start_receiving(const PipelineAction& action) {

@@ -9,8 +9,7 @@
 #include "model/stage.h"
 #include "parallel/pipeline_schedule.h"
 #include "parallel/placement.h"
-#include "step/settings.h"
-#include "step/target_weights.h"
+#include "step/objective.h"
 
 namespace trireme {
 
@@ -19,7 +18,6 @@ namespace trireme {
 class Passes {
  public:
   struct Training {
-    float target_share;  // in the loss
     float sample_share;  // in the balancing loss
     RandomStream dropout;
     Tensor balancing_loss;  // [1, 1] fp64 +=, on the last stage
@@ -31,17 +29,12 @@ class Passes {
   void prepare() { stage_.upload_constants(); }
 
   // Every rank packs the whole batch, and then runs `microbatches()` of its microbatches.
-  void pack(std::span<const Sample> batch) {
-    packer_.pack(batch);
-    target_weights_.weigh(batch);
-  }
+  void pack(std::span<const Sample> batch) { packer_.pack(batch); }
   int microbatches() const { return static_cast<int>(packer_.microbatches() / placement_.layout().data()); }
   // Those of the batch that fall to this data-parallel rank, without filler.
   int64_t tokens_here() const;
-  // Forward only. Adds to op::CrossEntropy's `totals` on the last stage.
-  void score(const Tensor& totals) { run(totals, std::nullopt); }
-  // The same with dropout, and then backward.
-  void forward_and_backward(const Tensor& totals, const Training& training) { run(totals, training); }
+  // Forward only or, with `training`, with dropout and then backward. The last stage adds to `totals`.
+  void run(Objective& objective, const Objective::Totals& totals, const std::optional<Training>& training = {});
 
   const PipelineSchedule& schedule() const { return schedule_; }
 
@@ -57,9 +50,15 @@ class Passes {
     Tensor carry;
   };
 
-  void run(const Tensor& totals, const std::optional<Training>& training);
-  void forward(const PipelineAction& action, const Tensor& totals, const std::optional<Training>& training);
-  void backward(const PipelineAction& action, const Tensor& totals, const Training& training);
+  struct Work {
+    Objective& objective;
+    const Objective::Totals& totals;
+    const std::optional<Training>& training;
+  };
+
+  void forward(const PipelineAction& action, const Work& work);
+  void backward(const PipelineAction& action, const Work& work);
+  void run_head(const SavedActivations& saved, StreamGradient* d_stream, const Work& work);
 
   std::span<const Sample> samples_of(int microbatch, int data_rank) const;
   std::span<const Sample> samples_of(int microbatch) const {
@@ -67,7 +66,7 @@ class Passes {
   }
   TokenCounts count_tokens(int microbatch) const;
   int64_t message_size(int64_t tokens) const;
-  void upload(int microbatch, SavedActivations& saved, const std::optional<Training>& training);
+  void upload(int microbatch, SavedActivations& saved, const Work& work);
   void start_receiving(const PipelineAction& action);
   void take_message(const PipelineAction& action, const Message& to);
   void send_message(const PipelineAction& action, const Message& from);
@@ -81,7 +80,7 @@ class Passes {
   Packer packer_;
   FlatMicrobatch flat_;
   std::vector<int32_t> draws_;  // empty for a model with no dropout
-  TargetWeights target_weights_;
+  Annotations annotations_;
   int64_t short_context_;  // see Rope; 0 if no sample can be longer
   Stage stage_;
   std::vector<SavedActivations> saved_;

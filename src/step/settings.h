@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "model/architecture.h"
+#include "model/objective_settings.h"
 #include "model/pass_settings.h"
 #include "optim/optimizer.h"
 #include "parallel/layout.h"
@@ -14,6 +15,14 @@ namespace trireme {
 struct BatchLimits {
   int64_t samples = 1;
   int64_t longest_sample = 1;
+};
+
+// Bounds on what one data-parallel rank generates at a time. They size its cache.
+struct DecodingLimits {
+  int64_t texts = 0;    // 0 for a step that generates nothing
+  int64_t prompts = 1;  // among those texts
+  int64_t prompt_tokens = 1;
+  int64_t new_tokens = 1;
 };
 
 // How much of the output head is computed at a time.
@@ -34,6 +43,8 @@ struct StepSettings {
   BatchLimits batch;
   bool trains = true;
   int64_t loss_group = 0;  // see TargetWeights; 0 if all targets count the same
+  ObjectiveSettings objective;
+  DecodingLimits decoding;
   OptimizerSettings optimizer;
   uint64_t seed = 0;
 

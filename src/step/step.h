@@ -1,6 +1,6 @@
 #pragma once
 
-#include <cmath>
+#include <memory>
 #include <optional>
 #include <span>
 #include <vector>
@@ -8,27 +8,12 @@
 #include "comm/mesh.h"
 #include "parallel/collect.h"
 #include "parallel/training_state.h"
+#include "step/decoder.h"
 #include "step/expert_load.h"
 #include "step/passes.h"
+#include "step/score.h"
 
 namespace trireme {
-
-// Sums over the targets of a batch, on all ranks.
-struct Score {
-  double loss_sum = 0;
-  int64_t correct = 0;
-  int64_t targets = 0;
-
-  double loss() const { return loss_sum / static_cast<double>(targets); }
-  double perplexity() const { return std::exp(loss()); }
-  double accuracy() const { return static_cast<double>(correct) / static_cast<double>(targets); }
-
-  void operator+=(const Score& more) {
-    loss_sum += more.loss_sum;
-    correct += more.correct;
-    targets += more.targets;
-  }
-};
 
 struct UpdateResult {
   // Unless it is kApplied, the weights and the optimizer's state are as before. All ranks agree on it.
@@ -50,12 +35,18 @@ class Step {
   // All ranks call these, as often as they like. After `load` alone, the optimizer starts afresh.
   void load(const WeightSource& source);
   void load_optimizer(const WeightSource& mean, const WeightSource& variance, int64_t steps_taken);
+  // For an objective that holds a reference model.
+  void load_reference(const WeightSource& source);
   // Updates that were applied, not skipped.
   int64_t steps_taken() const { return steps_taken_; }
 
   // Every rank is given the whole batch. `number` counts updates from 0.
   UpdateResult update(std::span<const Sample> batch, int64_t number, double learning_rate);
   Score evaluate(std::span<const Sample> batch);
+  // Of each target of the batch, in order, on all ranks. For DPO, and for an objective that holds a reference model.
+  std::vector<float> log_probabilities(std::span<const Sample> batch, bool of_reference = false);
+  // It samples from the weights in training. For settings that have `decoding`.
+  Decoder& decoder() { return *decoder_; }
 
   // See Collector. After any of these, no transfer is in flight.
   void collect_rows(const Parameter& parameter, int64_t first_row, std::span<float> rows);
@@ -79,10 +70,19 @@ class Step {
   };
   static constexpr int64_t kTotals = sizeof(Totals) / sizeof(double);
 
-  // It also brings the experts' loads into `sums_`.
+  struct Reference {
+    Reference(StepSettings of_step, const RankMemory& memory, const Placement& placement);
+
+    StepSettings settings;
+    TrainingState state;
+    Passes passes;
+  };
+
+  // It also brings the objective's sums and the experts' loads into `sums_`.
   Totals sum_over_ranks(double gradient_squares);
   Tensor expert_loads() const;
-  Tensor loss_totals() const { return totals_.col_range(0, op::CrossEntropy::kTotals); }
+  Objective::Totals objective_totals(int64_t terms) const;
+  Score score_of(const Totals& totals, int64_t terms) const;
 
   StepSettings settings_;
   Device& device_;
@@ -91,7 +91,12 @@ class Step {
   TrainingState state_;
   Passes passes_;
   Collector collector_;
-  std::vector<double> sums_;  // the Totals, and then the experts' loads [blocks, experts]
+  std::unique_ptr<Objective> objective_;
+  Tensor log_probabilities_;
+  std::unique_ptr<Objective> log_probability_pass_;
+  std::optional<Reference> reference_;
+  std::optional<Decoder> decoder_;
+  std::vector<double> sums_;  // the Totals, the objective's sums, and the experts' loads [blocks, experts]
   Tensor totals_;             // the same on the device, so that one transfer adds them all up
   int64_t steps_taken_ = 0;
 };

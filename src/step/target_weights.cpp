@@ -6,10 +6,8 @@
 
 namespace trireme {
 
-TargetWeights::TargetWeights(int64_t group, int64_t most_samples, int64_t most_targets) : group_(group) {
-  if (group == 0) return;
-  of_groups_.reserve(divide_up(most_samples, group));
-  of_targets_.reserve(most_targets);
+TargetWeights::TargetWeights(int64_t group, int64_t most_samples) : group_(group) {
+  if (group > 0) of_groups_.reserve(divide_up(most_samples, group));
 }
 
 void TargetWeights::weigh(std::span<const Sample> batch) {
@@ -26,12 +24,10 @@ void TargetWeights::weigh(std::span<const Sample> batch) {
   for (double& weight : of_groups_) weight *= scale;
 }
 
-std::span<const float> TargetWeights::of(const FlatMicrobatch& microbatch) {
-  if (group_ == 0) return {};
-  of_targets_.clear();
+void TargetWeights::append(const FlatMicrobatch& microbatch, std::vector<float>& weights) const {
+  if (group_ == 0) return;
   for (const int32_t row : microbatch.target_rows)
-    of_targets_.push_back(row < 0 ? 0 : static_cast<float>(of_groups_[microbatch.sample_indices[row] / group_]));
-  return of_targets_;
+    weights.push_back(row < 0 ? 0 : static_cast<float>(of_groups_[microbatch.sample_indices[row] / group_]));
 }
 
 }  // namespace trireme

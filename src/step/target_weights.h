@@ -12,16 +12,15 @@ namespace trireme {
 class TargetWeights {
  public:
   // With a `group` of 0 there are no weights, and all targets count the same.
-  TargetWeights(int64_t group, int64_t most_samples, int64_t most_targets);
+  TargetWeights(int64_t group, int64_t most_samples);
 
   void weigh(std::span<const Sample> batch);
-  // One for each target of a microbatch of that batch, until the next call.
-  std::span<const float> of(const FlatMicrobatch& microbatch);
+  // Appends one for each target of a microbatch of that batch.
+  void append(const FlatMicrobatch& microbatch, std::vector<float>& weights) const;
 
  private:
   int64_t group_;
   std::vector<double> of_groups_;
-  std::vector<float> of_targets_;
 };
 
 }  // namespace trireme

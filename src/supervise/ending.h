@@ -22,6 +22,7 @@ inline constexpr const char* kMismatch = "collective-mismatch";
 inline constexpr const char* kPeerLost = "peer-lost";
 inline constexpr const char* kNotFinite = "non-finite-loss";
 inline constexpr const char* kDiverged = "loss-diverged";
+inline constexpr const char* kScorer = "scorer-failed";
 inline constexpr const char* kDamage = "checkpoint-corrupt";
 inline constexpr const char* kSignal = "stopped-by-signal";
 inline constexpr const char* kTimeLimit = "slurm-time-limit";

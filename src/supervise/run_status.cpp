@@ -50,6 +50,8 @@ std::string RunStatus::details() const {
   return json_text({{"updates", updates},
                     {"loss", or_null(loss)},
                     {"eval_loss", or_null(eval_loss)},
+                    {"eval_score", or_null(eval_score)},
+                    {"evaluations_without_gain", evaluations_without_gain},
                     {"model_update", or_null(model_update)},
                     {"skipped_not_finite", skipped_not_finite},
                     {"skipped_no_targets", skipped_no_targets},

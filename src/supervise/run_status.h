@@ -22,6 +22,8 @@ struct RunStatus {
   std::optional<double> loss;
   std::optional<double> eval_loss;      // of the weights in model/, once that is written
   std::optional<int64_t> model_update;  // after which those weights stood
+  std::optional<double> eval_score;     // as `eval_loss`
+  int64_t evaluations_without_gain = 0;
   std::optional<int64_t> resumed_from;
   std::string checkpoint;  // the newest
   std::string best_checkpoint;

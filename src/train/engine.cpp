@@ -51,11 +51,12 @@ Engine::Engine(const Resolution& resolution, const RankDevice& on, const Ranks& 
   if (host_arena_.used().total() > 0) host_arena_.pin_for(on.device());
 }
 
-UpdateResult Engine::update(std::span<const Sample> batch, int64_t number, double learning_rate) {
+void Engine::begin_update() {
   if (profiler_) profiler_->timeline().begin_update();
-  const UpdateResult result = step_.update(batch, number, learning_rate);
+}
+
+void Engine::end_update() {
   if (profiler_) profiler_->timeline().end_update();
-  return result;
 }
 
 void Engine::load(const WeightSource& weights) {
@@ -70,17 +71,11 @@ void Engine::load_optimizer(const WeightSource& mean, const WeightSource& varian
   ranks_.together([&] { step_.load_optimizer(mean, variance, steps_taken); });
 }
 
-std::optional<Score> Engine::evaluate(const SampleSet& samples, const std::function<bool(double)>& goes_on) {
-  Score total;
-  std::vector<Sample> batch;
-  for (int64_t next = 0; next < samples.size(); batch.clear()) {
-    if (!goes_on(static_cast<double>(next) / static_cast<double>(samples.size()))) return std::nullopt;
-    ranks_.now(Activity::kEvaluating);
-    while (next < samples.size() && std::ssize(batch) < step_.settings().batch.samples)
-      batch.push_back(samples[next++]);
-    total += step_.evaluate(batch);
-  }
-  return total;
+void Engine::load_reference(const WeightSource& weights) {
+  ranks_.now(Activity::kLoading);
+  const ForgivingSource source(weights);
+  step_.load_reference(source);
+  ranks_.together([&] { source.throw_failure(); });
 }
 
 }  // namespace trireme

@@ -1,8 +1,6 @@
 #pragma once
 
-#include <functional>
 #include <memory>
-#include <optional>
 
 #include "plan/resolve.h"
 #include "report/profile/profiler.h"
@@ -18,16 +16,16 @@ class Engine {
 
   // If reading fails on any rank, all throw a SharedError, after which they may load something else.
   void load(const WeightSource& weights);
+  void load_reference(const WeightSource& weights);
   void load_optimizer(const WeightSource& mean, const WeightSource& variance, int64_t steps_taken);
 
   Step& step() { return step_; }
-  UpdateResult update(std::span<const Sample> batch, int64_t number, double learning_rate);
+  // For the profiler, all between these two is one update.
+  void begin_update();
+  void end_update();
   const report::Profiler* profiler() const { return profiler_.get(); }
   const Device& device() const { return device_arena_.device(); }
   int64_t arena_bytes() const { return device_arena_.used().total() + host_arena_.used().total(); }
-
-  // Every sample counts once, whatever the layout. Nothing if `goes_on`, asked before each batch, says no.
-  std::optional<Score> evaluate(const SampleSet& samples, const std::function<bool(double share_done)>& goes_on);
 
  private:
   const Ranks& ranks_;

@@ -1,22 +1,57 @@
 #include "train/evaluate.h"
 
+#include <cmath>
+
 #include "base/log.h"
-#include "train/engine.h"
+#include "train/checkpoint/saved_files.h"
 #include "train/plan_here.h"
+#include "train/reference_scores.h"
 #include "train/verified_load.h"
 
 namespace trireme {
+namespace {
+
+// The reference is the one that the run of train.from began with.
+void score_reference(const Job& job, RunInputs& run_inputs, Engine& engine, const Ranks& ranks,
+                     const Observer& observer) {
+  Job at_start = job;
+  std::vector<ExtraTensor> known;
+  ranks.together([&] {
+    const std::unique_ptr<Checkpoint> checkpoint = Checkpoint::find(job.train.from, job.place_of("train.from"));
+    const Job trained = job_of(checkpoint->manifest().job, checkpoint->location());
+    at_start.train.from = trained.objective.name == job.objective.name ? trained.train.from : "";
+    known = saved_files(*checkpoint).reference_scores;
+  });
+  ReferenceScores scores(run_inputs, job.order(), /*updates=*/0, std::move(known));
+  if (scores.missing() > 0) {
+    engine.load(*open_weights(at_start, run_inputs.files, ranks));
+    ranks.now(Activity::kEvaluating);
+    scores.score_missing(engine.step(), observer.evaluation);
+  }
+  scores.apply();
+}
+
+}  // namespace
 
 Evaluation evaluate(const Job& asked, const Ranks& ranks, const Observer& observer) {
   Job job = asked;
-  ranks.together([&] { inherit_trainable_tokens(job); });
+  const bool compares = job.objective.name == ObjectiveSection::Name::kDpo;
+  ranks.together([&] {
+    inherit_choices(job);
+    if (!compares || !job.train.from.empty()) return;
+    throw InputError(job.place_of("objective.name"),
+                     "DPO's figures compare a model with its reference, and the job names only one",
+                     "keep the reference as model.source, and add train.from=RUN");
+  });
   RankDevice on(job, ranks);
   std::optional<RunInputs> run_inputs;
   ranks.together([&] { run_inputs.emplace(job, /*trains=*/false, observer.download); });
   const Resolution resolution = plan_here(job, *run_inputs, on, ranks);
   log::info("auto: {}", describe_autos(job, resolution.job));
 
+  Evaluator evaluator(resolution.job, *run_inputs, ranks);
   Engine engine(resolution, on, ranks);
+  if (compares) score_reference(resolution.job, *run_inputs, engine, ranks, observer);
   load_verified(engine, *open_weights(resolution.job, run_inputs->files, ranks), run_inputs->files.base_hasher(),
                 ranks);
   const auto show_progress = [&](double share) {
@@ -25,12 +60,12 @@ Evaluation evaluate(const Job& asked, const Ranks& ranks, const Observer& observ
   };
   Evaluation evaluation;
   for (const NamedSamples& set : run_inputs->eval) {
-    const Score score = *engine.evaluate(set.samples, show_progress);
+    const Evaluated score = *evaluator.evaluate(engine.step(), set.samples, show_progress);
     evaluation.total += score;
     if (!set.name.empty()) evaluation.named_sets.emplace_back(set.name, score);
   }
   engine.step().synchronize();
-  if (!std::isfinite(evaluation.total.loss())) {
+  if (!std::isfinite(evaluation.total.score.loss_sum)) {
     throw SharedError(
         RunError(job.model.source, "the loss is not finite", "the weights are damaged, or their training diverged"), 0);
   }

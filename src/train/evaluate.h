@@ -4,15 +4,15 @@
 #include <utility>
 #include <vector>
 
-#include "step/step.h"
 #include "supervise/ranks.h"
+#include "train/evaluator.h"
 #include "train/observer.h"
 
 namespace trireme {
 
 struct Evaluation {
-  Score total;  // over the targets of all sets
-  std::vector<std::pair<std::string, Score>> named_sets;
+  Evaluated total;  // of all sets
+  std::vector<std::pair<std::string, Evaluated>> named_sets;
 };
 
 // Scores the job's model, or its train.from, on data.eval, in the job's layout.

@@ -71,6 +71,11 @@ bool is_judged_by_samples(std::string_view key, const JobRecord& earlier) {
          });
 }
 
+// A scorer's program may be mended, moved or given more time.
+bool is_still_a_command(std::string_view value, std::string_view before) {
+  return value.starts_with("{command: ") && before.starts_with("{command: ");
+}
+
 // Importers set these for any model. A run that began before there were such keys had no experts.
 bool is_for_experts_and_newer(const std::string& key, const JobRecord& earlier) {
   return is_among(key, {"model.expert_adapters", "model.balancing_loss"}) && !earlier.settings.contains(key);
@@ -116,7 +121,7 @@ void require_same_job(const Job& job, const std::map<std::string, std::string>& 
   std::vector<std::string> differences;
   for (const auto& [key, value] : by_key(job)) {
     if (may_differ(key) || value == before[key] || before[key] == "auto" || is_judged_by_samples(key, earlier) ||
-        is_for_experts_and_newer(key, earlier))
+        is_for_experts_and_newer(key, earlier) || is_still_a_command(value, before[key]))
       continue;
     differences.push_back(fmt::format("{} was {}, and is now {}", key, shorten(before[key], 200), shorten(value, 200)));
   }

@@ -43,21 +43,15 @@ std::optional<Ending> TrainingLoop::run() {
   log::info("training for {} ({})", count_of(parts_.schedule.updates, "update"), parts_.job.train.duration.text());
   parts_.ranks.watchdog().leave_stopping_to_the_loop();
   vote();
-  while (!stop_ && !divergence_) {
-    if (state_.evaluation_pending) {
-      evaluate();
-    } else if (state_.update == parts_.schedule.updates) {
-      break;
-    } else if ((save_is_due_ && state_.not_finite_in_a_row == 0) || best_loss_) {  // divergence displaces no checkpoint
-      parts_.checkpoints.save(state_to_save(), std::exchange(best_loss_, std::nullopt));
-      save_is_due_ = false;
-      vote();
-    } else {
-      update();
-    }
-  }
+  while (!stop_ && !divergence_ &&
+         (state_.evaluation_pending || (state_.update < parts_.schedule.updates && !is_out_of_patience())))
+    take_next_turn();
   if (stop_ && !divergence_) return save_and_stop();
 
+  if (is_out_of_patience() && state_.update < parts_.schedule.updates) {
+    log::info("ending after {}: {} brought no gain", count_of(state_.update, "update"),
+              count_of(state_.evaluations_without_gain, "evaluation"));
+  }
   if (!divergence_) {
     judge_last_weights();
     // With it, the run can be made longer.
@@ -67,6 +61,33 @@ std::optional<Ending> TrainingLoop::run() {
   parts_.checkpoints.finish();
   publish_status();
   return std::nullopt;
+}
+
+void TrainingLoop::take_next_turn() {
+  if (state_.evaluation_pending) return evaluate();
+  // Divergence displaces no checkpoint.
+  if (!best_loss_ && (!save_is_due_ || state_.not_finite_in_a_row > 0)) return update();
+  parts_.checkpoints.save(state_to_save(), std::exchange(best_loss_, std::nullopt));
+  save_is_due_ = false;
+  vote();
+}
+
+bool TrainingLoop::is_out_of_patience() const {
+  return parts_.job.eval.patience > 0 && state_.evaluations_without_gain >= parts_.job.eval.patience;
+}
+
+// For a scorer's failure, which leaves the weights and `state_` as they were before it was asked.
+void TrainingLoop::save_and_fail(Ending ending) {
+  ending.status = ExitStatus::kFault;
+  ending.cause_id = cause::kScorer;
+  ending.may_pass = false;
+  const std::optional<Ending> failure =
+      state_.update > 0 ? parts_.checkpoints.save_and_wait(state_to_save(), best_loss_) : std::nullopt;
+  ending.remedy +=
+      failure ? "; the run could not save: " + failure->cause : fmt::format("; {}, with nothing lost", kResumes);
+  parts_.engine.step().synchronize();
+  publish_status();
+  throw SharedError(ending);
 }
 
 void TrainingLoop::judge_last_weights() {
@@ -104,7 +125,8 @@ double TrainingLoop::rescore_first_batch() {
   BatchOrder order(parts_.run_inputs.train, parts_.job.order());
   while (order.clock().updates + 1 < state_.losses.first_update) order.next();
   parts_.ranks.now(Activity::kEvaluating);
-  return parts_.engine.step().evaluate(order.next()).loss();
+  const Score score = parts_.engine.step().evaluate(order.next());
+  return score.targets > 0 ? score.loss() : 0;
 }
 
 std::optional<int64_t> TrainingLoop::earlier_best() const {
@@ -127,14 +149,36 @@ void TrainingLoop::update() {
   const double waited_before = vitals.calls().seconds_waited();
   const Clock before = order_.clock();
   const double learning_rate = parts_.schedule.rate(state_.update);
-  const std::span<const Sample> batch = order_.next();
-  const UpdateResult result = parts_.engine.update(batch, state_.update++, learning_rate);
+  std::span<const Sample> batch = order_.next();
+  Step& step = parts_.engine.step();
+  UpdateResult result;
+  std::vector<Metric> metrics;
+  parts_.engine.begin_update();
+  if (Rollouts* rollouts = parts_.rollouts) {
+    try {
+      rollouts->sample(step.decoder(), batch, state_.update);
+    } catch (const SharedError& error) {
+      save_and_fail(error.ending);
+    }
+    batch = rollouts->samples();
+    GrpoResult made =
+        grpo_update(step, rollouts->completions(), parts_.job.objective.generations, state_.update, learning_rate);
+    result = std::move(made.update);
+    metrics = std::move(made.metrics);
+    metrics.push_back(rollouts->cut_short());
+  } else {
+    result = step.update(batch, state_.update, learning_rate);
+    if (step.settings().objective.name != ObjectiveSettings::Name::kLanguageModel)
+      metrics = metrics_of(step.settings().objective, result.score);
+  }
+  parts_.engine.end_update();
+  ++state_.update;
   const double seconds = seconds_since(start);
 
   vitals.now(Activity::kReporting);
   vitals.learn_from_update(seconds);
   slowest_update_ = std::max(slowest_update_, seconds);
-  recorder_.record({batch, learning_rate, result, seconds, before, order_.clock()});
+  recorder_.record({batch, learning_rate, result, seconds, before, order_.clock(), metrics});
   count_outcome(result);
   if (divergence_) return;
 
@@ -178,25 +222,41 @@ void TrainingLoop::evaluate() {
     vote();
     return !stop_;
   };
-  Score total;
-  Score deciding;
+  Evaluated total;
+  Evaluated deciding;
   for (const NamedSamples& set : parts_.run_inputs.eval) {
-    const std::optional<Score> score = parts_.engine.evaluate(set.samples, goes_on);
-    if (!score) return;
+    std::optional<Evaluated> result;
+    try {
+      result = parts_.evaluator.evaluate(parts_.engine.step(), set.samples, goes_on);
+    } catch (const SharedError& error) {
+      if (!parts_.job.eval_scorer()) throw;
+      save_and_fail(error.ending);
+    }
+    if (!result) return;
     parts_.ranks.now(Activity::kReporting);
-    if (parts_.folder != nullptr) parts_.folder->record_evaluation(state_.update, set.name, *score);
-    log::info("evaluation{} after {}: loss {:.4f}, perplexity {:.4g}, accuracy {:.1f}%",
-              set.name.empty() ? "" : " on " + set.name, count_of(state_.update, "update"), score->loss(),
-              score->perplexity(), 100 * score->accuracy());
-    total += *score;
-    if (parts_.job.checkpoint.keep_best == "" || parts_.job.checkpoint.keep_best == set.name) deciding += *score;
+    if (parts_.folder != nullptr) parts_.folder->record_evaluation(state_.update, set.name, result->json());
+    log::info("evaluation{} after {}: {}", set.name.empty() ? "" : " on " + set.name, count_of(state_.update, "update"),
+              result->text(", "));
+    result->log_answers();
+    total += *result;
+    if (const std::string wanted = parts_.job.checkpoint.keep_best.value_or(""); wanted.empty() || wanted == set.name)
+      deciding += *result;
   }
   state_.evaluation_pending = false;
   last_evaluation_ = std::chrono::steady_clock::now();
-  if (total.targets > 0) state_.eval_loss = total.loss();
-  if (deciding.targets > 0 && state_.update > 0 && parts_.checkpoints.beats_the_best(deciding.loss()))
-    best_loss_ = deciding.loss();
+  if (total.score.targets > 0) state_.eval_loss = total.score.loss();
+  if (total.replies > 0) state_.eval_score = total.score_sum / static_cast<double>(total.replies);
+  judge(deciding);
   publish_status();
+}
+
+void TrainingLoop::judge(const Evaluated& deciding) {
+  const std::optional<double> loss = deciding.as_loss(parts_.job.eval_metric());
+  if (!loss || state_.update == 0) return;
+  if (parts_.job.checkpoint.keep_best && parts_.checkpoints.beats_the_best(*loss)) best_loss_ = loss;
+  const bool gains = std::isfinite(*loss) && (!state_.least_loss || *loss < *state_.least_loss);
+  if (gains) state_.least_loss = loss;
+  state_.evaluations_without_gain = gains ? 0 : state_.evaluations_without_gain + 1;
 }
 
 void TrainingLoop::vote(const Stragglers::Work& work) {
@@ -273,7 +333,9 @@ void TrainingLoop::publish_status() {
   status.skipped_not_finite = state_.skipped_not_finite;
   status.skipped_no_targets = state_.skipped_no_targets;
   status.loss = state_.loss;
-  if (!status.model_update) status.eval_loss = state_.eval_loss;
+  status.evaluations_without_gain = state_.evaluations_without_gain;
+  if (!status.model_update)
+    std::tie(status.eval_loss, status.eval_score) = std::tie(state_.eval_loss, state_.eval_score);
   parts_.ranks.watchdog().vitals().set_updates_done(state_.update);
   parts_.ranks.watchdog().publish(parts_.job.output, status.details());
 }

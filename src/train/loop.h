@@ -6,7 +6,9 @@
 #include "supervise/stop_flags.h"
 #include "train/checkpointing.h"
 #include "train/engine.h"
+#include "train/evaluator.h"
 #include "train/observer.h"
+#include "train/rollouts.h"
 #include "train/run_folder.h"
 #include "train/run_inputs.h"
 #include "train/update_recorder.h"
@@ -29,6 +31,8 @@ class TrainingLoop {
     const Observer& observer;
     RunStatus& status;
     std::optional<Time> time_limit;  // on rank 0
+    Evaluator& evaluator;
+    Rollouts* rollouts;  // under GRPO
   };
 
   TrainingLoop(const Parts& parts, const RunState& state);
@@ -39,14 +43,18 @@ class TrainingLoop {
   const std::optional<Ending>& divergence() const { return divergence_; }
   // The update of the best checkpoint, if that is better than the last weights.
   std::optional<int64_t> earlier_best() const;
-  std::optional<double> eval_loss() const { return state_.eval_loss; }  // the latest
+  const RunState& state() const { return state_; }
   // Throws if the last save failed. For after the export, so that nothing is lost.
   void check_last_save() const;
   // This rank's, in all updates so far.
   const Stragglers::Work& work() const { return work_; }
 
  private:
+  void take_next_turn();
+  bool is_out_of_patience() const;
+  [[noreturn]] void save_and_fail(Ending ending);
   void update();
+  void judge(const Evaluated& deciding);
   void count_outcome(const UpdateResult& result);
   void evaluate();
   void judge_last_weights();

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <string>
 
 #include "store/progress.h"
 
@@ -15,6 +16,7 @@ struct UpdateProgress {
   double tokens_per_second = 0;
   double seconds_left = 0;
   bool is_due_in_print = false;  // by metrics.print_every
+  std::string metrics;           // the objective's chief ones, if it has any besides its loss
 
   // Of this update alone, on all ranks.
   int64_t tokens = 0;

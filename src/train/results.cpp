@@ -28,7 +28,7 @@ void for_each_export(RunSetup& setup, const std::function<void(const ExportOptio
 
 }  // namespace
 
-void write_results(RunSetup& setup, Engine& engine, std::optional<int64_t> best, std::optional<double> last_eval_loss,
+void write_results(RunSetup& setup, Engine& engine, std::optional<int64_t> best, const RunState& last,
                    const Ranks& ranks, RunStatus& status) {
   ranks.now(Activity::kExporting);
   const ModelFiles& files = *setup.model_files;
@@ -37,7 +37,8 @@ void write_results(RunSetup& setup, Engine& engine, std::optional<int64_t> best,
                     [&](const ExportOptions& options) { export_model(engine.step(), *setup.start, files, options); });
     engine.step().synchronize();
     status.model_update = status.last_update;
-    status.eval_loss = last_eval_loss;
+    status.eval_loss = last.eval_loss;
+    status.eval_score = last.eval_score;
     return;
   }
   engine.step().synchronize();
@@ -49,6 +50,7 @@ void write_results(RunSetup& setup, Engine& engine, std::optional<int64_t> best,
       export_model(engine.step().settings().architecture, *weights, files, options);
     });
     status.eval_loss = checkpoint->manifest().state.eval_loss;
+    status.eval_score = checkpoint->manifest().state.eval_score;
   });
   status.model_update = best;
 }

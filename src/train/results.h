@@ -10,7 +10,7 @@ namespace trireme {
 
 // Writes a run's model/, and adapter/ if the job keeps both: from the checkpoint of update `best`, or else from the
 // engine's weights. `status` gets that update and its evaluation loss. All ranks call it.
-void write_results(RunSetup& setup, Engine& engine, std::optional<int64_t> best, std::optional<double> last_eval_loss,
+void write_results(RunSetup& setup, Engine& engine, std::optional<int64_t> best, const RunState& last,
                    const Ranks& ranks, RunStatus& status);
 
 }  // namespace trireme

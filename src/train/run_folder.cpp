@@ -218,12 +218,14 @@ void RunFolder::take_leases(bool creating) {
   }
 }
 
-std::optional<std::string> RunFolder::finished_status(std::optional<int64_t> updates) const {
+std::optional<std::string> RunFolder::finished_status(std::optional<int64_t> updates, int64_t patience) const {
   if (!earlier_record_ || inventory_->files_under("model/").empty()) return std::nullopt;
   const Json status = read_status(job_.output);
   if (status["exit_status"].integer_or(-1) != 0) return std::nullopt;
   // A benchmark that stops early also ends with 0, and leaves the model of a shorter run in place.
-  if (updates && (status["updates"].integer_or(-1) != updates || status["last_update"].integer_or(-1) != updates))
+  const bool ran_out = patience > 0 && status["evaluations_without_gain"].integer_or(0) >= patience;
+  if (updates &&
+      (status["updates"].integer_or(-1) != updates || (status["last_update"].integer_or(-1) != updates && !ran_out)))
     return std::nullopt;
   return read_file(job_.output / "status.json");
 }
@@ -236,6 +238,7 @@ RunStatus RunFolder::status_of_model() const {
   if (!update || inventory_->files_under("model/").empty()) return status;
   status.model_update = update.integer();
   if (earlier["eval_loss"]) status.eval_loss = earlier["eval_loss"].number();
+  if (earlier["eval_score"]) status.eval_score = earlier["eval_score"].number();
   return status;
 }
 
@@ -354,9 +357,9 @@ void RunFolder::record_update(int64_t step, const UpdateResult& result, double l
   record(json_line(line));
 }
 
-void RunFolder::record_evaluation(int64_t step, const std::string& set, const Score& score) {
+void RunFolder::record_evaluation(int64_t step, const std::string& set, const JsonValue& fields) {
   JsonValue line = {{"event", "eval"}, {"step", step}};
-  line.update(score_fields(score));
+  line.update(fields);
   if (!set.empty()) line["set"] = set;
   record(json_line(line));
 }
@@ -395,13 +398,6 @@ CheckpointStore RunFolder::store_of(const Job& job) {
 
 fs::path RunFolder::log_path(const fs::path& output, int rank) {
   return output / "logs" / fmt::format("rank-{}.log", rank);
-}
-
-JsonValue score_fields(const Score& score) {
-  return {{"loss", score.loss()},
-          {"perplexity", score.perplexity()},
-          {"accuracy", score.accuracy()},
-          {"targets", score.targets}};
 }
 
 }  // namespace trireme

@@ -26,8 +26,9 @@ class RunFolder {
 
   // The job whose results it holds, unless they are to be overwritten.
   const std::optional<JobRecord>& earlier_record() const { return earlier_record_; }
-  // The earlier run's status.json, if that wrote its model; and after this many updates, if they are given.
-  std::optional<std::string> finished_status(std::optional<int64_t> updates) const;
+  // The earlier run's status.json, if that wrote its model; and if `updates` are given, after that many,
+  // or sooner because its `patience` ran out.
+  std::optional<std::string> finished_status(std::optional<int64_t> updates, int64_t patience) const;
   bool tells_of_success() const;
   // What status.json says of the weights in model/, which stay until an export replaces them.
   RunStatus status_of_model() const;
@@ -49,7 +50,7 @@ class RunFolder {
   // A failure to write is only a warning.
   void record_update(int64_t step, const UpdateResult& result, double learning_rate, int64_t tokens, double epoch,
                      double seconds, const JsonValue& more_fields);
-  void record_evaluation(int64_t step, const std::string& set, const Score& score);
+  void record_evaluation(int64_t step, const std::string& set, const JsonValue& fields);
   // From what the folder holds. A failure is only a warning.
   void write_report() const;
   // Makes the metrics durable if it can, from any thread. Throws if another run has taken a folder over. For a save
@@ -85,7 +86,5 @@ class RunFolder {
   bool metrics_fail_ = false;
   std::optional<report::TensorBoard> tensorboard_;
 };
-
-JsonValue score_fields(const Score& score);
 
 }  // namespace trireme

@@ -14,8 +14,7 @@ RunInputs::RunInputs(const Job& job, bool trains, const OnDownload& on_download)
     : files(job, on_download),
       train(trains ? files.train_samples() : SampleSet()),
       eval(files.eval_sets()),
-      workload(trains ? training_workload(job, files.architecture(), files.max_length(), train, eval)
-                      : evaluation_workload(files.architecture(), files.max_length(), eval)) {
+      workload(trains ? training_workload(job, files, train, eval) : evaluation_workload(job, files, eval)) {
   workload.longest_whole_row = files.longest_whole_row();
 }
 

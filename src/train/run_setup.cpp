@@ -31,6 +31,20 @@ void check_keep_best(const Job& job, const RunInputs& run_inputs) {
                    run_inputs.eval.empty() ? "give data.eval, or set it to false" : "give " + list_of(choices, "or"));
 }
 
+void check_evaluation_keys(const Job& job, const RunInputs& run_inputs) {
+  for (const auto& [key, is_set] :
+       {std::pair{"eval.score", static_cast<bool>(job.eval.score)}, {"eval.patience", job.eval.patience > 0}}) {
+    if (is_set && run_inputs.eval.empty())
+      throw InputError(job.place_of(key), "the job has nothing to evaluate on",
+                       "give data.eval or data.held_out, or remove the key");
+  }
+  const ObjectiveSettings objective = run_inputs.files.objective();
+  const bool counts_classes = job.eval.metric == EvalMetric::kAccuracy || job.eval.metric == EvalMetric::kF1;
+  if (counts_classes && !objective.takes_pairs() && objective.class_form == op::ClassLoss::Form::kRegression)
+    throw InputError(job.place_of("eval.metric"), "the labels are numbers, so there are no classes to count",
+                     "set it to loss");
+}
+
 // An adapter names model.source as its base, which is wrong if train.from has changed those weights.
 void merge_unless_the_base_is_unchanged(Job& job) {
   if (!job.model.lora || job.model.export_lora == LoraExport::kMerged) return;
@@ -90,9 +104,12 @@ void RunSetup::read_and_check(const Job& asked, bool overwrite, const OnDownload
     run_inputs.emplace(job, /*trains=*/true, on_download);
     schedule = make_schedule(job, run_inputs->train);
     check_keep_best(job, *run_inputs);
+    check_evaluation_keys(job, *run_inputs);
     require_turn_end(job, run_inputs->files);
     record.fingerprints = run_inputs->fingerprints();
   });
+  evaluator.emplace(job, *run_inputs, ranks_);
+  if (job.objective.name == ObjectiveSection::Name::kGrpo) rollouts.emplace(job, *run_inputs, ranks_);
   const JobRecord* before = earlier->record();
   resolution = plan_here(job, *run_inputs, *on, ranks_,
                          before != nullptr ? with_earlier_memory_settings(job, ranks_.size(), *before) : std::nullopt);
@@ -126,6 +143,13 @@ void RunSetup::prepare_export() {
   if (!resolved.export_dtype) resolved.export_dtype = start->dtype();
   if (!resolved.model.trainable_tokens) resolved.model.trainable_tokens = run_inputs->files.architecture().lora.tokens;
   resolved.model.export_lora = choose_lora_export(job, run_inputs->files);
+  if (job.objective.name == ObjectiveSection::Name::kDpo || job.objective.name == ObjectiveSection::Name::kGrpo)
+    resolved.objective.beta = job.objective.settings().beta;
+  if (job.objective.name == ObjectiveSection::Name::kDpo)
+    resolved.objective.loss = job.objective.loss.value_or(ObjectiveSection::Loss::kSigmoid);
+  if (job.objective.name != ObjectiveSection::Name::kClassification) return;
+  resolved.objective.labels = run_inputs->files.classes().labels.names();
+  resolved.objective.loss = run_inputs->files.classes().loss();
 }
 
 // Those that must be the same on all ranks, and in a later run, though they depend on when they are made.
@@ -145,7 +169,7 @@ void RunSetup::fix_choices() {
       ranks_.from_leader([&] { return Checkpoint::find(job.train.from, job.place_of("train.from"))->location(); });
   log::info("starting from the weights of {}", job.train.from);
   ranks_.together([&] {
-    inherit_trainable_tokens(job);
+    inherit_choices(job);
     merge_unless_the_base_is_unchanged(job);
   });
 }
@@ -172,13 +196,13 @@ std::optional<std::string> RunSetup::check_what_is_left() const {
     return !setting.first.starts_with("export.") || !before.contains(setting.first) ||
            before.at(setting.first) == setting.second;
   };
-  auto status = folder_->finished_status(schedule.updates);
+  auto status = folder_->finished_status(schedule.updates, job.eval.patience);
   if (status && std::ranges::all_of(record.settings, exports_alike)) return status;
 
   const Checkpoint* checkpoint = earlier->checkpoint();
   if (checkpoint == nullptr && folder_->earlier_record())
     refuse_to_overlook_checkpoints(job, *folder_->earlier_record());
-  if (checkpoint == nullptr && folder_->finished_status(std::nullopt)) {
+  if (checkpoint == nullptr && folder_->finished_status(std::nullopt, 0)) {
     throw InputError(job.place_of("output"),
                      job.output.string() + " holds an earlier run that is finished, and no checkpoint to go on from",
                      "choose another folder with output=..., or replace it with --overwrite");

@@ -6,6 +6,8 @@
 #include "export/export.h"
 #include "optim/schedule.h"
 #include "train/earlier_run.h"
+#include "train/evaluator.h"
+#include "train/rollouts.h"
 #include "train/run_inputs.h"
 
 namespace trireme {
@@ -32,7 +34,9 @@ class RunSetup {
   JobRecord record;
   SharedWeights start;
   std::optional<ModelFiles> model_files;
-  std::string finished_status;  // the earlier run's status.json, if that has left nothing to do
+  std::optional<Evaluator> evaluator;
+  std::optional<Rollouts> rollouts;  // under GRPO
+  std::string finished_status;       // the earlier run's status.json, if that has left nothing to do
 
  private:
   void read_and_check(const Job& asked, bool overwrite, const OnDownload& on_download);

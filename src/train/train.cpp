@@ -9,6 +9,7 @@
 #include "train/checkpoint/saved_files.h"
 #include "train/job_identity.h"
 #include "train/loop.h"
+#include "train/reference_scores.h"
 #include "train/results.h"
 #include "train/run_setup.h"
 
@@ -53,10 +54,12 @@ class Run {
       folder.refuse_to_remove(origin->base_name());
     std::vector<std::string> source_files;
     for (ModelFiles::Entry& file : files_to_save(*setup_.model_files)) source_files.push_back(std::move(file.name));
+    if (is_dpo()) source_files.emplace_back(kReferenceScoresFile);
     folder.claim(job_, setup_.store, source_files);
     const RunStatus earlier = folder.status_of_model();
     status_.model_update = earlier.model_update;
     status_.eval_loss = earlier.eval_loss;
+    status_.eval_score = earlier.eval_score;
     write_status(job_.output, status_);
   }
 
@@ -68,6 +71,8 @@ class Run {
     const auto time_limit = ranks_.leads() ? slurm_time_limit() : std::nullopt;
     ranks_.now(Activity::kLoading);
     Engine& engine = engine_.emplace(setup_.resolution, *setup_.on, ranks_, options_.profile);
+    if (engine.step().settings().objective.holds_reference()) engine.load_reference(*setup_.start);
+    if (is_dpo()) score_reference(engine);
     StoredCheckpoints stored = setup_.earlier->restore(engine, setup_.start, setup_.run_inputs->files.base_hasher(),
                                                        setup_.record.base_hashes);
     setup_.model_files->base_hashes = setup_.record.base_hashes;
@@ -80,9 +85,10 @@ class Run {
         std::move(stored));
     if (job_.checkpoint.every.amount > 0 || job_.checkpoint.keep_best) saver.check_store();
     Checkpointing checkpoints(job_, ranks_, saver, setup_.store, status_);
-    TrainingLoop loop({job_, setup_.schedule, *setup_.run_inputs, ranks_, engine, checkpoints, setup_.folder(),
-                       observer_, status_, time_limit},
-                      state);
+    TrainingLoop loop(
+        {job_, setup_.schedule, *setup_.run_inputs, ranks_, engine, checkpoints, setup_.folder(), observer_, status_,
+         time_limit, *setup_.evaluator, setup_.rollouts ? &*setup_.rollouts : nullptr},
+        state);
     status_.startup_seconds = seconds_since(options_.launched);
     const std::optional<Ending> stopped = loop.run();
     if (engine.profiler() != nullptr) write_profile(*engine.profiler());
@@ -91,7 +97,7 @@ class Run {
     const std::optional<Ending>& divergence = loop.divergence();
     const std::optional<int64_t> best =
         job_.export_best && job_.checkpoint.keep_best ? loop.earlier_best() : std::nullopt;
-    if (!divergence || best) write_results(setup_, engine, best, loop.eval_loss(), ranks_, status_);
+    if (!divergence || best) write_results(setup_, engine, best, loop.state(), ranks_, status_);
     if (divergence) {
       engine.step().synchronize();
       throw SharedError(*divergence);
@@ -102,6 +108,22 @@ class Run {
     log::info("wrote {}; peak memory {}", RunFolder::model_path(job_.output).string(),
               format_bytes(peak_resident_bytes()));
     return {};
+  }
+
+  bool is_dpo() const { return job_.objective.name == ObjectiveSection::Name::kDpo; }
+
+  void score_reference(Engine& engine) {
+    std::vector<ExtraTensor> known;
+    if (const Checkpoint* checkpoint = setup_.earlier->checkpoint())
+      ranks_.together([&] { known = saved_files(*checkpoint).reference_scores; });
+    ReferenceScores scores(*setup_.run_inputs, job_.order(), setup_.schedule.updates, std::move(known));
+    if (scores.missing() > 0) {
+      log::info("scoring {} with the starting model, which is DPO's reference", count_of(scores.missing(), "pair"));
+      engine.load(*setup_.start);
+      ranks_.now(Activity::kEvaluating);
+      scores.score_missing(engine.step(), observer_.evaluation);
+    }
+    setup_.model_files->reference_scores = scores.apply();
   }
 
   void write_profile(const report::Profiler& profiler) const {
@@ -135,10 +157,17 @@ class Run {
                 count_of(state.updates, "update"), format_count(setup_.schedule.updates), state.next_learning_rate,
                 setup_.schedule.rate(std::min(state.update, setup_.schedule.updates - 1)));
     }
-    const bool is_comparable =
-        manifest.job.fingerprints[fingerprint::kEvaluationData] ==
-            setup_.record.fingerprints[fingerprint::kEvaluationData] &&
-        manifest.job.settings["checkpoint.keep_best"] == setup_.record.settings["checkpoint.keep_best"];
+    const Job before = job_of(manifest.job, setup_.store.location(state.update));
+    const bool scores_alike = before.eval_scorer().kind == job_.eval_scorer().kind &&
+                              before.eval_scorer().regex == job_.eval_scorer().regex &&
+                              before.eval_tokens() == job_.eval_tokens();
+    const bool is_comparable = manifest.job.fingerprints[fingerprint::kEvaluationData] ==
+                                   setup_.record.fingerprints[fingerprint::kEvaluationData] &&
+                               before.checkpoint.keep_best == job_.checkpoint.keep_best &&
+                               before.eval_metric() == job_.eval_metric() &&
+                               (job_.eval_metric() != EvalMetric::kScore || scores_alike);
+    if (!is_comparable)
+      std::tie(state.least_loss, state.evaluations_without_gain) = std::pair(std::optional<double>(), 0);
     if (state.best && !is_comparable)
       log::warning("the evaluation has changed, so {} no longer counts as the best",
                    setup_.store.location(state.best->update));

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "train/evaluator.h"
 
 namespace trireme {
 
@@ -15,12 +16,13 @@ UpdateRecorder::UpdateRecorder(const Job& job, int64_t updates, Engine& engine, 
       gpu_monitor_(engine.device(), engine.step().settings()) {}
 
 void UpdateRecorder::record(const Update& update) {
-  const auto& [batch, learning_rate, result, seconds, before, after] = update;
+  const auto& [batch, learning_rate, result, seconds, before, after, metrics] = update;
   const int64_t tokens = tokens_in(batch);
   const int64_t left = updates_ - after.updates;
   monitors_.add({1, static_cast<double>(batch.size()), static_cast<double>(tokens), seconds});
   if (folder_ != nullptr) {
     JsonValue more = JsonValue::object();
+    for (const Metric& metric : metrics) more[std::string(metric.key)] = metric.value;
     monitors_.add_fields(left, more);
     gpu_monitor_.add_fields(result, batch, seconds, more);
     folder_->record_update(after.updates, result, learning_rate, tokens, after.epochs, seconds, more);
@@ -35,6 +37,7 @@ void UpdateRecorder::record(const Update& update) {
                     .tokens_per_second = monitors_.tokens_per_second(),
                     .seconds_left = monitors_.seconds_for(left),
                     .is_due_in_print = is_due_in_print(update),
+                    .metrics = describe(metrics.first(std::min<size_t>(2, metrics.size())), "  "),
                     .tokens = tokens,
                     .seconds = seconds});
 }

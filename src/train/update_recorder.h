@@ -21,6 +21,7 @@ class UpdateRecorder {
     double seconds = 0;
     Clock before;
     Clock after;
+    std::span<const Metric> metrics;  // of an objective that has more to tell than its loss
   };
 
   // `updates` are those of the whole run. Only rank 0 has a `folder`.

@@ -5,7 +5,8 @@ if(TARGET trireme-cuda-simulated)
   set(simulated_module $<TARGET_FILE:trireme-cuda-simulated>)
   add_dependencies(cli_test trireme-cuda-simulated)
 endif()
-set_source_files_properties(gpu_test.cpp PROPERTIES COMPILE_DEFINITIONS SIMULATED_MODULE="${simulated_module}")
+set_source_files_properties(gpu_test.cpp gpu_objectives_test.cpp PROPERTIES
+  COMPILE_DEFINITIONS SIMULATED_MODULE="${simulated_module}")
 
 set(simulated_nccl "")
 if(TARGET simulated_nccl)

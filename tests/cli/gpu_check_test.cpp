@@ -64,6 +64,7 @@ TEST_F(GpuCheck, QuickRunsFromTheBundleAndLeavesTwoFiles) {
                                   {"short-7b", "ok"},
                                   {"pytorch", "skipped"},
                                   {"nccl", "ok"},
+                                  {"objectives", "ok"},
                                   {"short-gated-delta", "ok"},
                                   {"short-experts", "ok"},
                                   {"short-gemma4", "ok"},

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/strings.h"
 #include "cli/program.h"
 #include "store/weight_files.h"
 
@@ -41,7 +42,13 @@ TEST_F(Train, TheSameJobGivesTheSameBitsAndSoDoesItsResolvedFile) {
   ASSERT_TRUE(run(golden_job("train") + changes).exited(0));
   const std::string resolved = read_file(folder_ / "out/job.yaml");
   EXPECT_TRUE(mentions(resolved, {"max_length: auto"}));
-  EXPECT_EQ(resolved.find("auto"), resolved.rfind("auto"));
+  // The others are keys of objectives and scores that this job does not have.
+  for (const std::string_view line : split(resolved, "\n")) {
+    EXPECT_TRUE(line.find("auto") == std::string::npos ||
+                is_one_of(stripped(line.substr(0, line.find(':'))),
+                          {"max_length", "loss", "beta", "labels", "max_tokens", "metric"}))
+        << line;
+  }
   ASSERT_TRUE(run({"train", "out/job.yaml", "output=again"}).exited(0));
   EXPECT_EQ(weights("again"), weights());
   ASSERT_TRUE(run({"train", "out/job.yaml", "output=other", "train.seed=18"}).exited(0));

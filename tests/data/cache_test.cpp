@@ -97,6 +97,15 @@ TEST_F(Cache, VersionOneIsStillReadAndIdsKeepTheirWidth) {
   EXPECT_EQ(prepare().samples.hash(), stored.samples.hash());
 }
 
+// `trireme prepare` wrote it for the golden reward job, from the first two rows of objectives/margins.jsonl.
+TEST_F(Cache, TheSecondVersionHoldsPairsAndTheirNumbers) {
+  const ReadSamples stored = map_cache_file(golden("data/cache_v2.tokens"));
+  ASSERT_EQ(stored.samples.size(), 2);
+  EXPECT_EQ(stored.samples[0].second, 17);
+  EXPECT_EQ(stored.samples[0].number(0), 1);
+  EXPECT_EQ(as_vector(stored.samples[1].ids.first(12)), (Ids{1, 354, 325, 323, 342, 484, 340, 414, 365, 326, 2, 1}));
+}
+
 TEST_F(Cache, AnyDamageIsFoundAndMended) {
   const fs::path path = prepare().file;
   const std::string good = read_file(path);

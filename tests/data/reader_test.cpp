@@ -90,7 +90,7 @@ TEST_F(Reader, BadRowsNameTheirLine) {
   EXPECT_TRUE(refuses_second(R"({"text": NaN})", "'text' holds null"));
   EXPECT_TRUE(refuses_second(R"({"messages": []})", "messages is empty"));
   EXPECT_TRUE(refuses_second(R"({"messages": [{"role": "user", "content": "a"}]})", "data.chat_template"));
-  EXPECT_TRUE(refuses_second(R"({"prompt": "a", "chosen": "b", "rejected": "c"})", "preferences"));
+  EXPECT_TRUE(refuses_second(R"({"prompt": "a", "chosen": "b", "rejected": "c"})", "dpo or reward"));
   EXPECT_TRUE(refuses_second(R"({"TEXT": "a", "Text": "b"})", "twice"));
   EXPECT_TRUE(refuses_second("{'text': 'a'}", "Python dict"));
   EXPECT_TRUE(refuses_second(R"({"text": "a", })", "comma at its end"));

@@ -1,4 +1,4 @@
-trireme_test(device LIBRARIES PkgConfig::highway EXCEPT "^(cuda_|nvml/stand_in)")
+trireme_test(device LIBRARIES PkgConfig::highway EXCEPT "^(cuda_|nvml/stand_in)" TOGETHER Table/Ops)
 
 # oneDNN reads its limit once per process, so the path of machines without bf16 units is a run of its own.
 add_test(NAME Ops.WithOneDnnHeldToAvx2 COMMAND device_test --gtest_filter=*CpuMatchesReference*)

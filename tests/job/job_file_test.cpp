@@ -23,7 +23,8 @@ class JobFile : public ::testing::Test {
 
 TEST_F(JobFile, TheDocumentedDefaultsAreTheRealOnes) {
   std::string page;
-  for (const char* name : {"job-file.md", "models.md", "experts.md", "data.md", "optimizers.md", "checkpoints.md"}) {
+  for (const char* name : {"job-file.md", "models.md", "experts.md", "data.md", "optimizers.md", "checkpoints.md",
+                           "objectives.md", "generating.md"}) {
     if (fs::exists(fs::path(DOCS_FOLDER) / name)) page += read_file(fs::path(DOCS_FOLDER) / name);
   }
   for (const Setting& setting : settings_of(Job())) {

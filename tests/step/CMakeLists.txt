@@ -1,1 +1,1 @@
-trireme_test(step LIBRARIES test_doubles trireme_plan)
+trireme_test(step LIBRARIES test_doubles trireme_plan TOGETHER Families/Oracle)

@@ -6,7 +6,6 @@
 #include "device/reference/reference_device.h"
 #include "model/config.h"
 #include "model/peft.h"
-#include "step/decoder.h"
 #include "step/rig.h"
 #include "support/fixtures.h"
 #include "support/thread_ranks.h"
@@ -87,20 +86,24 @@ class Oracle : public ::testing::TestWithParam<const char*> {
     return stored;
   }
 
-  // Token by token through the cache, after a prompt.
+  // Token by token through the cache, after a prompt; and then with a prompt of which the cache has the start.
   void check_decoder(const Architecture& architecture, Device& device, size_t prompt) {
     const std::span<const int32_t> ids = samples_[0].ids;
     const size_t columns = logits_.size() / ids.size();
-    Arena arena(device, 4 << 20);
-    Decoder decoder(architecture, DType::kF32, std::ssize(ids), arena);
-    decoder.load(*weights_for(architecture));
-    for (size_t done = 0, count = prompt; done < ids.size(); done += count, count = 1) {
-      const std::span<const float> logits = decoder.advance(ids.subspan(done, count));
-      for (size_t id = 0; id < columns; ++id)
-        ASSERT_NEAR(logits[id], logits_[(done + count - 1) * columns + id], 1e-4) << "at " << done;
-    }
-    decoder.rewind(40);
-    EXPECT_NEAR(decoder.advance(ids.subspan(40, 2))[0], logits_[41 * columns], 1e-4) << "after a rewind";
+    DecodingRig rig(architecture, *weights_for(architecture), device, {1, 1, std::ssize(ids), std::ssize(ids)});
+    const auto follow = [&](size_t given, size_t end) {
+      const Decoder::Request request{ids.first(given), static_cast<int64_t>(end - given + 1), {0, ""}};
+      const auto on_token = [&](size_t /*request*/, int32_t /*id*/) -> std::optional<int32_t> {
+        const std::vector<float> logits = rig.logits();
+        for (size_t id = 0; id < columns; ++id)
+          EXPECT_NEAR(logits[id], logits_[(given - 1) * columns + id], 1e-4) << "after " << given;
+        return given < end && !HasFailure() ? std::optional(ids[given++]) : std::nullopt;
+      };
+      rig->generate(std::span(&request, 1), {}, on_token, /*reuses_prompts=*/true);
+      EXPECT_EQ(given, end);
+    };
+    follow(prompt, ids.size());
+    follow(42, 43);
   }
 
   // As the head computes them when every position is a target.

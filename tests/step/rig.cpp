@@ -127,6 +127,21 @@ Tensors Rig::gradients() {
   return tensors;
 }
 
+DecodingRig::DecodingRig(const Architecture& architecture, const WeightSource& weights, Device& device,
+                         const DecodingLimits& limits)
+    : arena_(device, 16 << 20),
+      step_({.architecture = architecture, .microbatch_tokens = 16, .trains = false, .decoding = limits},
+            {arena_, arena_}, alone_) {
+  step_.load(weights);
+}
+
+std::vector<float> DecodingRig::logits() {
+  const Tensor row = step_.decoder().logits().first_rows(1);
+  std::vector<float> values(row.cols);
+  arena_.device().download(values.data(), row);
+  return values;
+}
+
 void drop_key_biases(Tensors& gradients, const Architecture& architecture) {
   const std::vector<const AttentionSpec*> layers = architecture.all<AttentionSpec>();
   if (layers.empty() || layers.front()->rope) return;

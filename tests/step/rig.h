@@ -5,6 +5,7 @@
 #include <map>
 #include <string>
 
+#include "comm/single.h"
 #include "step/step.h"
 #include "support/opaque_device.h"
 
@@ -29,6 +30,7 @@ class Rig {
   explicit Rig(const StepSettings& settings, const WeightSource* weights = nullptr, Collectives* world = nullptr);
   ~Rig();
 
+  Step& operator*() { return step_; }
   Step* operator->() { return &step_; }
   OpaqueDevice& device() { return device_; }
 
@@ -43,6 +45,22 @@ class Rig {
   std::unique_ptr<Collectives> world_;
   Arena device_arena_;
   Arena host_arena_;
+  Step step_;
+};
+
+// One rank's Decoder in fp32, on any device.
+class DecodingRig {
+ public:
+  DecodingRig(const Architecture& architecture, const WeightSource& weights, Device& device,
+              const DecodingLimits& limits);
+
+  Decoder* operator->() { return &step_.decoder(); }
+  // For `on_token`: those of the first text under way.
+  std::vector<float> logits();
+
+ private:
+  SingleRank alone_;
+  Arena arena_;
   Step step_;
 };
 

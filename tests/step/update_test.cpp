@@ -9,7 +9,6 @@
 #include "plan/footprint.h"
 #include "plan/model_flops.h"
 #include "step/rig.h"
-#include "step/sampler.h"
 #include "support/fixtures.h"
 
 namespace {
@@ -153,23 +152,6 @@ TEST(Update, ModelFlopsAreThoseOfItsMatmulsAndOfAttention) {
     const double of_padding = 6.0 * 32 * 20 * (192 - 131);
     EXPECT_EQ(ModelFlops(settings.architecture).of(all_of(samples)), traced.device.flops() - of_padding + attention);
   }
-}
-
-TEST(Sampler, DrawsInProportionFromTheNucleus) {
-  const std::vector<float> logits = {std::log(0.1F), std::log(0.6F), std::log(0.3F)};
-  const auto shares = [&](const SamplingSettings& settings) {
-    Sampler sampler(settings);
-    std::vector<double> counts(3);
-    for (int i = 0; i < 10'000; ++i) counts[sampler.next(logits)] += 1e-4;
-    return counts;
-  };
-  EXPECT_NEAR(shares({.temperature = 0})[1], 1, 1e-9);
-  EXPECT_NEAR(shares({.temperature = 1, .top_p = 1})[0], 0.1, 0.015);
-  EXPECT_NEAR(shares({.temperature = 0.5, .top_p = 1})[1], 0.36 / 0.46, 0.015);
-  EXPECT_EQ(shares({.temperature = 1, .top_p = 0.8})[0], 0);
-  EXPECT_NEAR(shares({.temperature = 1, .top_p = 0.8})[2], 1.0 / 3, 0.015);
-  EXPECT_EQ(shares({.seed = 1}), shares({.seed = 1}));
-  EXPECT_NE(shares({.seed = 1}), shares({.seed = 2}));
 }
 
 }  // namespace

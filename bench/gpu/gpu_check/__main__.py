@@ -8,7 +8,7 @@ The first two write results.json and logs.tar.gz in --out as they go, and go on 
 
 Or name parts, or none for the first nine. Each has the whole budget, writes PART.log and adds to summary.txt:
   self-test training ranks memcheck racecheck synccheck bench-0.5b bench-1.5b bench-7b
-  card main-job resume short-0.5b short-0.5b-without-cudnn short-7b pytorch nccl
+  card main-job resume short-0.5b short-0.5b-without-cudnn short-7b pytorch nccl objectives
   bench-KIND short-KIND, where KIND is gated-delta, experts, gemma4 or gpt-oss
 
 KEY=VALUE changes every job. The exit status is 1 if a check failed.
@@ -25,7 +25,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from . import device, speed, training
+from . import device, objectives, speed, training
 from .bundle import make_bundle
 from .errors import refuse
 from .report import Archive, Report, TextFiles
@@ -45,6 +45,7 @@ PARTS: dict[str, Callable[[Runner], None]] = {
     "short-7b": speed.short_large_run,
     "pytorch": speed.beside_pytorch,
     "nccl": device.nccl,
+    "objectives": objectives.objectives,
     **{f"bench-{job}": partial(speed.run_other_kind, job=job, short=False) for job in speed.OTHER_KINDS},
     **{f"short-{job}": partial(speed.run_other_kind, job=job, short=True) for job in speed.OTHER_KINDS},
 }
@@ -62,6 +63,7 @@ MODES = {
         "short-7b": 60,
         "pytorch": 85,
         "nccl": 15,
+        "objectives": 30,
         **{f"short-{job}": 20 for job in speed.OTHER_KINDS},
     },
     "sanitize": {"memcheck": 2, "racecheck": 2, "synccheck": 1},

@@ -18,9 +18,19 @@ TINY_CONFIG |= {"num_attention_heads": 2, "num_key_value_heads": 1}
 
 # The jobs with other kinds of layer, and what more it takes to shrink each.
 OTHER_KINDS: dict[str, dict[str, int]] = {
-    "gated-delta": {"linear_num_key_heads": 1, "linear_num_value_heads": 1, "linear_key_head_dim": 8, "linear_value_head_dim": 8},
+    "gated-delta": {
+        "linear_num_key_heads": 1,
+        "linear_num_value_heads": 1,
+        "linear_key_head_dim": 8,
+        "linear_value_head_dim": 8,
+    },
     "experts": {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 8},
-    "gemma4": {"num_kv_shared_layers": 0, "global_head_dim": 8, "hidden_size_per_layer_input": 8, "vocab_size_per_layer_input": 24},
+    "gemma4": {
+        "num_kv_shared_layers": 0,
+        "global_head_dim": 8,
+        "hidden_size_per_layer_input": 8,
+        "vocab_size_per_layer_input": 24,
+    },
     "gpt-oss": {"num_local_experts": 4, "num_experts_per_tok": 2},
 }
 

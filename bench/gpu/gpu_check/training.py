@@ -28,7 +28,7 @@ def require_alike(steps: Steps, expected: Steps, loss: float, grad_norm: float) 
     for update in range(len(steps)):
         for name, most in (("loss", loss), ("grad_norm", grad_norm)):
             got, wanted = steps[update][name], expected[update][name]
-            is_close = None not in (got, wanted) and abs(got - wanted) <= most * wanted
+            is_close = None not in (got, wanted) and abs(got - wanted) <= most * abs(wanted) + 1e-6
             require(is_close, f"the {name} of update {update + 1} is {got}, not {wanted}")
 
 

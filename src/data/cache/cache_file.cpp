@@ -10,6 +10,7 @@
 #include <array>
 #include <bit>
 #include <cerrno>
+#include <cstddef>
 #include <cstring>
 
 #include "base/error.h"
@@ -94,7 +95,8 @@ void verify(const Mapping& mapping, const SampleTable& table, int64_t words, con
   const int64_t every = std::max<int64_t>(1, divide_up(words * 4, kVerifiedBytes));
   int64_t offset = 0;
   for (const SampleEntry& entry : std::span(table.entries, table.size)) {
-    if (entry.offset != offset || entry.length < 1 || entry.words() > words - offset)
+    if (entry.offset != offset || entry.length < 1 || entry.extra < 0 || entry.second < 0 ||
+        entry.second >= entry.length || entry.words() > words - offset)
       fail(path, "its index is damaged");
     if (offset / kRunWords % every == 0 && entry.hash != entry.hash_with(table.words + offset))
       fail(path, "its tokens are damaged");
@@ -171,10 +173,13 @@ ReadSamples map_cache_file(const fs::path& path) {
   if (bytes.size() < sizeof header + sizeof trailer) fail(path, "it is cut short");
   std::memcpy(&header, bytes.data(), sizeof header);
   std::memcpy(&trailer, bytes.data() + bytes.size() - sizeof trailer, sizeof trailer);
-  if (header != Header()) fail(path, fmt::format("it is no token cache of version {}", kCacheVersion));
+  const bool is_first_version = header == Header{.version = 1};
+  if (header != Header() && !is_first_version)
+    fail(path, fmt::format("it is no token cache of version {}", kCacheVersion));
+  const size_t entry_bytes = is_first_version ? offsetof(SampleEntry, second) : sizeof(SampleEntry);
 
   const size_t entries_at = sizeof header + (trailer.words + trailer.words % 2) * sizeof(int32_t);
-  const size_t report_at = entries_at + trailer.entries * sizeof(SampleEntry);
+  const size_t report_at = entries_at + trailer.entries * entry_bytes;
   if (std::max({trailer.words, trailer.entries, trailer.report_bytes}) > bytes.size() ||
       report_at + trailer.report_bytes + sizeof trailer != bytes.size())
     fail(path, "it is cut short");
@@ -182,9 +187,16 @@ ReadSamples map_cache_file(const fs::path& path) {
   if (checksum_of(json, checksum_of(bytes.substr(entries_at, report_at - entries_at), 0)) != trailer.checksum)
     fail(path, "its index is damaged");
 
-  const SampleTable table{reinterpret_cast<const SampleEntry*>(bytes.data() + entries_at),
-                          static_cast<int64_t>(trailer.entries),
-                          reinterpret_cast<const int32_t*>(bytes.data() + sizeof header), mapping};
+  SampleTable table{reinterpret_cast<const SampleEntry*>(bytes.data() + entries_at),
+                    static_cast<int64_t>(trailer.entries),
+                    reinterpret_cast<const int32_t*>(bytes.data() + sizeof header), mapping};
+  if (is_first_version) {
+    const auto widened = std::make_shared<std::pair<std::shared_ptr<Mapping>, std::vector<SampleEntry>>>(
+        mapping, std::vector<SampleEntry>(trailer.entries));
+    for (size_t i = 0; i < trailer.entries; ++i)
+      std::memcpy(static_cast<void*>(&widened->second[i]), bytes.data() + entries_at + i * entry_bytes, entry_bytes);
+    table = {widened->second.data(), table.size, table.words, widened};
+  }
   verify(*mapping, table, static_cast<int64_t>(trailer.words), path);
   return {SampleSet(table), ReadReport::parse(json)};
 }

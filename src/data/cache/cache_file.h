@@ -4,7 +4,7 @@
 //
 //   "TRITOKEN", the version (u32) and the bytes of an id (u32)
 //   the samples' words (i32), then zeros up to a multiple of 8 bytes
-//   a SampleEntry for each sample
+//   a SampleEntry for each sample; in version 1, only its first 32 bytes
 //   the ReadReport, as JSON
 //   the counts of words, entries and bytes of JSON, and a checksum of the entries and the JSON (u64 each)
 
@@ -16,7 +16,7 @@
 
 namespace trireme {
 
-inline constexpr uint32_t kCacheVersion = 1;
+inline constexpr uint32_t kCacheVersion = 2;
 
 // Streams samples to a file, which goes with the writer unless it has been given another name. Throws RunError.
 class CacheWriter : public SampleSink {

@@ -111,7 +111,7 @@ uint64_t cache_key(uint64_t contents, std::span<const DataFile> files, const Rea
   const auto& [version, format, encoding, text_unit, id_type, columns, templates, ignored, pair_format, alpaca,
                long_samples, overlap, skip_bad_rows, rows, tokenising, targets, drop_empty, cut_end, join_rows] =
       options;
-  const auto& [prompt, response, text, messages, ids] = columns;
+  const auto& [prompt, response, text, messages, ids, label] = columns;
   const auto& [prompt_template, response_template, text_template, row_template] = templates;
   const auto& [pair_tokens, chat_turns, always_adds_special, special_as_text, bos, eos] = tokenising;
   const auto& [ignored_fields, ignores_extras] = ignored;
@@ -131,7 +131,13 @@ uint64_t cache_key(uint64_t contents, std::span<const DataFile> files, const Rea
                   key);
 
   [[maybe_unused]] const auto& [vocabulary, max_length, document_length, tokenizer, chat_format, expects_chats,
-                                model_eos, masked_lm, special_ids, channels, refuses_media] = settings;
+                                model_eos, masked_lm, special_ids, channels, refuses_media, use, pooled, pad_id, labels,
+                                keeps_prompts, thinks, system, tools] = settings;
+  key = hash_text(fmt::format("{} {} {} {} {} {} {}", number(use), number(pooled), pad_id, number(labels.form()),
+                              keeps_prompts, thinks, label),
+                  key);
+  key = hash_text(tools, hash_text(system, key));
+  for (const std::string& name : labels.names()) key = hash_text(name, key + 1);
   if (refuses_media) key = hash_text("refuses media", key);
   for (const ChannelSpec& channel : channels) key = hash_text(fmt::format("{} {}", channel.size, channel.column), key);
   return hash_text(fmt::format("{} {} {} {} {} {}", vocabulary, max_length, document_length, model_eos.value_or(-1),

@@ -31,6 +31,7 @@ bool is_target_label(int32_t label) { return label != kNoTarget; }
 }  // namespace
 
 void Cutter::add(Document document, const DocumentPart& piece, bool running) {
+  if (settings_.use != RowUse::kImitation) return add_texts(std::move(document));
   if (running) document.has_answers = false;
   const LongSamples policy = policy_for(document, running);
   if (options_.drop_empty && document.has_empty_part) {
@@ -109,6 +110,59 @@ void Cutter::cut(Document document, const DocumentPart& piece, LongSamples polic
   }
 }
 
+void Cutter::add_texts(Document document) {
+  using enum LongSamples;
+  const int64_t limit = settings_.max_length;
+  const int64_t longest = std::max(std::ssize(document.ids), std::ssize(document.rejected));
+  if (document.ids.empty()) throw BadRow{"the row has no tokens", "remove it"};
+  report_.longest_row = std::max(report_.longest_row, longest);
+  LongSamples policy = options_.long_samples;
+  if (policy == kAuto) policy = settings_.use == RowUse::kLabels ? kTruncate : kDrop;
+  if (longest > limit && policy == kRefuse) {
+    throw BadRow{fmt::format("it has {}, and the most is {}", count_of(longest, "token"), limit),
+                 "shorten it, raise data.max_length, or set data.long_samples to drop"};
+  }
+  // What is cut must leave some of the prompt, and some of each answer.
+  const auto shared = static_cast<int64_t>(document.shared);
+  const bool loses_all = shared > 0 && (policy == kTruncateLeft ? longest - limit >= shared : shared >= limit);
+  const bool leaves_no_text = limit <= std::ssize(document.opening) + std::ssize(document.closing);
+  if (longest > limit && (policy == kDrop || loses_all || leaves_no_text)) {
+    ++report_.dropped;
+    return;
+  }
+  for (auto* array : {&ids_, &labels_, &channels_}) array->clear();
+  append_text(document, document.ids, policy == kTruncateLeft);
+  const size_t second = document.rejected.empty() ? 0 : ids_.size();
+  if (second > 0) append_text(document, document.rejected, policy == kTruncateLeft);
+  for (const std::vector<int32_t>& channel : document.channels) {
+    const auto first = policy == kTruncateLeft ? channel.end() - std::ssize(ids_) : channel.begin();
+    channels_.insert(channels_.end(), first, first + std::ssize(ids_));
+  }
+  const bool pools = settings_.pooled != EncodingSettings::Pooled::kNone;
+  samples_.add({ids_, labels_, channels_, pools ? Prediction::kInPlace : Prediction::kNext, longest > limit,
+                static_cast<int32_t>(second), document.extra});
+}
+
+void Cutter::append_text(const Document& document, std::span<const int32_t> ids, bool keeps_end) {
+  using enum EncodingSettings::Pooled;
+  const int64_t first = std::ssize(ids_);
+  const int64_t surplus = std::max<int64_t>(0, std::ssize(ids) - settings_.max_length);
+  ids_.insert(ids_.end(), ids.begin(), ids.end());
+  const auto cut = keeps_end ? ids_.begin() + first + std::ssize(document.opening)
+                             : ids_.end() - std::ssize(document.closing) - surplus;
+  if (surplus > 0) ids_.erase(cut, cut + surplus);
+
+  int64_t begin = first + std::max<int64_t>(1, static_cast<int64_t>(document.shared) - (keeps_end ? surplus : 0));
+  int64_t end = std::ssize(ids_);
+  if (settings_.pooled != kNone) begin = first;
+  if (settings_.pooled == kFirst) end = first + 1;
+  if (settings_.pooled == kLast) {
+    while (end > first + 1 && ids_[end - 1] == settings_.pad_id) --end;
+    begin = end - 1;
+  }
+  for (int64_t i = first; i < std::ssize(ids_); ++i) labels_.push_back(i >= begin && i < end ? ids_[i] : kNoTarget);
+}
+
 void Cutter::join(Document document, const DocumentPart& piece) {
   if (pending_.ids.empty()) {
     pending_ = std::move(document);
@@ -177,7 +231,9 @@ void Cutter::emit(int64_t first, int64_t count, bool truncated) {
   while (!channels_.empty() && std::ranges::all_of(std::span(channels_).last(ids_.size()), is_zero))
     channels_.resize(channels_.size() - ids_.size());
 
-  samples_.add({ids_, labels_, channels_, pending_.prediction, truncated});
+  // A prompt that fills the sample would leave no room for its reply.
+  if (!pending_.extra.empty() && pending_.extra.front() >= settings_.max_length) pending_.extra.clear();
+  samples_.add({ids_, labels_, channels_, pending_.prediction, truncated, 0, std::exchange(pending_.extra, {})});
 }
 
 }  // namespace trireme

@@ -26,6 +26,9 @@ class Cutter {
  private:
   LongSamples policy_for(const Document& document, bool running) const;
   void cut(Document document, const DocumentPart& piece, LongSamples policy);
+  // For every use but imitation.
+  void add_texts(Document document);
+  void append_text(const Document& document, std::span<const int32_t> ids, bool keeps_end);
   void join(Document document, const DocumentPart& piece);
   void append(const Document& document);
   void emit(int64_t first, int64_t count, bool truncated);

@@ -19,8 +19,11 @@ struct Document {
   // What each sample that is cut from it starts and ends with, as BERT's [CLS] and [SEP]. They are the tokenizer's.
   std::span<const int32_t> opening;
   std::span<const int32_t> closing;
-  bool has_answers = false;     // its targets need what comes before them, so it is not cut unless the job says so
-  std::vector<size_t> borders;  // where each further sample starts, in a row that was packed beforehand
+  bool has_answers = false;       // its targets need what comes before them, so it is not cut unless the job says so
+  std::vector<size_t> borders;    // where each further sample starts, in a row that was packed beforehand
+  std::vector<int32_t> rejected;  // a preference's second text
+  size_t shared = 0;              // the ids of the prompt with which both texts start
+  std::vector<int32_t> extra;     // see Sample
 
   std::vector<std::string> unread;          // fields of the row that were not used
   std::vector<std::string> template_drops;  // what the chat template left out of it

@@ -27,6 +27,17 @@ struct EncodingSettings {
   std::vector<ChannelSpec> channels;
   bool refuses_media = false;  // the model can see, so leaving out a row's image would teach it to answer blind
 
+  RowUse use = RowUse::kImitation;
+  // A classifier's targets are the tokens that it pools. The last is the last that is not `pad_id`.
+  enum class Pooled { kNone, kFirst, kLast, kAll } pooled = Pooled::kNone;
+  int64_t pad_id = -1;
+  ClassLabels labels;
+  bool keeps_prompts = false;  // a row's first sample keeps its Prompt, as those of kPrompts always do
+  bool thinks = true;          // if not, a chat's prompt is written for enable_thinking=false
+  std::string system;          // these two are for the prompts of chats that have none of their own
+  std::string tools;
+
+  bool has_prompts() const { return keeps_prompts || use == RowUse::kPrompts; }
   int64_t limit_for(bool is_document) const {
     return is_document && document_length > 0 ? document_length : max_length;
   }

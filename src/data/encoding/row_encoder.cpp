@@ -60,6 +60,7 @@ void label_rest(Document& document, size_t first_target) {
 
 Document RowEncoder::encode(const Row& row, const DocumentPart& piece) const {
   using enum Row::Kind;
+  if (settings_.use != RowUse::kImitation) return for_objective(row);
   Document document = row.kind == kIds                 ? from_ids(row)
                       : row.kind == kPromptAndResponse ? from_pair(row)
                       : row.kind == kTurns             ? from_turns(row)
@@ -68,6 +69,7 @@ Document RowEncoder::encode(const Row& row, const DocumentPart& piece) const {
   document.has_answers |= row.has_responses();
   document.traits |= row.traits;
   document.unread.insert(document.unread.end(), row.unread.begin(), row.unread.end());
+  if (settings_.keeps_prompts) document.extra = prompt_of(row).words();
   if (row.has_responses()) targets_.choose_turns(document);
   targets_.exclude_tokens(document);
   // Nothing comes before a causal sample's first token. Labels that a row brings stay as they are.
@@ -174,14 +176,18 @@ Document RowEncoder::from_turns(const Row& row) const {
   return document;
 }
 
-Document RowEncoder::from_chat(const Row& row) const {
+const ChatFormat& RowEncoder::chat_format() const {
   const ChatFormat* format = settings_.chat_format ? settings_.chat_format() : nullptr;
   if (format == nullptr) {
     throw BadRow{
         "the row is a conversation, and the model has no chat template",
         "set data.chat_template to a name such as chatml, a Jinja file, or the folder of a model that has one"};
   }
-  ChatSample sample = format->encode(row.chat, options_);
+  return *format;
+}
+
+Document RowEncoder::from_chat(const Row& row) const {
+  ChatSample sample = chat_format().encode(row.chat, options_);
   Document document{.ids = std::move(sample.ids),
                     .labels = std::move(sample.labels),
                     .unread = std::move(sample.unread),

@@ -4,6 +4,7 @@
 #include "data/encoding/encoding_settings.h"
 #include "data/encoding/framing.h"
 #include "data/encoding/target_rules.h"
+#include "data/prompt.h"
 
 namespace trireme {
 
@@ -21,6 +22,14 @@ class RowEncoder {
   Document encode(const Row& row, const DocumentPart& piece) const;
 
  private:
+  // These are in objective_documents.cpp.
+  Document for_objective(const Row& row) const;
+  // A whole text as Transformers tokenises it for a model that learns nothing of its tokens.
+  std::vector<int32_t> whole_text(const Row& row, Document& document) const;
+  Document from_preference(const Row& row) const;
+  Prompt prompt_of(const Row& row) const;
+  const ChatFormat& chat_format() const;
+
   Document from_ids(const Row& row) const;
   Document from_words(const Row& row, const DocumentPart& piece) const;
   Document from_pair(const Row& row) const;

@@ -126,7 +126,9 @@ std::unique_ptr<RecordSource> open_records(const DataFile& file, const RecordSet
   if (likely == kMds) return mds_records(std::move(bytes), options, settings.goes_with_ids);
 
   TextInput input(as_utf8(std::move(bytes), options.encoding));
-  const HeaderTest is_header = [&](std::span<const std::string> cells) { return names_a_sample(cells, options); };
+  const HeaderTest is_header = [&](std::span<const std::string> cells) {
+    return names_a_sample(cells, options, settings.use);
+  };
   if (format == kAuto) format = format_of_text(file, input, is_header, settings.note);
   if (format == kJson) return json_records(std::move(input), options.since(2) ? is_header : HeaderTest());
   if (format == kText) return text_records(std::move(input), options.text_unit, settings.may_cut);

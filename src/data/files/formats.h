@@ -17,6 +17,7 @@ struct RecordSettings {
   CutTest may_cut;
   OnNote note;
   int64_t& bytes_read;  // counts up as a file with lines is read
+  RowUse use = RowUse::kImitation;
 };
 
 // Opens the file as data.format says, or else as its first bytes or its name do.

@@ -50,14 +50,13 @@ std::string history_in(Cells& cells) {
 
 }  // namespace
 
-Row read_alpaca(Cells& cells, std::string_view response, AlpacaStyle style) {
+Row read_alpaca(Cells& cells, const std::string& answer, AlpacaStyle style) {
   const std::string instruction = cells.text("instruction");
   const std::string input = joined(cells.text_or_empty("input"), cells.text_or_empty("context"));
   const std::string system = joined(cells.text_or_empty("system"), cells.text_or_empty("system_prompt"));
   const std::string history = history_in(cells);
   if (style == AlpacaStyle::kAuto && !(input.empty() && system.empty() && history.empty())) throw AlpacaFound();
 
-  const std::string answer = cells.text(response);
   if (style == AlpacaStyle::kChat) {
     return {.kind = Row::Kind::kChat,
             .chat = {.messages = "[" + history + question_and_answer(joined(instruction, input), answer) + "]",

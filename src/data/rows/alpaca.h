@@ -12,7 +12,7 @@ namespace trireme {
 // is then read again in one style, so that rows with and without an input are prompted alike.
 struct AlpacaFound {};
 
-// A row with an instruction, perhaps an input, a system text and a history, and the column `response`. Throws BadRow.
-Row read_alpaca(Cells& cells, std::string_view response, AlpacaStyle style);
+// A row with an instruction, perhaps an input, a system text and a history, which `answer` answers. Throws BadRow.
+Row read_alpaca(Cells& cells, const std::string& answer, AlpacaStyle style);
 
 }  // namespace trireme

@@ -51,17 +51,23 @@ bool spells_out(std::string_view jinja, std::string_view name) {
 }
 
 bool names_columns(const ReadOptions& options) {
-  return options.columns != Columns() || options.templates != Templates{.row = options.templates.row};
+  return options.columns != Columns{.label = options.columns.label} ||
+         options.templates != Templates{.row = options.templates.row};
 }
 
-bool names_a_sample(std::span<const std::string> names, const ReadOptions& options) {
+bool names_a_sample(std::span<const std::string> names, const ReadOptions& options, RowUse use) {
   if (const std::string& jinja = options.templates.row; !jinja.empty())
     return std::ranges::any_of(names, [&](const std::string& name) { return spells_out(jinja, name); });
 
   std::vector<std::string> keys(names.size());
   std::ranges::transform(names, keys.begin(), column_key);
   const auto has = [&](std::string_view name) { return std::ranges::count(keys, column_key(name)) > 0; };
+  if (has("chosen") && has("rejected")) return true;
   if (!names_columns(options)) {
+    if (use == RowUse::kPrompts && std::ranges::any_of(kPromptColumns, has)) return true;
+    if (use == RowUse::kLabels && (std::ranges::any_of(kLabelColumns, has) || std::ranges::any_of(kTextColumns, has) ||
+                                   (!options.columns.label.empty() && has(options.columns.label))))
+      return true;
     return has("input_ids") || has("text") || std::ranges::any_of(kChatColumns, has) ||
            std::ranges::any_of(kCodeColumns, has) ||
            std::ranges::any_of(kUsualPairs, [&](const auto& pair) { return has(pair.first) && has(pair.second); });

@@ -29,6 +29,11 @@ inline constexpr std::array<std::pair<std::string_view, std::string_view>, 10> k
     {"problem", "solution"},
 }};
 inline constexpr std::array<std::string_view, 3> kChatColumns = {"messages", "conversations", "conversation"};
+// For the rows of other objectives than imitation.
+inline constexpr std::array<std::string_view, 6> kPromptColumns = {"prompt",  "question", "instruction",
+                                                                   "problem", "query",    "input"};
+inline constexpr std::array<std::string_view, 3> kTextColumns = {"text", "sentence", "content"};
+inline constexpr std::array<std::string_view, 3> kLabelColumns = {"label", "labels", "class"};
 inline constexpr std::array<std::string_view, 3> kCodeColumns = {"codes", "events", "tokens"};
 
 // Beside input_ids. The first have 1 for a real token, and the second 1 for a target.
@@ -58,6 +63,6 @@ bool spells_out(std::string_view jinja, std::string_view name);
 bool names_columns(const ReadOptions& options);
 
 // Whether a table with these columns has those that the job asks for, or the usual ones.
-bool names_a_sample(std::span<const std::string> names, const ReadOptions& options);
+bool names_a_sample(std::span<const std::string> names, const ReadOptions& options, RowUse use);
 
 }  // namespace trireme

@@ -36,9 +36,10 @@ bool is_labelled_false(Cells& cells, std::string_view row_jinja) {
 void refuse_class_labels(const Cells& cells, std::string_view row_jinja) {
   for (const std::string_view column : {"label", "labels", "class"}) {
     if (!is_left_unread(cells, column, row_jinja)) continue;
-    throw BadRow{fmt::format("'{}' is {}, but a masked model learns to fill in text here, and no classification",
-                             column, shorten(cells.peek(column))),
-                 fmt::format("set data.ignore=[{}] to train on the text alone", column)};
+    throw BadRow{
+        fmt::format("'{}' is {}, but a masked model learns to fill in text unless the job says otherwise", column,
+                    shorten(cells.peek(column))),
+        fmt::format("set objective.name to classification, or data.ignore=[{}] to train on the text alone", column)};
   }
 }
 

@@ -8,6 +8,7 @@
 
 #include "data/chat/chat_row.h"
 #include "data/read_options.h"
+#include "data/rows/class_labels.h"
 
 namespace trireme {
 
@@ -48,6 +49,13 @@ struct Row {
   std::vector<int64_t> segments;  // for each id, or empty: the number of its sample, in a row that was packed
   // For each of the model's channels: an id for each token, or one for all.
   std::vector<std::vector<int64_t>> channels;
+
+  // A preference is its chosen pair or chat, and what the rejected one has in place of `text` or of `chat.messages`.
+  std::string rejected;
+  float margin = 0;
+  RowLabel label;
+  std::string answer;  // these two are for a Prompt
+  std::string json;
 };
 
 // What is wrong with a row. Whoever catches it knows the file and line, and makes it an InputError.

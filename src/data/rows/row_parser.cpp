@@ -8,6 +8,7 @@
 #include "base/json.h"
 #include "base/wording.h"
 #include "data/chat/chat_format.h"
+#include "data/chat/messages.h"
 #include "data/files/text_input.h"
 #include "data/rows/alpaca.h"
 #include "data/rows/column_names.h"
@@ -36,10 +37,6 @@ bool ends_with_a_question(std::string_view messages) {
     return std::max(messages.rfind(role) + 1, messages.rfind(alias) + 1);
   };
   return last(R"(:"user")", R"(:"human")") > last(R"(:"assistant")", R"(:"gpt")");
-}
-
-std::string message_of(std::string_view role, std::string_view content) {
-  return fmt::format(R"({{"role":"{}","content":{}}})", role, json_string(content));
 }
 
 // As in TRL, a completion goes on from the very text of its prompt.
@@ -71,17 +68,22 @@ std::optional<Row> RowParser::parse(std::string_view json) {
   cells_.parse(rewriter_ ? rewritten_ : json);
   cells_.remove(options_.ignored.fields);
   traits_ = 0;
-  Row row = names_columns(options_) ? read_named() : detect();
+  const bool imitates = settings_.use == RowUse::kImitation;
+  Row row = !imitates ? read_for_objective() : (names_columns(options_) ? read_named() : detect());
+  if (settings_.has_prompts()) {
+    row.answer = own_answer(row);
+    row.json = rewriter_ ? rewritten_ : json;
+  }
   row.found_by = found_by_;
   row.traits = traits_;
-  if (settings_.masked_lm && row.has_responses()) {
+  if (imitates && settings_.masked_lm && row.has_responses()) {
     throw BadRow{fmt::format("a masked model learns from text, not from a prompt and a response; the row has {}",
                              cells_.names()),
                  "set data.columns.text to one column, or data.template.text to several, as '{question} {answer}'"};
   }
   if (row.kind != Row::Kind::kIds) row.channels = read_channels(cells_, settings_.channels);
-  row.is_undesirable =
-      is_undesirable(cells_, row, "") || (rewriter_ && is_undesirable(original_, row, options_.templates.row));
+  row.is_undesirable |= imitates && (is_undesirable(cells_, row, "") ||
+                                     (rewriter_ && is_undesirable(original_, row, options_.templates.row)));
   if (settings_.refuses_media) refuse_media(rewriter_ ? original_ : cells_);
   row.unread = cells_.unread();
   std::erase(row.unread, row.passed_over);  // which has a note of its own
@@ -124,6 +126,7 @@ bool RowParser::finds(std::string_view column) {
 Row RowParser::detect() {
   if (finds("input_ids")) return read_ids("input_ids");
   if (settings_.masked_lm && finds("text")) return read_text("text");
+  if (std::optional<Row> generated = read_generated()) return std::move(*generated);
   if (std::optional<Row> pair = detect_pair()) {
     pair->passed_over = cells_.filled("text") ? "text" : first_filled(kChatColumns);
     return std::move(*pair);
@@ -157,16 +160,16 @@ Row RowParser::detect() {
   if (finds("turns") && cells_.peek("turns").find("input_ids") != std::string::npos) return read_turns(cells_);
   if (!finds("text") && cells_.has("text")) return read_text("text");  // an empty one
   if (preference) {
-    throw BadRow{"the row has 'chosen' and 'rejected', and training on preferences is not supported",
-                 "to learn from the chosen answers, set data.columns to {prompt: NAME, response: chosen}, or add them "
-                 "to the conversations"};
+    throw BadRow{"the row has 'chosen' and 'rejected', which is a preference",
+                 "set objective.name to dpo or reward; to learn from the chosen answers alone, set data.columns to "
+                 "{prompt: NAME, response: chosen}"};
   }
   for (const std::string_view column : {"input_ids", "messages", "conversations", "codes"}) {
     if (cells_.has(column)) throw BadRow{fmt::format("{} is empty", column), "remove the row"};
   }
-  throw BadRow{
-      fmt::format("cannot tell what to train on: the row has {}", cells_.names()),
-      cells_.is_list("data") ? "if the rows are under 'data', take them out with `jq -c '.data[]'`" : kNameTheColumns};
+  if (cells_.is_list("data"))
+    refuse_kind("train on", "if the rows are under 'data', take them out with `jq -c '.data[]'`");
+  refuse_kind("train on", kNameTheColumns);
 }
 
 std::optional<Row> RowParser::detect_pair() {
@@ -175,7 +178,7 @@ std::optional<Row> RowParser::detect_pair() {
     found_by_ = prompt;
     if (cells_.is_list(prompt) && (cells_.is_list(response) || (options_.since(2) && cells_.filled(response))))
       return read_chat(prompt, response);
-    if (prompt == "instruction") return read_instruction(response);
+    if (prompt == "instruction") return read_instruction(cells_.text(response));
     const bool as_chat = is_chat(rewriter_ || is_completion(prompt, response));
     for (const std::string_view other : kMorePrompt) {
       if (other == prompt || !cells_.filled(other) || (as_chat && other.starts_with("system"))) continue;
@@ -190,10 +193,10 @@ std::optional<Row> RowParser::detect_pair() {
   return std::nullopt;
 }
 
-Row RowParser::read_instruction(std::string_view response) {
+Row RowParser::read_instruction(const std::string& response) {
   const bool as_chat = options_.alpaca == AlpacaStyle::kAuto && is_chat(/*is_laid_out=*/false);
   Row row = read_alpaca(cells_, response, as_chat ? AlpacaStyle::kChat : options_.alpaca);
-  if (as_chat) row.has_empty_response = !cells_.filled(response);
+  if (as_chat) row.has_empty_response = response.empty();
   return row;
 }
 
@@ -288,6 +291,7 @@ std::string RowParser::usual_response() {
   const auto present = [&](std::string_view column) { return cells_.has(column); };
   if (std::ranges::count_if(kUsualResponses, present) == 1)
     return cells_.text(*std::ranges::find_if(kUsualResponses, present));
+  if (settings_.use == RowUse::kPrompts) return "";
   throw BadRow{fmt::format("cannot tell which column is the response: the row has {}", cells_.names()),
                "set data.columns.response"};
 }

@@ -27,6 +27,18 @@ class RowParser {
   // Heeds the labels that no sample was made of. Returns whether they say that the row is not to be learnt.
   bool is_undesirable(Cells& cells, const Row& row, std::string_view row_jinja) const;
   Row read_named();
+  // These are in objective_rows.cpp.
+  Row read_for_objective();
+  Row read_preference();
+  Row read_preferred_chat(std::vector<std::string> chosen, std::vector<std::string> rejected);
+  Row read_labelled();
+  // What the row asks, with this as its response in place of any that it has. Nothing if it asks nothing.
+  std::optional<Row> read_asked(const std::string& response);
+  // A row that `trireme generate` wrote.
+  std::optional<Row> read_generated();
+  std::string own_answer(const Row& row);
+  // For a row that the job's objective cannot use.
+  [[noreturn]] void refuse_kind(std::string_view needed, std::string_view remedy) const;
   // Whether the column is filled. The last that is asked for is the one that the row was found by.
   bool finds(std::string_view column);
   Row detect();
@@ -35,7 +47,7 @@ class RowParser {
   Row read_text(std::string_view column);
   Row read_codes(std::string_view column);
   Row read_ids(std::string_view column) const;
-  Row read_instruction(std::string_view response);
+  Row read_instruction(const std::string& response);
   // Whether the row's pair goes through the chat template. One that `is_laid_out` does only if the job says so.
   bool is_chat(bool is_laid_out);
   Row make_pair(std::string prompt, std::string response, bool as_chat);

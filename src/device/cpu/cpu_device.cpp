@@ -43,6 +43,7 @@ class CpuDevice final : public HostDevice {
 
   void compute(const op::Matmul& op) { cpu::run(op, team_, per_thread_, workspace()); }
   void compute(const op::NormBackward& op) { cpu::run(op, workspace()); }
+  void compute(const op::CachedAttention& op) { cpu::run(op, workspace()); }
   void compute(const op::SumSquares& op) { cpu::run(op, workspace()); }
   void compute(const auto& op) {
     if constexpr (requires { cpu::run(op); }) {

@@ -109,9 +109,12 @@ void run(const op::CrossEntropy& op) {
     std::copy_n(leader, Summary::kColumns, whole);
     whole[Summary::kSumExp] = static_cast<float>(sum);
     whole[Summary::kTargetLogit] = target_logit;
-    if (op.targets.row<int32_t>(0)[n] < 0) continue;
+    const bool is_filler = op.targets.row<int32_t>(0)[n] < 0;
+    const double loss = is_filler ? 0 : leader[Summary::kMax] + std::log(sum) - target_logit;
+    if (op.log_probabilities) op.log_probabilities.row<float>(0)[n] = static_cast<float>(-loss);
+    if (is_filler) continue;
     const float weight = op.weights ? op.weights.row<float>(0)[n] : 1;
-    totals[op::CrossEntropy::kLoss] += (leader[Summary::kMax] + std::log(sum) - target_logit) * weight;
+    totals[op::CrossEntropy::kLoss] += loss * weight;
     totals[op::CrossEntropy::kCorrect] += leader[Summary::kTargetLeads];
   }
 }

@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "base/threads.h"
+#include "device/cpu/few_rows_matmul.h"
 #include "device/cpu/kernels.h"
 #include "device/cpu/thin_matmul.h"
 
@@ -57,7 +58,7 @@ void run_by_weight_rows(const op::Matmul& op, const Multiplier::Packing& packing
 }  // namespace
 
 void run(const op::Matmul& op, Multiplier& team, std::span<Multiplier> per_thread, Workspace workspace) {
-  if (run_if_thin(op, per_thread, workspace)) return;
+  if (run_if_thin(op, per_thread, workspace) || run_if_few_rows(op, per_thread, workspace)) return;
   const int64_t threads = thread_count();
   if (!op.transpose_a && op.out.rows >= kLeastTokensPerThread * threads)
     return run_by_shares(op, per_thread, workspace);

@@ -43,6 +43,8 @@ void run(const op::CrossEntropy& op) {
     set(op.whole, n, Summary::kSumExp, sum);
     set(op.whole, n, Summary::kTargetLogit, target_logit);
     set(op.whole, n, Summary::kTargetLeads, of(leader, Summary::kTargetLeads));
+    if (op.log_probabilities)
+      set(op.log_probabilities, 0, n, index_at(op.targets, n) < 0 ? 0 : target_logit - max - std::log(sum));
     if (index_at(op.targets, n) < 0) continue;
     add(op.totals, 0, op::CrossEntropy::kLoss,
         (max + std::log(sum) - target_logit) * (op.weights ? get(op.weights, 0, n) : 1));

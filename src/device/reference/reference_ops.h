@@ -49,6 +49,11 @@ void run(const op::CombineRows& op);
 void run(const op::SummariseLogits& op);
 void run(const op::CrossEntropy& op);
 void run(const op::CrossEntropyBackward& op);
+void run(const op::PairLoss& op);
+void run(const op::ClassLoss& op);
+
+void run(const op::CachedAttention& op);
+void run(const op::DrawTokens& op);
 
 void run(const op::Accumulate& op);
 void run(const op::SumSquares& op);

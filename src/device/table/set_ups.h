@@ -99,6 +99,17 @@ struct ExpertsForm {
 SetUp experts(int64_t tokens, const ExpertsForm& form);
 SetUp expert_adapter(int64_t tokens, int64_t width, int64_t rank);
 
+// Cross-entropy's `log_probabilities`, their sums over texts, and the weights that the pairs' loss gives back.
+SetUp pair_loss(int64_t pairs, op::PairLoss::Form form);
+SetUp class_loss(int64_t texts, int64_t classes, op::ClassLoss::Form form);
+// A classifier's mean over each text's rows.
+SetUp pooling(int64_t texts, int64_t width);
+
+// Texts of these lengths. All but the first share a prompt, and one more row is filler.
+SetUp cached_attention(const std::vector<int32_t>& lengths, int64_t heads, int64_t kv_heads, int64_t size,
+                       const AttentionForm& form = {});
+SetUp draw_tokens(int64_t rows, int64_t ids, float temperature, float top_p);
+
 SetUp accumulate(int64_t count);
 SetUp adamw(int64_t count, bool narrow_state);
 SetUp lion(int64_t count, bool narrow_state);

@@ -120,6 +120,8 @@ constexpr Cause kCauses[] = {
      "the learning rate, and another result to the hardware"},
     {"loss-diverged", kWholeJob, "the training loss ended far above where it began",
      "lower the learning rate or add a warm-up, and start again from before the loss rose"},
+    {"scorer-failed", kWholeJob, "the command that scores the model's replies failed, hung or wrote no number",
+     "run it by hand on a line of `trireme generate --input ROWS --json`, mend it, and resume"},
 
     {"neuron-mpmd", kWholeJob, "the Neuron ranks ran different compiled graphs around one collective",
      "keep the graph the same on all ranks and steps (shapes, branches, autocast), and update optimum-neuron"},

@@ -24,6 +24,7 @@ const std::vector<Signature> kOwnSignatures = {
      "non-finite-loss",
      {"was not finite in ... updates in a row", "the run ended with ... that is not finite"}},
     {kCause, "loss-diverged", {"the run diverged: the median loss of"}},
+    {kCause, "scorer-failed", {"objective.reward: the scorer", "eval.score: the scorer"}},
     {kCause,
      "device-oom",
      {"the job does not fit", "the system refused ... of memory",

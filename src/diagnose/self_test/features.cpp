@@ -34,6 +34,7 @@ void add_attention_features(const op::Attention& op, Features& features) {
 // A backward op adds nothing to its forward op.
 void add_features(const Op& op, Features& features) {
   if (const auto* attention = std::get_if<op::Attention>(&op)) add_attention_features(*attention, features);
+  if (std::holds_alternative<op::CachedAttention>(op)) features.insert("KV cache");
   if (const auto* matmul = std::get_if<op::Matmul>(&op); matmul != nullptr && matmul->scale != 1)
     features.insert("scaled matmul");
   if (const auto* scatter = std::get_if<op::ScatterAddRows>(&op); scatter != nullptr && scatter->is_dithered())
@@ -51,24 +52,30 @@ void add_features(const Op& op, Features& features) {
   if (const auto* weighted = std::get_if<op::WeightedActivation>(&op))
     features.insert(fmt::format("weighted activation {}", static_cast<int>(weighted->activation.function)));
   if (is_any_of<op::Rope, op::Dropout, op::Scale, op::AdamW, op::Lion, op::AddSinks, op::CausalConv, op::DeltaGates,
-                op::DeltaRule, op::Route, op::BalanceLoss, op::ExpertMatmul, op::ExpertBiasGradient>(op))
+                op::DeltaRule, op::Route, op::BalanceLoss, op::ExpertMatmul, op::ExpertBiasGradient, op::PairLoss,
+                op::ClassLoss, op::CachedAttention, op::DrawTokens>(op))
     features.emplace(name_of(op));
 }
 
 // Traces an update of the whole model on one short sample.
 void for_each_op(StepSettings settings, const std::function<void(const Op&)>& visit) {
   settings.layout = {};
-  settings.batch = {.samples = 1, .longest_sample = 2};
-  settings.microbatch_tokens = 2;
+  settings.batch = {.samples = 1, .longest_sample = 4};
+  settings.microbatch_tokens = 4;
   const Architecture& a = settings.architecture;
-  const std::vector<int32_t> ids(2);
-  const std::vector<int32_t> channels(2 * a.channels.size());
+  const std::vector<int32_t> ids(4);
+  const std::vector<int32_t> channels(4 * a.channels.size());
   SampleSet samples;
-  samples.add({ids, ids, channels, a.head.fills_masks ? Prediction::kInPlace : Prediction::kNext});
+  add_stand_in(samples, {ids, ids, channels, a.head.fills_masks ? Prediction::kInPlace : Prediction::kNext}, a,
+               settings.objective);
 
   TracedRank traced(settings, 0);
   traced.device.on_launch = visit;
   traced.step.update(std::vector{samples[0]}, 0, 0);
+  if (settings.decoding.texts == 0) return;
+  const Decoder::Request request{
+      std::span(ids).first(std::min<int64_t>(2, settings.decoding.prompt_tokens)), 1, {0, ""}};
+  traced.step.decoder().generate({&request, 1}, {}, [](size_t /*request*/, int32_t id) { return id; });
 }
 
 }  // namespace

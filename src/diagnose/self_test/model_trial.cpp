@@ -30,7 +30,8 @@ struct Tolerances {
 constexpr Tolerances kInF32 = {1e-5, 1e-4, 1e-4, 1e-3};
 constexpr Tolerances kInBF16 = {3e-3, 3e-2, 6e-2, 0.3};
 
-SampleSet random_batch(const Architecture& a, int update) {
+SampleSet random_batch(const StepSettings& settings, int update) {
+  const Architecture& a = settings.architecture;
   const RandomStream random(update, "self-test");
   SampleSet batch;
   for (const int length : kLengths) {
@@ -42,7 +43,9 @@ SampleSet random_batch(const Architecture& a, int update) {
       labels[t] = t % 4 == 0 ? kNoTarget : ids[t];
     }
     for (size_t i = 0; i < channels.size(); ++i) channels[i] = static_cast<int32_t>(i % 2);
-    batch.add({ids, labels, channels, a.head.fills_masks ? Prediction::kInPlace : Prediction::kNext});
+    if (length < 4 && settings.objective.takes_pairs()) continue;
+    add_stand_in(batch, {ids, labels, channels, a.head.fills_masks ? Prediction::kInPlace : Prediction::kNext}, a,
+                 settings.objective);
   }
   return batch;
 }
@@ -111,7 +114,7 @@ std::string first_far_number(std::string_view what, std::span<const double> actu
 
 ModelTrial::ModelTrial(const TinyModel& model, DType dtype, int updates)
     : name_(fmt::format("the tiny {}, in {},", model.name, name_of(dtype))), settings_(model.settings) {
-  for (int update = 0; update < updates; ++update) batches_.push_back(random_batch(settings_.architecture, update));
+  for (int update = 0; update < updates; ++update) batches_.push_back(random_batch(settings_, update));
   if (dtype == DType::kF32) settings_.dtypes = {};
   settings_.microbatch_tokens = kMicrobatchTokens;
   settings_.batch = {batches_[0].size(), batches_[0].longest()};

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "model/config.h"
+#include "model/families/classifiers.h"
 
 namespace trireme {
 namespace {
@@ -81,9 +82,22 @@ std::vector<TinyModel> make_models() {
       "vocab_size_per_layer_input": 135, "enable_moe_block": true, "num_experts": 2, "top_k_experts": 2,
       "moe_intermediate_size": 16)");
 
-  return {tiny_qwen2(64),        std::move(qwen3),   std::move(mistral), std::move(mpt),
-          std::move(gpt2),       std::move(bert),    std::move(gemma2),  std::move(phi3),
-          std::move(modernbert), std::move(qwen3_5), std::move(gpt_oss), std::move(gemma4)};
+  TinyModel dpo = tiny_qwen2(64);
+  dpo.name = "qwen2 under DPO";
+  dpo.settings.dtypes = {.compute = kBF16};
+  dpo.settings.objective = {.name = ObjectiveSettings::Name::kDpo, .beta = 0.002};
+
+  TinyModel classifier = modernbert;
+  classifier.name = "modernbert as a classifier";
+  classifier.settings.objective.name = ObjectiveSettings::Name::kClassification;
+  classifier.settings.optimizer.lr /=
+      4;  // its loss is the mean of only five terms, and each update's rounding shows in it
+  add_classifier(classifier.settings.architecture,
+                 Json::parse(R"({"classifier_pooling": "mean", "classifier_dropout": 0.1})", "", ""));
+
+  return {tiny_qwen2(64),     std::move(qwen3),  std::move(mistral), std::move(mpt),        std::move(gpt2),
+          std::move(bert),    std::move(gemma2), std::move(phi3),    std::move(modernbert), std::move(qwen3_5),
+          std::move(gpt_oss), std::move(gemma4), std::move(dpo),     std::move(classifier)};
 }
 
 }  // namespace

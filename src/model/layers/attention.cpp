@@ -41,7 +41,7 @@ class Attention final : public Sublayer {
     reserve_activations(context.buffers);
     reserve_constants(context.buffers, context.settings.positions);
     if (context.settings.backward) reserve_scratch(context.buffers, context.settings);
-    if (context.settings.decodes) cache_ = context.buffers.decoding_state(context.settings.positions, 2 * keys_);
+    if (context.settings.decodes()) cache_ = context.buffers.decoding_cache(2 * keys_);
   }
 
   void forward(const LayerPass& pass, const Tensor& in) override {
@@ -59,9 +59,7 @@ class Attention final : public Sublayer {
     const Tensor own = keys_and_values_of(qkv);
     if (spec_.sharing == Sharing::kLends) device_.run(op::Copy{shared_kv_.of(pass.microbatch.carry()), own});
     if (spec_.sharing == Sharing::kBorrows) device_.run(op::Copy{own, shared_kv_.of(pass.microbatch.carry())});
-    const int64_t past = pass.tokens.past;
-    if (cache_) device_.run(op::Copy{cache_.row_range(past, qkv.rows), own});
-    device_.run(attention(pass, cache_ ? cache_.first_rows(past + qkv.rows) : own));
+    cache_ ? continue_texts(pass, own) : device_.run(attention(pass, own));
     if (!spec_.sinks.empty()) device_.run(add_sinks(pass));
     recompute_cheap_part(pass);
   }
@@ -189,6 +187,28 @@ class Attention final : public Sublayer {
             .soft_cap = spec_.soft_cap};
   }
 
+  void continue_texts(const LayerPass& pass, const Tensor& own) const {
+    const Tokens& tokens = pass.tokens;
+    const op::Attention all = attention(pass, own);
+    if (const int64_t rows = tokens.drawn; rows > 0) {
+      device_.run(op::CachedAttention{all.out.first_rows(rows), all.log_sum_exp.first_rows(rows),
+                                      all.q.first_rows(rows), own.first_rows(rows), cache_,
+                                      tokens.indices.view(rows, op::CachedAttention::kColumns), all.head_size,
+                                      all.window, all.scale, all.slopes, all.soft_cap});
+    }
+    for (int64_t i = tokens.drawn; i < std::ssize(tokens.continuations); ++i) {
+      const Continuation& text = tokens.continuations[i];
+      const Tensor cached = cache_.row_range(text.cache_row, text.past + text.count);
+      device_.run(op::Copy{cached.row_range(text.past, text.count), own.row_range(text.first, text.count)});
+      op::Attention prompt = attention(pass, cached);
+      for (Tensor* t : {&prompt.out, &prompt.log_sum_exp, &prompt.q}) *t = t->row_range(text.first, text.count);
+      prompt.sample_starts = tokens.sample_starts.col_range(2 * i, 2);
+      device_.run(prompt);
+    }
+    pass.clear_filler(all.out);
+    pass.clear_filler(all.log_sum_exp);
+  }
+
   bool has_keys_as_values() const { return spec_.modules.value.empty() && !spec_.modules.key.empty(); }
   Tensor output(const LayerPass& pass) const { return pass[gated_ ? gated_ : attended_]; }
   Tensor gates_of(const Tensor& all) const { return all.col_range(0, gates_); }
@@ -229,7 +249,7 @@ class Attention final : public Sublayer {
   Tensor rope_table_;
   Tensor query_rope_table_;  // if the queries need one of their own
   Tensor slopes_;
-  Tensor cache_;  // [positions, 2 * G * D]: the keys and values of the text so far, when decoding
+  Tensor cache_;  // [cache rows, 2 * G * D]: the keys and values of the texts so far, when decoding
 };
 
 }  // namespace

@@ -57,19 +57,17 @@ class GatedDelta final : public Sublayer {
       d_mixed_ = buffers.scratch(mixed_);
       d_gates_ = buffers.activation(Keep::kNever, 2 * heads_, DType::kF32);
     }
-    if (!settings.decodes) return;
+    if (!settings.decodes()) return;
     if (spec.taps > 1) history_ = buffers.decoding_state(spec.taps - 1, mixed_);
     state_ = buffers.decoding_state(heads_ * spec.key_size, spec.value_size, DType::kF32);
   }
 
   void forward(const LayerPass& pass, const Tensor& in) override {
-    const Tensor unmixed = mixed_of(pass[projected_]);
     in_projection_.forward(pass, pass[projected_], in);
-    device_.run(
-        op::CausalConv{pass[convolved_], unmixed, pass.layer.weight(convolution_), pass.tokens.positions, history_});
-    remember(unmixed);
+    if (state_) return continue_texts(pass);
+    device_.run(op::CausalConv{pass[convolved_], mixed_of(pass[projected_]), pass.layer.weight(convolution_),
+                               pass.tokens.positions});
     prepare_rule(pass);
-    if (state_ && pass.tokens.past == 0) device_.run(op::Zero{state_});
     device_.run(rule(pass));
   }
 
@@ -113,12 +111,34 @@ class GatedDelta final : public Sublayer {
   float per_root_of_keys() const { return 1 / std::sqrt(static_cast<float>(spec_.key_size)); }
   Tensor mixed_of(const Tensor& projected) const { return projected.col_range(0, mixed_); }
 
+  void continue_texts(const LayerPass& pass) {
+    for (const Continuation& text : pass.tokens.continuations) {
+      const Tensor unmixed = mixed_of(pass[projected_]).row_range(text.first, text.count);
+      const Tensor history = pass.buffers.slot_of(history_, text.slot);
+      device_.run(op::CausalConv{pass[convolved_].row_range(text.first, text.count), unmixed,
+                                 pass.layer.weight(convolution_),
+                                 pass.tokens.positions.col_range(text.first, text.count), history});
+      remember(history, unmixed);
+    }
+    pass.clear_filler(pass[convolved_]);
+    prepare_rule(pass);
+    for (int64_t i = 0; const Continuation& text : pass.tokens.continuations) {
+      op::DeltaRule own = rule(pass);
+      for (Tensor* t : {&own.out, &own.q, &own.k, &own.v, &own.gates}) *t = t->row_range(text.first, text.count);
+      own.sample_starts = own.sample_starts.col_range(2 * i++, 2);
+      own.state = pass.buffers.slot_of(state_, text.slot);
+      if (text.past == 0) device_.run(op::Zero{own.state});
+      device_.run(own);
+    }
+    pass.clear_filler(pass[recalled_]);
+  }
+
   // Keeps the last rows that the convolution has read. With few new ones, some come from the history itself.
-  void remember(const Tensor& unmixed) {
-    for (int64_t row = 0; row < history_.rows; ++row) {
-      const int64_t from = row + unmixed.rows - history_.rows;
-      device_.run(op::Copy{history_.row_range(row, 1),
-                           from < 0 ? history_.row_range(history_.rows + from, 1) : unmixed.row_range(from, 1)});
+  void remember(const Tensor& history, const Tensor& unmixed) {
+    for (int64_t row = 0; row < history.rows; ++row) {
+      const int64_t from = row + unmixed.rows - history.rows;
+      device_.run(op::Copy{history.row_range(row, 1),
+                           from < 0 ? history.row_range(history.rows + from, 1) : unmixed.row_range(from, 1)});
     }
   }
 
@@ -154,8 +174,7 @@ class GatedDelta final : public Sublayer {
             .sample_starts = pass.tokens.sample_starts,
             .key_size = spec_.key_size,
             .scale = per_root_of_keys(),
-            .scratch = pass[scratch_],
-            .state = state_};
+            .scratch = pass[scratch_]};
   }
 
   const GatedDeltaSpec& spec_;
@@ -185,7 +204,7 @@ class GatedDelta final : public Sublayer {
   Buffer scratch_;
   Buffer d_mixed_;
   Buffer d_gates_;
-  Tensor history_;  // when decoding, as in op::CausalConv and op::DeltaRule
+  Tensor history_;  // when decoding, for each slot, as in op::CausalConv and op::DeltaRule
   Tensor state_;
 };
 

@@ -213,6 +213,9 @@ const linesOf = (name) => runs.map((run) => lineOf(run, run[name]));
 const evaluations = runs.flatMap((run) => run.evaluations.map(([set, series], i) => lineOf(run, series, set, i)));
 addChart("Loss", linesOf("loss"), { wide: evaluations.length > 0 });
 addChart("Evaluation loss", evaluations);
+for (const title of new Set(runs.flatMap((run) => Object.keys(run.more)))) {
+  addChart(title, runs.flatMap((run) => (run.more[title] ?? []).map(([name, series], i) => lineOf(run, series, name, i))));
+}
 addChart("Learning rate", linesOf("lr"), { fromZero: true });
 addChart("Gradient norm", linesOf("norm"), { fromZero: true });
 addChart("Tokens per second", linesOf("speed"), { fromZero: true });

@@ -84,6 +84,9 @@ Object to_object(const RunState& s) {
       {"loss", from_loss(s.loss)},
       {"eval_loss", from_loss(s.eval_loss)},
       {"best", s.best ? Object{{"update", s.best->update}, {"loss", s.best->loss}} : Object()},
+      {"eval_score", from_loss(s.eval_score)},
+      {"least_loss", from_loss(s.least_loss)},
+      {"evaluations_without_gain", s.evaluations_without_gain},
       {"updates", s.updates},
       {"next_learning_rate", s.next_learning_rate},
       {"save_seconds", s.save_seconds ? Object(*s.save_seconds) : Object()},
@@ -112,7 +115,10 @@ RunState state_in(const Json& s) {
           .updates = count_in(s["updates"]),
           .next_learning_rate = s["next_learning_rate"].number(),
           .save_seconds = s["save_seconds"] ? std::optional(s["save_seconds"].number()) : std::nullopt,
-          .losses = losses_in(s["losses"], s["update"].integer())};
+          .losses = losses_in(s["losses"], s["update"].integer()),
+          .eval_score = loss_in(s["eval_score"]),
+          .least_loss = loss_in(s["least_loss"]),
+          .evaluations_without_gain = s["evaluations_without_gain"] ? count_in(s["evaluations_without_gain"]) : 0};
 }
 
 Manifest::Part part_in(const Json& json) {

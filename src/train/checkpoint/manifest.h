@@ -40,7 +40,7 @@ struct JobRecord {
 struct RunState {
   struct Best {
     int64_t update = 0;
-    double loss = 0;
+    double loss = 0;  // eval.metric, negated if more is better
   };
 
   int64_t update = 0;       // those done
@@ -56,6 +56,9 @@ struct RunState {
   double next_learning_rate = 0;  // by that schedule
   std::optional<double> save_seconds;
   LossHistory losses;
+  std::optional<double> eval_score;
+  std::optional<double> least_loss;  // as Best::loss, of all evaluations, whether their weights were kept or not
+  int64_t evaluations_without_gain = 0;
 };
 
 struct Manifest {

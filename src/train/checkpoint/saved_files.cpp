@@ -7,6 +7,7 @@ std::vector<ModelFiles::Entry> files_to_save(const ModelFiles& files) {
       {"config.json", files.config}};  // first, for the CheckpointStore knows a save by it
   entries.insert(entries.end(), files.others.begin(), files.others.end());
   if (!files.extra_tensors.empty()) entries.push_back({kExtraTensorsFile, pack_tensors(files.extra_tensors)});
+  if (!files.reference_scores.empty()) entries.push_back({kReferenceScoresFile, pack_tensors(files.reference_scores)});
   return entries;
 }
 
@@ -24,6 +25,8 @@ ModelFiles saved_files(const Checkpoint& checkpoint) {
       files.config = checkpoint.read_part(part);
     } else if (name == kExtraTensorsFile) {
       files.extra_tensors = unpack_tensors(checkpoint.read_part(part), checkpoint.location() + "/" + path);
+    } else if (name == kReferenceScoresFile) {
+      files.reference_scores = unpack_tensors(checkpoint.read_part(part), checkpoint.location() + "/" + path);
     } else {
       files.others.push_back({name, checkpoint.read_part(part)});
     }

@@ -9,6 +9,8 @@
 
 namespace trireme {
 
+inline constexpr const char* kReferenceScoresFile = "reference_scores.safetensors";
+
 // By their paths in Checkpoint::kSourceFolder.
 std::vector<ModelFiles::Entry> files_to_save(const ModelFiles& files);
 ModelFiles saved_files(const Checkpoint& checkpoint);

@@ -108,10 +108,16 @@ void check_same_tokens(const Checkpoint& checkpoint, const Architecture& archite
 
 }  // namespace
 
-void inherit_trainable_tokens(Job& job) {
-  if (job.train.from.empty() || !job.model.lora || job.model.trainable_tokens) return;
-  std::vector<int32_t> tokens = trainable_tokens_of(*Checkpoint::find(job.train.from, job.place_of("train.from")));
-  if (!tokens.empty()) job.model.trainable_tokens = std::move(tokens);
+void inherit_choices(Job& job) {
+  const bool classifies = job.objective.name == ObjectiveSection::Name::kClassification;
+  if (job.train.from.empty() || (!classifies && (!job.model.lora || job.model.trainable_tokens))) return;
+  const std::unique_ptr<Checkpoint> checkpoint = Checkpoint::find(job.train.from, job.place_of("train.from"));
+  const Job earlier = job_of(checkpoint->manifest().job, checkpoint->location());
+  if (job.model.lora && !job.model.trainable_tokens && !trainable_tokens_of(*checkpoint).empty())
+    job.model.trainable_tokens = earlier.model.trainable_tokens;
+  if (!classifies || !earlier.objective.labels) return;
+  if (!job.objective.labels) job.objective.labels = earlier.objective.labels;
+  if (!job.objective.loss) job.objective.loss = earlier.objective.loss;
 }
 
 SharedWeights saved_tensors(std::shared_ptr<const Checkpoint> checkpoint, Kept kind, SharedWeights rest) {

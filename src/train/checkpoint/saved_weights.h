@@ -19,8 +19,8 @@ SharedWeights saved_tensors(std::shared_ptr<const Checkpoint> checkpoint, Kept k
 // `job` has its train.precision resolved.
 SharedWeights starting_weights(const Job& job, Inputs& inputs);
 
-// Resolves model.trainable_tokens=auto, if the checkpoint of train.from trained any.
-void inherit_trainable_tokens(Job& job);
+// Resolves model.trainable_tokens=auto if the checkpoint of train.from trained any, and so too a classifier's classes.
+void inherit_choices(Job& job);
 
 // Calls `open` when it is first used, if ever.
 SharedWeights opened_on_demand(std::function<SharedWeights()> open);

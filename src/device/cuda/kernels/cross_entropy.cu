@@ -85,7 +85,10 @@ __global__ void __launch_bounds__(kMostThreads) join_summaries(const __grid_cons
     float_at(op.whole, row, Summary::kSumExp) = sum;
     float_at(op.whole, row, Summary::kTargetLogit) = target_logit;
     float_at(op.whole, row, Summary::kTargetLeads) = leads;
-    if (index_at(op.targets, row) < 0) continue;
+    const bool is_filler = index_at(op.targets, row) < 0;
+    if (given(op.log_probabilities))
+      float_at(op.log_probabilities, 0, row) = is_filler ? 0 : target_logit - max - logf(sum);
+    if (is_filler) continue;
     loss += (double{max} - target_logit + logf(sum)) * weight_of(op.weights, row);
     correct += leads;
   }

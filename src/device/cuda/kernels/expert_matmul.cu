@@ -61,9 +61,10 @@ struct RowsByWeights {
     const int cols = smaller(kSide, static_cast<int>(result.out.cols) - col);
     const auto depth = static_cast<int>(in.values.cols);
     const int64_t first_output = slot.run * result.out.cols + col;
-    Operand b{&weights, first_output, cols, 0, depth}; // nvcc 13.0 crashes on a conditional expression here
+    Operand b{&weights, first_output, cols, 0, depth};  // nvcc 13.0 crashes on a conditional expression here
     if constexpr (!kTranspose) b = {&weights, static_cast<int64_t>(slot.run) * depth, depth, col, cols};
-    return {{&in, slot.origin + slot.first, rows, 0, depth}, b,
+    return {{&in, slot.origin + slot.first, rows, 0, depth},
+            b,
             rows,
             cols,
             depth,

@@ -1,0 +1,56 @@
+"""Whether the other objectives, and generation, give on the GPU what they give on the CPU."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+from . import inputs
+from .errors import require
+from .runner import Runner, json_lines
+from .training import require_alike
+
+
+def write_rows(runner: Runner, vocabulary: int, longest: int) -> None:
+    """Each has the columns of every objective."""
+    rows = inputs.zipf_rows(inputs.mixed_lengths(12, longest), vocabulary)
+    texts = ["".join(f"w{token} " for token in row) for row in rows]
+    with (runner.work / "rows.jsonl").open("w") as file:
+        for i in range(0, len(texts), 3):
+            row = {"prompt": texts[i], "chosen": texts[i + 1], "rejected": texts[i + 2], "label": i % 2}
+            print(json.dumps(row), file=file)
+
+
+def objectives(runner: Runner) -> None:
+    vocabulary, width, longest = (24, 16, 4) if runner.tiny else (4099, 256, 200)
+    sizes = {"hidden_size": width, "intermediate_size": width, "num_attention_heads": 2, "num_hidden_layers": 1}
+    config = {"model_type": "llama", "vocab_size": vocabulary, **sizes, "eos_token_id": 0, "initializer_range": 0.1}
+    (model := runner.work / "model").mkdir()
+    (model / "config.json").write_text(json.dumps(config))
+    inputs.write_tokenizer(model, vocabulary)
+    write_rows(runner, vocabulary, longest)
+    keys = [f"model.source={model}", "model.init=random", f"data.train={runner.work / 'rows.jsonl'}", "train.batch=4"]
+    keys += ["train.duration=2ba", "train.precision=fp32", "optimizer.lr=1e-3", "optimizer.eps=1e-4"]
+    further: dict[str, list[str]] = {
+        "dpo": [],
+        "reward": [],
+        "classification": ["data.columns.text=prompt"],
+        "grpo": [
+            "objective.reward={regex: '[0-4]$'}",
+            "objective.generations=3",
+            f"objective.max_tokens={longest // 2}",
+        ],
+    }
+    for name, more in further.items():
+        with runner.check(f"{name} trains as on the CPU"):
+            job = (*keys, f"objective.name={name}", *more)
+            expected = runner.train("main-job", f"{name}-cpu", *job, "train.device=cpu")
+            require_alike(runner.train("main-job", name, *job), expected, loss=0.002, grad_norm=0.002)
+
+    def replies(device: str) -> list[Any]:
+        rows = (f"--input={runner.work / 'rows.jsonl'}", "--samples=2", f"--max-tokens={longest // 2}", "--top-p=0.9")
+        flags = ("--temperature=1", "--precision=fp32", f"--device={device}", "--json")
+        return json_lines(runner.trireme("generate", runner.work / "dpo/model", *rows, *flags).require_success().out)
+
+    with runner.check("rows get the replies that they get on the CPU"):
+        require(replies("cuda") == replies("cpu") != [], "they differ")

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "model/objective_settings.h"
+
+namespace trireme {
+
+// Sums over a batch, on all ranks.
+struct Score {
+  double loss_sum = 0;
+  double correct = 0;
+  int64_t targets = 0;       // the terms of the loss: targets, pairs or texts
+  std::vector<double> sums;  // op::PairLoss's `rewards`, or op::ClassLoss's `counts`
+
+  double loss() const { return loss_sum / static_cast<double>(targets); }
+  double accuracy() const { return correct / static_cast<double>(targets); }
+
+  void operator+=(const Score& more);
+};
+
+// A figure for metrics.jsonl, and for people.
+struct Metric {
+  std::string_view key;
+  std::string_view label;
+  double value = 0;
+  bool is_share = false;
+};
+
+// What a score tells besides its loss.
+std::vector<Metric> metrics_of(const ObjectiveSettings& objective, const Score& score);
+
+// What the loss is the mean over: "target", "pair" or "text".
+std::string_view term_of(const ObjectiveSettings& objective);
+
+}  // namespace trireme

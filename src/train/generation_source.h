@@ -1,0 +1,29 @@
+#pragma once
+
+#include <optional>
+
+#include "generate/generator.h"
+#include "train/checkpoint/saved_weights.h"
+
+namespace trireme {
+
+// What `trireme generate` takes as its model: one that Transformers would load, a run's folder, or a checkpoint.
+class GenerationSource {
+ public:
+  // Points the request's job at the files that describe the model, and must not outlive it.
+  GenerationSource(GenerationRequest& request, const OnDownload& on_download);
+
+  Inputs& inputs() { return *inputs_; }
+  LoadedModel::OpenWeights weights();
+
+ private:
+  void describe_by_checkpoint(Job& job);
+
+  OnDownload on_download_;
+  std::shared_ptr<const Checkpoint> checkpoint_;
+  Job trained_;                     // the checkpoint's job
+  std::optional<Inputs> original_;  // its files, if any of its weights were frozen
+  std::optional<Inputs> inputs_;
+};
+
+}  // namespace trireme
