@@ -86,10 +86,10 @@ std::optional<Imported> import_job(const Launch& given, bool must_run) {
   if (tool == tools().end()) return std::nullopt;
 
   Launch launch = given;
-  const std::vector<std::string> own_overrides = take_own_overrides(launch, *tool, document);
+  launch.own_overrides = take_own_overrides(launch, *tool, document);
   std::vector<Problem> problems;
   const std::vector<std::string> variables = tool->prepare(document, launch, problems);
-  Translation translation(*tool, launch, std::move(document), own_overrides);
+  Translation translation(*tool, launch, std::move(document));
   Ledger& ledger = translation.ledger();
   for (Problem& problem : problems) ledger.add(std::move(problem));
   for (const std::string& name : variables) {
@@ -97,7 +97,7 @@ std::optional<Imported> import_job(const Launch& given, bool must_run) {
   }
   tool->translate(translation);
   ledger.close(translation.document());
-  Job job = make_job(translation, own_overrides);
+  Job job = make_job(translation, launch.own_overrides);
   if (launch.ranks > 0) set_ranks(job, launch.ranks);
 
   for (const Problem& obstacle : translation.obstacles()) {

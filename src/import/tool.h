@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -13,11 +14,15 @@ class Translation;
 
 // What the user gave.
 struct Launch {
-  fs::path file;                       // empty if there are only flags
-  std::vector<std::string> overrides;  // key=value
-  std::vector<std::string> flags;      // what followed `--`
-  int ranks = 0;                       // 0 if it is not known
-  bool may_ask_s3 = false;             // only training may, and of its ranks only the first
+  fs::path file;                           // empty if there are only flags
+  std::vector<std::string> overrides;      // key=value
+  std::vector<std::string> flags;          // what followed `--`
+  int ranks = 0;                           // 0 if it is not known
+  bool may_ask_s3 = false;                 // only training may, and of its ranks only the first
+  std::vector<std::string> own_overrides;  // those in Trireme's keys, which import_job takes out of `overrides`
+
+  // What the command line gives for this key of Trireme's.
+  std::optional<std::string> override_of(std::string_view key) const;
 };
 
 // A tool whose jobs are translated.

@@ -51,19 +51,8 @@ std::string folder_or_hub_name(const std::string& name) {
   return !fs::exists(name, ignored) && looks_like_hub_name(name) ? name : absolute_path(name);
 }
 
-Translation::Translation(const Tool& tool, const Launch& launch, Node document, std::vector<std::string> own_overrides)
-    : launch_(launch),
-      document_(std::move(document)),
-      own_overrides_(std::move(own_overrides)),
-      ledger_(tool.rules, tool.spelling) {}
-
-std::optional<std::string> Translation::override_of(std::string_view key) const {
-  std::optional<std::string> last;
-  for (const std::string& assignment : own_overrides_) {
-    if (assignment.starts_with(std::string(key) + "=")) last = assignment.substr(key.size() + 1);
-  }
-  return last;
-}
+Translation::Translation(const Tool& tool, const Launch& launch, Node document)
+    : launch_(launch), document_(std::move(document)), ledger_(tool.rules, tool.spelling) {}
 
 void Translation::assign(Assignment assignment) {
   std::erase_if(assignments_, [&](const Assignment& earlier) { return earlier.key == assignment.key; });

@@ -50,14 +50,13 @@ struct Assignment {
 // What an importer works on: the other tool's job, and the Trireme job that it is making.
 class Translation {
  public:
-  // `own_overrides` are in Trireme's keys, and are applied after all that is set here.
-  Translation(const Tool& tool, const Launch& launch, Node document, std::vector<std::string> own_overrides);
+  // The launch's own overrides are applied after all that is set here.
+  Translation(const Tool& tool, const Launch& launch, Node document);
 
   Entry root() { return {ledger_, &document_, {}, ""}; }
   Entry operator[](std::string_view path) { return root()[path]; }
   const Launch& launch() const { return launch_; }
-  // What the command line gives for this key of Trireme's.
-  std::optional<std::string> override_of(std::string_view key) const;
+  std::optional<std::string> override_of(std::string_view key) const { return launch_.override_of(key); }
 
   // Sets a job key. Errors about it will name `from`, and `import` prints `from` and `comment` beside it.
   void set(std::string_view key, const Yaml& value, const Entry& from, std::string_view comment = "");
@@ -82,7 +81,6 @@ class Translation {
 
   Launch launch_;
   Node document_;
-  std::vector<std::string> own_overrides_;
   Ledger ledger_;
   std::vector<Assignment> assignments_;
   std::vector<std::string> notices_;

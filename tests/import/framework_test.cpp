@@ -56,7 +56,7 @@ TEST_F(Importing, EveryKeyIsAccountedFor) {
       {Fate::kRefused, "fp8 noise", "there is none", "false 0"},
   };
   const auto close = [&](const std::string& text) {
-    import::Translation job({.rules = kRules}, {}, import::read_document(folder_.write("job.yaml", text)), {});
+    import::Translation job({.rules = kRules}, {}, import::read_document(folder_.write("job.yaml", text)));
     job["rate"].number();
     for (const import::Entry& set : job["sets"].children()) set["path"].text();
     job.ledger().close(job.document());

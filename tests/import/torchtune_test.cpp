@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include <cmath>
 #include <map>
 
 #include "import/importing.h"
@@ -130,13 +131,32 @@ TEST_F(Torchtune, TakesTheDefaultsOfRelease02) {
   EXPECT_TRUE(mentions(job["model.lora"], {"dropout: 0.05", "[\"o_proj\"]"}));
 }
 
+TEST_F(Torchtune, TakesTheConfigOfADpoRecipe) {
+  const Words dpo = {"loss=torchtune.rlhf.loss.DPOLoss", "loss.beta=0.05", "loss.label_smoothing=0"};
+  folder_.write("pairs.jsonl", R"({"question": "Why?", "response_j": "So.", "response_k": "No idea."})");
+  const Words paired = {
+      "dataset={_component_: torchtune.datasets.stack_exchange_paired_dataset, source: json, data_files: pairs.jsonl}",
+      "batch_size=1", "gradient_accumulation_steps=1"};
+  const Outcome shown = run(tiny_job("data") + dpo + paired);
+  ASSERT_TRUE(shown.exited(0));
+  EXPECT_TRUE(mentions(shown.out, {"Why?", "So.<|eot_id|>", "No idea.<|eot_id|>"}));
+  EXPECT_EQ(shown.out.find("<|end_of_text|>"), std::string::npos) << "torchtune masks it";
+  ASSERT_TRUE(run(tiny_job("train") + dpo + paired).exited(0));
+  EXPECT_NEAR(events("step").front()["loss"].number(), std::log(2), 1e-5);
+  EXPECT_GT(events("step").back()["margin"].number(), 0);
+  EXPECT_TRUE(mentions(read_file(folder_ / "out/job.yaml"), {"beta: 0.05"}));
+
+  EXPECT_TRUE(
+      refused(kConfig, dpo + Words{"ref_checkpointer.checkpoint_dir=other"}, {"needs preferences", "another folder"}));
+}
+
 TEST_F(Torchtune, RefusesWhatWouldTrainSomethingElse) {
   EXPECT_TRUE(refused(kConfig,
                       {"model=torchtune.models.llama3.qlora_llama3_8b", "model.lora_attn_modules=[q_proj]",
                        "model.use_dora=True", "optimizer=bitsandbytes.optim.PagedAdamW8bit", "dtype=fp16",
-                       "loss=torchtune.rlhf.loss.DPOLoss", "dataset.filter_fn=mine.keep", "data.trian=x"},
+                       "loss=torchtune.rlhf.loss.RSOLoss", "dataset.filter_fn=mine.keep", "data.trian=x"},
                       {"model=torchtune.models.llama3.lora_llama3_8b", "model.use_dora=False",
-                       "optimizer=torch.optim.AdamW", "dtype=bf16", "DPOLoss", "dataset.filter_fn", "data.trian"}));
+                       "optimizer=torch.optim.AdamW", "dtype=bf16", "RSOLoss", "dataset.filter_fn", "data.trian"}));
   EXPECT_TRUE(refused(kConfig, {"model=torchtune.models.gemma2.gemma2_2b"}, {"gemma2_2b", "Gemma's"}));
   EXPECT_TRUE(
       refused(kConfig,

@@ -276,11 +276,51 @@ TEST_F(Trainer, MakesTheSamplesThatLlamaFactoryMakes) {
   }
 }
 
+TEST_F(Trainer, KnowsTrlsObjectivesByTheirFlags) {
+  const Words job = words("-- --model_name_or_path org/model --train_file rows.jsonl");
+  expect_values("", job + words("--beta 0.2 --loss_type ipo --precompute_ref_log_probs"),
+                {{"objective.name", "dpo"},
+                 {"objective.beta", "0.2"},
+                 {"objective.loss", "ipo"},
+                 {"optimizer.lr", "1.0e-06"},
+                 {"data.max_length", "1024"},
+                 {"data.long_samples", "truncate"}});
+  expect_values("", Words{"objective.name=dpo"} + job, {{"optimizer.lr", "1.0e-06"}, {"data.join_rows", "null"}});
+  expect_values("", job + words("--use_peft --lora_task_type SEQ_CLS"),
+                {{"objective.name", "reward"}, {"optimizer.lr", "0.0001"}, {"data.long_samples", "drop"}});
+  const Words grpo =
+      job + words("--reward_funcs accuracy_reward --num_generations 4 --max_completion_length 64 --use_vllm");
+  expect_values("", grpo + words("--beta 0.04 --per_device_train_batch_size 2 --gradient_accumulation_steps 3"),
+                {{"objective.name", "grpo"},
+                 {"objective.reward", "final_number"},
+                 {"objective.beta", "0.04"},
+                 {"objective.max_tokens", "64"},
+                 {"train.batch", "3"}},
+                2);
+  EXPECT_TRUE(refused(
+      "", grpo + words("--per_device_train_batch_size 3 --temperature 0.7 --loss_type dr_grpo --reward_funcs mine.f"),
+      {"3 completions", "--temperature", "dr_grpo", "objective.reward="}));
+  EXPECT_TRUE(refused("", job + words("--loss_type hinge"), {"hinge", "sigmoid and ipo"}));
+}
+
+TEST_F(Trainer, TakesLlamaFactorysPreferences) {
+  folder_.write("data/dataset_info.json",
+                R"({"pairs": {"file_name": "pairs.jsonl", "ranking": true, "formatting": "sharegpt",
+      "columns": {"messages": "conversations", "chosen": "good", "rejected": "bad"}}})");
+  folder_.write("data/pairs.jsonl",
+                R"({"conversations": [{"from": "human", "value": "Why?"}], )"
+                R"("good": {"from": "gpt", "value": "So."}, "bad": {"from": "gpt", "value": "No."}})");
+  const Words job = Words{"--", "--model_name_or_path", golden("import/trainer/model").string()} +
+                    words("--stage dpo --pref_beta 0.3 --template default --dataset pairs");
+  expect_values("", job, {{"objective.name", "dpo"}, {"objective.beta", "0.3"}});
+  EXPECT_TRUE(mentions(run(Words{"data"} + job).out, {"Human: Why?", "So.", "No."}));
+}
+
 TEST_F(Trainer, RefusesWhatLlamaFactoryDoesOtherwise) {
   folder_.write("data/dataset_info.json",
                 R"({"far": {"hf_hub_url": "org/set"}, "seen": {"columns": {"images": "i"}}})");
-  EXPECT_TRUE(refused("", words("-- --model_name_or_path org/model --stage dpo --template gemma --dataset far,seen"),
-                      {"'dpo'", "data.chat_template=FOLDER", "'far' is on a hub", "seen.columns.images"}));
+  EXPECT_TRUE(refused("", words("-- --model_name_or_path org/model --stage kto --template gemma --dataset far,seen"),
+                      {"'kto'", "data.chat_template=FOLDER", "'far' is on a hub", "seen.columns.images"}));
   expect_values("", words("-- --stage sft --packing --cutoff_len 100 --per_device_train_batch_size 2"),
                 {{"train.batch", "400tok"}}, 2);
 }

@@ -125,6 +125,11 @@ int64_t translate_data(Translation& t) {
   }
   const DataSet first = sets.front();
   for (const DataSet& set : sets) {
+    if (set.is_preference != is_dpo(t)) {
+      set.section["_component_"].refuse(set.is_preference ? "its rows are preferences, and the loss is not DPOLoss"
+                                                          : "DPOLoss needs preferences, and these rows are none",
+                                        "take the data set and the loss from one recipe's config");
+    }
     if (set.packed != first.packed)
       set.section["packed"].refuse("only some of the sets are packed", "pack all or none");
   }

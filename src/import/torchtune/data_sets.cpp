@@ -12,7 +12,7 @@
 namespace trireme::import::torchtune {
 namespace {
 
-enum class Rows { kAlpaca, kPairs, kChats, kShareGpt, kText };
+enum class Rows { kAlpaca, kPairs, kChats, kShareGpt, kText, kPreferredChats, kPreferredAnswers };
 
 struct Kind {
   std::string_view builder;
@@ -34,6 +34,9 @@ constexpr std::array kKinds = {
     Kind{"text_completion_dataset", Rows::kText, "", "text"},
     Kind{"wikitext_dataset", Rows::kText, "EleutherAI/wikitext_document_level", "page", "", "wikitext-103-v1"},
     Kind{"cnn_dailymail_articles_dataset", Rows::kText, "ccdv/cnn_dailymail", "article", "", "3.0.0"},
+    Kind{"preference_dataset", Rows::kPreferredChats},
+    Kind{"hh_rlhf_helpful_dataset", Rows::kPreferredChats, "RLHFlow/HH-RLHF-Helpful-standard"},
+    Kind{"stack_exchange_paired_dataset", Rows::kPreferredAnswers, "lvwerra/stack-exchange-paired"},
 };
 
 DatasetFiles find_files(const Entry& set, const Kind& kind) {
@@ -83,6 +86,14 @@ std::string conversations_of(const Entry& set, const Kind& kind) {
     return alpaca_row(column("instruction", "instruction"), column("input", "input"), column("output", "output"),
                       targets);
   const std::string system = set["new_system_prompt"].text();
+  if (rows == Rows::kPreferredChats)
+    return preference_row("", column("chosen", "chosen"), column("rejected", "rejected"), system);
+  if (rows == Rows::kPreferredAnswers) {
+    const bool is_mapped = static_cast<bool>(set["column_map"]);
+    return preference_row(column("prompt", is_mapped ? "prompt" : "question"),
+                          column("chosen", is_mapped ? "chosen" : "response_j"),
+                          column("rejected", is_mapped ? "rejected" : "response_k"), system);
+  }
   if (rows == Rows::kPairs)
     return instruct_row(column("input", kind.input), column("output", kind.output), system, targets);
   if (rows == Rows::kShareGpt) return conversation_row(column("conversations", kind.input), true, system, targets);
@@ -95,11 +106,9 @@ std::optional<DataSet> read_data_set(const Entry& section) {
   const Component builder(section);
   const auto* const kind = std::ranges::find(kKinds, builder.own_name(), &Kind::builder);
   if (kind == kKinds.end()) {
-    const auto has = [&](const char* part) { return builder.path.find(part) != std::string::npos; };
     builder.refuse(
-        has("multimodal")                                   ? "its rows have images"
-        : has("preference") || has("paired") || has("rlhf") ? "its rows are preferences, for DPO"
-                                                            : "it is Python, which cannot be run here",
+        builder.path.find("multimodal") != std::string::npos ? "its rows have images"
+                                                             : "it is Python, which cannot be run here",
         fmt::format("save the rows as JSON, and add {0}._component_=torchtune.datasets.chat_dataset {0}.source=json "
                     "{0}.data_files=FILE {0}.conversation_style=openai",
                     section.key()));
@@ -108,7 +117,8 @@ std::optional<DataSet> read_data_set(const Entry& section) {
   DataSet set{.section = section,
               .found = find_files(section, *kind),
               .packed = section["packed"].flag(),
-              .is_alpaca = kind->rows == Rows::kAlpaca};
+              .is_alpaca = kind->rows == Rows::kAlpaca,
+              .is_preference = kind->rows >= Rows::kPreferredChats};
   if (kind->rows == Rows::kText) {
     set.column = section["column"].text(kind->input);
     set.adds_eos = section["add_eos"].flag(true);

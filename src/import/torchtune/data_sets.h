@@ -18,6 +18,7 @@ struct DataSet {
   bool adds_eos = true;
   bool packed = false;
   bool is_alpaca = false;
+  bool is_preference = false;
 };
 
 // `section` is one set, or a list of them. Those that are refused are left out.

@@ -98,11 +98,14 @@ std::string chat_template_for(const MessageStyle& style) {
   std::string jinja = fmt::format("{{%- set tags = {{{}}} %}}\n{{%- set eos = {} %}}", fmt::join(tags, ", "),
                                   style.eos.empty() ? "eos_token" : json_string(style.eos));
   jinja += style.llama2_system ? kLlama2System : "\n{%- set system = [] %}";
+  const auto ending = [&](std::string_view usual) {
+    return style.ends_with_answer ? "{{ header('assistant') if add_generation_prompt }}" : usual;
+  };
   switch (style.format) {
-    case MessageFormat::kLlama3: return fmt::format("{}{}{}{}", jinja, kLlama3Start, kMessages, kLlama3End);
+    case MessageFormat::kLlama3: return fmt::format("{}{}{}{}", jinja, kLlama3Start, kMessages, ending(kLlama3End));
     case MessageFormat::kQwen2:
       return fmt::format("{}\n{{%- set learns_eos = {} %}}{}{}{}", jinja, !style.truncates, kQwen2Start, kMessages,
-                         kQwen2End);
+                         ending(kQwen2End));
     case MessageFormat::kSentencePiece: break;
   }
   return fmt::format("{}{}{}", jinja, kSentencePieceStart, kMessages);
@@ -120,6 +123,19 @@ std::string alpaca_row(std::string_view instruction, std::string_view input, std
 
 std::string instruct_row(std::string_view input, std::string_view output, std::string_view system, TrainOn targets) {
   return exchange_row(system, text_cell(input), text_cell(output), targets);
+}
+
+std::string preference_row(std::string_view prompt, std::string_view chosen, std::string_view rejected,
+                           std::string_view system) {
+  const auto conversation = [&](std::string_view column) {
+    const std::string opening = fmt::format("[{}] + ", fmt::join(opening_messages(system), ""));
+    if (prompt.empty())
+      return opening + cell(column) + (system.empty() ? "" : " | rejectattr('role', 'eq', 'system') | list");
+    return fmt::format("{}[{}, {}]", opening, message("user", text_cell(prompt), false),
+                       message("assistant", text_cell(column), true));
+  };
+  return fmt::format("{{{{ {{'chosen': {}, 'rejected': {}}} | tojson }}}}", conversation(chosen),
+                     conversation(rejected));
 }
 
 std::string conversation_row(std::string_view column, bool is_sharegpt, std::string_view system, TrainOn targets) {

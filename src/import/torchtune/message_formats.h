@@ -22,9 +22,10 @@ struct RoleTags {
 struct MessageStyle {
   MessageFormat format = MessageFormat::kLlama3;
   std::vector<RoleTags> tags;
-  bool llama2_system = false;  // the system message goes inside each of the user's
-  bool truncates = false;      // max_seq_len is set, which makes Qwen mask the last token of every row
-  std::string eos;             // empty for the tokenizer's own
+  bool llama2_system = false;     // the system message goes inside each of the user's
+  bool truncates = false;         // max_seq_len is set, which makes Qwen mask the last token of every row
+  bool ends_with_answer = false;  // for DPO, which counts all that follows the prompt: a last, masked EOS is left out
+  std::string eos;                // empty for the tokenizer's own
 };
 
 // Nothing for a class that is not torchtune's.
@@ -43,6 +44,9 @@ struct TrainOn {
 // Values of data.template.row. The first arguments name columns, and an empty `system` leaves a row's own in place.
 std::string alpaca_row(std::string_view instruction, std::string_view input, std::string_view output, TrainOn targets);
 std::string instruct_row(std::string_view input, std::string_view output, std::string_view system, TrainOn targets);
+// With no `prompt`, the other two columns hold whole conversations.
+std::string preference_row(std::string_view prompt, std::string_view chosen, std::string_view rejected,
+                           std::string_view system);
 std::string conversation_row(std::string_view column, bool is_sharegpt, std::string_view system, TrainOn targets);
 
 }  // namespace trireme::import::torchtune

@@ -32,8 +32,9 @@ constexpr auto kRules = std::to_array<KeyRule>({
     {kTranslated,
      SET "{_component_,template,column,add_eos,conversation_column,conversation_style} " SET
          "{train_on_input,masking_strategy,new_system_prompt} " SET
-         "column_map.{instruction,input,output,conversations}",
-     "`data.template.row` or `data.columns.text`, for the Alpaca, instruct, chat and text-completion sets and those "
+         "column_map.{instruction,input,output,conversations,prompt,chosen,rejected}",
+     "`data.template.row` or `data.columns.text`, for the Alpaca, instruct, chat, preference and text-completion sets "
+     "and those "
      "built on them"},
     {kTranslated, "batch_size gradient_accumulation_steps " SET "packed", "`train.batch`, per rank"},
     {kTranslated, "epochs max_steps_per_epoch", "`train.duration` and `train.epoch_updates`"},
@@ -41,7 +42,8 @@ constexpr auto kRules = std::to_array<KeyRule>({
     {kTranslated, "optimizer.{_component_,lr,betas,eps,weight_decay}",
      "`optimizer.*`, for AdamW in its plain, paged and offloaded forms, and Adam without decay"},
     {kTranslated, "lr_scheduler.{_component_,num_warmup_steps,num_cycles}", "`schedule.*`"},
-    {kTranslated, "loss._component_", "Nothing, since the three cross-entropy losses are Trireme's"},
+    {kTranslated, "loss.{_component_,beta} ref_checkpointer.checkpoint_dir",
+     "`objective.*` for `DPOLoss`; the three cross-entropy losses are Trireme's own"},
     {kTranslated, "clip_grad_norm", "`train.clip_norm`"},
     {kTranslated, "run_val_every_n_steps batch_size_val", "`eval.every` and `eval.batch`"},
     {kTranslated, "device dtype", "`train.device`, `train.precision` and `export.dtype`"},
@@ -82,12 +84,13 @@ constexpr auto kRules = std::to_array<KeyRule>({
      "add quantizer=None to train without it"},
     {kRefused, "teacher_model kd_loss", "distillation is not computed here", "",
      "add teacher_model=None kd_loss=None to train on the data alone"},
-    {kRefused, "policy_model ref_checkpointer grpo_samples",
-     "preference and reinforcement learning are not computed here", "",
-     "use the config of a full or LoRA fine-tuning recipe"},
+    {kRefused, "policy_model grpo_samples", "the recipes for PPO and GRPO hold their rewards as Python or as models",
+     "", "write a job for GRPO, as docs/objectives.md describes"},
     {kRefused, "early_exit_loss layer_dropout", "every sample goes through all the blocks"},
 
-    {kNoEffect, "checkpointer.{model_type,safe_serialization,recipe_checkpoint} tokenizer.bpe_cache_size",
+    {kNoEffect,
+     "checkpointer.{model_type,safe_serialization,recipe_checkpoint} tokenizer.bpe_cache_size "
+     "ref_checkpointer.{_component_,checkpoint_files,model_type,safe_serialization,recipe_checkpoint,output_dir}",
      "Trireme reads and writes these files in its own way"},
     {kNoEffect, SET "{num_proc,cache_dir,keep_in_memory,trust_remote_code,token,split_across_pack}",
      "Trireme reads the files itself, and packs whole samples"},

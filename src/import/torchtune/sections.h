@@ -31,6 +31,8 @@ struct Component {
 // A config says nothing of its release, but 0.2 had the checkpointers in another module. Some defaults differed then.
 bool is_of_release_0_2(Translation& t);
 
+bool is_dpo(Translation& t);
+
 void translate_model(Translation& t);
 // Returns the tokens in a packed row, or 0 if rows are not packed.
 int64_t translate_data(Translation& t);

@@ -100,8 +100,11 @@ void translate_cut(Translation& t, const TokenizerKind& kind, const SampleForm& 
   t.set("model.extrapolate", true, "the limit may be above the model's");
   t.set("data.long_samples",
         side.choice("left right", "right") == "left" && !form.is_text ? "truncate_left" : "truncate", side);
-  if (!form.is_text)
+  if (is_dpo(t)) {
+    t.differs("an answer that is cut gets no EOS in place of its last token");
+  } else if (!form.is_text) {
     t.set("data.cut_end", kind.format == kSentencePiece ? "eos" : "masked_eos", "a cut sample ends with EOS");
+  }
 }
 
 }  // namespace
@@ -124,7 +127,7 @@ void translate_tokenizer(Translation& t, const SampleForm& form, const Entry& so
   }
   if (kind->format != kQwen2) t.set("data.special_text", "text", tokenizer.entry);
 
-  MessageStyle style{.format = kind->format, .truncates = form.limit > 0, .eos = eos};
+  MessageStyle style{.format = kind->format, .truncates = form.limit > 0, .ends_with_answer = is_dpo(t), .eos = eos};
   // Tokenizers had no templates of their own in 0.2.
   read_prompt_template(tokenizer.section["prompt_template"], is_of_release_0_2(t) ? "" : kind->prompt_template, style);
   t.set("data.chat_template", chat_template_for(style), tokenizer.entry, "its format of messages");

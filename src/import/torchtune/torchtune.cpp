@@ -77,6 +77,11 @@ void Component::refuse(std::string_view reason, std::string_view remedy) const {
 
 bool is_of_release_0_2(Translation& t) { return t["checkpointer._component_"].text().starts_with("torchtune.utils."); }
 
+bool is_dpo(Translation& t) {
+  const std::string loss = t["loss._component_"].text();
+  return loss.starts_with("torchtune.") && loss.ends_with(".DPOLoss");
+}
+
 }  // namespace torchtune
 
 Tool torchtune_tool() {

@@ -65,13 +65,23 @@ void translate_schedule(Translation& t) {
   if (const Entry cycles = scheduler.section["num_cycles"]) t.set("schedule.cycles", cycles.number(0.5), cycles);
 }
 
-void check_loss(Translation& t) {
+void translate_loss(Translation& t) {
   constexpr std::array<std::string_view, 3> kMeans = {"CrossEntropyLoss", "CEWithChunkedOutputLoss",
                                                       "LinearCrossEntropyLoss"};
   const Component loss(t["loss"]);
   if (loss.path.starts_with("torch") && std::ranges::count(kMeans, loss.name) > 0) return;
-  loss.refuse("only the cross-entropy of the next token is computed here, and no preference or reward",
-              "use the config of a full or LoRA fine-tuning recipe");
+  if (!is_dpo(t)) {
+    return loss.refuse("of torchtune's losses, only the next token's cross-entropy and DPOLoss are computed here",
+                       "use the config of a fine-tuning or DPO recipe");
+  }
+  t.set("objective.name", "dpo", loss.entry);
+  t.set("objective.beta", loss.section["beta"].number(0.1), loss.section["beta"]);
+  const Entry reference = t["ref_checkpointer.checkpoint_dir"];
+  if (reference &&
+      absolute_path(reference.text() + "/") != absolute_path(t["checkpointer.checkpoint_dir"].text() + "/")) {
+    reference.refuse("the reference is the model that the run starts from, and this is another folder",
+                     "give it checkpointer.checkpoint_dir's value");
+  }
 }
 
 void translate_batches(Translation& t, int64_t packed_length) {
@@ -91,7 +101,7 @@ void translate_batches(Translation& t, int64_t packed_length) {
   }
 
   const bool is_old = is_of_release_0_2(t);
-  if (is_old && packed_length == 0)
+  if (is_old && packed_length == 0 && !is_dpo(t))
     t.set("train.loss_group", microbatch, size, "torchtune 0.2 averages its microbatches' losses");
   t.set("data.drop_last", !is_old || accumulation > 1,
         is_old ? "as in torchtune 0.2" : "torchtune takes whole batches only");
@@ -110,7 +120,7 @@ void translate_training(Translation& t, int64_t packed_length) {
   translate_batches(t, packed_length);
   translate_optimizer(t);
   translate_schedule(t);
-  check_loss(t);
+  translate_loss(t);
 }
 
 }  // namespace trireme::import::torchtune

@@ -116,7 +116,7 @@ std::vector<std::string> gather_arguments(Node& document, const Launch& launch, 
   }
   open_all();
   drop_fsdp_prefixes(document);
-  add_library_defaults(document);
+  add_library_defaults(document, launch);
   return {};
 }
 

@@ -68,6 +68,22 @@ void translate_size(Translation& t, const Batch& batch, int64_t data_ranks, int6
     t.differs("a batch of packed rows is taken as a batch of as many tokens, and attention stays within each sample");
 }
 
+// GRPO's flags count completions, and train.batch counts prompts.
+void translate_groups(Translation& t, const Batch& batch, int64_t data_ranks) {
+  const int64_t generations = count_in(t["num_generations"], 8);
+  const bool is_whole_on_a_rank = batch.per_rank() % generations == 0;
+  const int64_t completions = batch.per_rank() * (is_whole_on_a_rank ? 1 : std::max<int64_t>(data_ranks, 1));
+  if (completions % generations != 0) {
+    return batch.microbatch.refuse(fmt::format("an update's {} are no multiple of --num_generations {}",
+                                               count_of(completions, "completion"), generations),
+                                   "change one of them, or give the job its --ranks");
+  }
+  t.set("train.batch", fmt::format("{}{}", completions / generations, is_whole_on_a_rank ? "/rank" : ""),
+        batch.microbatch, "in prompts");
+  t.set("data.drop_last", true, "TRL takes whole batches of prompts only");
+  for (const char* idle : {"dataloader_drop_last", "per_device_eval_batch_size"}) t[idle].has_no_effect();
+}
+
 void translate_averaging(Translation& t, const Batch& batch, int64_t data_ranks, bool is_packed) {
   const Entry across_ranks = t["average_tokens_across_devices"];
   if (!across_ranks.flag(true) && data_ranks != 1) {
@@ -103,7 +119,7 @@ void translate_last_batch(Translation& t, const Batch& batch, int64_t data_ranks
 void translate_order(Translation& t) {
   const Entry strategy = t["train_sampling_strategy"];
   const std::string order = strategy.choice("random sequential group_by_length batch_rebalance", "random");
-  const bool stays = t["disable_shuffling"].flag();
+  const bool stays = t["disable_shuffling"].flag() || !t["shuffle_dataset"].flag(true);
   const bool is_grouped = t["group_by_length"].flag();
   if (order == "sequential" || stays) {
     t.set("data.shuffle", false, stays ? t["disable_shuffling"] : strategy);
@@ -133,12 +149,16 @@ void translate_duration(Translation& t) {
 
 }  // namespace
 
-void translate_batches(Translation& t, int64_t model_ranks, int64_t packed_length) {
+void translate_batches(Translation& t, Objective objective, int64_t model_ranks, int64_t packed_length) {
   const int64_t data_ranks = t.launch().ranks / model_ranks;  // 0 if it is not known
   const Batch batch = read_batch(t);
-  translate_size(t, batch, data_ranks, packed_length);
-  translate_averaging(t, batch, data_ranks, packed_length > 0);
-  translate_last_batch(t, batch, data_ranks, packed_length > 0);
+  if (objective == Objective::kGrpo) {
+    translate_groups(t, batch, data_ranks);
+  } else {
+    translate_size(t, batch, data_ranks, packed_length);
+    if (objective == Objective::kImitation) translate_averaging(t, batch, data_ranks, packed_length > 0);
+    translate_last_batch(t, batch, data_ranks, packed_length > 0);
+  }
   translate_order(t);
   translate_duration(t);
 }

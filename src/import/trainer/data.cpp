@@ -151,6 +151,15 @@ void translate_language_modeling(Translation& t) {
   }
 }
 
+// TRL cuts a preference for DPO, drops one that is too long for a reward model, and leaves GRPO's prompts whole.
+void translate_limit(Translation& t, Objective objective) {
+  const Entry length = length_flag(t);
+  t.set("data.max_length", length ? Yaml(length.integer(1, 1)) : Yaml("model"), length);
+  if (length) t.set("model.extrapolate", true, "Transformers does not hold a sample to the model's positions");
+  t.set("data.long_samples", objective == Objective::kDpo ? "truncate" : "drop", "as TRL does");
+  if (const Entry eos = t["eos_token"]) t.set("data.eos", eos.text(), eos);
+}
+
 // Returns the length of a packed row, or 0.
 int64_t translate_other(Translation& t) {
   const Entry length = length_flag(t);
@@ -174,11 +183,13 @@ int64_t translate_other(Translation& t) {
 
 }  // namespace
 
-Script script_of(const Node& flags) {
-  if (sets_any(flags, {"data_path"})) return Script::kAlpaca;
+Script script_of(const Node& flags, Objective objective) {
+  const bool imitates = objective == Objective::kImitation;
+  if (imitates && sets_any(flags, {"data_path"})) return Script::kAlpaca;
   if (sets_any(flags, {"stage", "finetuning_type", "template"}) ||
       (sets_any(flags, {"dataset_dir"}) && sets_any(flags, {"dataset"})))
     return Script::kLlamaFactory;
+  if (!imitates) return Script::kOther;
   if (sets_any(flags, {"block_size", "line_by_line", "mlm_probability", "keep_linebreaks"}))
     return Script::kLanguageModeling;
   if (sets_any(flags, {"max_length"}) || has_trl_flags(flags)) return Script::kOther;
@@ -193,12 +204,16 @@ int64_t translate_data(Translation& t, const DataUse& use) {
       use.script == Script::kLlamaFactory ? t["max_train_samples"] : one_of(t, {"max_train_samples", "max_samples"});
   if (limit) t.set("data.train_samples", limit.integer(1, 1), limit);
   if (const Entry most = t["max_eval_samples"]) t.set("data.eval_samples", most.integer(1, 1), most);
-  if (use.script == Script::kLlamaFactory) return translate_llama_factory_data(t, use.evaluates);
+  if (use.script == Script::kLlamaFactory) return translate_llama_factory_data(t, use);
 
   if (t["dataset_name"]) {
     translate_named_set(t, use);
   } else {
     translate_files(t, use);
+  }
+  if (use.objective != Objective::kImitation) {
+    translate_limit(t, use.objective);
+    return 0;
   }
   if (use.script == Script::kOther) return translate_other(t);
   if (use.script == Script::kAlpaca) {

@@ -52,9 +52,12 @@ bool has_trl_flags(const Node& flags) {
                           "eos_token", "assistant_only_loss", "completion_only_loss"});
 }
 
-void add_library_defaults(Node& flags) {
-  const bool is_trl = script_of(flags) == Script::kOther && has_trl_flags(flags);
-  if (is_trl) add(flags, kTrl, {"max_length", "max_seq_length", "model_max_length", "cutoff_len"}, "1024");
+void add_library_defaults(Node& flags, const Launch& launch) {
+  const Objective objective = objective_of(flags, launch);
+  const bool imitates = objective == Objective::kImitation;
+  const bool is_trl = script_of(flags, objective) == Script::kOther && (has_trl_flags(flags) || !imitates);
+  if (is_trl && objective != Objective::kGrpo)
+    add(flags, kTrl, {"max_length", "max_seq_length", "model_max_length", "cutoff_len"}, "1024");
   // optimum-neuron's SFT config puts its own arguments before TRL's.
   if (has_neuron_flags(flags) && !sets_any(flags, {"deepspeed", "fsdp"})) {
     add(flags, kNeuron, {"per_device_train_batch_size", "per_gpu_train_batch_size"}, "1");
@@ -64,7 +67,8 @@ void add_library_defaults(Node& flags) {
     // Packed rows are not tied to ranks here.
     if (!is_true(flags, "packing")) add(flags, kNeuron, {"average_tokens_across_devices"}, "false");
   } else if (is_trl) {
-    if (!is_in_deepspeed(flags, "optimizer.params.lr")) add(flags, kTrl, {"learning_rate"}, "2e-5");
+    const char* rate = imitates ? "2e-5" : (objective == Objective::kReward ? "1e-4" : "1e-6");
+    if (!is_in_deepspeed(flags, "optimizer.params.lr")) add(flags, kTrl, {"learning_rate"}, rate);
     if (!is_true(flags, "fp16") && !is_in_deepspeed(flags, "bf16.enabled")) add(flags, kTrl, {"bf16"}, "true");
     add(flags, kTrl, {"logging_steps"}, "10");
   }

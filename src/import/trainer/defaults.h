@@ -15,7 +15,7 @@ bool sets_any(const Node& flags, std::initializer_list<std::string_view> names);
 bool has_trl_flags(const Node& flags);
 
 // Adds those defaults as if they had been given, with the library for their origin.
-void add_library_defaults(Node& flags);
+void add_library_defaults(Node& flags, const Launch& launch);
 // Says which were added.
 void name_library_defaults(Translation& t);
 

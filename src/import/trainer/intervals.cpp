@@ -27,6 +27,7 @@ bool translate_evaluation(Translation& t) {
   const Entry steps = t["eval_steps"];
   if (kind != "steps") steps.has_no_effect();
   set_interval(t, "eval.every", strategy, kind, steps.number() > 0 ? steps : t["logging_steps"]);
+  if (const Entry patience = t["early_stopping_steps"]) t.set("eval.patience", patience.integer(1, 1), patience);
   const bool starts_with_one = t["eval_on_start"].flag();
   if (starts_with_one) t.set("eval.first", true, t["eval_on_start"]);
   return t["do_eval"].flag() || starts_with_one || kind != "no";

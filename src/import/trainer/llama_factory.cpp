@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "base/error.h"
+#include "base/strings.h"
 #include "base/wording.h"
 #include "import/trainer/llama_factory_formats.h"
 #include "import/trainer/sections.h"
@@ -140,18 +141,19 @@ void translate_prompting(Translation& t) {
 
 }  // namespace
 
-int64_t translate_llama_factory_data(Translation& t, bool evaluates) {
+int64_t translate_llama_factory_data(Translation& t, const DataUse& use) {
   const Entry stage = t["stage"];
   const bool pretrains = stage.text("sft") == "pt";
-  if (!pretrains && stage.text("sft") != "sft")
-    stage.refuse(stage.shown() + " is refused: there is no training on preferences or rewards", "use sft or pt");
+  if (!is_one_of(stage.text("sft"), {"pt", "sft", "dpo"}))
+    stage.refuse(stage.shown() + " is refused: only pt, sft and dpo are translated",
+                 "use one of those, or see docs/objectives.md");
   const int64_t length = t["cutoff_len"].integer(2048, 1);
   t.set("data.max_length", length, t["cutoff_len"]);
   t.set("model.extrapolate", true, "Transformers does not hold a sample to the model's positions");
   t.differs(
       "the flags are those of LLaMA-Factory, so rows are prompted and tokenised as it does; `trireme data` "
       "shows them");
-  translate_sets(t, pretrains, evaluates);
+  translate_sets(t, pretrains, use.evaluates);
   if (pretrains) {
     translate_pretraining(t);
     return 0;

@@ -78,8 +78,22 @@ std::string alpaca_turns(const Json& info) {
          " or [] %}{% set chat.turns = chat.turns + [{'role': 'user', 'content': asked}, "
          "{'role': 'assistant', 'content': answer}] %}{% endfor %}"
          "{% set chat.turns = chat.turns + [{'role': 'user', 'content': [" +
-         prompt + ", " + query +
-         "] | select | join('\\n')}, {'role': 'assistant', 'content': " + column(info, "response", "output") + "}] %}";
+         prompt + ", " + query + "] | select | join('\\n')}" +
+         (info["columns"]["chosen"]
+              ? ""
+              : ", {'role': 'assistant', 'content': " + column(info, "response", "output") + "}") +
+         "] %}";
+}
+
+// The row that `chat.turns` make. A preference's answers are texts, or in ShareGPT's form one turn each.
+std::string row_of_turns(const Json& info, bool is_alpaca) {
+  if (!info["columns"]["chosen"]) return "{{ {'messages': chat.turns} | tojson }}";
+  const std::string text =
+      is_alpaca ? "" : fmt::format("[{}]", json_string(info["tags"]["content_tag"].string_or("value")));
+  const auto answered = [&](std::string_view role) {
+    return fmt::format("'{}': chat.turns + [{{'role': 'assistant', 'content': {}{}}}]", role, column(info, role), text);
+  };
+  return "{{ {" + answered("chosen") + ", " + answered("rejected") + "} | tojson }}";
 }
 
 std::string sharegpt_turns(const Json& info) {
@@ -98,7 +112,7 @@ std::string sharegpt_turns(const Json& info) {
 }  // namespace
 
 std::string row_template(const Json& info, bool as_text) {
-  for (const char* kind : {"images", "videos", "audios", "chosen", "kto_tag", "tools"}) {
+  for (const char* kind : {"images", "videos", "audios", "kto_tag", "tools"}) {
     if (const Json named = info["columns"][kind]) named.fail("only text and plain conversations are translated");
   }
   if (info["num_samples"]) info["num_samples"].fail("a random draw of rows is not translated", "use --max_samples");
@@ -115,7 +129,7 @@ std::string row_template(const Json& info, bool as_text) {
                                         : "{% set chat = namespace(turns=[{'role': 'system', 'content': " + system +
                                               "}] if " + system + " else []) %}" +
                                               (is_alpaca ? alpaca_turns(info) : sharegpt_turns(info)) +
-                                              "{{ {'messages': chat.turns} | tojson }}";
+                                              row_of_turns(info, is_alpaca);
   // Rows of another kind are those that were given in place of the data set.
   return "{% if " + first_column + " is defined %}" + rewritten + "{% else %}{{ row | tojson }}{% endif %}";
 }

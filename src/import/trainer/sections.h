@@ -17,8 +17,13 @@ enum class Script {
   kOther,
 };
 
-Script script_of(const Node& flags);
+// TRL has a script for each, and nothing in a job names it. So the flags tell, or else objective.name.
+enum class Objective { kImitation, kDpo, kReward, kGrpo };
 
+Objective objective_of(const Node& flags, const Launch& launch);
+Script script_of(const Node& flags, Objective objective);
+
+void translate_objective(Translation& t, Objective objective);
 void translate_model(Translation& t);
 // Returns whether there are adapters.
 bool translate_lora(Translation& t, Script script);
@@ -28,20 +33,21 @@ bool translate_intervals(Translation& t);
 
 struct DataUse {
   Script script;
+  Objective objective;
   bool evaluates;
   bool has_adapters;
 };
 
 // These return the length of a row if the script packs several samples into one, or else 0.
 int64_t translate_data(Translation& t, const DataUse& use);
-int64_t translate_llama_factory_data(Translation& t, bool evaluates);
+int64_t translate_llama_factory_data(Translation& t, const DataUse& use);
 
 // Returns the ranks that share one batch: the tensor degree times the pipeline degree.
 int64_t translate_layout(Translation& t, Script script);
 void translate_precision(Translation& t);
 
 // The batch, the order, the length of the run and how the loss is averaged.
-void translate_batches(Translation& t, int64_t model_ranks, int64_t packed_length);
+void translate_batches(Translation& t, Objective objective, int64_t model_ranks, int64_t packed_length);
 
 constexpr double kDefaultRate = 5e-5;  // of --learning_rate
 

@@ -24,14 +24,16 @@ void name_missing_flags(Translation& t) {
 void translate(Translation& t) {
   name_missing_flags(t);
   name_library_defaults(t);
-  const Script script = script_of(t.document());
+  const Objective objective = objective_of(t.document(), t.launch());
+  const Script script = script_of(t.document(), objective);
+  translate_objective(t, objective);
   const bool has_adapters = translate_lora(t, script);
   translate_model(t);
   const bool evaluates = translate_intervals(t);
-  const int64_t packed_length = translate_data(t, {script, evaluates, has_adapters});
+  const int64_t packed_length = translate_data(t, {script, objective, evaluates, has_adapters});
   const int64_t model_ranks = translate_layout(t, script);
   translate_precision(t);
-  translate_batches(t, model_ranks, packed_length);
+  translate_batches(t, objective, model_ranks, packed_length);
   translate_schedule(t, translate_optimizer(t));
 }
 
