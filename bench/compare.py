@@ -4,19 +4,18 @@ import argparse
 import json
 import os
 import random
-import statistics
 import tempfile
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
-from runs import PROGRAM, Job, Run, output_of
+import objectives
+from racing import WARM_UP, Contender, race
+from runs import PROGRAM, Job, output_of
 
 MODEL = "HuggingFaceTB/SmolLM2-135M"
 VOCABULARY = 49152
-WARM_UP = 1  # updates that are not timed, on both sides
 BERT = "google-bert/bert-base-uncased"
 BERT_WORDS = range(1000, 30522)
 BERT_START, BERT_END = 101, 102
@@ -53,7 +52,7 @@ SHAPES: dict[str, dict[str, Any]] = {
     },
 }
 PEER_ROWS = {"qwen3.5": 4, "experts": 8}
-ON_GSM8K = ("gsm8k", *LORA_TARGETS, *SHAPES)
+ON_GSM8K = ("gsm8k", *LORA_TARGETS, *SHAPES, *objectives.WORKS)
 WORKS = ("full", *ON_GSM8K, "long", "avx2", "bert", "fsdp", "ranks", "1b")
 AVX2 = {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2", "MKL_ENABLE_INSTRUCTIONS": "AVX2"}
 LLAMA_1B = {
@@ -67,29 +66,6 @@ LLAMA_1B = {
     "max_position_embeddings": 8192,
     "tie_word_embeddings": True,
 }
-Contender = tuple[str, Callable[[], Run]]
-
-
-def speed(run: Run) -> float:
-    """Real tokens per second, in the median update."""
-    return statistics.median(step["tokens"] / step["seconds"] for step in run.steps[WARM_UP:])
-
-
-def race(title: str, rounds: int, *contenders: Contender, peers: int = 1) -> None:
-    """The others are measured against the fastest of the last `peers` contenders, round by round."""
-    print(f"\n{title}", flush=True)
-    results = [[run() for _, run in contenders] for _ in range(rounds)]
-    fastest = [max(runs[-peers:], key=speed) for runs in results]
-    for index, (name, _) in enumerate(contenders):
-        own = [runs[index] for runs in results]
-        peak = max(run.peak_bytes for run in own)
-        line = f"  {name:24} {statistics.median(map(speed, own)):6.0f} tokens/s {peak / 2**30:6.2f} GiB"
-        line += f" {statistics.median(run.startup_seconds for run in own):5.1f} s to start"
-        if index + peers < len(contenders):
-            ratios = [speed(run) / speed(peer) for run, peer in zip(own, fastest, strict=True)]
-            line += f"   {statistics.median(ratios):.2f}x the speed ({min(ratios):.2f} to {max(ratios):.2f}),"
-            line += f" {peak / max(peer.peak_bytes for peer in fastest):.2f}x the memory"
-        print(line, flush=True)
 
 
 def write_rows(path: Path, rows: list[list[int]]) -> Path:
@@ -179,6 +155,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--work", choices=WORKS, action="append", help="may be repeated; default: all")
     parser.add_argument("--gsm8k", type=Path, help="train.jsonl from github.com/openai/grade-school-math")
+    parser.add_argument("--llama-bench", default="llama-bench", help="llama.cpp's program, for the work decode")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--updates", type=int, default=5, help="timed, per run")
     has_bf16 = "no bf16 units" not in output_of([PROGRAM, "--version"])
@@ -195,7 +172,7 @@ def main() -> None:
             print(f"\n{work} was not run: name GSM8K's file with --gsm8k")
             continue
         with tempfile.TemporaryDirectory() as folder, patch.dict(os.environ, AVX2 if work == "avx2" else {}):
-            measure(work, Path(folder), arguments)
+            (objectives.measure if work in objectives.WORKS else measure)(work, Path(folder), arguments)
 
 
 if __name__ == "__main__":

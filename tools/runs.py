@@ -32,6 +32,13 @@ def json_lines(text: str) -> list[Any]:
     return [json.loads(line) for line in text.splitlines()]
 
 
+def peer_lines(command: list[str]) -> list[Any]:
+    tcmalloc = ctypes.util.find_library("tcmalloc_minimal")
+    if tcmalloc is None:
+        sys.exit("the peer runs with tcmalloc: install libtcmalloc-minimal4, or gperftools from conda-forge")
+    return json_lines(output_of(command, LD_PRELOAD=tcmalloc))
+
+
 class Job:
     """Unshuffled, with Trireme's defaults for everything that is not given; the peer follows them."""
 
@@ -73,9 +80,6 @@ class Job:
         return Run(steps, sum(rank["peak_resident_bytes"] for rank in status["ranks"]), startup)
 
     def in_pytorch(self, *arguments: str, ranks: int = 1) -> Run:
-        tcmalloc = ctypes.util.find_library("tcmalloc_minimal")
-        if tcmalloc is None:
-            sys.exit("the peer runs with tcmalloc: install libtcmalloc-minimal4, or gperftools from conda-forge")
         torchrun = [
             "-m",
             "torch.distributed.run",
@@ -88,7 +92,7 @@ class Job:
         command += ["--bf16"] if self.precision == "bf16" else []
         command += [f"--lora={json.dumps(self.lora)}"] if self.lora else []
         launched = time.time()
-        lines = json_lines(output_of(command, LD_PRELOAD=tcmalloc))
+        lines = peer_lines(command)
         steps = [line for line in lines if line["rank"] == 0]
         peaks = {line["rank"]: line["peak_bytes"] for line in lines}
         return Run(steps, sum(peaks.values()), steps[0]["started"] - launched)
