@@ -1,4 +1,4 @@
-"""The works of bench/run beside TRL, Transformers' generate and llama.cpp, on SmolLM2-135M-Instruct and GSM8K."""
+"""The works of bench/run beside TRL, Transformers' generate, llama.cpp and sentence-transformers, on GSM8K."""
 
 import argparse
 import json
@@ -13,8 +13,10 @@ from typing import Any
 from racing import WARM_UP, race
 from runs import PROGRAM, ROOT, Job, Run, json_lines, output_of, peer_lines
 
-WORKS = ("dpo", "grpo", "generate", "decode")
+WORKS = ("dpo", "grpo", "generate", "decode", "embed")
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+EMBEDDED_ROWS = 2000
 PAIRS = 8
 PROMPTS, GENERATIONS, COMPLETION_TOKENS = 2, 8, 128
 GENERATED_ROWS, NEW_TOKENS = 32, 128
@@ -32,7 +34,14 @@ def said(role: str, text: str) -> list[dict[str, str]]:
 
 
 def in_python(work: str, rows: Path, precision: str, **options: int) -> Run:
-    command = [sys.executable, str(ROOT / "tools/objective_peer.py"), work, MODEL, str(rows), precision]
+    command = [
+        sys.executable,
+        str(ROOT / "tools/objective_peer.py"),
+        work,
+        ENCODER if work == "embed" else MODEL,
+        str(rows),
+        precision,
+    ]
     launched = time.time()
     steps = peer_lines([*command, *(f"--{name}={value}" for name, value in options.items())])
     return Run(steps, steps[-1]["peak_bytes"], steps[0]["started"] - launched)
@@ -57,6 +66,13 @@ def generate_in_trireme(rows: Path, precision: str) -> Run:
     step = {"tokens": float(found[1].replace(",", "")), "seconds": float(found[2])}
     peak = int(float(found[3]) * (2**30 if found[4] == "G" else 2**20))
     return Run([step] * (WARM_UP + 1), peak, time.time() - launched - step["seconds"])
+
+
+def embed_in_trireme(rows: Path, precision: str) -> Run:
+    files = [f"--input={rows}", f"--output={rows.with_suffix('.h5')}"]
+    launched = time.time()
+    step = json.loads(output_of([PROGRAM, "embed", ENCODER, *files, f"--precision={precision}", "--json"]))
+    return Run([step] * (WARM_UP + 1), step["peak_resident_bytes"], time.time() - launched - step["seconds"])
 
 
 def write_gguf(path: Path, precision: str) -> None:
@@ -115,6 +131,11 @@ def measure(work: str, folder: Path, arguments: argparse.Namespace) -> None:
         peer = ("Transformers", lambda: in_python(work, rows, precision, tokens=NEW_TOKENS))
         title = f"{GENERATED_ROWS} GSM8K prompts, up to {NEW_TOKENS} new tokens each ({precision})"
         race(title, rounds, ("Trireme", lambda: generate_in_trireme(rows, precision)), peer)
+    elif work == "embed":
+        rows = write(folder / "rows.jsonl", [{"text": row["question"]} for row in problems[:EMBEDDED_ROWS]])
+        peer = ("sentence-transformers", lambda: in_python(work, rows, precision))
+        title = f"Vectors of {EMBEDDED_ROWS} GSM8K questions, by all-MiniLM-L6-v2 ({precision})"
+        race(title, rounds, ("Trireme", lambda: embed_in_trireme(rows, precision)), peer)
     elif shutil.which(arguments.llama_bench) is None:
         print("\ndecode was not run: install llama.cpp from conda-forge, and name its program with --llama-bench")
     else:

@@ -1,6 +1,6 @@
 # Each folder of src/ is a library that may use only the folders before it in this list.
 set(TRIREME_LAYERS base device comm store text data model optim parallel job import step plan diagnose report
-                   supervise export generate train cli)
+                   supervise export generate embed train cli)
 
 macro(trireme_add_layers)
   foreach(layer IN LISTS TRIREME_LAYERS)

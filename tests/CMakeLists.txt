@@ -41,7 +41,7 @@ function(trireme_test name)
 endfunction()
 
 # These are tested through the program, in cli/.
-list(REMOVE_ITEM TRIREME_LAYERS plan report export generate)
+list(REMOVE_ITEM TRIREME_LAYERS plan report export generate embed)
 foreach(layer IN LISTS TRIREME_LAYERS)
   add_subdirectory(${layer})
 endforeach()

@@ -1,6 +1,6 @@
-"""DPO and GRPO in TRL, and batched generation in Transformers, as the peers that bench/run times.
+"""TRL, batched generation in Transformers, and sentence-transformers, as the peers that bench/run times.
 
-It prints a line of JSON per update, or per call of `generate`. All is at TRL's defaults, but that no activations are
+It prints a line of JSON per update, or per call. All is at TRL's defaults, but that no activations are
 computed twice, which is faster.
 """
 
@@ -66,9 +66,21 @@ def generate(arguments: argparse.Namespace, rows: list[Any]) -> None:
         report(started, time.time(), (before_end + 1).clamp(max=most).sum().item())
 
 
+def embed(arguments: argparse.Namespace, rows: list[Any]) -> None:
+    from sentence_transformers import SentenceTransformer
+
+    model = SentenceTransformer(arguments.model).to(torch.bfloat16 if arguments.precision == "bf16" else torch.float32)
+    texts = [row["text"] for row in rows]
+    for part in (texts[:64], texts):  # the first call warms up
+        tokens = sum(map(len, model.tokenizer(part, truncation=True, max_length=model.max_seq_length).input_ids))
+        started = time.time()
+        model.encode(part)
+        report(started, time.time(), tokens)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("work", choices=("dpo", "grpo", "generate"))
+    parser.add_argument("work", choices=("dpo", "grpo", "generate", "embed"))
     parser.add_argument("model")
     parser.add_argument("rows", type=argparse.FileType())
     parser.add_argument("precision", choices=("bf16", "fp32"))
@@ -76,8 +88,8 @@ def main() -> None:
         parser.add_argument(name, type=int)
     arguments = parser.parse_args()
     rows = [json.loads(line) for line in arguments.rows]
-    if arguments.work == "generate":
-        return generate(arguments, rows)
+    if arguments.work in ("generate", "embed"):
+        return (embed if arguments.work == "embed" else generate)(arguments, rows)
     with tempfile.TemporaryDirectory() as scratch:
         return train(arguments, rows, scratch)
 

@@ -1,4 +1,4 @@
-trireme_layer(cli USES base job import plan diagnose report generate train PRIVATE CLI11::CLI11 EXCEPT "^main")
+trireme_layer(cli USES base job import plan diagnose report generate embed train PRIVATE CLI11::CLI11 EXCEPT "^main")
 
 add_executable(trireme main.cpp)
 target_link_libraries(trireme PRIVATE trireme_cli)

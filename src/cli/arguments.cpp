@@ -82,10 +82,17 @@ void add_job_commands(CLI::App& app, Arguments& a) {
   add_ranks(import, a, "The ranks that it was launched on (default: leave sizes per rank)");
 }
 
+void add_model_options(CLI::App& sub, Arguments& a) {
+  sub.add_option("model", a.generate.model, "A folder, a Hub name, a run's folder or a checkpoint")->required();
+  sub.add_option("overrides", a.overrides, "How to read --input, as data.columns.text=NAME");
+  sub.add_option("--device", a.generate.device, "auto, cpu or cuda");
+  sub.add_option("--precision", a.generate.precision, "auto, bf16 or fp32");
+  sub.add_flag("--no-verify-base", a.generate.any_base, "Run an adapter on other weights than it was trained on");
+  sub.add_option("--tokenizer", a.generate.tokenizer, "A folder or a Hub name (default: the model's own)");
+}
+
 void add_other_commands(CLI::App& app, Arguments& a) {
   CLI::App& generate = add_command(app, a, Command::kGenerate, "generate", "Sample text from a model");
-  generate.add_option("model", a.generate.model, "A folder, a Hub name, a run's folder or a checkpoint")->required();
-  generate.add_option("overrides", a.overrides, "How to read --input, as data.columns.prompt=NAME");
   generate.add_option("--prompt", a.generate.prompt, "The text to continue, or the user's message");
   CLI::Option* input =
       generate.add_option("--input", a.generate.input, "Reply to each row of a file, in any format that a job takes")
@@ -109,10 +116,19 @@ void add_other_commands(CLI::App& app, Arguments& a) {
   generate.add_option("--top-p", a.generate.top_p, "Draw from the likeliest tokens that reach this probability")
       ->capture_default_str();
   generate.add_option("--seed", a.generate.seed, "The same seed gives the same text")->capture_default_str();
-  generate.add_option("--device", a.generate.device, "auto, cpu or cuda");
-  generate.add_option("--precision", a.generate.precision, "auto, bf16 or fp32");
-  generate.add_flag("--no-verify-base", a.generate.any_base, "Run an adapter on other weights than it was trained on");
-  generate.add_option("--tokenizer", a.generate.tokenizer, "A folder or a Hub name (default: the model's own)");
+  add_model_options(generate, a);
+
+  CLI::App& embed = add_command(app, a, Command::kEmbed, "embed", "Write a vector for each row of a file");
+  add_model_options(embed, a);
+  embed.add_option("--input", a.generate.input, "Texts or token ids, in any format that a job takes")
+      ->required()
+      ->allow_extra_args(false);
+  embed.add_option("--output", a.embed.output, "A .parquet, .h5 or .jsonl file")->required()->check(refuse_url);
+  embed.add_option("--pooling", a.embed.pooling, "first, mean or last (default: as the model's files say)")
+      ->check(CLI::IsMember({"first", "mean", "last"}).description(""));
+  embed.add_option("--id", a.embed.id_column,
+                   "The column to keep (default: id or sequence_id, or else the row's number)");
+  add_ranks(embed, a, "Share the rows among this many ranks on this host");
 
   CLI::App& exporting = add_command(app, a, Command::kExport, "export", "Write a Hugging Face model from a checkpoint");
   exporting.add_option("checkpoint", a.exporting.checkpoint, "A checkpoint, or a folder of them, or a run's folder")

@@ -12,6 +12,7 @@ enum class Command {
   kPlan,
   kEval,
   kGenerate,
+  kEmbed,
   kData,
   kPrepare,
   kExport,
@@ -67,7 +68,13 @@ struct Arguments {
     bool any_base = false;
     std::string system;
     std::string chat_template;
-  } generate;
+  } generate;  // `embed` has the model, its device and the input here too
+
+  struct {
+    std::string output;
+    std::string pooling;
+    std::string id_column;
+  } embed;
 
   struct {
     std::string checkpoint;

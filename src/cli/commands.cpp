@@ -18,7 +18,7 @@ ExitStatus run_command(const Arguments& arguments, Console& console, std::chrono
   using enum Command;
   const Command command = arguments.command;
   const bool answers_rows = command == kGenerate && !arguments.generate.input.empty();
-  if (command == kTrain || command == kEval || command == kDoctor || answers_rows)
+  if (command == kTrain || command == kEval || command == kDoctor || command == kEmbed || answers_rows)
     return run_on_ranks(arguments, console, launched);
   set_thread_count(default_thread_count());
   switch (command) {
@@ -33,6 +33,7 @@ ExitStatus run_command(const Arguments& arguments, Console& console, std::chrono
     case kNone:
     case kTrain:
     case kEval:
+    case kEmbed:
     case kDoctor: break;
   }
   return ExitStatus::kDone;

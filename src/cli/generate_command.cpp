@@ -12,8 +12,9 @@
 #include "base/log.h"
 #include "base/machine.h"
 #include "base/wording.h"
+#include "generate/generator.h"
 #include "job/job_file.h"
-#include "train/generation_source.h"
+#include "train/inference_source.h"
 #include "train/rank_device.h"
 
 namespace trireme {
@@ -108,10 +109,8 @@ void converse(Generator& generator, const Arguments& arguments, Console& console
 
 }  // namespace
 
-Job generation_job(const Arguments& arguments) {
+Job inference_job(const Arguments& arguments) {
   const auto& options = arguments.generate;
-  if (!options.input.empty() && has_prompt(arguments))
-    throw InputError("--prompt", "--input gives the prompts too", "keep one of the two");
   Job job;
   const auto set = [&](const std::string& key, const std::string& value) {
     if (!value.empty()) apply_override(job, key + "=" + json_string(value));
@@ -126,18 +125,26 @@ Job generation_job(const Arguments& arguments) {
   for (const std::string& assignment : arguments.overrides) {
     if (!assignment.starts_with("data."))
       throw InputError("command line", fmt::format("'{}' is no key of data", shorten(assignment)),
-                       "see `trireme generate --help`");
+                       "give the model's settings as flags, which --help lists");
     apply_override(job, assignment);
   }
   if (!options.input.empty()) set_key(job, "data.eval", json_text(options.input), "--input");
+  return job;
+}
+
+Job generation_job(const Arguments& arguments) {
+  const auto& options = arguments.generate;
+  if (!options.input.empty() && has_prompt(arguments))
+    throw InputError("--prompt", "--input gives the prompts too", "keep one of the two");
+  Job job = inference_job(arguments);
   if (!options.score.empty()) set_key(job, "eval.score", options.score, "--score");
   return job;
 }
 
 void generate_rows(const Arguments& arguments, const Job& job, const Ranks& ranks, Console& console) {
   std::optional<GenerationRequest> request;
-  std::optional<GenerationSource> source;
-  ranks.together([&] { source.emplace(request.emplace(request_of(arguments, job)), console.observer().download); });
+  std::optional<InferenceSource> source;
+  ranks.together([&] { source.emplace(request.emplace(request_of(arguments, job)).job, console.observer().download); });
   const RankDevice on(request->job, ranks);
   std::optional<Generator> generator;
   ranks.together([&] { generator.emplace(*request, source->inputs(), on.device(), source->weights()); });
@@ -172,7 +179,7 @@ void run_generate(const Arguments& arguments, Console& console) {
                        "add --input FILE, or give the text with --prompt");
   }
   GenerationRequest request = request_of(arguments, generation_job(arguments));
-  GenerationSource source(request, console.observer().download);
+  InferenceSource source(request.job, console.observer().download);
   const std::unique_ptr<Device> device = open_device_alone(request.job);
   Generator generator(request, source.inputs(), *device, source.weights());
   console.clear_progress();

@@ -7,6 +7,8 @@
 
 namespace trireme {
 
+// The model, the device and the rows that `generate` and `embed` are given, as a job.
+Job inference_job(const Arguments& arguments);
 // The job that stands for the command's flags.
 Job generation_job(const Arguments& arguments);
 

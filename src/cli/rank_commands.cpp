@@ -5,6 +5,7 @@
 #include "base/json_writer.h"
 #include "base/wording.h"
 #include "cli/doctor_command.h"
+#include "cli/embed_command.h"
 #include "cli/generate_command.h"
 #include "cli/load_job.h"
 #include "cli/milabench.h"
@@ -56,6 +57,7 @@ void show_ending(const Arguments& arguments, Console& console, Ending ending) {
 Job read_job_for(const Arguments& arguments) {
   if (arguments.command == Command::kDoctor) return {};
   if (arguments.command == Command::kGenerate) return generation_job(arguments);
+  if (arguments.command == Command::kEmbed) return inference_job(arguments);
   const auto launcher = detect_launcher();
   Job job = load_job(arguments, launcher ? launcher->ranks : 1, /*speaks=*/!launcher || launcher->rank == 0);
   if (arguments.command == Command::kTrain) {
@@ -93,6 +95,7 @@ Result perform(const Arguments& arguments, const Job& job, const Ranks& ranks, C
     generate_rows(arguments, job, ranks, console);
     return {};
   }
+  if (arguments.command == Command::kEmbed) return {{}, embed_rows(arguments, job, ranks, console)};
   if (arguments.command == Command::kEval)
     return {{}, describe(evaluate(job, ranks, console.observer()), arguments.json)};
   const Observer observer = ranks.leads() ? milabench::reporting(console.observer()) : console.observer();

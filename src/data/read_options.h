@@ -20,7 +20,7 @@ enum class ChatTurns { kTraced, kPairs };
 
 // What an objective takes from a row: text to imitate, a chosen and a rejected answer, a text and its label, or a
 // prompt.
-enum class RowUse { kImitation, kPreferences, kLabels, kPrompts };
+enum class RowUse { kImitation, kPreferences, kLabels, kPrompts, kTexts };
 
 // The columns that hold a sample: `prompt` with `response`, or one of the others. If none is named, and there is no
 // template, the usual names are detected.

@@ -185,13 +185,7 @@ class RowPipeline {
 
 class MemorySink : public SampleSink {
  public:
-  void append(const SampleBuffer& samples) override {
-    for (SampleEntry entry : samples.entries) {
-      entry.offset += std::ssize(all_->words);
-      all_->entries.push_back(entry);
-    }
-    all_->words.insert(all_->words.end(), samples.words.begin(), samples.words.end());
-  }
+  void append(const SampleBuffer& samples) override { all_->append(samples); }
   void restart() override { *all_ = {}; }
 
   SampleTable table() const { return {all_->entries.data(), std::ssize(all_->entries), all_->words.data(), all_}; }
@@ -216,7 +210,8 @@ ReadOptions with_implied(ReadOptions options) {
 ReadReport read_into(SampleSink& sink, std::span<const DataFile> files, const ReadOptions& options,
                      const EncodingSettings& settings, const std::function<void(double)>& on_progress) {
   ReadOptions resolved = with_implied(options);
-  if (settings.use == RowUse::kPrompts && options.text_unit == TextUnit::kFile) resolved.text_unit = TextUnit::kLine;
+  if ((settings.use == RowUse::kPrompts || settings.use == RowUse::kTexts) && options.text_unit == TextUnit::kFile)
+    resolved.text_unit = TextUnit::kLine;
   try {
     return RowPipeline(sink, files, resolved, settings).run(on_progress);
   } catch (const AlpacaFound&) {

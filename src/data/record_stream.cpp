@@ -93,12 +93,16 @@ void RecordStream::open() {
   number_ = 0;
   const auto goes_with_ids = [this](std::string_view name) {
     const auto is_named = [&](const ChannelSpec& channel) { return column_key(channel.column) == column_key(name); };
+    const auto is_it = [&](std::string_view column) { return column_key(column) == column_key(name); };
+    if (settings_.use == RowUse::kTexts &&
+        (settings_.id_column.empty() ? std::ranges::any_of(kIdColumns, is_it) : is_it(settings_.id_column)))
+      return true;
     return describes_ids(name) || (marks_borders(name) && !options_.ignored.extras && !options_.ignored.has(name)) ||
            std::ranges::any_of(settings_.channels, is_named);
   };
-  // A template goes around the whole text.
+  // A template goes around the whole text, and only documents to imitate may come in pieces.
   CutTest cut;
-  if (options_.templates == Templates()) {
+  if (options_.templates == Templates() && settings_.use == RowUse::kImitation) {
     cut = [this](std::string_view text, size_t at) {
       return may_cut(settings_.tokenizer(), text, at, options_.tokenising);
     };

@@ -16,6 +16,14 @@ uint64_t SampleEntry::hash_with(const int32_t* first_word) const {
   return hash_of(std::as_bytes(std::span(first_word, words())), hash_of(std::as_bytes(shape)));
 }
 
+void SampleBuffer::append(const SampleBuffer& more) {
+  for (SampleEntry entry : more.entries) {
+    entry.offset += std::ssize(words);
+    entries.push_back(entry);
+  }
+  words.insert(words.end(), more.words.begin(), more.words.end());
+}
+
 void SampleBuffer::add(const SampleTokens& tokens) {
   const auto ids = tokens.ids;
   const auto labels = tokens.labels;

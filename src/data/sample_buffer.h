@@ -31,6 +31,7 @@ static_assert(sizeof(SampleEntry) == 40);
 
 struct SampleBuffer {
   void add(const SampleTokens& tokens);
+  void append(const SampleBuffer& more);
 
   std::vector<SampleEntry> entries;
   std::vector<int32_t> words;

@@ -15,24 +15,27 @@
 #include "plan/usable_gpus.h"
 
 namespace trireme {
-namespace {
-
-void require_room(const DeviceInfo& device, int64_t bytes) {
+void require_room(const DeviceInfo& device, int64_t bytes, std::string_view less) {
   if (device.is_gpu() && bytes > device.free_bytes) {
     throw MemoryError("",
                       fmt::format("the model needs {} on a GPU that has {} free", format_bytes(bytes),
                                   format_bytes(device.free_bytes)),
-                      "use --precision bf16 and fewer --max-tokens, or --device cpu");
+                      fmt::format("use --precision bf16 and {}, or --device cpu", less));
   }
   if (const MemoryLimit limit = available_memory(); !device.is_gpu() && bytes > limit.bytes) {
     throw MemoryError("",
                       fmt::format("the model needs {} on a host that has {} ({})", format_bytes(bytes),
                                   format_bytes(limit.bytes), limit.source),
-                      "use --precision bf16 and fewer --max-tokens, or a larger machine");
+                      fmt::format("use --precision bf16 and {}, or a larger machine", less));
   }
 }
 
-}  // namespace
+void load_verified(TrainingState& state, Inputs& inputs, const LoadedModel::OpenWeights& open_weights, DType dtype) {
+  BaseHasher* hasher = inputs.base_hasher();
+  if (hasher != nullptr) hasher->begin();
+  state.load(Kept::kWeights, *open_weights(dtype));
+  if (hasher != nullptr) hasher->verify(hasher->end());
+}
 
 std::unique_ptr<Device> open_device_alone(const Job& job) {
   const UsableGpus usable = find_usable_gpus(job);
@@ -70,12 +73,9 @@ Decoder& LoadedModel::decoder_for(DecodingLimits wanted) {
                                                device_.info().memory_bytes);
   TraceDevice trace;
   const int64_t bytes = Loaded(architecture, dtype_, limits, trace, Arena::kUnlimited).arena.used().total();
-  require_room(device_.info(), bytes);
+  require_room(device_.info(), bytes, "fewer --max-tokens");
   auto loaded = std::make_unique<Loaded>(architecture, dtype_, limits, device_, bytes);
-  BaseHasher* hasher = inputs_.base_hasher();
-  if (hasher != nullptr) hasher->begin();
-  loaded->state.load(Kept::kWeights, *open_weights_(dtype_));
-  if (hasher != nullptr) hasher->verify(hasher->end());
+  load_verified(loaded->state, inputs_, open_weights_, dtype_);
   loaded->decoder.prepare();
   loaded_ = std::move(loaded);
   return loaded_->decoder;

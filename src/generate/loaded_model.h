@@ -40,6 +40,11 @@ class LoadedModel {
   std::unique_ptr<Loaded> loaded_;
 };
 
+// Throws a MemoryError, whose remedy names what there could be `less` of.
+void require_room(const DeviceInfo& device, int64_t bytes, std::string_view less);
+// Refuses a base that is not the one on which an adapter was trained.
+void load_verified(TrainingState& state, Inputs& inputs, const LoadedModel::OpenWeights& open_weights, DType dtype);
+
 // For a process that is no rank of a job: a GPU if the job can have one.
 std::unique_ptr<Device> open_device_alone(const Job& job);
 

@@ -21,6 +21,7 @@ class JobSamples {
   SampleSet train();
   std::vector<NamedSamples> eval();
   SampleSet prompts(const EncodingSettings& of_chats);
+  EncodingSettings encoding_settings(bool evaluates);
 
   const SampleLengths& lengths() const { return lengths_; }
   uint32_t train_traits() const { return train_traits_; }
@@ -45,7 +46,6 @@ class JobSamples {
 
   std::vector<Part>& train_parts();
   std::vector<Part> read_parts(const std::string& key, std::span<const fs::path> sources, std::vector<DataSet> sets);
-  EncodingSettings encoding_settings(bool evaluates);
   void prepare(Part& part);
   void share_one_prompt(std::vector<Part>& parts);
   // Reports and checks what was read, and takes the part's samples from it.

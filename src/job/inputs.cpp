@@ -38,7 +38,7 @@ std::optional<ModelOrigin> origin_of_model(const Job& job, const OnDownload& on_
   if (source.empty()) return std::nullopt;
   std::error_code ignored;
   const bool is_no_folder = is_absent_path(source) || fs::is_regular_file(source, ignored);
-  if (use == Inputs::Use::kRun || !has_whole_config(job) || !is_no_folder)
+  if (use != Inputs::Use::kPlan || !has_whole_config(job) || !is_no_folder)
     return ModelOrigin(source, job.model.verify_base, on_download);
   log::info("there is no folder {}, so the plan is for the model that the job describes", source);
   return std::nullopt;
@@ -74,9 +74,10 @@ Inputs::Inputs(const Job& job, const OnDownload& on_download, Use use)
       source_config_(read_source_config(job, model_ ? std::optional(model_->config_file()) : std::nullopt)),
       own_tokenizer_source_(source_of_tokenizer(job, on_download, use)),
       chat_date_(job.data.chat_date.value_or(local_date())),
-      classes_(choose_classes(job, source_config_, on_download, use == Use::kRun || has_local_data(job))),
+      classes_(choose_classes(job, source_config_, on_download, use != Use::kPlan || has_local_data(job))),
       config_(describe_model(
-          job, source_config_, classes_, [this]() -> const Tokenizer& { return tokenizer(); }, origin())),
+          job, source_config_, classes_, [this]() -> const Tokenizer& { return tokenizer(); }, origin(),
+          /*has_head=*/use != Use::kEmbed)),
       samples_(std::make_unique<JobSamples>(job, *this, on_download)) {
   choose_trainable_tokens(job, *this, config_.architecture);
 }
@@ -108,7 +109,7 @@ std::optional<fs::path> Inputs::tokenizer_folder() {
   try {
     if (own_tokenizer_source_) return own_tokenizer_source_->fetch(tokenizer_file_names());
   } catch (const Error& error) {
-    if (use_ == Use::kRun) throw;
+    if (use_ != Use::kPlan) throw;
     log::info("the plan goes without the tokenizer: {}", error.what());
     return std::nullopt;
   }
@@ -194,6 +195,7 @@ SampleSet Inputs::train_samples() {
 
 std::vector<NamedSamples> Inputs::eval_sets() { return samples_->eval(); }
 SampleSet Inputs::prompts(const EncodingSettings& settings) { return samples_->prompts(settings); }
+EncodingSettings Inputs::encoding_settings() { return samples_->encoding_settings(/*evaluates=*/true); }
 uint32_t Inputs::train_traits() const { return samples_->train_traits(); }
 const std::vector<SetSummary>& Inputs::summaries() const { return samples_->summaries(); }
 void Inputs::require_cache() { samples_->require_cache(); }

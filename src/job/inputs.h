@@ -51,7 +51,8 @@ class JobSamples;
 class Inputs {
  public:
   // A plan can do without a model's folder if model.config is whole, and without a tokenizer that is out of reach.
-  enum class Use { kRun, kPlan };
+  // To embed, a model is taken without its heads.
+  enum class Use { kRun, kPlan, kEmbed };
 
   Inputs(const Job& job, const OnDownload& on_download, Use use = Use::kRun);
   ~Inputs();
@@ -99,6 +100,9 @@ class Inputs {
   // The rows of data.eval as prompts alone, for `generate`, each of which keeps its Prompt. `settings` has what those
   // of a chat are written with.
   SampleSet prompts(const EncodingSettings& settings);
+
+  // What the model asks of rows, for a command that reads them itself.
+  EncodingSettings encoding_settings();
 
   // Of the sets that have been read.
   uint32_t train_traits() const;  // of ChatTrait

@@ -270,7 +270,7 @@ Json read_source_config(const Job& job, const std::optional<fs::path>& config_fi
 }
 
 ModelConfig describe_model(const Job& job, const Json& file, const Classes& classes,
-                           const std::function<const Tokenizer&()>& tokenizer, ModelOrigin* origin) {
+                           const std::function<const Tokenizer&()>& tokenizer, ModelOrigin* origin, bool has_head) {
   const ModelSection& asked = job.model;
   const nlohmann::json changes = changes_of(job);
   const bool is_whole = has_whole_config(job);
@@ -287,7 +287,7 @@ ModelConfig describe_model(const Job& job, const Json& file, const Classes& clas
   const Architecture before = read().architecture;
   if (!changes.empty() && !is_whole) check_changes(job, changes, file.raw());
   const bool has_classifier = job.objective.settings().has_classifier();
-  if (asked.pretrained && !before.head.fills_masks && !has_classifier) refuse_scoring_head(file);
+  if (asked.pretrained && !before.head.fills_masks && has_head && !has_classifier) refuse_scoring_head(file);
   check_objective_suits(job, before);
   add_channels(job, before, config);
   const bool adds_tokens = !asked.added_tokens.empty() || adds_pad_token(job, tokenizer);
@@ -302,6 +302,7 @@ ModelConfig describe_model(const Job& job, const Json& file, const Classes& clas
 
   ModelConfig model = read();
   Architecture& a = model.architecture;
+  if (!has_head) remove_head(a);
   if (has_classifier) make_classifier(job, classes, tokenizer, config, model);
   // As in TRL: a text's score is compared with another, made at another time, and would otherwise be noise.
   if (job.objective.settings().takes_pairs() || job.objective.name == ObjectiveSection::Name::kGrpo) remove_dropout(a);

@@ -25,6 +25,6 @@ Json read_source_config(const Job& job, const std::optional<fs::path>& config_fi
 // The model that the job trains: `file` from the above, changed as the `model` keys ask. `tokenizer` is called only if
 // the vocabulary depends on it, and has the job's added tokens. `origin` is null if there is no source.
 ModelConfig describe_model(const Job& job, const Json& file, const Classes& classes,
-                           const std::function<const Tokenizer&()>& tokenizer, ModelOrigin* origin);
+                           const std::function<const Tokenizer&()>& tokenizer, ModelOrigin* origin, bool has_head);
 
 }  // namespace trireme

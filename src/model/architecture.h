@@ -77,7 +77,7 @@ struct ClassifierSpec {
   float dropout = 0;
   std::string module;
   bool bias = false;
-  int64_t classes = 1;
+  int64_t classes = 1;  // 0 for a model that only pools, and has no head at all
   bool is_new = false;  // the model's files have no such head, or one for other classes
 
   bool operator==(const ClassifierSpec&) const = default;

@@ -33,7 +33,7 @@ void declare_ending(const Architecture& a, LayerBuilder& layer) {
     if (transform->bias) layer.add_bias({{transform->module, a.width}}, Split::kWhole, Site::kTransform);
     if (transform->norm) layer.add_norm(*transform->norm, a.width, Site::kTransform);
   }
-  if (const std::optional<ClassifierSpec>& classifier = a.classifier) {
+  if (const std::optional<ClassifierSpec>& classifier = a.classifier; classifier && classifier->classes > 0) {
     const LayerBuilder::Parts classes = {
         {.module = classifier->module, .rows = classifier->classes, .is_new = classifier->is_new}};
     layer.add_matrix(classes, Site::kClassifier);

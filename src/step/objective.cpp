@@ -75,6 +75,32 @@ class LogProbabilities final : public Objective {
   std::vector<int32_t> firsts_;  // of each sample's targets, within the batch
 };
 
+class HiddenSums final : public Objective {
+ public:
+  HiddenSums(Arena& arena, const StepSettings& settings, const Tensor& out)
+      : device_(arena.device()),
+        out_(out),
+        chosen_(arena.take(Use::kWorkspace, settings.dtypes.compute, settings.pass().tokens, out.cols)) {}
+
+  int64_t begin(std::span<const Sample> batch) override { return std::ssize(batch); }
+
+  void annotate(const Microbatch& microbatch, Annotations& to) const override {
+    for (const int32_t row : microbatch.flat.target_rows)
+      to.indices.push_back(row < 0 ? -1 : microbatch.flat.sample_indices[row]);
+  }
+
+  void run(Stage& /*stage*/, const HeadPass& pass, const Totals& /*totals*/) override {
+    const Tensor chosen = chosen_.first_rows(pass.tokens.indices.cols);
+    device_.run(op::GatherRows{chosen, pass.hidden, pass.tokens.target_rows});
+    device_.run(op::ScatterAddRows{out_, chosen, pass.tokens.indices});
+  }
+
+ private:
+  Device& device_;
+  Tensor out_;
+  Tensor chosen_;
+};
+
 // A text's score is the sum of its targets' log-probabilities, and a pair's `values` are the reference's two. The
 // gradient is cross-entropy's, with one weight for all the targets of a text.
 class Dpo final : public Objective {
@@ -199,6 +225,10 @@ std::unique_ptr<Objective> make_objective(Arena& arena, const StepSettings& sett
 
 std::unique_ptr<Objective> make_log_probabilities(Arena& arena, const StepSettings& settings, const Tensor& out) {
   return std::make_unique<LogProbabilities>(arena, settings, out);
+}
+
+std::unique_ptr<Objective> make_hidden_sums(Arena& arena, const StepSettings& settings, const Tensor& out) {
+  return std::make_unique<HiddenSums>(arena, settings, out);
 }
 
 void add_stand_in(SampleSet& samples, const SampleTokens& tokens, const Architecture& architecture,

@@ -48,6 +48,9 @@ std::unique_ptr<Objective> make_objective(Arena& arena, const StepSettings& sett
 // No loss: it adds each target's log-probability to its place in `out` [targets of the batch, 1].
 std::unique_ptr<Objective> make_log_probabilities(Arena& arena, const StepSettings& settings, const Tensor& out);
 
+// No loss either: it adds the normed stream at each target to its sample's row of `out` [samples of the batch, W].
+std::unique_ptr<Objective> make_hidden_sums(Arena& arena, const StepSettings& settings, const Tensor& out);
+
 // Adds a sample of these tokens in the form that the objective takes, for runs that have no data of their own.
 void add_stand_in(SampleSet& samples, const SampleTokens& tokens, const Architecture& architecture,
                   const ObjectiveSettings& objective);

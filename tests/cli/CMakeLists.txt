@@ -1,4 +1,4 @@
-trireme_test(cli LIBRARIES test_doubles test_program test_s3 EXCEPT "^program")
+trireme_test(cli LIBRARIES test_doubles test_program test_s3 PkgConfig::hdf5 EXCEPT "^program")
 
 set(simulated_module "")
 if(TARGET trireme-cuda-simulated)

@@ -1,4 +1,4 @@
-"""Whether the other objectives, and generation, give on the GPU what they give on the CPU."""
+"""Whether the other objectives, generation and embedding give on the GPU what they give on the CPU."""
 
 from __future__ import annotations
 
@@ -52,5 +52,14 @@ def objectives(runner: Runner) -> None:
         flags = ("--temperature=1", "--precision=fp32", f"--device={device}", "--json")
         return json_lines(runner.trireme("generate", runner.work / "dpo/model", *rows, *flags).require_success().out)
 
+    def vectors(device: str) -> list[float]:
+        files = (f"--input={runner.work / 'rows.jsonl'}", f"--output={runner.work / 'vectors.jsonl'}")
+        flags = ("data.columns.text=prompt", "--pooling=mean", "--precision=fp32", f"--device={device}")
+        runner.trireme("embed", runner.work / "dpo/model", *files, *flags).require_success()
+        return [value for row in json_lines((runner.work / "vectors.jsonl").read_text()) for value in row["embedding"]]
+
+    with runner.check("rows get the vectors that they get on the CPU"):
+        ours, wanted = vectors("cuda"), vectors("cpu")
+        require(len(ours) == len(wanted) and all(abs(ours[i] - x) < 1e-3 for i, x in enumerate(wanted)), "they differ")
     with runner.check("rows get the replies that they get on the CPU"):
         require(replies("cuda") == replies("cpu") != [], "they differ")

@@ -132,11 +132,11 @@ uint64_t cache_key(uint64_t contents, std::span<const DataFile> files, const Rea
 
   [[maybe_unused]] const auto& [vocabulary, max_length, document_length, tokenizer, chat_format, expects_chats,
                                 model_eos, masked_lm, special_ids, channels, refuses_media, use, pooled, pad_id, labels,
-                                keeps_prompts, thinks, system, tools] = settings;
+                                keeps_prompts, thinks, system, tools, id_column] = settings;
   key = hash_text(fmt::format("{} {} {} {} {} {} {}", number(use), number(pooled), pad_id, number(labels.form()),
                               keeps_prompts, thinks, label),
                   key);
-  key = hash_text(tools, hash_text(system, key));
+  key = hash_text(id_column, hash_text(tools, hash_text(system, key)));
   for (const std::string& name : labels.names()) key = hash_text(name, key + 1);
   if (refuses_media) key = hash_text("refuses media", key);
   for (const ChannelSpec& channel : channels) key = hash_text(fmt::format("{} {}", channel.size, channel.column), key);

@@ -117,7 +117,7 @@ void Cutter::add_texts(Document document) {
   if (document.ids.empty()) throw BadRow{"the row has no tokens", "remove it"};
   report_.longest_row = std::max(report_.longest_row, longest);
   LongSamples policy = options_.long_samples;
-  if (policy == kAuto) policy = settings_.use == RowUse::kLabels ? kTruncate : kDrop;
+  if (policy == kAuto) policy = settings_.use == RowUse::kLabels || settings_.use == RowUse::kTexts ? kTruncate : kDrop;
   if (longest > limit && policy == kRefuse) {
     throw BadRow{fmt::format("it has {}, and the most is {}", count_of(longest, "token"), limit),
                  "shorten it, raise data.max_length, or set data.long_samples to drop"};

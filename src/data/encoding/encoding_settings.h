@@ -36,6 +36,7 @@ struct EncodingSettings {
   bool thinks = true;          // if not, a chat's prompt is written for enable_thinking=false
   std::string system;          // these two are for the prompts of chats that have none of their own
   std::string tools;
+  std::string id_column;  // of kTexts; empty for the usual ones. A sample keeps that cell as its Prompt's `row`
 
   bool has_prompts() const { return keeps_prompts || use == RowUse::kPrompts; }
   int64_t limit_for(bool is_document) const {

@@ -32,6 +32,9 @@ Document RowEncoder::for_objective(const Row& row) const {
   } else if (settings_.use == RowUse::kLabels) {
     document.ids = whole_text(row, document);
     document.extra = settings_.labels.words(row.label);
+  } else if (settings_.use == RowUse::kTexts) {
+    document.ids = whole_text(row, document);
+    document.extra = Prompt{.row = row.json}.words();
   } else {
     const Prompt prompt = prompt_of(row);
     document = {.ids = prompt.ids, .extra = prompt.words(), .traits = prompt.is_chat ? kHasChats : 0U};

@@ -16,12 +16,12 @@ namespace {
 
 constexpr int64_t kMostValuesInARow = 1 << 24;
 constexpr int64_t kUsualBand = 1 << 18;
-constexpr int64_t kLargestBand = 1 << 25;
+constexpr int64_t kLargestBand = 1 << 24;
 constexpr int64_t kRaggedRowGuess = 1024;
 
-void append_list(std::span<const int32_t> values, std::string& json) {
+void append_list(std::span<const int64_t> values, std::string& json) {
   json += '[';
-  for (const int32_t value : values) {
+  for (const int64_t value : values) {
     append_json_comma(json);
     append_json_number(value, json);
   }
@@ -66,7 +66,7 @@ Hdf5Array::Hdf5Array(Hdf5Handle data_set, std::string place)
 }
 
 void Hdf5Array::append_json(int64_t row, std::string& json) {
-  const std::span<const int32_t> values = values_of(row);
+  const std::span<const int64_t> values = values_of(row);
   if (is_flat()) return append_json_number(values.front(), json);
   if (shape_.size() < 3) return append_list(values, json);
   json += '[';
@@ -77,14 +77,14 @@ void Hdf5Array::append_json(int64_t row, std::string& json) {
   json += ']';
 }
 
-std::span<const int32_t> Hdf5Array::values_of(int64_t row) {
+std::span<const int64_t> Hdf5Array::values_of(int64_t row) {
   if (row >= band_end_) read_band(row);
   const int64_t within = row - band_first_;
   if (ragged_) return std::span(values_).subspan(starts_[within], starts_[within + 1] - starts_[within]);
   return std::span(values_).subspan(within * row_size_, row_size_);
 }
 
-// The library clamps a number that 32 bits cannot hold, and no vocabulary reaches that far, so it is refused later.
+// The library clamps a number that 64 bits cannot hold, and no vocabulary reaches that far, so it is refused later.
 void Hdf5Array::read_band(int64_t first) {
   band_first_ = first;
   band_end_ = std::min(rows(), first + band_rows_);
@@ -92,10 +92,10 @@ void Hdf5Array::read_band(int64_t first) {
   values_.clear();
   if (ragged_) {
     std::vector<hvl_t> lists(count);
-    read(*Hdf5Handle(H5Tvlen_create(H5T_NATIVE_INT32)), first, lists.data());
+    read(*Hdf5Handle(H5Tvlen_create(H5T_NATIVE_INT64)), first, lists.data());
     starts_ = {0};
     for (const hvl_t& list : lists) {
-      values_.insert(values_.end(), static_cast<int32_t*>(list.p), static_cast<int32_t*>(list.p) + list.len);
+      values_.insert(values_.end(), static_cast<int64_t*>(list.p), static_cast<int64_t*>(list.p) + list.len);
       starts_.push_back(std::ssize(values_));
       H5free_memory(list.p);
     }
@@ -103,14 +103,14 @@ void Hdf5Array::read_band(int64_t first) {
     std::vector<double> numbers(count);
     read(H5T_NATIVE_DOUBLE, first, numbers.data());
     for (const double number : numbers) {
-      if (number != std::floor(number) || std::abs(number) > INT32_MAX)
+      if (number != std::floor(number) || std::abs(number) > 0x1p53)
         fail(fmt::format("row {} holds {}, not an id", first + std::ssize(values_) / row_size_ + 1, number),
              "store whole numbers");
-      values_.push_back(static_cast<int32_t>(number));
+      values_.push_back(static_cast<int64_t>(number));
     }
   } else {
     values_.resize(count);
-    read(H5T_NATIVE_INT32, first, values_.data());
+    read(H5T_NATIVE_INT64, first, values_.data());
   }
   pulse::beat();
 }

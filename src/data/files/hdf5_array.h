@@ -42,7 +42,7 @@ class Hdf5Array {
   [[noreturn]] void fail(std::string_view problem, std::string_view remedy) const;
 
  private:
-  std::span<const int32_t> values_of(int64_t row);
+  std::span<const int64_t> values_of(int64_t row);
   void read_band(int64_t first);
   void read(hid_t type, int64_t first, void* to) const;
 
@@ -56,7 +56,7 @@ class Hdf5Array {
 
   int64_t band_first_ = 0;
   int64_t band_end_ = 0;
-  std::vector<int32_t> values_;
+  std::vector<int64_t> values_;
   std::vector<int64_t> starts_;  // of ragged rows
 };
 

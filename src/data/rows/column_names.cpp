@@ -65,6 +65,7 @@ bool names_a_sample(std::span<const std::string> names, const ReadOptions& optio
   if (has("chosen") && has("rejected")) return true;
   if (!names_columns(options)) {
     if (use == RowUse::kPrompts && std::ranges::any_of(kPromptColumns, has)) return true;
+    if (use == RowUse::kTexts && std::ranges::any_of(kTextColumns, has)) return true;
     if (use == RowUse::kLabels && (std::ranges::any_of(kLabelColumns, has) || std::ranges::any_of(kTextColumns, has) ||
                                    (!options.columns.label.empty() && has(options.columns.label))))
       return true;

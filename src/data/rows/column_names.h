@@ -34,6 +34,7 @@ inline constexpr std::array<std::string_view, 6> kPromptColumns = {"prompt",  "q
                                                                    "problem", "query",    "input"};
 inline constexpr std::array<std::string_view, 3> kTextColumns = {"text", "sentence", "content"};
 inline constexpr std::array<std::string_view, 3> kLabelColumns = {"label", "labels", "class"};
+inline constexpr std::array<std::string_view, 4> kIdColumns = {"id", "sequence_id", "_id", "idx"};
 inline constexpr std::array<std::string_view, 3> kCodeColumns = {"codes", "events", "tokens"};
 
 // Beside input_ids. The first have 1 for a real token, and the second 1 for a target.

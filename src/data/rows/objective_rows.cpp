@@ -1,4 +1,4 @@
-// The part of RowParser that reads preferences, labels and prompts.
+// The part of RowParser that reads preferences, labels, prompts and texts to embed.
 
 #include <fmt/format.h>
 
@@ -6,6 +6,7 @@
 #include <charconv>
 #include <cmath>
 
+#include "base/json.h"
 #include "base/strings.h"
 #include "base/wording.h"
 #include "data/chat/messages.h"
@@ -49,7 +50,7 @@ void RowParser::refuse_kind(std::string_view needed, std::string_view remedy) co
                                 : has_any(kPromptColumns) ? std::pair(kPrompts, "grpo")
                                                           : std::pair(settings_.use, "");
   throw BadRow{fmt::format("cannot tell what to {}: the row has {}", needed, cells_.names()),
-               use == settings_.use
+               use == settings_.use || settings_.use == kTexts
                    ? std::string(remedy)
                    : fmt::format("{}; or set objective.name to {}, which takes such rows", remedy, objective)};
 }
@@ -57,6 +58,7 @@ void RowParser::refuse_kind(std::string_view needed, std::string_view remedy) co
 Row RowParser::read_for_objective() {
   if (settings_.use == RowUse::kPreferences) return read_preference();
   if (settings_.use == RowUse::kLabels) return read_labelled();
+  if (settings_.use == RowUse::kTexts) return read_to_embed();
   const Columns& columns = options_.columns;
   if (!columns.ids.empty() || !columns.text.empty() || !text_.parts.empty()) return read_named();
   if (std::optional<Row> row = read_asked("")) return std::move(*row);
@@ -184,10 +186,36 @@ Row RowParser::read_preferred_chat(std::vector<std::string> chosen, std::vector<
   return row;
 }
 
+Row RowParser::read_whole_text(std::string_view purpose) {
+  if (names_columns(options_)) return read_named();
+  if (cells_.filled("text_pair"))
+    throw BadRow{"'text_pair' would be left out",
+                 "join the two, as with data.template.text='{text} [SEP] {text_pair}'"};
+  if (const std::string_view text = first_filled(kTextColumns); !text.empty()) return read_text(found_by_ = text);
+  if (const std::string_view chat = first_filled(kChatColumns); !chat.empty())
+    return read_chat(json_of(found_by_ = chat));
+  if (finds("input_ids")) return read_ids("input_ids");
+  // An encoder gives even an empty text a vector.
+  if (cells_.has("text") && settings_.use == RowUse::kTexts) return {.kind = Row::Kind::kText};
+  if (cells_.has("text")) throw BadRow{"the text is empty", "remove the row"};
+  refuse_kind(purpose, "give it a 'text', or set data.columns.text or data.template.text");
+}
+
+Row RowParser::read_to_embed() {
+  Row row = read_whole_text("embed");
+  const auto* usual = std::ranges::find_if(kIdColumns, [&](std::string_view name) { return cells_.has(name); });
+  const std::string_view id =
+      !settings_.id_column.empty() || usual == kIdColumns.end() ? std::string_view(settings_.id_column) : *usual;
+  if (id.empty()) return row;
+  if (!cells_.filled(id))
+    throw BadRow{fmt::format("the row has no '{}' to go with its vector; it has {}", id, cells_.names()),
+                 "give each row one, or name another column with --id"};
+  row.json = fmt::format("{{{}:{}}}", json_string(id), cells_.json(id));
+  return row;
+}
+
 Row RowParser::read_labelled() {
   const std::string_view label = !options_.columns.label.empty() ? options_.columns.label : first_filled(kLabelColumns);
-  const std::string_view text = first_filled(kTextColumns);
-  const std::string_view chat = first_filled(kChatColumns);
   const auto is_empty_list = [&](std::string_view column) {
     return cells_.is_list(column) && cells_.list_size(column) == 0;
   };
@@ -197,19 +225,7 @@ Row RowParser::read_labelled() {
       throw BadRow{"the label is empty", "label the row, or remove it"};
     refuse_kind("predict", "give it a 'label', or name that column in data.columns.label");
   }
-  if (!names_columns(options_) && cells_.filled("text_pair")) {
-    throw BadRow{"'text_pair' would be left out",
-                 "join the two, as with data.template.text='{text} [SEP] {text_pair}'"};
-  }
-  Row row = names_columns(options_) ? read_named()
-            : !text.empty()         ? read_text(found_by_ = text)
-            : !chat.empty()         ? read_chat(json_of(found_by_ = chat))
-            : finds("input_ids")    ? read_ids("input_ids")
-                                    : Row{.kind = Row::Kind::kTurns};
-  if (row.kind == Row::Kind::kTurns) {
-    if (cells_.has("text")) throw BadRow{"the text is empty", "remove the row"};
-    refuse_kind("classify", "give it a 'text', or set data.columns.text or data.template.text");
-  }
+  Row row = read_whole_text("classify");
   if (has_no_labels) {
     row.label.is_list = true;
     return row;

@@ -32,6 +32,9 @@ class RowParser {
   Row read_preference();
   Row read_preferred_chat(std::vector<std::string> chosen, std::vector<std::string> rejected);
   Row read_labelled();
+  Row read_to_embed();
+  // The one text of a row to classify or to embed, which `purpose` says.
+  Row read_whole_text(std::string_view purpose);
   // What the row asks, with this as its response in place of any that it has. Nothing if it asks nothing.
   std::optional<Row> read_asked(const std::string& response);
   // A row that `trireme generate` wrote.

@@ -65,6 +65,15 @@ std::string classifier_class(const Architecture& architecture) {
   return found == kClassNames.end() ? "" : std::string(found->second) + "ForSequenceClassification";
 }
 
+void remove_head(Architecture& a) {
+  if (const std::optional<TransformSpec>& transform = a.head.transform) {
+    a.names.unused.push_back(transform->module + ".");
+    if (transform->norm) a.names.unused.push_back(transform->norm->module + ".");
+  }
+  a.classifier = ClassifierSpec{.classes = 0};
+  a.head = {.fills_masks = a.head.fills_masks};
+}
+
 void add_classifier(Architecture& a, const Json& config) {
   const Json text = a.is_wrapped ? config["text_config"] : config;
   a.classifier = a.head.fills_masks ? encoder_classifier(a, config)

@@ -1,4 +1,4 @@
-# Parquet and Arrow files are read by a module, so that the program runs where Apache Arrow is not installed.
+# Parquet and Arrow files are read and written by a module, so that the program runs where Apache Arrow is not installed.
 # Arrow is the one that scripts/setup put in the cache, unless CMake is given a prefix, as in a conda environment.
 
 if("$ENV{TRIREME_PARQUET}" STREQUAL "off")

@@ -17,6 +17,7 @@
 #include <string>
 
 #include "../json_text.h"
+#include "module_writer.h"
 
 namespace trireme {
 namespace {
@@ -278,11 +279,26 @@ const char* next_row(void* reader, const char** json, size_t* size) {
 
 void close_file(void* reader) { delete static_cast<Reader*>(reader); }
 
+const char* create_file(const char* path, const char* id_column, bool ids_are_texts, const char* vector_column,
+                        int64_t width, void** writer) {
+  return failure_of([&] { *writer = new VectorWriter(path, id_column, ids_are_texts, vector_column, width); });
+}
+
+const char* append_rows(void* writer, int64_t rows, const int64_t* numbers, const char* const* texts,
+                        const float* vectors) {
+  return failure_of([&] { static_cast<VectorWriter*>(writer)->append(rows, numbers, texts, vectors); });
+}
+
+const char* finish_file(void* writer) {
+  return failure_of([&] { std::unique_ptr<VectorWriter>(static_cast<VectorWriter*>(writer))->close(); });
+}
+
 }  // namespace
 }  // namespace trireme
 
 const TriremeParquet* trireme_parquet() {
-  static const TriremeParquet module{TriremeParquet::kVersion, trireme::open_file, trireme::next_row,
-                                     trireme::close_file};
+  static const TriremeParquet module{TriremeParquet::kVersion, trireme::open_file,   trireme::next_row,
+                                     trireme::close_file,      trireme::create_file, trireme::append_rows,
+                                     trireme::finish_file};
   return &module;
 }

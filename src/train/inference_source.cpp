@@ -1,4 +1,4 @@
-#include "train/generation_source.h"
+#include "train/inference_source.h"
 
 #include <algorithm>
 
@@ -31,19 +31,17 @@ bool holds_checkpoints(const std::string& source) {
 
 }  // namespace
 
-GenerationSource::GenerationSource(GenerationRequest& request, const OnDownload& on_download)
-    : on_download_(on_download) {
-  Job& job = request.job;
+InferenceSource::InferenceSource(Job& job, const OnDownload& on_download, Inputs::Use use) : on_download_(on_download) {
   if (has_current_export(job.model.source)) {
     job.model.source = RunFolder::model_path(job.model.source).string();
   } else if (holds_checkpoints(job.model.source)) {
     describe_by_checkpoint(job);
   }
-  inputs_.emplace(job, on_download);
+  inputs_.emplace(job, on_download, use);
 }
 
 // The architecture and the tokenizer follow from the checkpoint's own copies.
-void GenerationSource::describe_by_checkpoint(Job& job) {
+void InferenceSource::describe_by_checkpoint(Job& job) {
   checkpoint_ = Checkpoint::find(job.model.source, "");
   log::info("using {}, after {}", checkpoint_->location(), count_of(checkpoint_->manifest().state.update, "update"));
   trained_ = job_of(checkpoint_->manifest().job, checkpoint_->location());
@@ -54,7 +52,7 @@ void GenerationSource::describe_by_checkpoint(Job& job) {
   job.model.tokenizer = tokenizer;
 }
 
-LoadedModel::OpenWeights GenerationSource::weights() {
+LoadedModel::OpenWeights InferenceSource::weights() {
   if (!checkpoint_) return [this](DType precision) -> SharedWeights { return inputs_->weights(precision); };
   const auto open_frozen_weights = [this] {
     const JobRecord& record = checkpoint_->manifest().job;

@@ -2,16 +2,16 @@
 
 #include <optional>
 
-#include "generate/generator.h"
+#include "generate/loaded_model.h"
 #include "train/checkpoint/saved_weights.h"
 
 namespace trireme {
 
-// What `trireme generate` takes as its model: one that Transformers would load, a run's folder, or a checkpoint.
-class GenerationSource {
+// What `generate` and `embed` take as their model: one that Transformers would load, a run's folder, or a checkpoint.
+class InferenceSource {
  public:
-  // Points the request's job at the files that describe the model, and must not outlive it.
-  GenerationSource(GenerationRequest& request, const OnDownload& on_download);
+  // Points the job at the files that describe the model, and must not outlive it.
+  InferenceSource(Job& job, const OnDownload& on_download, Inputs::Use use = Inputs::Use::kRun);
 
   Inputs& inputs() { return *inputs_; }
   LoadedModel::OpenWeights weights();
