@@ -128,6 +128,9 @@ Job inference_job(const Arguments& arguments) {
                        "give the model's settings as flags, which --help lists");
     apply_override(job, assignment);
   }
+  if (!job.data.train.empty() || !job.data.eval.empty() || job.data.held_out > 0)
+    throw InputError("command line", "data.train, data.eval and data.held_out have no meaning here",
+                     "name the rows with --input");
   if (!options.input.empty()) set_key(job, "data.eval", json_text(options.input), "--input");
   return job;
 }

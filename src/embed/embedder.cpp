@@ -26,10 +26,23 @@ constexpr int64_t kBatchSamples = 1024;
 // The reader calls it among its threads, so it only holds the samples until those are done.
 class PendingSamples final : public SampleSink {
  public:
-  void append(const SampleBuffer& more) override { samples.append(more); }
+  explicit PendingSamples(int64_t in_round) : in_round_(in_round) {}
+
+  void append(const SampleBuffer& more) override {
+    for (SampleEntry entry : more.entries) {
+      if (rounds.empty() || std::ssize(rounds.back().entries) == in_round_) rounds.emplace_back();
+      SampleBuffer& round = rounds.back();
+      const auto first = more.words.begin() + std::exchange(entry.offset, std::ssize(round.words));
+      round.words.insert(round.words.end(), first, first + entry.words());
+      round.entries.push_back(entry);
+    }
+  }
   void restart() override { expect(false, "texts to embed are read once"); }
 
-  SampleBuffer samples;
+  std::vector<SampleBuffer> rounds;
+
+ private:
+  int64_t in_round_;
 };
 
 template <class T>
@@ -122,11 +135,9 @@ void Embedder::lead(const std::function<void(double)>& on_progress) {
   ReadOptions options = data;
   options.rows = data.eval_rows;
 
-  PendingSamples pending;
+  PendingSamples pending(kBatchSamples * ranks_.size());
   const auto flush = [&] {
-    if (pending.samples.entries.empty()) return;
-    write(view_of(pending.samples), *pool_together(pending.samples));
-    pending.samples = {};
+    for (const SampleBuffer& round : std::exchange(pending.rounds, {})) write(view_of(round), *pool_together(round));
   };
   on_progress(0);
   ReadReport report = read_into(pending, files_, options, settings, [&](double share) {

@@ -56,7 +56,7 @@ void ExportDraft::publish(Inventory* inventory) {
   const std::string prefix = destination_.filename() / "";
   if (inventory != nullptr) {
     std::vector<std::string> earlier = inventory->files_under(prefix);
-    std::ranges::partition(earlier, is_config);
+    std::partition(earlier.begin(), earlier.end(), is_config);
     inventory->remove(earlier);
   }
 

@@ -15,6 +15,18 @@ namespace {
 
 JsonValue message(std::string_view role, std::string_view content) { return {{"role", role}, {"content", content}}; }
 
+void require_tools_to_show(const ChatFormat& format, const std::string& tools) {
+  const std::string messages = json_text(JsonValue::array({message("user", "Hello")}));
+  try {
+    if (format.encode_prompt({.messages = messages, .tools = tools}) != format.encode_prompt({.messages = messages}))
+      return;
+  } catch (const BadRow& bad) {
+    throw InputError("--tools", bad.problem, bad.remedy);
+  }
+  throw InputError("--tools", "the chat template has no place for tools, so the model would not see them",
+                   "give one that has with --chat-template, or describe them in --system");
+}
+
 }  // namespace
 
 Generator::Generator(GenerationRequest& request, Inputs& inputs, Device& device, LoadedModel::OpenWeights open_weights)
@@ -39,6 +51,7 @@ void Generator::choose_format() {
   format_ = inputs_.chat_format();
   thinks_ = trained != Prompting::kChatWithoutThinking;
   if (format_ != nullptr) {
+    if (!request_.tools.empty()) require_tools_to_show(*format_, request_.tools);
     if (request_.form == Form::kAuto && !trained) log::info("using the model's chat template; --raw leaves it out");
   } else if (request_.form == Form::kChat) {
     throw InputError(request_.job.model.source, "it has no chat template",

@@ -39,16 +39,56 @@ double number_at(std::string_view text, size_t& at) {
   return (is_negative ? -1 : 1) * std::strtod(digits.c_str(), nullptr);
 }
 
-// The first number after the last "####" or "\boxed", and with neither the last of all.
+// The same, or else the fraction that starts there: "1/3", or "\frac{1}{3}" with any sign before it.
+double value_at(std::string_view text, size_t& at) {
+  const size_t brace = at - (at > 0 && text[at - 1] == '-' ? 1 : 0);
+  const bool is_latex = text.substr(0, brace).ends_with("frac{");
+  const size_t command = is_latex ? text.rfind('\\', brace) : std::string_view::npos;
+  const double sign = command != std::string_view::npos && text.substr(0, command).ends_with('-') ? -1 : 1;
+  const double number = number_at(text, at);
+  const std::string_view bar = is_latex ? "}{" : "/";
+  if (!text.substr(at).starts_with(bar) || at + bar.size() >= text.size() || !is_digit(text[at + bar.size()]))
+    return number;
+  at += bar.size();
+  return sign * number / number_at(text, at);
+}
+
+// What the last "\boxed{" holds.
+std::optional<std::string_view> boxed_in(std::string_view text) {
+  constexpr std::string_view kBox = "\\boxed{";
+  const size_t box = text.rfind(kBox);
+  if (box == std::string_view::npos) return std::nullopt;
+  text.remove_prefix(box + kBox.size());
+  size_t end = 0;
+  for (int depth = 1; end < text.size(); ++end) {
+    depth += text[end] == '{' ? 1 : (text[end] == '}' ? -1 : 0);
+    if (depth == 0) break;
+  }
+  return text.substr(0, end);
+}
+
+bool is_expression(std::string_view text) {
+  const auto has = [&](std::string_view part) { return text.find(part) != std::string_view::npos; };
+  return has("\\sqrt") || has("\\pi") || (has("^") && !has("\\circ"));
+}
+
+// The first number after the last "####", the one number in the last "\boxed", and with neither the last of all. A box,
+// or a text of one word, that holds any other expression has none.
 std::optional<double> final_number(std::string_view text) {
-  const size_t mark = std::max(text.rfind("####") + 1, text.rfind("\\boxed") + 1);
+  const size_t mark = text.rfind("####");
+  const bool is_marked = mark != std::string_view::npos && mark + 1 > text.rfind("\\boxed{") + 1 &&
+                         text.find_first_of("0123456789", mark) != std::string_view::npos;
+  const std::optional<std::string_view> box = is_marked ? std::nullopt : boxed_in(text);
+  text = is_marked ? text.substr(mark) : box.value_or(text);
+  if ((box || stripped(text).find(' ') == std::string_view::npos) && is_expression(text)) return std::nullopt;
   std::optional<double> last;
-  for (size_t at = 0; at < text.size();) {
-    const bool is_marked = mark > 0 && at >= mark;
+  for (size_t at = 0; at < text.size() && !(is_marked && last);) {
     if (!is_digit(text[at])) {
       ++at;
-    } else if (last = number_at(text, at); is_marked) {
-      break;
+    } else if (box && last) {
+      return std::nullopt;
+    } else {
+      last = value_at(text, at);
     }
   }
   return last;
@@ -101,8 +141,12 @@ std::string row_with_response(const Prompt& prompt, std::string_view response, b
   JsonValue row = JsonValue::parse(prompt.row, nullptr, /*allow_exceptions=*/false);
   if (!row.is_object())
     row = JsonValue::object({{row.is_array() ? "messages" : "text", row.is_discarded() ? JsonValue() : row}});
-  if (row.contains("response") && !row.contains("finish") && !row.contains("reference"))
-    row["reference"] = JsonValue(row["response"]);
+  const bool is_generated = row.contains("response") &&
+                            (row.value("finish", JsonValue()) == "eos" || row.value("finish", JsonValue()) == "length");
+  for (const std::string name : {"response", "finish", "score"}) {
+    const std::string kept = name == "response" && !row.contains("reference") ? "reference" : "input_" + name;
+    if (!is_generated && row.contains(name)) row[kept] = JsonValue(row[name]);
+  }
   row.erase("score");
   row["response"] = response;
   row["finish"] = has_ended ? "eos" : "length";
@@ -125,11 +169,12 @@ void Scorer::check_answers(const SampleSet& samples, std::string_view name) cons
     const std::optional<Prompt> prompt = Prompt::of(samples[i]);
     if (!prompt || (needs_number ? final_number(prompt->answer).has_value() : !stripped(prompt->answer).empty()))
       continue;
-    throw InputError(
-        place_,
-        fmt::format("sample {} of {} has no {}: {}", i + 1, name, needs_number ? "number in its answer" : "answer",
-                    printable(shorten(prompt->row, 200))),
-        "give each row an 'answer', or name that column in data.columns.response");
+    throw InputError(place_,
+                     fmt::format("sample {} of {} has no {}: {}", i + 1, name,
+                                 needs_number ? "plain number or fraction as its answer" : "answer",
+                                 printable(shorten(prompt->row, 200))),
+                     "give each row an 'answer', or name that column in data.columns.response; other expressions need "
+                     "a command as their scorer");
   }
 }
 
@@ -140,7 +185,8 @@ bool Scorer::is_right(std::string_view response, std::string_view answer) const 
     return found && (!regex_->has_group() || stripped(*found) == stripped(regex_->last_in(answer).value_or(answer)));
   }
   const std::optional<double> number = final_number(response);
-  return number && number == final_number(answer);
+  const std::optional<double> wanted = final_number(answer);
+  return number && wanted && std::abs(*number - *wanted) <= 1e-14 * std::abs(*wanted);
 }
 
 std::vector<double> Scorer::score(std::span<const Case> cases) const {

@@ -27,7 +27,7 @@ namespace {
 
 constexpr size_t kLongestScoreLine = 1000;
 constexpr size_t kKeptOfStderr = 1500;
-constexpr double kPatienceAtAStop = 5;  // seconds
+constexpr double kPatienceAtAStop = 2;  // seconds
 
 class Descriptor {
  public:
@@ -182,6 +182,7 @@ std::vector<double> run_scorer_command(const ScorerSpec& scorer, const std::stri
   std::vector<double> scores;
   std::string out;
   std::string err;
+  auto last_unasked = std::chrono::steady_clock::now();
   for (auto last_score = std::chrono::steady_clock::now(); problem.empty();) {
     pulse::beat();
     const std::optional<siginfo_t> ending = process.ending();
@@ -195,12 +196,15 @@ std::vector<double> run_scorer_command(const ScorerSpec& scorer, const std::stri
     if (is_done && problem.empty()) problem = complaint_about(*ending, scores.size(), count);
     if (is_done && problem.empty()) return scores;
     if (scores.size() > before) last_score = std::chrono::steady_clock::now();
-    const double patience =
-        signals::request_to_stop() != 0 ? std::min(scorer.timeout, kPatienceAtAStop) : scorer.timeout;
-    if (problem.empty() && seconds_since(last_score) > patience) {
+    if (signals::request_to_stop() == 0) last_unasked = std::chrono::steady_clock::now();
+    // A signal to the whole job may have ended the scorer too.
+    if (signals::request_to_stop() != 0 && (!problem.empty() || seconds_since(last_unasked) > kPatienceAtAStop))
+      throw Error(ExitStatus::kStopped, "",
+                  "stopped by " + signal_name(signals::request_to_stop()) + " while the scorer ran", "");
+    if (problem.empty() && seconds_since(last_score) > scorer.timeout) {
       problem = scores.size() == count
-                    ? fmt::format("had not exited {:g} s after its last score", patience)
-                    : fmt::format("gave no score for {:g} s, after {} of {}", patience, scores.size(), count);
+                    ? fmt::format("had not exited {:g} s after its last score", scorer.timeout)
+                    : fmt::format("gave no score for {:g} s, after {} of {}", scorer.timeout, scores.size(), count);
     }
   }
   const std::string_view said = stripped(err);

@@ -144,7 +144,9 @@ void require_few_long_rows(std::string_view place, const ReadReport& report, int
                    fmt::format("{} of {} ({:.1f}%) are longer than data.max_length, {}; the longest has {}",
                                format_count(report.dropped), count_of(rows, "row"), percent(report.dropped, rows),
                                max_length, count_of(report.longest_row, "token")),
-                   raise + "; or set data.long_samples to drop, to truncate, which cuts their answers, or to windows");
+                   raise +
+                       "; or set data.long_samples to drop, to truncate, which cuts their answers, or with no other "
+                       "objective to windows");
 }
 
 void require_targets(std::string_view place, std::span<const DataFile> files, const ReadSamples& read,

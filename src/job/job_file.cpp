@@ -187,7 +187,7 @@ void set_key(Job& job, const std::string& key, const std::string& yaml, const st
     JobReader(job, origin).read(key, YAML::Load(yaml), 0);
   } catch (const YAML::Exception& error) {
     throw InputError(origin, fmt::format("'{}' cannot be the value of {}: {}", shorten(yaml), key, error.msg),
-                     "remove unusual characters from it");
+                     "put a text with brackets, commas or colons in quotes, and remove unusual characters");
   }
 }
 

@@ -126,9 +126,9 @@ void keep_resumed_rope(const Job& job, const nlohmann::json& changes, nlohmann::
 void refuse_scoring_head(const Json& file) {
   const std::optional<Json> name = scoring_class(file);
   if (!name) return;
-  name->fail(
-      name->shown() + " has a scoring head, and no language model's",
-      "set objective.name to classification or reward, or give model.source the language model that it was made from");
+  name->fail(name->shown() + " has a scoring head, and no language model's",
+             "it takes only jobs whose objective.name is classification or reward; else name the language model that "
+             "it was made from");
 }
 
 void check_objective_suits(const Job& job, const Architecture& a) {
@@ -303,6 +303,8 @@ ModelConfig describe_model(const Job& job, const Json& file, const Classes& clas
   ModelConfig model = read();
   Architecture& a = model.architecture;
   if (!has_head) remove_head(a);
+  if (has_classifier && asked.pretrained && !classes.are_sources && scoring_class(file))
+    log::warning("the model's own head is for other classes, or for another order of them, so it starts afresh");
   if (has_classifier) make_classifier(job, classes, tokenizer, config, model);
   // As in TRL: a text's score is compared with another, made at another time, and would otherwise be noise.
   if (job.objective.settings().takes_pairs() || job.objective.name == ObjectiveSection::Name::kGrpo) remove_dropout(a);

@@ -13,7 +13,7 @@ using ObjectiveName = ObjectiveSection::Name;
 using ObjectiveLoss = ObjectiveSection::Loss;
 
 codec::Codec<ObjectiveName> objective_name() {
-  using enum ObjectiveName;
+  using enum ObjectiveSettings::Name;
   auto type = codec::choice<ObjectiveName>({{"language_model", kLanguageModel},
                                             {"auto", kLanguageModel},
                                             {"dpo", kDpo},
@@ -99,7 +99,7 @@ codec::Codec<ScorerSpec> scorer_type() {
 
 std::vector<Key> objective_keys() {
   using namespace codec;
-  using enum ObjectiveLoss;
+  using enum ObjectiveSection::Loss;
   return {
       objective_name_key(),
       key("objective.loss", FIELD(objective.loss),
@@ -125,7 +125,7 @@ void choose_default_lr(Job& job) {
 }
 
 void check_objective_keys(const Job& job) {
-  using enum ObjectiveName;
+  using enum ObjectiveSettings::Name;
   const ObjectiveSection& asked = job.objective;
   const ObjectiveSection usual;
   const DataSection& data = job.data;

@@ -83,6 +83,44 @@ std::vector<std::string> sort_out_the_rest(const Architecture& a, const WeightFi
   return unexpected;
 }
 
+void set_towers_apart(const Architecture& architecture, const WeightFiles& files, WrapperFiles& wrapper,
+                      std::set<const StoredTensor*>& known) {
+  for (const StoredTensor& stored :
+       architecture.is_wrapped ? std::span(files.tensors()) : std::span<const StoredTensor>()) {
+    if (is_of_text_model(stored.name) && !is_unused(name_in_memory(stored.name), architecture)) {
+      wrapper.names[name_in_memory(stored.name)] = stored.name;
+    } else if (stored.dtype) {
+      wrapper.others.push_back(&stored);
+      known.insert(&stored);
+    }
+  }
+}
+
+void refuse_quantised(const TensorMatch& match, const WeightFiles& files) {
+  const auto require_floats = [&](const StoredTensor* stored) {
+    if (stored->dtype) return;
+    throw InputError(files.file_of(*stored).string(),
+                     fmt::format("{} is stored as {}", stored->name, stored->stored_dtype),
+                     "use weights in fp32, fp16 or bf16, not quantised ones");
+  };
+  for (const auto& [name, stored] : match.by_name) require_floats(stored);
+  for (const auto& [name, pieces] : match.by_expert) std::ranges::for_each(pieces, require_floats);
+}
+
+void report_missing_head(const Architecture& architecture, const std::string& place,
+                         const std::vector<std::string>& missing_in_head, bool head_trains) {
+  if (missing_in_head.empty() || (architecture.classifier && head_trains)) return;
+  if (architecture.classifier) {
+    throw InputError(place, fmt::format("it has no {}, and the job would keep a random one frozen", missing_in_head[0]),
+                     "remove the pattern of model.freeze that matches it");
+  }
+  if (!head_trains) {
+    throw InputError(place, "it has no masked-LM head, and the job would keep a random one frozen",
+                     fmt::format("add {} to model.freeze, so that it trains", patterns_for_head(architecture)));
+  }
+  log::warning("{} has no masked-LM head, so that starts from scratch", place);
+}
+
 }  // namespace
 
 std::string list_problems(std::string_view kind, const std::vector<std::string>& names) {
@@ -93,15 +131,7 @@ TensorMatch::TensorMatch(const Architecture& architecture, const WeightFiles& fi
     : wrapper{files}, place((files.tensors().empty() ? folder : files.file_of(files.tensors().front())).string()) {
   const ParameterTable table(architecture, 1);
   std::set<const StoredTensor*> known;
-  for (const StoredTensor& stored :
-       architecture.is_wrapped ? std::span(files.tensors()) : std::span<const StoredTensor>()) {
-    if (is_of_text_model(stored.name) && !is_unused(name_in_memory(stored.name), architecture)) {
-      wrapper.names[name_in_memory(stored.name)] = stored.name;
-    } else if (stored.dtype) {
-      wrapper.others.push_back(&stored);
-      known.insert(&stored);
-    }
-  }
+  set_towers_apart(architecture, files, wrapper, known);
   const auto find = [&](const std::string& name) { return files.find(wrapper.name_in_files(name)); };
   std::vector<std::string> missing;
   std::vector<std::string> missing_in_head;
@@ -170,24 +200,8 @@ TensorMatch::TensorMatch(const Architecture& architecture, const WeightFiles& fi
     throw InputError(place, "the weights do not fit config.json" + problems,
                      "use the config.json that was saved with these weights");
   }
-  const auto require_floats = [&](const StoredTensor* stored) {
-    if (stored->dtype) return;
-    throw InputError(files.file_of(*stored).string(),
-                     fmt::format("{} is stored as {}", stored->name, stored->stored_dtype),
-                     "use weights in fp32, fp16 or bf16, not quantised ones");
-  };
-  for (const auto& [name, stored] : by_name) require_floats(stored);
-  for (const auto& [name, pieces] : by_expert) std::ranges::for_each(pieces, require_floats);
-  if (missing_in_head.empty() || (architecture.classifier && head_trains)) return;
-  if (architecture.classifier) {
-    throw InputError(place, fmt::format("it has no {}, and the job would keep a random one frozen", missing_in_head[0]),
-                     "remove the pattern of model.freeze that matches it");
-  }
-  if (!head_trains) {
-    throw InputError(place, "it has no masked-LM head, and the job would keep a random one frozen",
-                     fmt::format("add {} to model.freeze, so that it trains", patterns_for_head(architecture)));
-  }
-  log::warning("{} has no masked-LM head, so that starts from scratch", place);
+  refuse_quantised(*this, files);
+  report_missing_head(architecture, place, missing_in_head, head_trains);
 }
 
 }  // namespace trireme

@@ -31,6 +31,16 @@ void score_reference(const Job& job, RunInputs& run_inputs, Engine& engine, cons
   scores.apply();
 }
 
+void refuse_new_head(const Job& job, Inputs& inputs) {
+  const std::optional<ClassifierSpec>& classifier = inputs.architecture().classifier;
+  if (!classifier || !classifier->is_new || !job.model.pretrained || !job.train.from.empty() ||
+      inputs.origin()->adapter())
+    return;
+  throw InputError(job.place_of("model.source"),
+                   "the model has no head for the job's classes, so a random one would be scored",
+                   "name a trained one, as model.source=RUN/model or train.from=RUN, with its own objective.labels");
+}
+
 }  // namespace
 
 Evaluation evaluate(const Job& asked, const Ranks& ranks, const Observer& observer) {
@@ -45,7 +55,7 @@ Evaluation evaluate(const Job& asked, const Ranks& ranks, const Observer& observ
   });
   RankDevice on(job, ranks);
   std::optional<RunInputs> run_inputs;
-  ranks.together([&] { run_inputs.emplace(job, /*trains=*/false, observer.download); });
+  ranks.together([&] { refuse_new_head(job, run_inputs.emplace(job, /*trains=*/false, observer.download).files); });
   const Resolution resolution = plan_here(job, *run_inputs, on, ranks);
   log::info("auto: {}", describe_autos(job, resolution.job));
 

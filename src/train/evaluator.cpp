@@ -77,8 +77,16 @@ Evaluator::Evaluator(const Job& job, RunInputs& run_inputs, const Ranks& ranks) 
     replier_.emplace(run_inputs.files);
     if (!ranks.leads()) return;
     scorer_.emplace(job.eval_scorer(), job.place_of(job.eval.score ? "eval.score" : "objective.reward"));
-    for (const NamedSamples& set : run_inputs.eval)
-      scorer_->check_answers(set.samples, set.name.empty() ? "data.eval" : "data.eval." + set.name);
+    for (const NamedSamples& set : run_inputs.eval) {
+      const std::string key = set.name.empty() ? "data.eval" : "data.eval." + set.name;
+      scorer_->check_answers(set.samples, key);
+      int64_t unscored = 0;
+      for (int64_t i = 0; i < set.samples.size(); ++i) unscored += Prompt::length_in(set.samples[i]) == 0 ? 1 : 0;
+      if (unscored > 0)
+        log::warning(
+            "{}: the score leaves out {}, in which data.max_length leaves no whole prompt with room for a reply", key,
+            count_of(unscored, "sample"));
+    }
   });
 }
 

@@ -76,15 +76,17 @@ bool TrainingLoop::is_out_of_patience() const {
   return parts_.job.eval.patience > 0 && state_.evaluations_without_gain >= parts_.job.eval.patience;
 }
 
-// For a scorer's failure, which leaves the weights and `state_` as they were before it was asked.
+// For a scorer that failed or was cut off by a signal, which leaves the weights and `state_` as they were before it was
+// asked.
 void TrainingLoop::save_and_fail(Ending ending) {
-  ending.status = ExitStatus::kFault;
-  ending.cause_id = cause::kScorer;
-  ending.may_pass = false;
   const std::optional<Ending> failure =
       state_.update > 0 ? parts_.checkpoints.save_and_wait(state_to_save(), best_loss_) : std::nullopt;
-  ending.remedy +=
-      failure ? "; the run could not save: " + failure->cause : fmt::format("; {}, with nothing lost", kResumes);
+  const bool was_asked = ending.status == ExitStatus::kStopped;
+  ending.status = was_asked && !failure ? ExitStatus::kStopped : ExitStatus::kFault;
+  ending.cause_id = was_asked ? cause::kSignal : cause::kScorer;
+  ending.may_pass = false;
+  ending.remedy = (was_asked ? "" : ending.remedy + "; ") + (failure ? "the run could not save: " + failure->cause
+                                                                     : fmt::format("{}, with nothing lost", kResumes));
   parts_.engine.step().synchronize();
   publish_status();
   throw SharedError(ending);

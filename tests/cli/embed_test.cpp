@@ -22,7 +22,8 @@ class Embed : public Program {
   // The golden BERT that has a classifier, with a tokenizer.
   std::string text_model() const {
     fs::copy(golden("tokenizers/word_piece"), folder_ / "model");
-    fs::copy(golden("objectives/bert"), folder_ / "model", fs::copy_options::overwrite_existing);
+    fs::copy(golden("objectives/bert"), folder_ / "model",
+             fs::copy_options::recursive | fs::copy_options::overwrite_existing);
     return "model";
   }
 
@@ -75,8 +76,11 @@ TEST_F(Embed, RanksKeepTheOrderAndTheIds) {
 }
 
 TEST_F(Embed, MemoryDoesNotGrowWithTheRows) {
+  const ScopedVariable threads("OMP_NUM_THREADS", "1");  // each takes a while to fill its own heap
   const auto peak = [&](int rows) {
-    write_rows(rows);
+    std::string lines;
+    for (int i = 0; i < rows; ++i) lines += fmt::format("{{\"id\": {}, \"input_ids\": [5]}}\n", i);
+    folder_.write("rows.jsonl", lines);
     return embed(llama_, {"--input=rows.jsonl", "--json"}, "out.h5").json()["peak_resident_bytes"].integer();
   };
   if (kHasSanitizers) GTEST_SKIP() << "the sanitizers hold on to freed memory";

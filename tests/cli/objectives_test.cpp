@@ -110,6 +110,9 @@ TEST_F(Objectives, ALanguageModelGetsANewHeadWithTheLabelsNames) {
   }
   EXPECT_TRUE(run({"generate", "out/model", "--prompt=a"}).exited(2, {"classif"}));
 
+  const Words reordered = {"objective.labels=[good, fair, bad]", "output=other"};
+  EXPECT_TRUE(run(job("classes_llama", "eval") + reordered).exited(2, {"a random one"}));
+  EXPECT_TRUE(run(classify + reordered + Words{"model.lora={}", "train.from=out"}).exited(2, {"in that order"}));
   folder_.write("odd.jsonl", R"({"text": "a", "label": "superb"})");
   EXPECT_TRUE(run(classify + Words{"data.eval=odd.jsonl", "output=other"})
                   .exited(2, {"odd.jsonl:1", "superb", "bad, fair and good"}));

@@ -18,7 +18,10 @@ TEST(Scorers, FinalNumberIsTheMarkedOneOrElseTheLast) {
     EXPECT_EQ(score_of(spec, right, "5 + 1245 = 1250\n#### 1,250"), 1) << right;
   for (const char* wrong : {"", "none", "-1250", "1250 or 4", "1.250", "12,50"})
     EXPECT_EQ(score_of(spec, wrong, "1250"), 0) << wrong;
-  EXPECT_EQ(score_of(spec, "so -.5", "-0.5"), 1);
+  for (const char* half : {"so -.5", "-1/2", "\\boxed{-\\dfrac{2}{4}}", "\\frac{-1}{2}"})
+    EXPECT_EQ(score_of(spec, half, "-0.5"), 1) << half;
+  for (const char* other : {"\\boxed{\\frac{1}{3}}", "\\boxed{1}", "\\boxed{\\frac{1}{2}\\pi}", "\\boxed{1/2, 3}", "2"})
+    EXPECT_EQ(score_of(spec, other, "\\boxed{\\frac{1}{2}}"), 0) << other;
 }
 
 TEST(Scorers, ARegexsGroupIsHeldAgainstTheAnswer) {
@@ -73,6 +76,32 @@ TEST_F(Scoring, ItsOutputTrainsOnlyOnRepliesThatEndedAndScored) {
                             Words{"objective.name=auto", "data.train=kept.jsonl", "data.eval=null", "--json"});
   ASSERT_TRUE(shown.exited(0));
   EXPECT_EQ(json_lines(shown.out).size(), 1);
+  for (const char* named : {"data.columns={prompt: prompt, response: answer}", "data.columns.text=prompt",
+                            "data.template.prompt='{prompt}'", "data.template.row={{ {'text': answer} | tojson }}"}) {
+    EXPECT_EQ(run(job("dpo_sigmoid", "data") +
+                  Words{"objective.name=auto", "data.train=kept.jsonl", "data.eval=null", "--json", named})
+                  .out,
+              shown.out)
+        << named;
+  }
+}
+
+TEST_F(Scoring, ARowKeepsItsOwnColumnsAndSaysWhatItWasAskedWith) {
+  folder_.write("rated.jsonl", R"({"question": "a", "response": "b", "score": 4, "finish": "May"})");
+  const Json row = generate({"--input=rated.jsonl", "--system=the cat",
+                             "--chat-template=" + golden("objectives/chat.jinja").string()})
+                       .json();
+  EXPECT_EQ(row["reference"].string(), "b");
+  EXPECT_EQ(row["input_score"].integer(), 4);
+  EXPECT_EQ(row["input_finish"].string(), "May");
+  EXPECT_EQ(row["system"].string(), "the cat");
+  EXPECT_FALSE(row["score"]);
+}
+
+TEST_F(Scoring, ASignalWhileTheScorerRunsIsAStopAndNoFault) {
+  Words job = grpo_job() + scored_by("kill -TERM $PPID; exec sleep 60");
+  job.emplace_back("objective.reward={command: [sh, score.sh]}");
+  EXPECT_TRUE(run(job).exited(75, {"SIGTERM", "resumes"}));
 }
 
 TEST_F(Scoring, ARunAndItsCheckpointGenerateAsItsExportDoes) {
@@ -93,6 +122,8 @@ TEST_F(Scoring, ToolsReachTheTemplate) {
   const Words chat = {"--input=chats.jsonl", "--chat-template=chat.jinja"};
   EXPECT_TRUE(generate(chat).exited(0));
   EXPECT_TRUE(generate(chat + Words{"--tools=tools.json"}).exited(2, {"offered river"}));
+  folder_.write("chat.jinja", read_file(golden("objectives/chat.jinja")));
+  EXPECT_TRUE(generate(chat + Words{"--tools=tools.json"}).exited(2, {"no place for tools"}));
 }
 
 TEST_F(Scoring, TheBestCheckpointAndPatienceGoByTheScore) {

@@ -288,6 +288,11 @@ TEST_F(Trainer, KnowsTrlsObjectivesByTheirFlags) {
   expect_values("", Words{"objective.name=dpo"} + job, {{"optimizer.lr", "1.0e-06"}, {"data.join_rows", "null"}});
   expect_values("", job + words("--use_peft --lora_task_type SEQ_CLS"),
                 {{"objective.name", "reward"}, {"optimizer.lr", "0.0001"}, {"data.long_samples", "drop"}});
+  expect_values("",
+                Words{"objective.name=classification"} + job +
+                    words("--max_seq_length 128 --do_eval --load_best_model_at_end --metric_for_best_model f1 "
+                          "--validation_file e.jsonl"),
+                {{"optimizer.lr", "5.0e-05"}, {"data.long_samples", "truncate"}, {"eval.metric", "f1"}});
   const Words grpo =
       job + words("--reward_funcs accuracy_reward --num_generations 4 --max_completion_length 64 --use_vllm");
   expect_values("", grpo + words("--beta 0.04 --per_device_train_batch_size 2 --gradient_accumulation_steps 3"),

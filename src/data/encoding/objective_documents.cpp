@@ -1,8 +1,11 @@
 // The part of RowEncoder that tokenises preferences, texts to classify and prompts.
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <bit>
 
+#include "base/json.h"
 #include "data/chat/chat_format.h"
 #include "data/chat/messages.h"
 #include "data/encoding/row_encoder.h"
@@ -111,6 +114,13 @@ Prompt RowEncoder::prompt_of(const Row& row) const {
     if (asked.tools.empty()) asked.tools = settings_.tools;
     if (asked.system.empty() && messages.front().find(R"(:"system")") == std::string::npos)
       asked.system = settings_.system;
+    // A row that is written again must say what it was asked with.
+    const auto record = [&](std::string_view column, const std::string& json) {
+      if (prompt.row.starts_with('{') && prompt.row.rfind('}') != std::string::npos)
+        prompt.row.insert(prompt.row.rfind('}'), fmt::format(R"(,"{}":{})", column, json));
+    };
+    if (asked.system != row.chat.system) record("system", json_string(asked.system));
+    if (asked.tools != row.chat.tools) record("tools", asked.tools);
     prompt.ids = chat_format().encode_prompt(asked);
     prompt.question = content_of(messages.back());
   } else if (row.kind == Row::Kind::kIds) {

@@ -120,7 +120,8 @@ class CsvRecords : public RecordSource {
     for (std::string& name : names) name = fmt::format("'{}'", shorten(name));
     input_.fail(
         0, "no header names the columns to train on" + (names.empty() ? "" : ": the first line has " + list_of(names)),
-        "set data.columns to {prompt: NAME, response: NAME} or to {text: NAME}, with names that the header has");
+        "set data.columns to {prompt: NAME, response: NAME} or to {text: NAME}, with names that the header has; to "
+        "classify, to {text: NAME, label: NAME}");
   }
 
   void adopt(CsvHeader header) {

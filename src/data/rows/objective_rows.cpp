@@ -106,16 +106,26 @@ std::optional<Row> RowParser::read_asked(const std::string& response) {
   return make_pair(cells_.text(column), response, as_chat);
 }
 
+bool RowParser::is_generated(const Cells& cells) const {
+  return settings_.use == RowUse::kImitation && options_.since(2) && !settings_.masked_lm && cells.has("response") &&
+         cells.filled("finish") && is_one_of(cells.peek("finish"), {"eos", "length"});
+}
+
 // A reply that is cut short would teach the model to stop there, and one that scored nothing is no example.
-std::optional<Row> RowParser::read_generated() {
-  if (!options_.since(2) || settings_.masked_lm || !cells_.has("response") || !cells_.filled("finish"))
-    return std::nullopt;
-  if (!is_one_of(cells_.peek("finish"), {"eos", "length"})) return std::nullopt;
-  std::optional<Row> row = read_asked(cells_.text("response"));
-  if (!row) return row;
+Row RowParser::read_generated() {
+  const std::string& named = options_.columns.text;
+  const std::string response = cells_.text("response");
+  std::optional<Row> row = named.empty() && text_.parts.empty() ? read_asked(response) : std::nullopt;
+  if (!row && text_.parts.empty() && named.empty() && !cells_.filled("text")) {
+    throw BadRow{fmt::format("cannot tell what its 'response' answers: the row has {}", cells_.names()),
+                 "set data.columns to {prompt: NAME, response: response}"};
+  }
+  if (!row)
+    row = make_pair(text_.parts.empty() ? cells_.text(named.empty() ? "text" : named) : filled_in(text_), response,
+                    /*as_chat=*/false);
   row->is_undesirable = cells_.text("finish") == "length";
   row->is_undesirable |= cells_.filled("score") && number_in(cells_, "score") <= 0;
-  return row;
+  return std::move(*row);
 }
 
 std::string RowParser::own_answer(const Row& row) {

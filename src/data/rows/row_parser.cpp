@@ -61,7 +61,8 @@ std::optional<Row> RowParser::parse(std::string_view json) {
   if (rewriter_) {
     original_.parse(json);
     original_.remove(options_.ignored.fields);
-    std::optional<std::string> rewritten = rewriter_->rewrite(json);
+    // `generate` writes its rows as the template has made them.
+    std::optional<std::string> rewritten = is_generated(original_) ? std::string(json) : rewriter_->rewrite(json);
     if (!rewritten) return std::nullopt;
     rewritten_ = std::move(*rewritten);
   }
@@ -69,7 +70,10 @@ std::optional<Row> RowParser::parse(std::string_view json) {
   cells_.remove(options_.ignored.fields);
   traits_ = 0;
   const bool imitates = settings_.use == RowUse::kImitation;
-  Row row = !imitates ? read_for_objective() : (names_columns(options_) ? read_named() : detect());
+  Row row = !imitates                 ? read_for_objective()
+            : is_generated(cells_)    ? read_generated()
+            : names_columns(options_) ? read_named()
+                                      : detect();
   if (settings_.has_prompts()) {
     row.answer = own_answer(row);
     row.json = rewriter_ ? rewritten_ : json;
@@ -126,7 +130,6 @@ bool RowParser::finds(std::string_view column) {
 Row RowParser::detect() {
   if (finds("input_ids")) return read_ids("input_ids");
   if (settings_.masked_lm && finds("text")) return read_text("text");
-  if (std::optional<Row> generated = read_generated()) return std::move(*generated);
   if (std::optional<Row> pair = detect_pair()) {
     pair->passed_over = cells_.filled("text") ? "text" : first_filled(kChatColumns);
     return std::move(*pair);

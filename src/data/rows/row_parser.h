@@ -37,8 +37,9 @@ class RowParser {
   Row read_whole_text(std::string_view purpose);
   // What the row asks, with this as its response in place of any that it has. Nothing if it asks nothing.
   std::optional<Row> read_asked(const std::string& response);
-  // A row that `trireme generate` wrote.
-  std::optional<Row> read_generated();
+  // A row that `trireme generate` wrote teaches its reply, whatever the job names as the response.
+  bool is_generated(const Cells& cells) const;
+  Row read_generated();
   std::string own_answer(const Row& row);
   // For a row that the job's objective cannot use.
   [[noreturn]] void refuse_kind(std::string_view needed, std::string_view remedy) const;

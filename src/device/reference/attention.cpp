@@ -136,11 +136,12 @@ void run(const op::AddSinks& op) {
 }
 
 void run(const op::SinksBackward& op) {
-  const auto& [out, log_sum_exp, sinks] = op.forward;
+  const Tensor& out = op.forward.out;
+  const Tensor& sinks = op.forward.sinks;
   const int64_t size = out.cols / sinks.cols;
   for (int64_t h = 0; h < sinks.cols; ++h) {
     add(op.d_sinks, 0, h, -sum_over(0, out.rows, [&](int64_t t) {
-          return std::exp(get(sinks, 0, h) - get(log_sum_exp, t, h)) *
+          return std::exp(get(sinks, 0, h) - get(op.forward.log_sum_exp, t, h)) *
                  dot_product(Line::along_row(op.d_out, t, h * size), Line::along_row(out, t, h * size), size);
         }));
   }

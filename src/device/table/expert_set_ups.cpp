@@ -131,7 +131,7 @@ SetUp experts(int64_t tokens, const ExpertsForm& form) {
                   op::CombineRows{in.gradient, results, sort.rows}};
     b.variables = {in, gate_up, down, weights};
     b.results = {out};
-    b.flops = 18 * static_cast<double>(rows * (count - 1) / (count + 1) * hidden * width);
+    b.flops = 18 * static_cast<double>(rows * (count - 1) * hidden * width) / static_cast<double>(count + 1);
     if (!has_bias) return;
     b.backward.emplace_back(op::ExpertBiasGradient{bias.gradient, projected, groups});
     b.variables.push_back(bias);

@@ -10,9 +10,9 @@ namespace {
 
 using namespace set_ups;
 
-std::vector<OpCase> checked_cases() {
-  using enum OpCase::Kind;
-  using enum op::Function;
+using enum OpCase::Kind;
+
+std::vector<OpCase> matmul_and_row_cases() {
   return {
       {"moves", kValues, moves(131, 67)},
       {"moves_one_row", kValues, moves(1, 10007)},
@@ -70,6 +70,11 @@ std::vector<OpCase> checked_cases() {
       {"rope_aligned", kValues, rope(5, 3, 128, 128)},
       {"rope_partial", kGradients, rope(13, 3, 21, 16)},
       {"rope_partial_aligned", kValues, rope(5, 3, 128, 96)},
+  };
+}
+
+std::vector<OpCase> mixing_cases() {
+  return {
       {"attention_packed", kGradients, attention({1, 7, 65, 33}, 6, 2, 10)},
       {"attention_long", kGradients, attention({3, 547}, 2, 2, 4)},
       {"attention_one_kv_head", kGradients, attention({141}, 9, 1, 4)},
@@ -109,6 +114,12 @@ std::vector<OpCase> checked_cases() {
       {"delta_rule_strong_decay", kValues, delta_rule({135}, {1, 1, 16, 40, 9})},
       {"delta_rule_with_state", kValues,
        delta_rule({67}, {.heads = 2, .key_size = 12, .value_size = 36, .state = true})},
+  };
+}
+
+std::vector<OpCase> activation_and_loss_cases() {
+  using enum op::Function;
+  return {
       {"route", kGradients, route(13, 9, 3, {})},
       {"route_plain_weights", kGradients, route(9, 40, 2, {.renormalise = false})},
       {"route_scaled", kGradients, route(11, 5, 5, {.extras = true})},
@@ -168,6 +179,13 @@ std::vector<OpCase> checked_cases() {
       {"lion", kValues, lion(10007, false)},
       {"lion_narrow_state", kValues, lion(10007, true)},
   };
+}
+
+std::vector<OpCase> checked_cases() {
+  std::vector<OpCase> all = matmul_and_row_cases();
+  for (const auto& more : {mixing_cases(), activation_and_loss_cases()})
+    all.insert(all.end(), more.begin(), more.end());
+  return all;
 }
 
 // Libraries choose other kernels as shapes grow: more tiles than one, sums split along the depth, and padded batches.

@@ -36,7 +36,7 @@ constexpr auto kArgumentRules = std::to_array<KeyRule>({
      "`eval.every` and `eval.first`"},
     {kTranslated, "save_strategy save_steps save_total_limit", "`checkpoint.every` and `checkpoint.keep`"},
     {kTranslated, "load_best_model_at_end metric_for_best_model greater_is_better",
-     "`checkpoint.keep_best`, by the loss"},
+     "`checkpoint.keep_best` and `eval.metric`"},
     {kTranslated, "logging_strategy logging_steps", "`metrics.print_every`; every update is recorded"},
 
     {kNoEffect, "do_train do_predict", "The command says what is done"},

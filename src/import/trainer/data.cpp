@@ -156,7 +156,8 @@ void translate_limit(Translation& t, Objective objective) {
   const Entry length = length_flag(t);
   t.set("data.max_length", length ? Yaml(length.integer(1, 1)) : Yaml("model"), length);
   if (length) t.set("model.extrapolate", true, "Transformers does not hold a sample to the model's positions");
-  t.set("data.long_samples", objective == Objective::kDpo ? "truncate" : "drop", "as TRL does");
+  t.set("data.long_samples", objective == Objective::kReward || objective == Objective::kGrpo ? "drop" : "truncate",
+        "as the script does");
   if (const Entry eos = t["eos_token"]) t.set("data.eos", eos.text(), eos);
 }
 

@@ -55,7 +55,8 @@ bool has_trl_flags(const Node& flags) {
 void add_library_defaults(Node& flags, const Launch& launch) {
   const Objective objective = objective_of(flags, launch);
   const bool imitates = objective == Objective::kImitation;
-  const bool is_trl = script_of(flags, objective) == Script::kOther && (has_trl_flags(flags) || !imitates);
+  const bool is_trl = script_of(flags, objective) == Script::kOther && (has_trl_flags(flags) || !imitates) &&
+                      objective != Objective::kClassification;
   if (is_trl && objective != Objective::kGrpo)
     add(flags, kTrl, {"max_length", "max_seq_length", "model_max_length", "cutoff_len"}, "1024");
   // optimum-neuron's SFT config puts its own arguments before TRL's.

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "base/strings.h"
 #include "base/wording.h"
 #include "import/foreign_checkpoints.h"
 #include "import/trainer/sections.h"
@@ -35,12 +36,18 @@ bool translate_evaluation(Translation& t) {
 
 void translate_best(Translation& t, const Entry& wanted) {
   const Entry metric = t["metric_for_best_model"];
-  const std::string name = metric.text("loss");
-  if (name != "loss" && name != "eval_loss") {
-    metric.refuse(metric.shown() + " is refused: checkpoints are ranked by their evaluation loss only",
-                  "use --metric_for_best_model loss");
-  } else if (t["greater_is_better"].flag()) {
-    t["greater_is_better"].refuse("the best checkpoint is that with the lowest loss", "remove it");
+  std::string name = metric.text("loss");
+  if (name.starts_with("eval_")) name.erase(0, 5);
+  if (name == "rewards/accuracies") name = "accuracy";
+  if (name == "reward") name = "score";
+  if (!is_one_of(name, {"loss", "accuracy", "f1", "score"})) {
+    metric.refuse(metric.shown() + " is refused: checkpoints are ranked by loss, accuracy, f1 or reward",
+                  "use one of those, such as --metric_for_best_model loss");
+  } else if (t["greater_is_better"].flag(name != "loss") != (name != "loss")) {
+    t["greater_is_better"].refuse("the best checkpoint has the lowest loss, or the highest of any other metric",
+                                  "remove it");
+  } else if (name != "loss") {
+    t.set("eval.metric", name, metric);
   }
   t.set("checkpoint.keep_best", true, wanted);
 }

@@ -35,8 +35,10 @@ void translate_dpo(Translation& t) {
 void translate_reward(Translation& t) {
   const Entry functions = t["reward_funcs"];
   const std::vector<std::string> names = words_in(functions);
-  // One function's weight cancels in the advantage.
-  t["reward_weights"].has_no_effect();
+  // One function's weight cancels in the advantage, but for its sign.
+  const Entry weights = t["reward_weights"];
+  if (words_in(weights).size() == 1 && words_in(weights)[0].starts_with('-'))
+    weights.refuse("a reward cannot be turned around", "remove it");
   if (t.override_of("objective.reward")) return;
   if (names == std::vector<std::string>{"think_format_reward"})
     return t.set("objective.reward", Yaml::map({{"regex", kThinkFormat}}), functions);
@@ -66,7 +68,11 @@ void translate_grpo(Translation& t) {
 Objective objective_of(const Node& flags, const Launch& launch) {
   using enum Objective;
   if (const std::optional<std::string> name = launch.override_of("objective.name"))
-    return *name == "dpo" ? kDpo : (*name == "reward" ? kReward : (*name == "grpo" ? kGrpo : kImitation));
+    return *name == "dpo"              ? kDpo
+           : *name == "reward"         ? kReward
+           : *name == "grpo"           ? kGrpo
+           : *name == "classification" ? kClassification
+                                       : kImitation;
   if (sets_any(flags, {"stage"})) return text_of(flags, "stage") == "dpo" ? kDpo : kImitation;
   if (std::ranges::any_of(kGrpoFlags, [&](const char* name) { return sets_any(flags, {name}); }) ||
       sets_any(flags, {"use_vllm"}))
@@ -82,9 +88,11 @@ void translate_objective(Translation& t, Objective objective) {
     case Objective::kDpo: translate_dpo(t); break;
     case Objective::kGrpo: translate_grpo(t); break;
     case Objective::kReward: t.set("objective.name", "reward", t["lora_task_type"]); break;
+    case Objective::kClassification: break;
     case Objective::kImitation: t["loss_type"].choice("nll chunked_nll", "nll"); break;
   }
-  t["lora_task_type"].choice(objective == Objective::kReward ? "SEQ_CLS" : "CAUSAL_LM", "");
+  t["lora_task_type"].choice(
+      objective == Objective::kReward || objective == Objective::kClassification ? "SEQ_CLS" : "CAUSAL_LM", "");
   // LLaMA-Factory's forms carry these for every stage.
   if (objective != Objective::kDpo) {
     for (const char* idle : {"pref_beta", "pref_loss"}) t[idle].has_no_effect();

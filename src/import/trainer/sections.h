@@ -18,7 +18,7 @@ enum class Script {
 };
 
 // TRL has a script for each, and nothing in a job names it. So the flags tell, or else objective.name.
-enum class Objective { kImitation, kDpo, kReward, kGrpo };
+enum class Objective { kImitation, kDpo, kReward, kGrpo, kClassification };
 
 Objective objective_of(const Node& flags, const Launch& launch);
 Script script_of(const Node& flags, Objective objective);

@@ -15,6 +15,11 @@ Job job_with_overrides(const Checkpoint& checkpoint, const ExportRequest& reques
   const Job recorded = job_of(checkpoint.manifest().job, checkpoint.location());
   Job job = recorded;
   for (const std::string& assignment : request.overrides) apply_override(job, assignment);
+  if (job.objective.name != recorded.objective.name || job.objective.labels != recorded.objective.labels ||
+      job.objective.loss != recorded.objective.loss) {
+    throw InputError("command line", "an export cannot change the objective or its classes",
+                     "remove that key; to rename classes, edit id2label and label2id in the export's config.json");
+  }
   // The run resolved these with its data at hand.
   if (!job.export_dtype) job.export_dtype = recorded.export_dtype;
   if (!job.model.export_lora) job.model.export_lora = recorded.model.export_lora;

@@ -116,6 +116,13 @@ void inherit_choices(Job& job) {
   if (job.model.lora && !job.model.trainable_tokens && !trainable_tokens_of(*checkpoint).empty())
     job.model.trainable_tokens = earlier.model.trainable_tokens;
   if (!classifies || !earlier.objective.labels) return;
+  if (job.objective.labels && job.objective.labels != earlier.objective.labels) {
+    throw InputError(
+        job.place_of("objective.labels"),
+        fmt::format("the head of train.from was trained for {}, in that order",
+                    printable(list_of(*earlier.objective.labels))),
+        "remove this key; or for a new head, give that run's model/ as model.source in place of train.from");
+  }
   if (!job.objective.labels) job.objective.labels = earlier.objective.labels;
   if (!job.objective.loss) job.objective.loss = earlier.objective.loss;
 }
