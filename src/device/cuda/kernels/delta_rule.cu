@@ -216,7 +216,7 @@ struct Sweep {
 
 // Writes the op's output or else, for the backward pass, U and S.
 template <bool kNarrow>
-__global__ void __launch_bounds__(kDeltaThreads) sweep_forward(const __grid_constant__ DeltaProblem p) {
+__global__ void __launch_bounds__(kDeltaThreads, 2) sweep_forward(const __grid_constant__ DeltaProblem p) {
   using Tile = WarpTile<kNarrow>;
   const Sweep<kNarrow> sweep(p);
   SweepRoom& room = sweep.room;
@@ -405,7 +405,7 @@ TRIREME_DEVICE void differentiate_gates(const Chunk<kNarrow>& chunk, GradientRoo
 
 // A block takes one chunk of one key head, and its value heads in turn.
 template <bool kNarrow>
-__global__ void __launch_bounds__(kDeltaThreads) differentiate(const __grid_constant__ DeltaProblem p) {
+__global__ void __launch_bounds__(kDeltaThreads, 2) differentiate(const __grid_constant__ DeltaProblem p) {
   const int key_heads = p.heads / p.group;
   const RunSlot slot(p.op.sample_starts, kChunk, static_cast<int>(blockIdx.x) / key_heads);
   if (slot.empty()) return;

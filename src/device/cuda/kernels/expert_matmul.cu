@@ -215,7 +215,7 @@ __global__ void __launch_bounds__(kThreads, 2) multiply_aligned(const __grid_con
 
 // For fp32 and for odd sizes, without tensor cores.
 template <class Work>
-__global__ void __launch_bounds__(kThreads) multiply_plainly(const __grid_constant__ Work work) {
+__global__ void __launch_bounds__(kThreads, 2) multiply_plainly(const __grid_constant__ Work work) {
   const Product product = work.product();
   for_each_warp_tile<false>(product.rows, product.cols, [&](WarpTile<false> tile) {
     tile.add_product(
