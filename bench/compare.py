@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
+import lives
 import objectives
 from racing import WARM_UP, Contender, race
 from runs import PROGRAM, Job, output_of
@@ -53,7 +54,7 @@ SHAPES: dict[str, dict[str, Any]] = {
 }
 PEER_ROWS = {"qwen3.5": 4, "experts": 8}
 ON_GSM8K = ("gsm8k", *LORA_TARGETS, *SHAPES, *objectives.WORKS)
-WORKS = ("full", *ON_GSM8K, "long", "avx2", "bert", "fsdp", "ranks", "1b")
+WORKS = ("full", *ON_GSM8K, "long", "avx2", "bert", *lives.WORKS, "fsdp", "ranks", "1b")
 AVX2 = {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2", "MKL_ENABLE_INSTRUCTIONS": "AVX2"}
 LLAMA_1B = {
     "model_type": "llama",
@@ -172,7 +173,8 @@ def main() -> None:
             print(f"\n{work} was not run: name GSM8K's file with --gsm8k")
             continue
         with tempfile.TemporaryDirectory() as folder, patch.dict(os.environ, AVX2 if work == "avx2" else {}):
-            (objectives.measure if work in objectives.WORKS else measure)(work, Path(folder), arguments)
+            others = [module.measure for module in (objectives, lives) if work in module.WORKS]
+            (others[0] if others else measure)(work, Path(folder), arguments)
 
 
 if __name__ == "__main__":

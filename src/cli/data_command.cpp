@@ -63,6 +63,8 @@ JsonValue extras_of(const Sample& sample, const Inputs& inputs) {
       fields["label"][inputs.classes().labels.names()[sample.extra[i]]] = sample.number(i + 1);
   } else if (objective.name == ObjectiveSettings::Name::kReward) {
     if (!sample.extra.empty()) fields["margin"] = sample.number(0);
+  } else if (const std::optional<AuxiliaryHeadSpec>& auxiliary = inputs.architecture().auxiliary_head) {
+    if (!sample.extra.empty()) fields[auxiliary->column] = sample.extra[0];
   } else if (const std::optional<Prompt> prompt = Prompt::of(sample)) {
     fields["answer"] = prompt->answer;
   }

@@ -98,7 +98,7 @@ void RecordStream::open() {
         (settings_.id_column.empty() ? std::ranges::any_of(kIdColumns, is_it) : is_it(settings_.id_column)))
       return true;
     return describes_ids(name) || (marks_borders(name) && !options_.ignored.extras && !options_.ignored.has(name)) ||
-           std::ranges::any_of(settings_.channels, is_named);
+           std::ranges::any_of(settings_.channels, is_named) || (!name.empty() && is_named(settings_.class_column));
   };
   // A template goes around the whole text, and only documents to imitate may come in pieces.
   CutTest cut;
@@ -111,7 +111,8 @@ void RecordStream::open() {
     if (notes_.size() <= 4 * ReadReport::kMostNotes)
       notes_.push_back({static_cast<int64_t>(file_), fmt::format(":{}", line), std::move(text)});
   };
-  source_ = open_records(files_[file_], {options_, goes_with_ids, cut, note, bytes_read_, settings_.use});
+  source_ =
+      open_records(files_[file_], {options_, goes_with_ids, cut, note, bytes_read_, settings_.use, settings_.arrays});
 }
 
 double RecordStream::share_done() const {

@@ -36,6 +36,19 @@ bool valid(const op::Matmul& op) {
 
 bool valid(const op::SumRows& op) { return is_float(op.in) && is_float(op.sum, 1, op.in.cols); }
 
+bool valid(const op::SumProducts& op) { return floats_of_one_shape(op.a, op.b) && is_float(op.sum, 1, 1); }
+
+bool valid(const op::Time2Vec& op) {
+  return is(op.out, DType::kF32, op.times.cols, op.weight.cols) && is(op.times, DType::kI32, 1, op.out.rows) &&
+         alike(op.positions, op.times) && is(op.weight, DType::kF32, 1, op.out.cols) && alike(op.bias, op.weight) &&
+         is(op.gain, DType::kF32, 1, 1) && op.out.cols > 0;
+}
+
+bool valid(const op::Time2VecBackward& op) {
+  return valid(op.forward) && absent_or_of_shape(op.d_weight, op.forward.weight) &&
+         absent_or_of_shape(op.d_bias, op.forward.bias) && absent_or_of_shape(op.d_gain, op.forward.gain);
+}
+
 bool valid_lookup(const Tensor& rows, const Tensor& table, const Tensor& indices) {
   return is_float(table) && is_float(rows, indices.cols, table.cols) && is(indices, DType::kI32, 1, rows.rows);
 }
@@ -80,7 +93,8 @@ bool valid(const op::Attention& op) {
          is(op.sample_starts, DType::kI32, 1, op.past() == 0 ? op.sample_starts.cols : 2) && op.past() >= 0 &&
          op.window >= 0 && op.scale >= 0 && (!op.slopes || is(op.slopes, DType::kF32, 1, op.heads())) &&
          valid(op.dropout, op.q.rows) && (op.causal || (op.past() == 0 && !op.slopes)) &&
-         (op.soft_cap == 0 || (op.soft_cap > 0 && !op.slopes)) && (!op.dropout || op.past() == 0);
+         (op.soft_cap == 0 || (op.soft_cap > 0 && !op.slopes)) && (!op.dropout || op.past() == 0) &&
+         (op.block == 1 || (op.block > 1 && op.block <= op::Attention::kMaxBlock && !op.causal && op.window > 0));
 }
 
 bool valid(const op::AttentionBackward& op) {
@@ -88,6 +102,19 @@ bool valid(const op::AttentionBackward& op) {
   return valid(forward) && forward.past() == 0 && alike(op.d_q, forward.q) && alike(op.d_k, forward.k) &&
          alike(op.d_v, forward.v) && alike(op.d_out, forward.out) && op.scratch.dtype == DType::kF32 &&
          op.scratch.dense() && op.scratch.size() >= forward.q.size() + forward.log_sum_exp.size();
+}
+
+bool valid(const op::Performer& op) {
+  return is_float(op.q) && alike(op.k, op.q) && alike(op.v, op.q) && alike(op.out, op.q) && is_float(op.features) &&
+         op.features.size() > 0 && op.features.rows <= op::Performer::kMostFeatures &&
+         op.features.cols <= op::Performer::kMaxHeadSize && op.q.cols % op.features.cols == 0 &&
+         is(op.statistics, DType::kF32, op.q.rows, op.heads() * op::Performer::kStatistics) &&
+         is(op.sample_starts, DType::kI32, 1, op.sample_starts.cols) && op.epsilon >= 0;
+}
+
+bool valid(const op::PerformerBackward& op) {
+  const Tensor& q = op.forward.q;
+  return valid(op.forward) && alike(op.d_q, q) && alike(op.d_k, q) && alike(op.d_v, q) && alike(op.d_out, q);
 }
 
 bool valid(const op::AddSinks& op) {
@@ -261,7 +288,10 @@ bool valid(const op::PairLoss& op) {
 bool valid(const op::ClassLoss& op) {
   return is(op.totals, DType::kF64, 1, 2) && is(op.counts, DType::kF64, op::ClassLoss::kCounts, op.logits.cols) &&
          op.logits.dtype == DType::kF32 && op.logits.size() > 0 && alike(op.labels, op.logits) &&
-         absent_or_of_shape(op.d_logits, op.logits);
+         absent_or_of_shape(op.d_logits, op.logits) &&
+         (op.class_weights
+              ? is(op.class_weights, DType::kF32, 1, op.logits.cols) && op.form == op::ClassLoss::Form::kSingleLabel
+              : op.smoothing == 0);
 }
 
 bool valid(const op::CachedAttention& op) {

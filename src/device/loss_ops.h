@@ -42,6 +42,11 @@ struct ClassLoss {
   Tensor labels;    // [N, C] fp32; a single label's row adds up to 1
   Form form = Form::kSingleLabel;
   float scale = 1;
+
+  // For single labels, as in torch.nn.CrossEntropyLoss: a class's term is its weight, times its label after this share
+  // of the label has been spread over all classes. A text whose labels are all 0 then has no loss.
+  Tensor class_weights;  // [1, C] fp32; optional
+  float smoothing = 0;   // needs the weights
 };
 
 }  // namespace trireme::op

@@ -18,6 +18,7 @@
 #include "device/drop_mask.h"
 #include "device/expert_ops.h"
 #include "device/loss_ops.h"
+#include "device/performer_ops.h"
 #include "device/segments.h"
 
 namespace trireme::op {
@@ -67,6 +68,13 @@ struct SumRows {
   Tensor in;   // [T, C]
 };
 
+// The gradient of Scale's `by`.
+struct SumProducts {
+  Tensor sum;  // [1, 1] += the sum of a * b over all elements, rounded once
+  Tensor a;    // [T, C]
+  Tensor b;    // [T, C]
+};
+
 // out[i] = table[indices[i] - first_index], or zeros where the table has no such row.
 struct GatherRows {
   Tensor out;      // [N, C]
@@ -91,6 +99,26 @@ struct ScatterAddRows {
   std::optional<uint32_t> dither_key;
 
   bool is_dithered() const { return dither_key && table.dtype == DType::kBF16; }
+};
+
+// Time2Vec. With p = time * weight + bias, a row gets gain * sin(p) or gain * cos(p), and in its last column gain * p.
+// A time of thousands of days is many turns, so the weights are fp32, and p loses its whole turns before it is rounded.
+struct Time2Vec {
+  Tensor out;        // [T, W] fp32 +=
+  Tensor times;      // [1, T] int32, of at most 2^24 either way
+  Tensor positions;  // [1, T] int32, within their samples
+  Tensor weight;     // [1, W] fp32, as is the next
+  Tensor bias;
+  Tensor gain;  // [1, 1] fp32
+  bool cosine = false;
+  int32_t first_position = 0;  // earlier tokens get nothing
+};
+
+struct Time2VecBackward {
+  Tensor d_weight;  // each +=, rounded once; optional
+  Tensor d_bias;
+  Tensor d_gain;
+  Time2Vec forward;  // with the gradient of `out` in its place
 };
 
 // out = in * mask.gain() where the mask keeps it, else 0. On a gradient, it is its own backward pass.
@@ -148,6 +176,7 @@ struct Rope {
 // weights.
 struct Attention {
   static constexpr int64_t kMaxHeadSize = 512;
+  static constexpr int64_t kMaxBlock = 128;
 
   // The most query heads for a KV head.
   static constexpr int64_t max_group(int64_t head_size) { return head_size > 256 ? 128 : 256; }
@@ -166,6 +195,11 @@ struct Attention {
   DropMask dropout;        // needs there to be no past
   int64_t first_head = 0;  // among those of all ranks, for `dropout`
   float soft_cap = 0;      // c, which takes a score x to c tanh(x / c); 0 for none
+  int64_t block = 1;       // a two-way window counts whole blocks of this many positions, from the sample's start
+
+  // With a window, the query at this position of its sample sees no key outside [first_seen, end_seen).
+  constexpr int64_t first_seen(int64_t position) const { return (position / block + 1 - window) * block; }
+  constexpr int64_t end_seen(int64_t position) const { return (position / block + window) * block; }
 
   float score_scale() const { return scale != 0 ? scale : 1 / std::sqrt(static_cast<float>(head_size)); }
   int64_t heads() const { return q.cols / head_size; }
@@ -177,6 +211,11 @@ struct Attention {
     const int64_t seen = window > 0 && window < length ? window : length;
     const int64_t one_way = seen * (seen + 1) / 2 + (length - seen) * seen;
     return causal ? one_way : 2 * one_way - length;
+  }
+  // The same under this op's mask. A last block that is not whole counts as if it were.
+  constexpr int64_t pairs(int64_t length) const {
+    const int64_t in_blocks = pairs(divide_up(length, block), causal, window) * block * block;
+    return in_blocks < length * length ? in_blocks : length * length;
   }
 };
 
@@ -368,7 +407,8 @@ using Op = std::variant<
     op::Lion, op::AddSinks, op::SinksBackward, op::WeightedActivation, op::WeightedActivationBackward, op::CausalConv,
     op::CausalConvGradient, op::DeltaGates, op::DeltaGatesBackward, op::DeltaRule, op::DeltaRuleBackward, op::Route,
     op::RouteBackward, op::BalanceLoss, op::SortByExpert, op::ExpertMatmul, op::ExpertWeightGradient,
-    op::ExpertBiasGradient, op::CombineRows, op::CachedAttention, op::DrawTokens, op::PairLoss, op::ClassLoss>;
+    op::ExpertBiasGradient, op::CombineRows, op::CachedAttention, op::DrawTokens, op::PairLoss, op::ClassLoss,
+    op::SumProducts, op::Time2Vec, op::Time2VecBackward, op::Performer, op::PerformerBackward>;
 
 // Throws if the op's shapes or dtypes break the contract written above.
 void check_contract(const Op& op);

@@ -111,7 +111,8 @@ class Export {
   std::vector<TensorSpec> specs_in(DType dtype) const {
     std::vector<TensorSpec> specs;
     for (const NamedTensor& tensor : tensors_)
-      specs.push_back({tensor.name, tensor.parts[0]->is_adapter() ? DType::kF32 : dtype, tensor.shape()});
+      specs.push_back({tensor.name, tensor.parts[0]->is_adapter() || tensor.parts[0]->is_fp32 ? DType::kF32 : dtype,
+                       tensor.shape()});
     for (const ExtraTensor& tensor : extra_) specs.push_back({tensor.name, dtype, tensor.shape});
     for (const StoredTensor* tensor : towers()) specs.push_back({tensor->name, *tensor->dtype, tensor->shape});
     return specs;

@@ -12,6 +12,11 @@
 namespace trireme {
 namespace {
 
+// Transformers has no such family, so its export brings the code to load it.
+constexpr std::string_view kLife2vecModule =
+#include "modeling_life2vec.py.inc"
+    ;
+
 nlohmann::json config_that_stops_at(const std::string& text, const fs::path& path, std::span<const int32_t> ends) {
   const Json source = Json::parse(without_byte_order_mark(text, path), path.string(), "correct the file");
   nlohmann::json config = source.raw();
@@ -96,6 +101,8 @@ ModelFiles::ModelFiles(const Job& job, Inputs& inputs)
   nlohmann::json model_config = config_that_stops_at(inputs.config().text, inputs.config_file(), ends);
   add_named_code(inputs.origin(), model_config, others);
   config = model_config.dump(2) + "\n";
+  if (inputs.architecture().family == "life2vec")
+    others.push_back({"modeling_life2vec.py", std::string(kLife2vecModule)});
   if (inputs.architecture().classifier) {
     name_pad_token(inputs, others);
     return;

@@ -49,6 +49,16 @@ void check_causal_keys(const Job& job, const Architecture& architecture) {
   check("data.cut_end", data.cut_end != CutEnd::kNone);
 }
 
+// A file that lacked one would still give samples: with their padding as tokens, or masked a second time.
+std::vector<ArraySpec> arrays_of_events(const Architecture& architecture, const std::string& class_column) {
+  std::vector<ArraySpec> arrays = {{"input_ids", {"rows", std::to_string(1 + architecture.channels.size()), "length"}},
+                                   {"padding_mask", {"rows", "length"}}};
+  if (architecture.classifier) return arrays;
+  arrays.insert(arrays.end(), {{"target_pos", {"rows", "targets"}}, {"target_tokens", {"rows", "targets"}}});
+  if (!class_column.empty()) arrays.push_back({class_column, {"rows"}});
+  return arrays;
+}
+
 // As many as eval.batch, eval.drop_last and eval.max_batches leave.
 SampleSet scored_part(const Job& job, const std::string& key, const SampleSet& samples) {
   if (const int64_t count = job.eval.samples_of(samples.size()); count > 0) return samples.first(count);
@@ -240,7 +250,11 @@ EncodingSettings JobSamples::encoding_settings(bool evaluates) {
                             .masked_lm = architecture.head.fills_masks,
                             .special_ids = special_ids(),
                             .refuses_media = architecture.is_wrapped};
-  for (const IdChannel& channel : architecture.channels) settings.channels.push_back({channel.name, channel.size});
+  for (const IdChannel& channel : architecture.channels)
+    settings.channels.push_back({channel.name, channel.size, channel.least});
+  if (const auto& auxiliary = architecture.auxiliary_head; auxiliary && auxiliary->loss_weight > 0)
+    settings.class_column = {auxiliary->column, auxiliary->classifier.classes};
+  if (architecture.event_embedding) settings.arrays = arrays_of_events(architecture, settings.class_column.column);
 
   const ObjectiveSettings objective = inputs_.objective();
   if (objective.takes_pairs()) settings.use = RowUse::kPreferences;

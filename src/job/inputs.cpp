@@ -11,6 +11,7 @@
 #include "job/data_samples.h"
 #include "job/model_description.h"
 #include "job/trainable_tokens.h"
+#include "job/vocabulary_table.h"
 #include "text/pinned_eos.h"
 
 namespace trireme {
@@ -123,7 +124,7 @@ const TokenizerSource& Inputs::tokenizer_source() {
   if (tokenizer_source_) return *tokenizer_source_;
   const std::optional<fs::path> folder = tokenizer_folder();
   if (!folder) return tokenizer_source_.emplace(TokenizerSource());
-  TokenizerSource source = TokenizerSource::read(*folder);
+  TokenizerSource source = read_tokenizer_or_table(*folder);
   source.added_tokens = job_.model.added_tokens;
   source.pad_token = job_.model.pad_token;
   // A model may come without a tokenizer, but one that the job names must exist. Loading says what is missing.

@@ -50,6 +50,10 @@ Schedule make_schedule(const Job& job, const SampleSet& train) {
   };
   schedule.warmup = std::max(on_clock(keys.warmup), on_clock({static_cast<double>(keys.least_warmup), kUpdates}));
   schedule.length = on_clock(keys.length);
+  const bool is_share =
+      keys.warmup.unit == kShareOfRun && keys.clock == kUpdates && schedule.warmup > keys.least_warmup;
+  schedule.rise = is_share ? keys.warmup.amount * static_cast<double>(updates) : static_cast<double>(schedule.warmup);
+  schedule.beta1 = job.optimizer.betas_in_use().first;
   schedule.timescale = on_clock(keys.timescale);
   schedule.cooldown = on_clock(keys.cooldown);
 

@@ -35,6 +35,8 @@ void check_objective_keys(const Job& job);
 void check_schedule_keys(const Job& job);
 
 codec::Codec<ScorerSpec> scorer_type();
+// A list of texts, or one text.
+codec::Codec<std::vector<std::string>> texts_type(std::string expected);
 // The default of optimizer.lr follows objective.name and model.lora, which may come before or after it in the job.
 void choose_default_lr(Job& job);
 

@@ -139,6 +139,10 @@ void check_objective_suits(const Job& job, const Architecture& a) {
         fmt::format("Transformers has no classifier of the type {}, so nothing could load the result", a.family),
         "use a model of another family");
   }
+  if (a.auxiliary_head && job.train.loss_group > 0) {
+    throw InputError(job.place_of("train.loss_group"),
+                     fmt::format("both of {}'s losses are means over the whole batch", a.family), "remove the key");
+  }
   const bool generates = job.eval.score || objective.name == ObjectiveSection::Name::kGrpo;
   if (!a.head.fills_masks || (!generates && objective.name != ObjectiveSection::Name::kDpo)) return;
   throw InputError(job.place_of(job.eval.score ? "eval.score" : "objective.name"),
@@ -167,9 +171,10 @@ void make_classifier(const Job& job, const Classes& classes, const std::function
 
 void add_channels(const Job& job, const Architecture& architecture, nlohmann::json& config) {
   if (job.model.channels.empty()) return;
-  if (architecture.channels.empty()) {
+  if (architecture.channels.empty() || architecture.event_embedding) {
     throw InputError(job.place_of("model.channels"),
-                     fmt::format("a model of type {} has no id channels", architecture.family),
+                     fmt::format("a model of type {} has no id channels{}", architecture.family,
+                                 architecture.event_embedding ? " but its own" : ""),
                      "remove the key, or use bert or roberta");
   }
   for (const auto& [name, size] : job.model.channels) {
@@ -218,6 +223,16 @@ void check_selection(const Job& job, const Architecture& architecture) {
                      "remove a pattern, or add one with a leading '!' for what should train");
   }
   log::info("{} of {} parameters train", format_count(chosen.trained_count()), format_count(chosen.parameter_count()));
+}
+
+void check_decay_patterns(const Job& job, const Architecture& architecture) {
+  const ParameterTable table(architecture, 1);
+  for (const std::string& pattern : architecture.undecayed) {
+    const auto is_it = [&](const Parameter* p) { return matches_pattern(p->stored.name, pattern); };
+    if (std::ranges::any_of(table.parameters(), is_it)) continue;
+    throw InputError(job.place_of("optimizer.no_decay"), fmt::format("'{}' matches no parameter", shorten(pattern)),
+                     fmt::format("match whole parts of names such as {}.weight", architecture.names.embedding));
+  }
 }
 
 bool can_export_adapter(const Job& job, const Architecture& architecture) {
@@ -322,8 +337,10 @@ ModelConfig describe_model(const Job& job, const Json& file, const Classes& clas
     channel.is_new = !file["id_channels"][channel.name];
   a.lora = asked.lora;
   a.frozen = asked.freeze;
+  a.undecayed = job.optimizer.no_decay;
   apply_expert_keys(job, a);
   if (a.lora || !a.frozen.empty()) check_selection(job, a);
+  if (has_head && !a.undecayed.empty()) check_decay_patterns(job, a);
   if (!asked.pretrained && !a.initialiser.unknown_kind.empty()) {
     throw InputError(a.initialiser.unknown_kind, "this way to initialise a model is not supported",
                      "set its name to kaiming_normal_, baseline_ or small_init_, with no other options than init_std");

@@ -144,4 +144,6 @@ std::vector<Key> model_keys() {
   };
 }
 
+Codec<Texts> texts_type(std::string expected) { return texts(std::move(expected)); }
+
 }  // namespace trireme

@@ -40,6 +40,8 @@ std::vector<Key> optimizer_keys() {
       key("optimizer.eps", FIELD(optimizer.epsilon), number(1e-30, 1e6)),
       key("optimizer.weight_decay", FIELD(optimizer.weight_decay), number(0, 1e6)),
       decay_key(),
+      key("optimizer.no_decay", FIELD(optimizer.no_decay),
+          or_null(texts_type("a list of patterns, as [embed_tokens, \"!*.bias\"]"))),
       key("optimizer.state_dtype", FIELD(optimizer.state_dtype), state_dtype()),
   };
 }

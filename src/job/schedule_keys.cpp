@@ -17,7 +17,8 @@ std::vector<Key> schedule_keys() {
                                  {"linear", ScheduleShape::kLinear},
                                  {"cosine", ScheduleShape::kCosine},
                                  {"cosine_restarts", ScheduleShape::kCosineRestarts},
-                                 {"inv_sqrt", ScheduleShape::kInverseSqrt}})),
+                                 {"inv_sqrt", ScheduleShape::kInverseSqrt},
+                                 {"one_cycle", ScheduleShape::kOneCycle}})),
       key("schedule.warmup", FIELD(schedule.warmup), span(true)),
       key("schedule.least_warmup", FIELD(schedule.least_warmup), updates),
       key("schedule.warmup_shape", FIELD(schedule.warmup_shape),
@@ -25,6 +26,7 @@ std::vector<Key> schedule_keys() {
       key("schedule.warmup_start", FIELD(schedule.warmup_start), share),
       key("schedule.length", FIELD(schedule.length), span(false)),
       key("schedule.final", FIELD(schedule.final), share),
+      key("schedule.peak_beta1", FIELD(schedule.peak_beta1), or_unset(number(0, 0.999999))),
       key("schedule.cycles", FIELD(schedule.cycles), number(0, 1e6)),
       key("schedule.power", FIELD(schedule.power), number(0, 1e3)),
       key("schedule.timescale", FIELD(schedule.timescale), span(true)),
@@ -59,6 +61,15 @@ void check_schedule_keys(const Job& job) {
             "unless schedule.name is linear");
   refuse_if(schedule.timescale.amount > 0 && schedule.shape != ScheduleShape::kInverseSqrt, "schedule.timescale",
             "unless schedule.name is inv_sqrt");
+  const bool cycles_once = schedule.shape == ScheduleShape::kOneCycle;
+  refuse_if(schedule.peak_beta1 != ScheduleForm().peak_beta1 && !cycles_once, "schedule.peak_beta1",
+            "unless schedule.name is one_cycle");
+  if (!cycles_once) return;
+  refuse_if(schedule.warmup_shape != WarmupShape::kLinear, "schedule.warmup_shape", "with schedule.name one_cycle");
+  refuse_if(schedule.decay_lead > 0, "schedule.decay_lead", "with schedule.name one_cycle");
+  if (schedule.warmup.amount == 0)
+    throw InputError(job.place_of("schedule.name"), "one_cycle rises over schedule.warmup, which is 0",
+                     "set that, as to 5%");
 }
 
 }  // namespace trireme

@@ -9,6 +9,8 @@ namespace {
 void for_each_dropout(auto& architecture, const auto& visit) {
   visit(architecture.embedding_dropout);
   visit(architecture.lora.dropout);
+  visit(architecture.head.dropout);
+  if (architecture.auxiliary_head) visit(architecture.auxiliary_head->classifier.dropout);
   if (architecture.classifier) {
     visit(architecture.classifier->pooled_dropout);
     visit(architecture.classifier->dropout);

@@ -6,9 +6,11 @@
 #include <variant>
 #include <vector>
 
+#include "model/event_embedding.h"
 #include "model/layers/attention.h"
 #include "model/layers/gated_delta.h"
 #include "model/layers/layer_input.h"
+#include "model/layers/local_global_attention.h"
 #include "model/layers/mlp.h"
 #include "model/layers/moe.h"
 #include "model/layers/norm.h"
@@ -18,16 +20,17 @@ namespace trireme {
 template <LayerSpec... Specs>
 using OneOf = std::variant<Specs...>;
 
-// One residual connection: stream + dropout(after(body(before(stream)))).
+// One residual connection: stream + gain * dropout(after(body(before(stream)))).
 struct SublayerSpec {
   std::optional<NormSpec> before;
-  OneOf<AttentionSpec, MlpSpec, GatedDeltaSpec, MoeSpec, LayerInputSpec> body;
+  OneOf<AttentionSpec, MlpSpec, GatedDeltaSpec, MoeSpec, LayerInputSpec, LocalGlobalAttentionSpec> body;
   std::optional<NormSpec> after;
   float dropout = 0;
   // The branch is added to the output of `before`, and not to its input. That is how a post-norm model runs: each of
   // its norms begins the next sublayer, and the first is the embedding's.
   bool norms_stream = false;
   float stream_dropout = 0;  // on that output
+  std::optional<GainSpec> gain;
 
   bool operator==(const SublayerSpec&) const = default;
 };
@@ -51,6 +54,7 @@ struct TransformSpec {
   bool bias = false;
   op::Function activation = op::Function::kGelu;
   std::optional<NormSpec> norm;
+  std::optional<GainSpec> length;  // in place of `norm`: ScaleNorm, which gives each row this length
 
   bool operator==(const TransformSpec&) const = default;
 };
@@ -61,7 +65,9 @@ struct HeadSpec {
   std::optional<TransformSpec> transform;
   bool bias = false;
   float scale = 1;
-  float soft_cap = 0;  // see op::Function::kSoftCap; 0 for none
+  float soft_cap = 0;                     // see op::Function::kSoftCap; 0 for none
+  float dropout = 0;                      // on the transform's input, and on its output
+  std::optional<CentringSpec> unit_rows;  // its matrix counts as a UnitTable
 
   bool operator==(const HeadSpec&) const = default;
 };
@@ -81,6 +87,17 @@ struct ClassifierSpec {
   bool is_new = false;  // the model's files have no such head, or one for other classes
 
   bool operator==(const ClassifierSpec&) const = default;
+};
+
+// A classifier of each sample's first token that trains beside the head, on a class that comes with the sample.
+struct AuxiliaryHeadSpec {
+  ClassifierSpec classifier;
+  std::string column;                // of the data
+  float loss_weight = 0;             // the head's loss has the rest
+  std::vector<float> class_weights;  // these two are as in op::ClassLoss
+  float smoothing = 0;
+
+  bool operator==(const AuxiliaryHeadSpec&) const = default;
 };
 
 // How files that have a tensor for each expert name them. In memory, Transformers stacks them.
@@ -117,6 +134,7 @@ struct IdChannel {
   int64_t size = 0;
   std::string module;
   bool is_new = false;  // the model's files do not have it
+  int64_t least = 0;    // its numbers run from this to below `size`
 
   bool operator==(const IdChannel&) const = default;
 };
@@ -124,9 +142,11 @@ struct IdChannel {
 // Matrices that start from scratch are normal. Norms start with a gain of 1, and biases at 0.
 struct Initialiser {
   float deviation = 0;
-  bool by_fan_in = false;    // divides the deviation by the root of a matrix's inputs
-  float residual_gain = 1;   // multiplies it for the projections that end a branch, and for a head's transform
-  float cutoff = 0;          // in deviations, beyond which a value is drawn again; 0 for none
+  bool by_fan_in = false;   // divides the deviation by the root of a matrix's inputs
+  float residual_gain = 1;  // multiplies it for the projections that end a branch, and for a head's transform
+  float cutoff = 0;         // in deviations, beyond which a value is drawn again; 0 for none
+  // In place of all that: as PyTorch starts a Linear and its bias, and tables uniform within `deviation`.
+  bool is_uniform = false;
   std::string unknown_kind;  // where the config asks for another way, which matters only from scratch
 
   bool operator==(const Initialiser&) const = default;
@@ -167,13 +187,15 @@ struct Architecture {
   std::vector<IdChannel> channels;
   float embedding_dropout = 0;
   std::optional<LayerInputsSpec> layer_inputs;
+  std::optional<EventEmbeddingSpec> event_embedding;  // takes the place of the sum of plain tables
 
   std::vector<BlockSpec> blocks;
-  NormSpec final_norm;
+  NormSpec final_norm;  // with no module for none
   HeadSpec head;
   std::optional<ClassifierSpec> classifier;  // takes the place of the head, of which only `fills_masks` then counts
-  float balancing_weight = 0;                // of the loss that evens out the experts' load; 0 for none
-  float usual_balancing_weight = 0;          // the config's, whether it turns that loss on or not
+  std::optional<AuxiliaryHeadSpec> auxiliary_head;
+  float balancing_weight = 0;        // of the loss that evens out the experts' load; 0 for none
+  float usual_balancing_weight = 0;  // the config's, whether it turns that loss on or not
   Initialiser initialiser;
 
   // What a job changes.
@@ -181,7 +203,8 @@ struct Architecture {
   bool stored_tied = false;       // the model's files tie the tables, so an untied head starts as a copy
   bool has_new_tokens = false;    // so the tables train in full even with adapters
   Lora lora;
-  std::vector<std::string> frozen;  // see `is_frozen_by`
+  std::vector<std::string> frozen;     // see `is_frozen_by`
+  std::vector<std::string> undecayed;  // patterns like those, for weight decay
 
   int64_t depth() const { return std::ssize(blocks); }
   const std::string& logit_bias_module() const { return head.tied ? names.head_bias : names.head; }

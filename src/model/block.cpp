@@ -5,7 +5,7 @@
 namespace trireme {
 namespace {
 
-bool transforms_branch(const SublayerSpec& spec) { return spec.after || spec.dropout > 0; }
+bool transforms_branch(const SublayerSpec& spec) { return spec.after || spec.dropout > 0 || spec.gain; }
 
 }  // namespace
 
@@ -38,6 +38,10 @@ Block::Connection Block::connect(const SublayerSpec& spec, LayerContext& context
     connection.unnormed_branch = buffers.local_activation(Keep::kUnlessAllIsRecomputed, width);
     connection.branch_inverse_rms = buffers.local_activation(Keep::kUnlessAllIsRecomputed, 1, DType::kF32);
   }
+  if (spec.gain) {
+    connection.gain.emplace(device_, *spec.gain, context.layer);
+    connection.unscaled_branch = buffers.local_activation(Keep::kUnlessAllIsRecomputed, width);
+  }
   return connection;
 }
 
@@ -65,8 +69,9 @@ void Block::recompute(const LayerPass& pass) {
       continue;
     }
     connection.body->forward(pass, pass[connection.normed]);
-    // Nothing reads the block's output again, so its last projection runs only for the sake of a norm.
-    if (&connection != &connections_.back() || connection.after) residual.branch = finish_branch(pass, connection);
+    // Nothing reads the block's output again, so its last projection runs only for a norm or a gain.
+    if (&connection != &connections_.back() || connection.after || connection.gain)
+      residual.branch = finish_branch(pass, connection);
   }
 }
 
@@ -139,7 +144,7 @@ void Block::norm_stream_backward(const LayerPass& pass, const Connection& connec
   device_.run(backward);
 }
 
-// The sublayer's last projection, with the norm and the dropout that follow it.
+// The sublayer's last projection, with the norm, the dropout and the gain that follow it.
 Tensor Block::finish_branch(const LayerPass& pass, const Connection& connection) {
   const Tensor branch = connection.body->project_out(pass);
   if (connection.after) {
@@ -147,6 +152,10 @@ Tensor Block::finish_branch(const LayerPass& pass, const Connection& connection)
     device_.run(norm_after(pass, connection, branch));
   }
   if (const DropMask mask = branch_mask(pass, connection)) device_.run(op::Dropout{branch, branch, mask});
+  if (connection.gain) {
+    device_.run(op::Copy{pass[connection.unscaled_branch], branch});
+    connection.gain->forward(pass.layer, branch, branch);
+  }
   return branch;
 }
 
@@ -155,6 +164,10 @@ StreamGradient Block::branch_gradient(const LayerPass& pass, const Connection& c
                                       const StreamGradient& d_stream) {
   StreamGradient gradient = d_stream;
   const Tensor d_branch = pass[connection.d_branch];
+  if (connection.gain) {
+    connection.gain->backward(pass.layer, d_branch, gradient.values, pass[connection.unscaled_branch]);
+    gradient = {d_branch};
+  }
   if (const DropMask mask = branch_mask(pass, connection)) {
     device_.run(op::Dropout{d_branch, gradient.values, mask});
     gradient = {d_branch};

@@ -15,7 +15,7 @@ struct Residual {
   Tensor branch;
 };
 
-// One block on one rank: the norms, residual sums and dropout around its sublayers, whatever their kinds.
+// One block on one rank: the norms, residual sums, gains and dropout around its sublayers, whatever their kinds.
 class Block {
  public:
   Block(const BlockSpec& spec, LayerContext& context);
@@ -36,13 +36,15 @@ class Block {
     int64_t position;  // in the block
     std::optional<Norm> before;
     std::optional<Norm> after;
+    std::optional<Gain> gain;
     std::unique_ptr<Sublayer> body;
     Buffer stream;
     Buffer normed;
     Buffer inverse_rms;
     Buffer unnormed_branch;  // these two are for `after`
     Buffer branch_inverse_rms;
-    Buffer d_branch;  // with `after` or dropout
+    Buffer unscaled_branch;  // for `gain`
+    Buffer d_branch;         // with `after`, dropout or a gain
   };
 
   Connection connect(const SublayerSpec& spec, LayerContext& context) const;

@@ -2,19 +2,19 @@
 
 namespace trireme {
 
-Classifier::Classifier(Arena& arena, int tensor_degree, const Architecture& architecture, const Layer& ending,
-                       const PassSettings& settings)
+Classifier::Classifier(Arena& arena, Buffers& buffers, int tensor_degree, const ClassifierSpec& spec, int64_t width,
+                       const Layer& ending, const PassSettings& settings)
     : device_(arena.device()),
-      spec_(*architecture.classifier),
+      spec_(spec),
       module_(ending[spec_.module]),
       degree_(tensor_degree),
-      chosen_(arena.take(Use::kWorkspace, settings.dtype, settings.tokens, architecture.width)),
-      sums_(arena.take(Use::kWorkspace, DType::kF32, settings.texts, architecture.width)),
-      pooled_(arena.take(Use::kWorkspace, settings.dtype, settings.texts, architecture.width)),
-      features_(arena.take(Use::kWorkspace, settings.dtype, settings.texts, architecture.width)),
+      chosen_(arena.take(Use::kWorkspace, settings.dtype, settings.tokens, width)),
+      sums_(arena.take(Use::kWorkspace, DType::kF32, settings.texts, width)),
+      pooled_(arena.take(Use::kWorkspace, settings.dtype, settings.texts, width)),
+      features_(arena.take(Use::kWorkspace, settings.dtype, settings.texts, width)),
       logits_(arena.take(Use::kWorkspace, DType::kF32, settings.texts, spec_.classes)),
       d_logits_(arena.take(Use::kWorkspace, settings.dtype, settings.texts, spec_.classes)) {
-  if (spec_.transform) transform_.emplace(arena, *spec_.transform, ending, settings.dtype, settings.texts);
+  if (spec_.transform) transform_.emplace(arena, buffers, *spec_.transform, ending, settings.dtype, settings.texts);
 }
 
 void Classifier::drop(const Tensor& values, const Pooling& pooling, DropSite site) const {
@@ -29,7 +29,7 @@ Tensor Classifier::logits(const HeadPass& pass, const Pooling& pooling) {
   const Tensor sums = sums_.first_rows(rows);
   const Tensor pooled = pooled_.first_rows(rows);
   const Tensor features = features_.first_rows(rows);
-  device_.run(op::GatherRows{chosen, pass.hidden, pass.tokens.target_rows});
+  device_.run(op::GatherRows{chosen, pass.hidden, pooling.tokens});
   device_.run(op::Zero{sums});
   device_.run(op::ScatterAddRows{sums, chosen, pooling.texts});
   device_.run(op::WeightedActivation{{pooled, sums, op::Function::kIdentity}, {pooling.shares}});
@@ -71,7 +71,7 @@ void Classifier::backward(const HeadPass& pass, const Pooling& pooling) {
   drop(d_rows, pooling, DropSite::kPooled);
   device_.run(op::WeightedActivation{{d_rows, d_rows, op::Function::kIdentity}, {pooling.shares}});
   device_.run(op::GatherRows{d_chosen, d_rows, pooling.texts});
-  device_.run(op::ScatterAddRows{pass.d_hidden, d_chosen, pass.tokens.target_rows});
+  device_.run(op::ScatterAddRows{pass.d_hidden, d_chosen, pooling.tokens});
 }
 
 }  // namespace trireme

@@ -1,28 +1,61 @@
 #include "model/embedding.h"
 
-namespace trireme {
+#include "model/layer_inputs.h"
+#include "model/token_rows.h"
 
-Embedding::Embedding(Arena& arena, const Architecture& architecture, const ParameterTable& table, Weights& weights,
-                     TensorParallel& parallel, const CarryLayout& carry, const PassSettings& settings)
-    : device_(arena.device()),
-      architecture_(architecture),
-      table_(table),
-      weights_(weights),
-      parallel_(parallel),
-      words_(table.layer(ParameterTable::kEmbedding)[architecture.names.embedding]),
-      channels_(
-          table.layer(ParameterTable::kInputs)[architecture.channels.empty() ? "" : architecture.channels[0].module]),
-      positions_(table.layer(ParameterTable::kInputs)[architecture.names.positions]),
-      first_id_(parallel.rank() * words_[Kind::kWeight].rows),
-      scale_(as_stored_in(settings.dtype, architecture.embedding_scale)),
-      token_rows_(device_, words_, architecture.lora.tokens) {
-  if (architecture.layer_inputs)
-    layer_inputs_.emplace(arena, architecture, table.layer(ParameterTable::kInputs), carry, settings,
-                          parallel.degree());
+namespace trireme {
+namespace {
+
+// The sum of each token's rows in the tables of its id, its channels and its position. A tensor-parallel rank holds a
+// slice of the vocabulary, and all of the other tables.
+class TableEmbedding final : public Embedding {
+ public:
+  explicit TableEmbedding(const EmbeddingContext& context);
+
+  void forward(const Tokens& tokens, const Tensor& stream, const Tensor& carry) override;
+  void backward(const Tokens& tokens, const Tensor& stream, StreamGradient& d_stream, const Tensor& d_carry) override;
+
+ private:
+  // Calls body(module, first row, rows, this rank's ids, the id of the first row) for each table but the vocabulary's.
+  template <class Body>
+  void for_each_input(const Tokens& tokens, const Body& body) const;
+  // Returns whether there is dropout here.
+  bool drop(const Tokens& tokens, const Tensor& values);
+
+  Device& device_;
+  const Architecture& architecture_;
+  const ParameterTable& table_;
+  Weights& weights_;
+  TensorParallel& parallel_;
+  const Module& words_;
+  const Module& channels_;
+  const Module& positions_;
+  int64_t first_id_;
+  float scale_;
+  TokenRows token_rows_;
+  std::optional<LayerInputs> layer_inputs_;
+};
+
+TableEmbedding::TableEmbedding(const EmbeddingContext& context)
+    : device_(context.arena.device()),
+      architecture_(context.architecture),
+      table_(context.table),
+      weights_(context.weights),
+      parallel_(context.parallel),
+      words_(table_.layer(ParameterTable::kEmbedding)[architecture_.names.embedding]),
+      channels_(table_.layer(
+          ParameterTable::kInputs)[architecture_.channels.empty() ? "" : architecture_.channels[0].module]),
+      positions_(table_.layer(ParameterTable::kInputs)[architecture_.names.positions]),
+      first_id_(parallel_.rank() * words_[Kind::kWeight].rows),
+      scale_(as_stored_in(context.settings.dtype, architecture_.embedding_scale)),
+      token_rows_(device_, words_, architecture_.lora.tokens) {
+  if (architecture_.layer_inputs)
+    layer_inputs_.emplace(context.arena, architecture_, table_.layer(ParameterTable::kInputs), context.carry,
+                          context.settings, parallel_.degree());
 }
 
 template <class Body>
-void Embedding::for_each_input(const Tokens& tokens, const Body& body) const {
+void TableEmbedding::for_each_input(const Tokens& tokens, const Body& body) const {
   int64_t first_row = 0;
   int64_t first_token = 0;
   for (const IdChannel& channel : architecture_.channels) {
@@ -35,7 +68,7 @@ void Embedding::for_each_input(const Tokens& tokens, const Body& body) const {
     body(positions_, 0, rows, parallel_.own(tokens.positions), -architecture_.first_position);
 }
 
-bool Embedding::drop(const Tokens& tokens, const Tensor& values) {
+bool TableEmbedding::drop(const Tokens& tokens, const Tensor& values) {
   const DropMask mask = parallel_.own(tokens.drop_mask(architecture_.embedding_dropout, 0, DropSite::kEmbedding));
   if (!mask) return false;
   device_.run(op::Dropout{values, values, mask});
@@ -43,7 +76,7 @@ bool Embedding::drop(const Tokens& tokens, const Tensor& values) {
 }
 
 // Each rank looks up the ids in its slice of the vocabulary, and the others' zeros complete the sum.
-void Embedding::forward(const Tokens& tokens, const Tensor& stream, const Tensor& carry) {
+void TableEmbedding::forward(const Tokens& tokens, const Tensor& stream, const Tensor& carry) {
   OpenLayer words(weights_, table_.layer(ParameterTable::kEmbedding));
   OpenLayer inputs(weights_, table_.layer(ParameterTable::kInputs));
   OpenLayer::prefetch(weights_, table_.layer(ParameterTable::block(0)));
@@ -63,7 +96,8 @@ void Embedding::forward(const Tokens& tokens, const Tensor& stream, const Tensor
   drop(tokens, stream);
 }
 
-void Embedding::backward(const Tokens& tokens, const Tensor& stream, StreamGradient& d_stream, const Tensor& d_carry) {
+void TableEmbedding::backward(const Tokens& tokens, const Tensor& stream, StreamGradient& d_stream,
+                              const Tensor& d_carry) {
   if (drop(tokens, d_stream.values)) d_stream.rounded = {};
   OpenLayer inputs(weights_, table_.layer(ParameterTable::kInputs),
                    layer_inputs_ ? OpenLayer::Access::kBoth : OpenLayer::Access::kGradients, Writes::kSome);
@@ -89,6 +123,13 @@ void Embedding::backward(const Tokens& tokens, const Tensor& stream, StreamGradi
   }
   token_rows_.add_lookup_gradient(words, d_stream.values, parallel_.own(tokens.ids), architecture_.padding_id);
   words.close();
+}
+
+}  // namespace
+
+std::unique_ptr<Embedding> make_embedding(const EmbeddingContext& context) {
+  const std::optional<EventEmbeddingSpec>& events = context.architecture.event_embedding;
+  return events ? events->build(context) : std::make_unique<TableEmbedding>(context);
 }
 
 }  // namespace trireme

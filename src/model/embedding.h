@@ -1,40 +1,38 @@
 #pragma once
 
-#include "model/layer_inputs.h"
-#include "model/token_rows.h"
+#include <memory>
+
+#include "model/layer_pass.h"
 
 namespace trireme {
 
-// From tokens to the first block's input: the sum of each token's rows in the tables of its id, its channels and its
-// position. A tensor-parallel rank holds a slice of the vocabulary, and all of the other tables.
+// An embedding may keep references to these, though not to the context itself.
+struct EmbeddingContext {
+  Arena& arena;
+  Buffers& buffers;
+  const Architecture& architecture;
+  const ParameterTable& table;
+  Weights& weights;
+  TensorParallel& parallel;
+  const CarryLayout& carry;
+  const PassSettings& settings;
+};
+
+// From tokens to the first block's input. It opens the table's first two layers itself.
 class Embedding {
  public:
-  Embedding(Arena& arena, const Architecture& architecture, const ParameterTable& table, Weights& weights,
-            TensorParallel& parallel, const CarryLayout& carry, const PassSettings& settings);
+  Embedding() = default;
+  Embedding(const Embedding&) = delete;
+  Embedding& operator=(const Embedding&) = delete;
+  virtual ~Embedding() = default;
 
-  // `stream` is [L, W] fp32. The backward pass changes `d_stream`.
-  void forward(const Tokens& tokens, const Tensor& stream, const Tensor& carry);
-  void backward(const Tokens& tokens, const Tensor& stream, StreamGradient& d_stream, const Tensor& d_carry);
-
- private:
-  // Calls body(module, first row, rows, this rank's ids, the id of the first row) for each table but the vocabulary's.
-  template <class Body>
-  void for_each_input(const Tokens& tokens, const Body& body) const;
-  // Returns whether there is dropout here.
-  bool drop(const Tokens& tokens, const Tensor& values);
-
-  Device& device_;
-  const Architecture& architecture_;
-  const ParameterTable& table_;
-  Weights& weights_;
-  TensorParallel& parallel_;
-  const Module& words_;
-  const Module& channels_;
-  const Module& positions_;
-  int64_t first_id_;
-  float scale_;
-  TokenRows token_rows_;
-  std::optional<LayerInputs> layer_inputs_;
+  // `stream` is [L, W] fp32. The backward pass uses up `d_stream`.
+  virtual void forward(const Tokens& tokens, const Tensor& stream, const Tensor& carry) = 0;
+  virtual void backward(const Tokens& tokens, const Tensor& stream, StreamGradient& d_stream,
+                        const Tensor& d_carry) = 0;
 };
+
+// Of the architecture's kind.
+std::unique_ptr<Embedding> make_embedding(const EmbeddingContext& context);
 
 }  // namespace trireme

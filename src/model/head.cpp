@@ -18,8 +18,8 @@ int64_t count_slices(int64_t vocabulary, int degree, int64_t most_ids) {
 
 }  // namespace
 
-Head::Head(Arena& arena, Collectives& group, const Architecture& architecture, const ParameterTable& table,
-           const PassSettings& settings)
+Head::Head(Arena& arena, Buffers& buffers, Collectives& group, const Architecture& architecture,
+           const ParameterTable& table, const PassSettings& settings)
     : device_(arena.device()),
       group_(group),
       spec_(architecture.head),
@@ -36,7 +36,9 @@ Head::Head(Arena& arena, Collectives& group, const Architecture& architecture, c
       arena.take(Use::kWorkspace, settings.dtype, rows, round_up(table_[Kind::kWeight].rows, kVocabularyMultiple));
   summaries_ = arena.take(Use::kWorkspace, DType::kF32, group.size() * slices_ * rows, kColumns);
   whole_ = arena.take(Use::kWorkspace, DType::kF32, rows, kColumns);
-  if (spec_.transform) transform_.emplace(arena, *spec_.transform, table.layer(table.ending()), settings.dtype, rows);
+  if (spec_.transform)
+    transform_.emplace(arena, buffers, *spec_.transform, table.layer(table.ending()), settings.dtype, rows);
+  if (spec_.unit_rows) unit_table_.emplace(arena, buffers, *spec_.unit_rows, table_, settings.dtype, settings.backward);
   if (settings.indices > 0) unread_totals_ = arena.take(Use::kWorkspace, DType::kF64, 1, op::CrossEntropy::kTotals);
 }
 
@@ -51,20 +53,28 @@ void Head::for_each_chunk(const HeadPass& pass, const Body& body) {
   const int64_t all = pass.tokens.target_rows.cols;
   if (all == 0) return;
   token_rows_.put_in_table(pass.table, first_id_);
+  matrix_ = unit_table_ ? unit_table_->forward(pass.table) : pass.table.padded_weight(table_);
   const int64_t most = std::min(logits_.rows, round_up(divide_up(all, divide_up(all, logits_.rows)), kRowGranule));
   for (int64_t first = 0; first < all; first += most) body(Chunk{first, std::min(most, all - first)});
+}
+
+void Head::drop(const HeadPass& pass, const Chunk& chunk, const Tensor& values, DropSite site) const {
+  if (pass.target_draws && spec_.dropout > 0)
+    device_.run(op::Dropout{values, values, {spec_.dropout, static_cast<uint32_t>(site), chunk.of(pass.target_draws)}});
 }
 
 void Head::choose_rows(const HeadPass& pass, const Chunk& chunk) {
   const Tensor chosen = chosen_.first_rows(chunk.count);
   device_.run(op::GatherRows{chosen, pass.hidden, chunk.of(pass.tokens.target_rows)});
+  drop(pass, chunk, chosen, DropSite::kHeadInput);
   features_ = transform_ ? transform_->forward(pass.ending, chosen) : chosen;
+  drop(pass, chunk, features_, DropSite::kHeadFeatures);
 }
 
 void Head::compute(const HeadPass& pass, const Slice& slice) {
   device_.run(op::Matmul{.out = slice.padded,
                          .a = features_,
-                         .b = slice.of(pass.table.padded_weight(table_)),
+                         .b = slice.of(matrix_),
                          .transpose_b = true,
                          .bias = slice.of_bias(pass.ending.padded_weight(bias_, Kind::kBias)),
                          .scale = spec_.scale});
@@ -119,8 +129,8 @@ void Head::score_chunk(const HeadPass& pass, const Chunk& chunk, op::CrossEntrop
 void Head::differentiate_chunk(const HeadPass& pass, const Chunk& chunk, float scale, const Tensor& weights) {
   const bool is_first = chunk.first == 0;
   const Tensor d_chosen = d_chosen_.first_rows(chunk.count);
-  const Tensor table = pass.table.padded_weight(table_);
-  const Tensor d_table = pass.table.padded_gradient(table_);
+  const bool has_stand_in = unit_table_ && pass.table.gradient(table_);
+  const Tensor d_table = has_stand_in ? unit_table_->gradient() : pass.table.padded_gradient(table_);
   const Tensor d_bias = pass.ending.padded_gradient(bias_, Kind::kBias);
   // Each slice, on each rank, adds to only some of them.
   if (const Tensor d_rows = pass.table.gradient(table_, Kind::kTokenRows);
@@ -130,7 +140,7 @@ void Head::differentiate_chunk(const HeadPass& pass, const Chunk& chunk, float s
     const Slice s = slice(i, chunk.count);
     device_.run(op::CrossEntropyBackward{s.logits(), whole_.first_rows(chunk.count), chunk.of(pass.tokens.target_ids),
                                          first_id_ + s.first, scale * spec_.scale, weights, spec_.soft_cap});
-    device_.run(op::Matmul{.out = d_chosen, .a = s.padded, .b = s.of(table), .accumulate = i > 0});
+    device_.run(op::Matmul{.out = d_chosen, .a = s.padded, .b = s.of(matrix_), .accumulate = i > 0});
     if (d_bias) device_.run(op::SumRows{s.of_bias(d_bias), s.padded});
     token_rows_.add_head_gradient(pass.table, s.logits(), first_id_ + s.first, features_);
     if (d_table)
@@ -138,11 +148,14 @@ void Head::differentiate_chunk(const HeadPass& pass, const Chunk& chunk, float s
                              .a = s.padded,
                              .b = features_,
                              .transpose_a = true,
-                             .accumulate = !is_first || pass.table.accumulates()});
+                             .accumulate = !is_first || (pass.table.accumulates() && !has_stand_in)});
   }
+  if (has_stand_in && chunk.first + chunk.count == pass.tokens.target_rows.cols) unit_table_->backward(pass.table);
+  drop(pass, chunk, d_chosen, DropSite::kHeadFeatures);
   if (transform_)
     transform_->backward(pass.ending, chosen_.first_rows(chunk.count), d_chosen,
                          !is_first || pass.ending.accumulates());
+  drop(pass, chunk, d_chosen, DropSite::kHeadInput);
   device_.run(op::ScatterAddRows{pass.d_hidden, d_chosen, chunk.of(pass.tokens.target_rows)});
 }
 

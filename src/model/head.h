@@ -12,8 +12,8 @@ namespace trireme {
 // exist. A tensor-parallel rank holds a part of the vocabulary, which it goes through in slices.
 class Head {
  public:
-  Head(Arena& arena, Collectives& group, const Architecture& architecture, const ParameterTable& table,
-       const PassSettings& settings);
+  Head(Arena& arena, Buffers& buffers, Collectives& group, const Architecture& architecture,
+       const ParameterTable& table, const PassSettings& settings);
 
   // Adds to op::CrossEntropy's `totals` and, in a backward pass, `scale` times the loss's gradients. `weights` [1, N]
   // is optional.
@@ -52,6 +52,7 @@ class Head {
   template <class Body>
   void for_each_chunk(const HeadPass& pass, const Body& body);
   Slice slice(int64_t index, int64_t rows) const;
+  void drop(const HeadPass& pass, const Chunk& chunk, const Tensor& values, DropSite site) const;
   void choose_rows(const HeadPass& pass, const Chunk& chunk);
   void compute(const HeadPass& pass, const Slice& slice);
   // `loss` lacks what the head has.
@@ -68,6 +69,8 @@ class Head {
   int64_t slices_;
   TokenRows token_rows_;
   std::optional<Transform> transform_;
+  std::optional<UnitTable> unit_table_;
+  Tensor matrix_;    // of the present microbatch: the table with its padding, or what stands for it
   Tensor chosen_;    // [rows, W]
   Tensor features_;  // of the present chunk: its rows of `chosen_`, after any transform
   Tensor d_chosen_;  // [rows, W] fp32

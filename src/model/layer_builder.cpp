@@ -131,6 +131,29 @@ void LayerBuilder::add_buffer(const std::string& tensor, float initial_value) {
   buffer.trains = false;
 }
 
+void LayerBuilder::add_gain(const GainSpec& gain, Site site) {
+  add_vector(gain.tensor, 1, Split::kWhole, gain.initial_value, site);
+}
+
+void LayerBuilder::add_row(const Parts& parts, Site site) {
+  for (Parameter& part : add(parts, {Kind::kWeight, Role::kNorm, Split::kWhole, 1, site, ""}))
+    part.stored.shape = {1, part.rows};
+}
+
+void LayerBuilder::add_random_features(const std::string& tensor, int64_t count, int64_t size) {
+  add_vector(tensor, count * size, Split::kWhole, 0, Site::kRandomFeatures);
+  Parameter& features = stacks_.back().parameters[0];
+  features.stored.shape = {count, size};
+  features.is_buffer = true;
+  features.decays = false;
+}
+
+void LayerBuilder::keep_in_fp32() {
+  for (Stack& stack : stacks_) {
+    for (Parameter& parameter : stack.parameters) parameter.is_fp32 = true;
+  }
+}
+
 void LayerBuilder::add_table_slice(const std::string& module, int64_t rows, int64_t cols, int64_t index,
                                    int64_t count) {
   Parameter& slice = add({{module, rows}}, {Kind::kWeight, Role::kMatrix, Split::kRows, cols})[0];
@@ -262,9 +285,19 @@ std::vector<Parameter>& LayerBuilder::add(size_t module, const Parts& parts, con
         .is_new = part.is_new,
         .experts = form.experts};
     parameter.trains = trains(parameter);
+    if (const std::optional<bool> is_exempt = is_frozen_by(name, architecture_.undecayed))
+      parameter.decays = !*is_exempt;
     stack.push_back(std::move(parameter));
   }
   return stack;
+}
+
+int64_t LayerBuilder::fan_in(size_t module) const {
+  const auto matrix = std::ranges::find_if(stacks_, [&](const Stack& stack) {
+    return stack.module == module && stack.parameters[0].kind == Kind::kWeight &&
+           stack.parameters[0].role == Role::kMatrix;
+  });
+  return matrix == stacks_.end() ? 0 : matrix->parameters[0].cols;
 }
 
 void LayerBuilder::place(Stack& stack, Layer::Part part, int number, Unit& unit) {
@@ -273,6 +306,7 @@ void LayerBuilder::place(Stack& stack, Layer::Part part, int number, Unit& unit)
   matrix = {.offset = unit.size, .cols = first.local_cols, .trains = unit.trains, .unit = part};
   for (Parameter& parameter : stack.parameters) {
     parameter.unit = number;
+    if (parameter.kind == Kind::kBias) parameter.fan_in = fan_in(stack.module);
     parameter.offset = matrix.offset + matrix.rows * matrix.cols;
     matrix.rows += parameter.local_rows;
     unit.parameters.push_back(parameter);
@@ -280,6 +314,7 @@ void LayerBuilder::place(Stack& stack, Layer::Part part, int number, Unit& unit)
   const int64_t rows = first.has_a_row_per_token() ? round_up(matrix.rows, kVocabularyMultiple) : matrix.rows;
   unit.size = round_up(matrix.offset + rows * matrix.cols, kMatrixAlignment);
   unit.is_table = first.site == Site::kTable;
+  unit.is_fp32 |= first.is_fp32;
   if (first.split == Split::kWhole) unit.whole_size = unit.size;
   if (first.role != Role::kMatrix) std::swap(matrix.rows, matrix.cols);
 }

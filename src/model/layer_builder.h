@@ -61,6 +61,11 @@ class LayerBuilder {
   void add_vector(const std::string& tensor, int64_t size, Split split, float initial_value, Site site = Site::kOther);
   // The same, of one element that never trains.
   void add_buffer(const std::string& tensor, float initial_value);
+  void add_gain(const GainSpec& gain, Site site = Site::kOther);
+  // Such vectors side by side, whole on every rank. Files have each as a matrix of one row.
+  void add_row(const Parts& parts, Site site);
+  // [count, size], which the module has as one row.
+  void add_random_features(const std::string& tensor, int64_t count, int64_t size);
   // The embedding or the head, with its token rows.
   void add_table(const std::string& module);
   // The `index`-th of `count` equal runs of columns of a table that is only looked up.
@@ -68,6 +73,9 @@ class LayerBuilder {
   // As wide as the residual stream, whole on every rank, and never adapted.
   void add_matrix(const Parts& parts, Site site);
   void add_bias(const Parts& parts, Split split, Site site);
+
+  // For all that has been added so far; see Parameter::is_fp32.
+  void keep_in_fp32();
 
   // Appends the layer and its units.
   void finish(std::vector<Layer>& layers, std::vector<Unit>& units);
@@ -103,6 +111,7 @@ class LayerBuilder {
   bool is_targeted(const std::string& module) const;
   bool gets_adapter(const std::string& module) const;
   bool trains(const Parameter& parameter) const;
+  int64_t fan_in(size_t module) const;
   void place(Stack& stack, Layer::Part part, int number, Unit& unit);
 
   const Architecture& architecture_;

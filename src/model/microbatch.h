@@ -51,6 +51,8 @@ enum class DropSite : uint32_t {
   kLayerInputOutAdapters = 56,
   kPooled = 57,
   kClassifier = 58,
+  kHeadInput = 59,
+  kHeadFeatures = 60,
 };
 
 // When decoding, the tokens with which a pass continues one text. Its `sample_starts` are the pass's next two.

@@ -9,6 +9,7 @@ namespace trireme {
 namespace {
 
 void declare_inputs(const Architecture& a, LayerBuilder& layer) {
+  if (a.event_embedding) return a.event_embedding->declare(layer);
   if (a.learned_positions > 0) layer.add_matrix({{a.names.positions, a.learned_positions}}, Site::kOther);
   LayerBuilder::Parts channels;
   for (const IdChannel& channel : a.channels)
@@ -22,23 +23,32 @@ void declare_block(const BlockSpec& block, int64_t width, LayerBuilder& layer) {
     if (sublayer.before) layer.add_norm(*sublayer.before, width);
     std::visit([&](const auto& body) { body.declare(layer); }, sublayer.body);
     if (sublayer.after) layer.add_norm(*sublayer.after, width);
+    if (sublayer.gain) layer.add_gain(*sublayer.gain);
   }
   if (!block.output_scale.empty()) layer.add_buffer(block.output_scale, 1);
 }
 
+void declare_transform(const TransformSpec& transform, int64_t width, LayerBuilder& layer) {
+  layer.add_matrix({{transform.module, width}}, Site::kTransform);
+  if (transform.bias) layer.add_bias({{transform.module, width}}, Split::kWhole, Site::kTransform);
+  if (transform.norm) layer.add_norm(*transform.norm, width, Site::kTransform);
+  if (transform.length) layer.add_gain(*transform.length, Site::kTransform);
+}
+
+void declare_classifier(const ClassifierSpec& classifier, int64_t width, LayerBuilder& layer) {
+  if (classifier.transform) declare_transform(*classifier.transform, width, layer);
+  if (classifier.classes == 0) return;
+  const LayerBuilder::Parts classes = {
+      {.module = classifier.module, .rows = classifier.classes, .is_new = classifier.is_new}};
+  layer.add_matrix(classes, Site::kClassifier);
+  if (classifier.bias) layer.add_bias(classes, Split::kWhole, Site::kClassifier);
+}
+
 void declare_ending(const Architecture& a, LayerBuilder& layer) {
-  layer.add_norm(a.final_norm, a.width);
-  if (const std::optional<TransformSpec>& transform = a.classifier ? a.classifier->transform : a.head.transform) {
-    layer.add_matrix({{transform->module, a.width}}, Site::kTransform);
-    if (transform->bias) layer.add_bias({{transform->module, a.width}}, Split::kWhole, Site::kTransform);
-    if (transform->norm) layer.add_norm(*transform->norm, a.width, Site::kTransform);
-  }
-  if (const std::optional<ClassifierSpec>& classifier = a.classifier; classifier && classifier->classes > 0) {
-    const LayerBuilder::Parts classes = {
-        {.module = classifier->module, .rows = classifier->classes, .is_new = classifier->is_new}};
-    layer.add_matrix(classes, Site::kClassifier);
-    if (classifier->bias) layer.add_bias(classes, Split::kWhole, Site::kClassifier);
-  }
+  if (!a.final_norm.module.empty()) layer.add_norm(a.final_norm, a.width);
+  if (a.head.transform && !a.classifier) declare_transform(*a.head.transform, a.width, layer);
+  if (a.classifier) declare_classifier(*a.classifier, a.width, layer);
+  if (a.auxiliary_head) declare_classifier(a.auxiliary_head->classifier, a.width, layer);
   if (a.head.bias) layer.add_bias({{a.logit_bias_module(), a.vocabulary}}, Split::kRows, Site::kLogitBias);
 }
 
@@ -118,7 +128,8 @@ int64_t ParameterTable::parameter_count() const {
 
 int64_t ParameterTable::trained_count() const {
   int64_t count = 0;
-  for (const Parameter* parameter : parameters()) count += parameter->trains ? parameter->size() : 0;
+  for (const Parameter* parameter : parameters())
+    count += parameter->trains && !parameter->is_buffer ? parameter->size() : 0;
   return count;
 }
 

@@ -22,6 +22,8 @@ enum class Site {
   kClassifier,
   kRouter,     // a matrix of which Transformers makes no Linear, so that PEFT adapts it as a parameter
   kDecayRate,  // of a gated delta layer
+  // Performer's. They get no gradient, but each epoch draws them anew, so they are kept as if they trained.
+  kRandomFeatures,
   kOther,
 };
 
@@ -78,7 +80,10 @@ struct Parameter {
   std::vector<int32_t> token_ids;  // of Kind::kTokenRows, one for each row
   int64_t experts = 0;             // how many are stacked in its rows, if it lies in a unit of experts
   double use = 1;                  // the share of a matrix's elements by which a token is multiplied
-  bool is_buffer = false;          // Transformers does not count it as a parameter, and it never trains
+  bool is_buffer = false;          // PyTorch does not count it as a parameter, and it gets no gradient
+  bool is_fp32 = false;            // whatever the precision of the run and of its export
+  int64_t fan_in = 0;              // of a bias: the columns of its module's matrix
+  std::optional<bool> decays;      // if the optimizer's rule for its role is not to decide that
 
   int64_t size() const { return rows * cols; }
   std::vector<int64_t> shape() const { return role == Role::kMatrix ? std::vector{rows, cols} : std::vector{rows}; }
@@ -106,9 +111,13 @@ struct Unit {
   int layer = 0;
   bool trains = true;
   bool is_table = false;
+  bool is_fp32 = false;      // see Parameter
   bool has_experts = false;  // and nothing else. It is split and sharded over ranks in a way of its own
   int64_t size = 0;
   int64_t whole_size = 0;  // parameters with Split::kWhole come first, and end here
+
+  // That of its weights, where others have `usual`.
+  DType dtype(DType usual) const { return is_fp32 ? DType::kF32 : usual; }
 };
 
 // What the model computes with as one: a norm, a table, or one or more projections of one input, stacked by rows.

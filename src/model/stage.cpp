@@ -15,9 +15,9 @@ Stage::Stage(Arena& arena, Collectives& tensor_group, Collectives& expert_group,
       buffers_(arena, settings, parallel_.degree()),
       carry_(architecture, parallel_.degree()),
       d_carry_(arena.take(Use::kWorkspace, DType::kF32, settings.backward ? settings.tokens : 0, carry_.width)),
-      blocks_(architecture.depth()),
-      final_norm_(architecture.final_norm, table.layer(table.ending())) {
-  if (ranges.front().first == 0) embedding_.emplace(arena, architecture, table, weights, parallel_, carry_, settings);
+      blocks_(architecture.depth()) {
+  if (ranges.front().first == 0)
+    embedding_ = make_embedding({arena, buffers_, architecture, table, weights, parallel_, carry_, settings_});
   for (const BlockRange& range : ranges) {
     buffers_.begin(Lifetime::kMicrobatch);
     for (int64_t block = range.first; block < range.end(); ++block) {
@@ -29,10 +29,13 @@ Stage::Stage(Arena& arena, Collectives& tensor_group, Collectives& expert_group,
   }
   buffers_.allocate();
   if (ranges.back().end() < architecture.depth()) return;
-  if (architecture.classifier) {
-    classifier_.emplace(arena, parallel_.degree(), architecture, table.layer(table.ending()), settings);
-  } else {
-    head_.emplace(arena, tensor_group, architecture, table, settings);
+  const Layer& ending = table.layer(table.ending());
+  if (!architecture.final_norm.module.empty()) final_norm_.emplace(architecture.final_norm, ending);
+  if (!architecture.classifier) head_.emplace(arena, buffers_, tensor_group, architecture, table, settings);
+  if (architecture.classifier || architecture.auxiliary_head) {
+    const ClassifierSpec& spec =
+        architecture.classifier ? *architecture.classifier : architecture.auxiliary_head->classifier;
+    classifier_.emplace(arena, buffers_, parallel_.degree(), spec, architecture.width, ending, settings);
   }
   normed_ = arena.take(Use::kWorkspace, settings.dtype, settings.tokens / parallel_.degree(), architecture.width);
   inverse_rms_ = arena.take(Use::kWorkspace, DType::kF32, normed_.rows, 1);
@@ -86,24 +89,29 @@ void Stage::balance(const SavedActivations& microbatch, const Tensor& total, flo
 
 op::Norm Stage::final_norm(const OpenLayer& ending, const SavedActivations& microbatch) const {
   const Tensor in = microbatch.output();
-  return final_norm_.forward(ending, normed_.first_rows(in.rows), inverse_rms_.first_rows(in.rows), in);
+  return final_norm_->forward(ending, normed_.first_rows(in.rows), inverse_rms_.first_rows(in.rows), in);
 }
 
 void Stage::run_head(const SavedActivations& microbatch, StreamGradient* d_stream, Callback<const HeadPass&> work) {
   const auto access = d_stream != nullptr ? OpenLayer::Access::kBoth : OpenLayer::Access::kWeights;
   const Writes writes = microbatch.tokens().target_ids ? Writes::kMatrices : Writes::kSome;
   OpenLayer ending(weights_, table_.layer(table_.ending()), access, writes);
-  const op::Norm norm = final_norm(ending, microbatch);
-  device_.run(norm);
-  const Tensor hidden = parallel_.gather(norm.out);
+  const Tensor normed = normed_.first_rows(microbatch.output().rows);
+  device_.run(final_norm_ ? Op(final_norm(ending, microbatch)) : Op(op::Copy{normed, microbatch.output()}));
+  const Tensor hidden = parallel_.gather(normed);
   const Tensor d_hidden = d_stream != nullptr ? parallel_.terms(hidden.rows) : Tensor{};
   if (d_hidden) device_.run(op::Zero{d_hidden});
   OpenLayer table(weights_, table_.layer(table_.head()), access, writes);
-  if (microbatch.tokens().target_rows) work({ending, table, microbatch.tokens(), hidden, d_hidden});
+  if (microbatch.tokens().target_rows || microbatch.tokens().indices)
+    work({ending, table, microbatch.tokens(), hidden, d_hidden});
   table.close();
 
-  if (d_stream != nullptr) {
-    op::NormBackward through_norm = final_norm_.backward(ending, norm, d_stream->values, parallel_.scatter(d_hidden));
+  if (d_stream != nullptr && !final_norm_) {
+    device_.run(op::Copy{d_stream->values, parallel_.scatter(d_hidden)});
+    d_stream->rounded = {};
+  } else if (d_stream != nullptr) {
+    op::NormBackward through_norm =
+        final_norm_->backward(ending, final_norm(ending, microbatch), d_stream->values, parallel_.scatter(d_hidden));
     through_norm.rounded = d_stream->rounded = parallel_.room_to_gather(d_stream->values);
     device_.run(through_norm);
   }

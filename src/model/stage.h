@@ -52,7 +52,7 @@ class Stage {
   // After the last range's forward pass, gives `work` the normed stream. With `d_stream`, it then takes the gradient
   // that `work` has left back through the final norm.
   void run_head(const SavedActivations& microbatch, StreamGradient* d_stream, Callback<const HeadPass&> work);
-  // The last stage has one of the two.
+  // The last stage has one of the two or, with an auxiliary head, both.
   Head& head() { return *head_; }
   Classifier& classifier() { return *classifier_; }
   // Goes before a backward pass through the head, and starts the carry's gradient; see BalancingLoss.
@@ -71,9 +71,9 @@ class Stage {
   Buffers buffers_;
   CarryLayout carry_;
   Tensor d_carry_;
-  std::optional<Embedding> embedding_;
+  std::unique_ptr<Embedding> embedding_;
   std::vector<std::optional<Block>> blocks_;  // by their numbers; only those of this rank's ranges are there
-  Norm final_norm_;
+  std::optional<Norm> final_norm_;
   std::optional<Head> head_;
   std::optional<Classifier> classifier_;
   std::optional<BalancingLoss> balancing_loss_;

@@ -8,7 +8,7 @@ namespace trireme {
 // own term of the gradient.
 class Transform {
  public:
-  Transform(Arena& arena, const TransformSpec& spec, const Layer& ending, DType dtype, int64_t rows);
+  Transform(Arena& arena, Buffers& buffers, const TransformSpec& spec, const Layer& ending, DType dtype, int64_t rows);
 
   // Returns [rows, W], until the next call.
   Tensor forward(const OpenLayer& ending, const Tensor& in);
@@ -23,9 +23,12 @@ class Transform {
   op::Function activation_;
   const Module& projection_;
   std::optional<Norm> norm_;
+  std::optional<FixedNorm> unit_norm_;  // these two are for TransformSpec::length
+  std::optional<Gain> length_;
   Tensor projected_;
   Tensor activated_;
   Tensor normed_;
+  Tensor scaled_;
   Tensor inverse_rms_;
 };
 

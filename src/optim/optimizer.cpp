@@ -10,13 +10,14 @@ std::pair<double, double> OptimizerSettings::betas_in_use() const {
   return {0.9, decoupled() ? 0.95 : 0.999};
 }
 
-OptimizerStep::OptimizerStep(const OptimizerSettings& settings, int64_t step, double learning_rate,
-                             double gradient_norm)
+OptimizerStep::OptimizerStep(const OptimizerSettings& settings, int64_t step, const Rates& rates, double gradient_norm)
     : settings_(settings),
       step_(step),
-      learning_rate_(learning_rate),
+      learning_rate_(rates.learning_rate),
       // As torch.nn.utils.clip_grad_norm_ has it.
-      gradient_scale_(settings.clip_norm > 0 ? std::min(1.0, settings.clip_norm / (gradient_norm + 1e-6)) : 1) {}
+      gradient_scale_(settings.clip_norm > 0 ? std::min(1.0, settings.clip_norm / (gradient_norm + 1e-6)) : 1) {
+  if (rates.beta1) settings_.betas = {*rates.beta1, settings.betas_in_use().second};
+}
 
 // The ops multiply this by the present learning rate.
 double OptimizerStep::weight_decay() const {

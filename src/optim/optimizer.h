@@ -6,6 +6,7 @@
 
 #include "device/ops.h"
 #include "model/parameters.h"
+#include "optim/schedule.h"
 
 namespace trireme {
 
@@ -40,7 +41,7 @@ struct OptimizerBuffers {
 class OptimizerStep {
  public:
   // `step` counts the steps taken, from 1.
-  OptimizerStep(const OptimizerSettings& settings, int64_t step, double learning_rate, double gradient_norm);
+  OptimizerStep(const OptimizerSettings& settings, int64_t step, const Rates& rates, double gradient_norm);
 
   bool is_first() const { return step_ == 1; }
   bool decays(Role role) const { return role == Role::kMatrix || settings_.decays_everything(); }

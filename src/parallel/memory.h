@@ -22,4 +22,10 @@ struct StateDTypes {
   DType optimizer = DType::kF32;
 };
 
+// The start of a flat buffer, as `count` elements of a dtype that need not be its own.
+inline Tensor flat_as(const Tensor& buffer, DType dtype, int64_t count) {
+  expect(count * size_of(dtype) <= buffer.bytes(), "a buffer has room for what it is to hold");
+  return {buffer.address, dtype, buffer.place, 1, count, count};
+}
+
 }  // namespace trireme

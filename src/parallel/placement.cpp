@@ -60,14 +60,6 @@ int64_t Placement::shard_size(int unit) const {
   return round_up(divide_up(table_[unit].size, mesh_of(unit).shape().shards), kAlignment);
 }
 
-int64_t Placement::largest(const UnitGroup& group, bool table, bool trains) const {
-  int64_t most = 0;
-  for (const int unit : group.units) {
-    if (table_[unit].is_table == table && table_[unit].trains == trains) most = std::max(most, padded_size(unit));
-  }
-  return most;
-}
-
 int64_t Placement::staging_size() const {
   constexpr int64_t kMost = int64_t{1} << 22;
   constexpr int64_t kChunks = 4;  // of the largest shard, so that a small model's copies overlap too

@@ -69,8 +69,6 @@ class Placement {
 
   int64_t shard_size(int unit) const;
   int64_t padded_size(int unit) const { return shard_size(unit) * mesh_of(unit).shape().shards; }
-  // The largest padded size among a group's embedding and head, or among its other units, that train or do not.
-  int64_t largest(const UnitGroup& group, bool table, bool trains) const;
 
   // Elements in a buffer through which what trains crosses between host and device. All ranks have the same.
   int64_t staging_size() const;

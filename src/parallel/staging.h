@@ -1,8 +1,9 @@
 #pragma once
 
 #include <array>
+#include <optional>
 
-#include "device/arena.h"
+#include "parallel/memory.h"
 
 namespace trireme {
 
@@ -23,11 +24,13 @@ class Staging {
 
   int64_t size() const { return buffers_[0].values.cols; }
 
-  // The first `count` elements of the buffer whose turn it is.
-  Buffer next(int64_t count) {
+  int64_t size_in(DType dtype) const { return buffers_[0].values.bytes() / size_of(dtype); }
+
+  // The first `count` elements of the buffer whose turn it is, in its own dtype or another.
+  Buffer next(int64_t count, std::optional<DType> dtype = {}) {
     turn_ = 1 - turn_;
     const Buffer& buffer = buffers_[turn_];
-    return {buffer.values.col_range(0, count), buffer.filled, buffer.emptied};
+    return {flat_as(buffer.values, dtype.value_or(buffer.values.dtype), count), buffer.filled, buffer.emptied};
   }
 
  private:

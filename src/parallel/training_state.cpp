@@ -16,13 +16,13 @@ TrainingState::TrainingState(const RankMemory& memory, const Placement& placemen
   Arena& home = memory.home(placement.layout());
   const bool trains = moments > 0;
   const bool weights_at_home = placement.layout().offload != Offload::kOptimizer;
-  const bool separate_master = dtypes.master != dtypes.compute || !weights_at_home;
   for (const int unit : placement.units()) {
     const int64_t size = placement.shard_size(unit);
     Shard& shard = units_[unit];
     shard.master = weights_of(unit).shard(unit);
     if (!trains || !placement.table()[unit].trains) continue;
-    if (separate_master) shard.master = home.take(Use::kWeights, dtypes.master, 1, size);
+    const DType master = placement.table()[unit].dtype(dtypes.master);
+    if (master != shard.master.dtype || !weights_at_home) shard.master = home.take(Use::kWeights, master, 1, size);
     shard.mean = home.take(Use::kOptimizer, dtypes.optimizer, 1, size);
     if (moments > 1) shard.variance = home.take(Use::kOptimizer, dtypes.optimizer, 1, size);
   }
@@ -46,10 +46,11 @@ void TrainingState::write_weights(int unit, const Body& body) {
     return weights_of(unit).all_gather(unit);
   }
   // One chunk crosses while the host works on the next.
+  const int64_t most = staging_->size_in(weights.dtype);
   for (const Piece& whole : placement_.pieces(unit)) {
-    for (int64_t done = 0; done < whole.size; done += staging_->size()) {
-      const Piece piece = whole.part(done, std::min(staging_->size(), whole.size - done));
-      const Staging::Buffer chunk = staging_->next(piece.size);
+    for (int64_t done = 0; done < whole.size; done += most) {
+      const Piece piece = whole.part(done, std::min(most, whole.size - done));
+      const Staging::Buffer chunk = staging_->next(piece.size, weights.dtype);
       device_.synchronize(chunk.emptied);
       body(std::span(&piece, 1), piece.offset, piece.size, chunk.values);
       const OnStream inward(device_, Stream::kToDevice);
@@ -82,12 +83,12 @@ void TrainingState::synchronize() {
   device_.synchronize();
 }
 
-void TrainingState::load(Kept kind, const WeightSource& source) {
+void TrainingState::load(Kept kind, const WeightSource& source, std::optional<Site> only) {
   constexpr int64_t kChunk = kLoadingBytes / 2 / sizeof(float);
   std::vector<float> values(kChunk);
   std::vector<float> stored(kChunk);  // room for any dtype
   if (kind == Kept::kWeights) clear_padding();
-  for (const int unit : placement_.units()) {
+  for (const int unit : only ? placement_.trained_units() : placement_.units()) {
     const Tensor& shard = units_[unit][kind];
     Device& holder = shard.place == Place::kHost ? home_ : device_;
     const auto fill = [&](const Piece& whole) {
@@ -107,7 +108,7 @@ void TrainingState::load(Kept kind, const WeightSource& source) {
     if (kind == Kept::kWeights) {
       write_weights(unit, [&](std::span<const Piece> pieces, int64_t first, int64_t count, const Tensor& rounded) {
         for (const Piece& piece : pieces) {
-          fill(piece);
+          if (!only || piece.parameter->site == *only) fill(piece);
           if (rounded) home_.run(op::Copy{piece.within(first, count).of(rounded), piece.of(shard)});
         }
       });
@@ -183,7 +184,7 @@ void TrainingState::apply(const OptimizerStep& step, const RandomStream& dither)
                                      part(gradient(unit))};
       const auto segment_of = [&](const Piece& piece) {
         Segment segment = piece.within(first, count).segment(dither, 0);
-        segment.decays = step.decays(piece.parameter->role);
+        segment.decays = piece.parameter->decays.value_or(step.decays(piece.parameter->role));
         return piece.parameter->trains ? segment : Segment{};
       };
       launch_on_segments(pieces, segment_of,

@@ -33,7 +33,8 @@ class TrainingState final : public Weights {
 
   // Reads this rank's shard and no more, through host buffers of kLoadingBytes.
   static constexpr int64_t kLoadingBytes = int64_t{2} << 20;
-  void load(Kept kind, const WeightSource& source);
+  // With `only`, it reads just the weights of that site that are not frozen.
+  void load(Kept kind, const WeightSource& source, std::optional<Site> only = {});
   // This rank's part of what a checkpoint holds. Over all ranks, each logical element that trains comes once per kind.
   // The moments are undefined until the first step.
   std::vector<KeptPiece> pieces_to_save() const;

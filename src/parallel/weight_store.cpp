@@ -16,15 +16,25 @@ WeightStore::WeightStore(const RankMemory& memory, const Placement& placement, c
   for (const int unit : group.units) {
     Stored& stored = units_[unit];
     stored.written = device_.make_event();
-    if (resident_) stored.whole = memory.device.take(Use::kWeights, dtype, 1, placement.padded_size(unit));
+    const DType own = placement.table()[unit].dtype(dtype);
+    if (resident_) stored.whole = memory.device.take(Use::kWeights, own, 1, placement.padded_size(unit));
     stored.shard =
-        resident_ ? ranks_.slice_of(stored.whole) : shards.take(Use::kWeights, dtype, 1, placement.shard_size(unit));
+        resident_ ? ranks_.slice_of(stored.whole) : shards.take(Use::kWeights, own, 1, placement.shard_size(unit));
   }
   if (resident_) return;
   for (size_t i = 0; i < buffers_.size(); ++i) {
-    const int64_t size = placement.largest(group, /*table=*/i % 3 == 2, /*trains=*/i < 3);
+    int64_t size = 0;
+    for (const int unit : group.units) {
+      const Unit& layout = placement.table()[unit];
+      if (layout.is_table != (i % 3 == 2) || layout.trains != (i < 3)) continue;
+      size = std::max(size, placement.padded_size(unit) * size_of(layout.dtype(dtype)) / size_of(dtype));
+    }
     if (size > 0) buffers_[i].memory = memory.device.take(Use::kCommunication, dtype, 1, size);
   }
+}
+
+Tensor WeightStore::whole_in(const GatherBuffer& buffer) const {
+  return flat_as(buffer.memory, units_[buffer.unit].shard.dtype, placement_.padded_size(buffer.unit));
 }
 
 // The buffer that has the unit or is now getting it; none if all that it could use are held.
@@ -40,7 +50,7 @@ WeightStore::GatherBuffer* WeightStore::fetch(int unit) {
 
   if (oldest->unit >= 0) finish_arrival(oldest->unit);
   *oldest = {oldest->memory, unit, false, ++uses_};
-  const Tensor whole = oldest->memory.col_range(0, placement_.padded_size(unit));
+  const Tensor whole = whole_in(*oldest);
   // The work given so far is all that reads the buffer or writes the shard.
   device_.record(computed_);
   const OnStream inward(device_, Stream::kToDevice);
@@ -73,7 +83,7 @@ Tensor WeightStore::acquire(int unit) {
     GatherBuffer* slot = fetch(unit);
     expect(slot != nullptr, "no more units are held than there are buffers");
     *slot = {slot->memory, unit, true, ++uses_};
-    whole = slot->memory;
+    whole = whole_in(*slot);
   }
   finish_arrival(unit);
   return whole;

@@ -44,6 +44,7 @@ class WeightStore {
     int64_t last_use = 0;
   };
 
+  Tensor whole_in(const GatherBuffer& buffer) const;
   GatherBuffer* fetch(int unit);
   void start_arrival(int unit, const Tensor& whole);
   void finish_arrival(int unit);

@@ -150,8 +150,14 @@ double least_seconds(const StepSettings& settings, std::span<const Sample> batch
 }
 
 int64_t checkpoint_bytes(const StepSettings& settings) {
-  return ParameterTable(settings.architecture, 1).trained_count() *
-         (size_of(settings.dtypes.master) + settings.moments() * size_of(settings.dtypes.optimizer));
+  const ParameterTable table(settings.architecture, 1);
+  int64_t bytes = 0;
+  for (const Parameter* parameter : table.parameters()) {
+    if (!parameter->trains) continue;
+    bytes += parameter->size() * (size_of(table[parameter->unit].dtype(settings.dtypes.master)) +
+                                  settings.moments() * size_of(settings.dtypes.optimizer));
+  }
+  return bytes;
 }
 
 }  // namespace trireme

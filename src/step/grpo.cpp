@@ -47,7 +47,7 @@ Sample Completion::sample() const {
 }
 
 GrpoResult grpo_update(Step& step, std::span<const Completion> completions, int64_t generations, int64_t number,
-                       double learning_rate) {
+                       const Rates& rates) {
   constexpr double kLeastDeviation = 1e-4;
   const StepSettings& settings = step.settings();
   const auto groups = static_cast<double>(std::ssize(completions) / generations);  // NOLINT(bugprone-integer-division)
@@ -82,7 +82,7 @@ GrpoResult grpo_update(Step& step, std::span<const Completion> completions, int6
     done += sample.targets;
   }
 
-  GrpoResult result{step.update(batch, number, learning_rate)};
+  GrpoResult result{step.update(batch, number, rates)};
   result.update.score = {.loss_sum = loss_sum + settings.objective.beta * kl, .targets = tokens};
   result.metrics = {
       {"reward", "reward", usual.mean},

@@ -26,6 +26,6 @@ struct GrpoResult {
 // weights that train, so every ratio of probabilities is 1 and nothing is clipped: the gradient is cross-entropy's,
 // with a weight for each token.
 GrpoResult grpo_update(Step& step, std::span<const Completion> completions, int64_t generations, int64_t number,
-                       double learning_rate);
+                       const Rates& rates);
 
 }  // namespace trireme

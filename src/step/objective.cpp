@@ -178,7 +178,8 @@ class Classification final : public Objective {
     const int64_t targets = tokens.target_rows.cols;
     const int64_t texts = tokens.texts;
     const int64_t rows = round_up(texts, Classifier::kRowMultiple);
-    const Classifier::Pooling pooling{tokens.indices.col_range(0, targets), tokens.values.col_range(0, rows),
+    const Classifier::Pooling pooling{tokens.target_rows, tokens.indices.col_range(0, targets),
+                                      tokens.values.col_range(0, rows),
                                       pass.d_hidden ? tokens.indices.col_range(targets, rows) : Tensor{}};
     Classifier& classifier = stage.classifier();
     const Tensor logits = classifier.logits(pass, pooling);
@@ -220,6 +221,7 @@ class Classification final : public Objective {
 std::unique_ptr<Objective> make_objective(Arena& arena, const StepSettings& settings) {
   if (settings.objective.has_classifier()) return std::make_unique<Classification>(arena.device(), settings);
   if (settings.objective.takes_pairs()) return std::make_unique<Dpo>(arena, settings);
+  if (const auto& auxiliary = settings.architecture.auxiliary_head) return make_two_losses(arena.device(), *auxiliary);
   return std::make_unique<LanguageModel>(settings);
 }
 
@@ -247,6 +249,8 @@ void add_stand_in(SampleSet& samples, const SampleTokens& tokens, const Architec
     if (!objective.takes_pairs())
       extra = {static_cast<int32_t>(samples.size() % classifier->classes), std::bit_cast<int32_t>(1.0F)};
   }
+  if (const auto& auxiliary = architecture.auxiliary_head)
+    extra = {static_cast<int32_t>(samples.size() % auxiliary->classifier.classes)};
   shaped.labels = labels;
   shaped.extra = extra;
   samples.add(shaped);

@@ -7,6 +7,7 @@
 #include "base/random.h"
 #include "data/packing.h"
 #include "model/stage.h"
+#include "step/score.h"
 #include "step/settings.h"
 
 namespace trireme {
@@ -39,12 +40,16 @@ class Objective {
   virtual int64_t begin(std::span<const Sample> batch) = 0;
   // Appends to annotations that are empty, within the room that PassSettings has for them.
   virtual void annotate(const Microbatch& microbatch, Annotations& to) const = 0;
-  // For a microbatch that has targets.
+  // For a microbatch that has targets, or indices among its annotations.
   virtual void run(Stage& stage, const HeadPass& pass, const Totals& totals) = 0;
+  // Fills in what follows from the score's `sums`.
+  virtual void complete(Score& /*score*/) const {}
 };
 
 std::unique_ptr<Objective> make_objective(Arena& arena, const StepSettings& settings);
 
+// The language model's, for one that has an auxiliary head.
+std::unique_ptr<Objective> make_two_losses(Device& device, const AuxiliaryHeadSpec& spec);
 // No loss: it adds each target's log-probability to its place in `out` [targets of the batch, 1].
 std::unique_ptr<Objective> make_log_probabilities(Arena& arena, const StepSettings& settings, const Tensor& out);
 

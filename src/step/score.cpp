@@ -27,6 +27,9 @@ void Score::operator+=(const Score& more) {
   loss_sum += more.loss_sum;
   correct += more.correct;
   targets += more.targets;
+  auxiliary.loss_weight = std::max(auxiliary.loss_weight, more.auxiliary.loss_weight);
+  for (const auto sum : {&Auxiliary::loss_sum, &Auxiliary::weights, &Auxiliary::correct, &Auxiliary::samples})
+    auxiliary.*sum += more.auxiliary.*sum;
   sums.resize(std::max(sums.size(), more.sums.size()));
   for (size_t i = 0; i < more.sums.size(); ++i) sums[i] += more.sums[i];
 }
@@ -40,6 +43,12 @@ std::vector<Metric> metrics_of(const ObjectiveSettings& objective, const Score& 
             {"margin", "margin", chosen - rejected},
             {"reward_chosen", "chosen", chosen},
             {"reward_rejected", "rejected", rejected}};
+  }
+  if (const Score::Auxiliary& order = score.auxiliary; order.samples > 0) {
+    return {{"token_loss", "token loss", score.head_loss()},
+            {"order_loss", "order loss", order.loss()},
+            {"accuracy", "token accuracy", score.accuracy(), true},
+            {"order_accuracy", "order accuracy", order.correct / order.samples, true}};
   }
   if (!objective.has_classifier())
     return {{"perplexity", "perplexity", std::exp(score.loss())},

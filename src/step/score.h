@@ -15,7 +15,19 @@ struct Score {
   int64_t targets = 0;       // the terms of the loss: targets, pairs or texts
   std::vector<double> sums;  // op::PairLoss's `rewards`, or op::ClassLoss's `counts`
 
-  double loss() const { return loss_sum / static_cast<double>(targets); }
+  // An auxiliary head's part. Its loss is a mean by the classes' weights.
+  struct Auxiliary {
+    double loss_weight = 0;
+    double loss_sum = 0;
+    double weights = 0;
+    double correct = 0;
+    double samples = 0;
+
+    double loss() const { return weights > 0 ? loss_sum / weights : 0; }
+  } auxiliary;
+
+  double head_loss() const { return loss_sum / static_cast<double>(targets); }
+  double loss() const { return (1 - auxiliary.loss_weight) * head_loss() + auxiliary.loss_weight * auxiliary.loss(); }
   double accuracy() const { return correct / static_cast<double>(targets); }
 
   void operator+=(const Score& more);

@@ -14,10 +14,12 @@ int64_t StepSettings::token_multiple() const {
 PassSettings StepSettings::pass() const {
   const int64_t tokens = round_up(microbatch_tokens, token_multiple());
   const int64_t row_bytes = divide_up(architecture.vocabulary, layout.tensor) * size_of(dtypes.compute);
-  const bool annotates = objective.name != ObjectiveSettings::Name::kLanguageModel;
+  const bool annotates = objective.name != ObjectiveSettings::Name::kLanguageModel || architecture.auxiliary_head;
   const int64_t texts = round_up(std::min(tokens, 2 * batch.samples), Classifier::kRowMultiple);
-  const int64_t per_text =
-      1 + std::max<int64_t>(op::PairLoss::kColumns, architecture.classifier ? architecture.classifier->classes : 0);
+  const std::optional<AuxiliaryHeadSpec>& auxiliary = architecture.auxiliary_head;
+  const int64_t classes =
+      auxiliary ? auxiliary->classifier.classes + 1 : (architecture.classifier ? architecture.classifier->classes : 0);
+  const int64_t per_text = 1 + std::max<int64_t>(op::PairLoss::kColumns, classes);
   return {.dtype = dtypes.compute,
           .tokens = tokens,
           .positions = batch.longest_sample,
@@ -25,7 +27,7 @@ PassSettings StepSettings::pass() const {
           .head_ids = head.ids,
           .backward = trains,
           .texts = texts,
-          .indices = annotates ? tokens + texts : 0,
+          .indices = annotates ? tokens + (auxiliary ? 3 : 1) * texts : 0,
           .values = annotates ? std::max(tokens, texts * per_text) : (trains && loss_group > 0 ? tokens : 0),
           .recompute = recompute,
           .attention = attention};

@@ -55,7 +55,16 @@ void Step::load_optimizer(const WeightSource& mean, const WeightSource& variance
   steps_taken_ = steps_taken;
 }
 
-UpdateResult Step::update(std::span<const Sample> batch, int64_t number, double learning_rate) {
+void Step::redraw_features(int64_t epoch) {
+  const auto is_redrawn = [](const Parameter* p) { return p->site == Site::kRandomFeatures && p->trains; };
+  if (std::ranges::none_of(placement_.table().parameters(), is_redrawn)) return;
+  const uint64_t seed = RandomStream(settings_.seed, "random features").bits(epoch);
+  synchronize();
+  state_.load(Kept::kWeights, *random_weights(settings_.architecture, seed, DType::kF32), Site::kRandomFeatures);
+  synchronize();
+}
+
+UpdateResult Step::update(std::span<const Sample> batch, int64_t number, const Rates& rates) {
   using enum UpdateResult::Outcome;
   const int64_t terms = objective_->begin(batch);
   if (terms == 0) return {.outcome = kNoTargets};
@@ -79,7 +88,7 @@ UpdateResult Step::update(std::span<const Sample> batch, int64_t number, double 
     result.expert_load = summarise_expert_load(std::span(sums_).last(loads.size()), loads.cols);
   if (settings_.architecture.balancing_weight > 0) result.balancing_loss = totals.balancing_loss;
   if (result.outcome == kApplied)
-    state_.apply(OptimizerStep(settings_.optimizer, ++steps_taken_, learning_rate, norm), dither.fork("optimizer"));
+    state_.apply(OptimizerStep(settings_.optimizer, ++steps_taken_, rates, norm), dither.fork("optimizer"));
   return result;
 }
 
@@ -113,7 +122,9 @@ Objective::Totals Step::objective_totals(int64_t terms) const {
 
 Score Step::score_of(const Totals& totals, int64_t terms) const {
   const std::span sums = std::span(sums_).subspan(kTotals, objective_->sum_count());
-  return {totals.loss, totals.correct, terms, {sums.begin(), sums.end()}};
+  Score score{totals.loss, totals.correct, terms, {sums.begin(), sums.end()}};
+  objective_->complete(score);
+  return score;
 }
 
 Tensor Step::expert_loads() const {

@@ -37,11 +37,14 @@ class Step {
   void load_optimizer(const WeightSource& mean, const WeightSource& variance, int64_t steps_taken);
   // For an objective that holds a reference model.
   void load_reference(const WeightSource& source);
+  // Gives any random features that are not frozen the values that they have in this epoch, which counts from 1.
+  void redraw_features(int64_t epoch);
+
   // Updates that were applied, not skipped.
   int64_t steps_taken() const { return steps_taken_; }
 
   // Every rank is given the whole batch. `number` counts updates from 0.
-  UpdateResult update(std::span<const Sample> batch, int64_t number, double learning_rate);
+  UpdateResult update(std::span<const Sample> batch, int64_t number, const Rates& rates);
   Score evaluate(std::span<const Sample> batch);
   // Of each target of the batch, in order, on all ranks. For DPO, and for an objective that holds a reference model.
   std::vector<float> log_probabilities(std::span<const Sample> batch, bool of_reference = false);

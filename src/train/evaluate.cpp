@@ -75,7 +75,7 @@ Evaluation evaluate(const Job& asked, const Ranks& ranks, const Observer& observ
     if (!set.name.empty()) evaluation.named_sets.emplace_back(set.name, score);
   }
   engine.step().synchronize();
-  if (!std::isfinite(evaluation.total.score.loss_sum)) {
+  if (!std::isfinite(evaluation.total.score.loss_sum + evaluation.total.score.auxiliary.loss_sum)) {
     throw SharedError(
         RunError(job.model.source, "the loss is not finite", "the weights are damaged, or their training diverged"), 0);
   }

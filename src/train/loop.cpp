@@ -150,9 +150,12 @@ void TrainingLoop::update() {
   const Time start = std::chrono::steady_clock::now();
   const double waited_before = vitals.calls().seconds_waited();
   const Clock before = order_.clock();
-  const double learning_rate = parts_.schedule.rate(state_.update);
+  const Rates rates = parts_.schedule.rates(state_.update);
   std::span<const Sample> batch = order_.next();
   Step& step = parts_.engine.step();
+  // Not as an epoch ends, so that what is evaluated, saved and exported has the features that it was trained with.
+  if (before.epochs >= 1 && before.epochs == std::floor(before.epochs))
+    step.redraw_features(std::llround(before.epochs) + 1);
   UpdateResult result;
   std::vector<Metric> metrics;
   parts_.engine.begin_update();
@@ -164,13 +167,13 @@ void TrainingLoop::update() {
     }
     batch = rollouts->samples();
     GrpoResult made =
-        grpo_update(step, rollouts->completions(), parts_.job.objective.generations, state_.update, learning_rate);
+        grpo_update(step, rollouts->completions(), parts_.job.objective.generations, state_.update, rates);
     result = std::move(made.update);
     metrics = std::move(made.metrics);
     metrics.push_back(rollouts->cut_short());
   } else {
-    result = step.update(batch, state_.update, learning_rate);
-    if (step.settings().objective.name != ObjectiveSettings::Name::kLanguageModel)
+    result = step.update(batch, state_.update, rates);
+    if (step.settings().objective.name != ObjectiveSettings::Name::kLanguageModel || result.score.auxiliary.samples > 0)
       metrics = metrics_of(step.settings().objective, result.score);
   }
   parts_.engine.end_update();
@@ -180,7 +183,7 @@ void TrainingLoop::update() {
   vitals.now(Activity::kReporting);
   vitals.learn_from_update(seconds);
   slowest_update_ = std::max(slowest_update_, seconds);
-  recorder_.record({batch, learning_rate, result, seconds, before, order_.clock(), metrics});
+  recorder_.record({batch, rates.learning_rate, result, seconds, before, order_.clock(), metrics});
   count_outcome(result);
   if (divergence_) return;
 

@@ -24,7 +24,8 @@ TEST_P(GpuObjectives, TrainAsTheOracleDoes) {
   expect_same_as_oracle(GetParam());
 }
 
-INSTANTIATE_TEST_SUITE_P(Goldens, GpuObjectives, ::testing::Values("dpo_sigmoid", "reward", "classes_bert"),
+INSTANTIATE_TEST_SUITE_P(Goldens, GpuObjectives,
+                         ::testing::Values("dpo_sigmoid", "reward", "classes_bert", "life2vec", "life2vec_softmax"),
                          [](const auto& each) { return each.param; });
 
 TEST_F(GpuObjectives, GrpoSamplesAndTrainsAsOnTheCpu) {

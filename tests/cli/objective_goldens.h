@@ -1,6 +1,7 @@
 #pragma once
 
-// The jobs of tests/golden/objectives, and what TRL and Transformers made of them: tools/make_objective_goldens.py.
+// The jobs of tests/golden/objectives, and what TRL, Transformers and PyTorch made of them: see
+// tools/make_objective_goldens.py and tools/make_life2vec_goldens.py.
 
 #include <cmath>
 #include <map>
@@ -33,8 +34,9 @@ class ObjectiveGoldens : public Program {
       for (const std::string& key : theirs.keys())
         EXPECT_NEAR(ours[key].number(), theirs[key].number(), 1e-5 + 5e-5 * std::abs(theirs[key].number())) << key;
     };
-    ASSERT_EQ(events("step").size(), 3);
-    for (size_t i = 0; i < 3; ++i) expect_figures(events("step")[i], expected["steps"].items()[i]);
+    const std::vector<Json> steps = expected["steps"].items();
+    ASSERT_EQ(events("step").size(), steps.size());
+    for (size_t i = 0; i < steps.size(); ++i) expect_figures(events("step")[i], steps[i]);
     expect_figures(events("eval").back(), expected["eval"]);
 
     const fs::path source = folder / Json::read(folder / "job.json", "unused")["model"]["source"].string();
@@ -56,7 +58,6 @@ class ObjectiveGoldens : public Program {
     }
   }
 
- private:
   using Values = std::map<std::string, std::vector<float>>;
 
   static Values values_in(const fs::path& path) {

@@ -53,6 +53,11 @@ Architecture model(std::string_view name) {
                R"("local_attention": 6, "attention_dropout": 0.1, "mlp_dropout": 0.2, "embedding_dropout": 0.1,
         "norm_eps": 1e-3)");
   }
+  if (name.starts_with("life2vec")) {
+    a = family("life2vec", R"("hidden_ff": 24, "n_encoders": 4, "n_local": 3, "local_window_size": 5, "max_length": 48,
+        "num_random_features": 9)");
+    a.channels[0].size = a.channels[1].size = 3;  // for `samples_for`: at larger times, a small step turns a phase
+  }
   const std::string experts = R"("num_experts": 8, "num_experts_per_tok": 3, "moe_intermediate_size": 6, "head_dim": 4,
       "output_router_logits": true, "router_aux_loss_coef": 0.1, )";
   const std::string delta = R"("head_dim": 8, "full_attention_interval": 2, "linear_num_key_heads": 4,
@@ -101,7 +106,12 @@ SampleSet samples_for(const Architecture& architecture) {
     for (const IdChannel& channel : architecture.channels) {
       for (const int32_t id : sample.ids) channels.push_back(id % static_cast<int32_t>(channel.size));
     }
-    masked.add({sample.ids, labels, channels, Prediction::kInPlace});
+    const std::vector<int32_t> order(architecture.auxiliary_head ? 1 : 0, static_cast<int32_t>(masked.size() % 3));
+    masked.add({.ids = sample.ids,
+                .labels = labels,
+                .channels = channels,
+                .prediction = Prediction::kInPlace,
+                .extra = order});
   }
   return masked;
 }
@@ -197,6 +207,11 @@ TEST_P(Family, TrainsInEveryLayoutAsInOneProcess) {
                                    {.ranks = 4, .expert = 2},
                                    {.ranks = 16, .tensor = 2, .pipeline = 2, .interleave = 2, .zero = 3, .expert = 2}});
   }
+  for (Layout& layout : layouts) {
+    if (!architecture_.blocks[0].splits_over(layout.tensor)) layout.tensor = 1;
+  }
+  int64_t kept = 0;
+  for (const Parameter* p : table.parameters()) kept += p->trains ? p->size() : 0;
   for (size_t i = 0; i < layouts.size(); ++i) {
     SCOPED_TRACE(i);
     const History actual = train(layouts[i], static_cast<Recompute>((i + 1) % 3), 48);
@@ -208,7 +223,7 @@ TEST_P(Family, TrainsInEveryLayoutAsInOneProcess) {
     EXPECT_EQ(actual.load.idle, expected.load.idle);
     EXPECT_TRUE(are_close(actual.gradients, expected.gradients, 1e-4));
     EXPECT_TRUE(are_close(actual.weights, expected.weights, 1e-5));
-    EXPECT_EQ(actual.saved_elements, 3 * table.trained_count());
+    EXPECT_EQ(actual.saved_elements, 3 * kept);
   }
 }
 
@@ -225,6 +240,7 @@ TEST_P(Family, GradientsWithDropoutAreThoseOfTheLoss) {
   rig->update(batch, 7, 0);
   Tensors gradients = rig.gradients();
   drop_key_biases(gradients, architecture_);
+  std::erase_if(gradients, [](const auto& entry) { return entry.first.ends_with("projection_matrix"); });
   for (const auto& [name, gradient] : gradients) {
     double squares = 0;
     for (const float value : gradient) squares += value * value;
@@ -249,7 +265,7 @@ INSTANTIATE_TEST_SUITE_P(Sample, Family,
                                            "smollm3", "ministral3", "phi3", "phi3_lora", "modernbert",
                                            "modernbert_lora", "qwen3_5", "qwen3_5_adapted", "qwen3_5_moe", "qwen3_moe",
                                            "qwen3_moe_adapted", "gpt_oss", "gpt_oss_adapted", "gemma4_e",
-                                           "gemma4_e_adapted", "gemma4_moe"),
+                                           "gemma4_e_adapted", "gemma4_moe", "life2vec", "life2vec_adapted"),
                          [](const auto& each) { return each.param; });
 
 // Those of the embedding, the softmax, the branches, the MLP's hidden state and the adapters.

@@ -1,4 +1,4 @@
-"""Whether the other objectives, generation and embedding give on the GPU what they give on the CPU."""
+"""Whether the other objectives, life2vec, generation and embedding give on the GPU what they give on the CPU."""
 
 from __future__ import annotations
 
@@ -19,6 +19,21 @@ def write_rows(runner: Runner, vocabulary: int, longest: int) -> None:
         for i in range(0, len(texts), 3):
             row = {"prompt": texts[i], "chosen": texts[i + 1], "rejected": texts[i + 2], "label": i % 2}
             print(json.dumps(row), file=file)
+
+
+def life2vec_job(runner: Runner) -> tuple[str, ...]:
+    """The medium preset, unless all is to be tiny."""
+    config: dict[str, object] = {"model_type": "life2vec", "vocab_size": 24 if runner.tiny else 2918}
+    if runner.tiny:
+        config |= {"hidden_size": 8, "hidden_ff": 8, "n_encoders": 1, "n_heads": 2, "n_local": 1, "num_random_features": 4}
+    (model := runner.work / "lives").mkdir()
+    (model / "config.json").write_text(json.dumps(config))
+    with (model / "rows.jsonl").open("w") as file:
+        for i, ids in enumerate(inputs.zipf_rows(inputs.mixed_lengths(4, 8 if runner.tiny else 500), 24)):
+            times = {"day": [31 * t for t in range(len(ids))], "age": [t // 12 for t in range(len(ids))]}
+            print(json.dumps({"input_ids": ids, "labels": ids, **times, "segment": 2, "target_cls": i % 3}), file=file)
+    data = (f"model.source={model}", "model.init=random", f"data.train={model / 'rows.jsonl'}", "train.batch=4")
+    return (*data, "train.duration=3ba", "train.precision=fp32", "optimizer.lr=1e-5", "optimizer.eps=1e-4")
 
 
 def objectives(runner: Runner) -> None:
@@ -46,6 +61,11 @@ def objectives(runner: Runner) -> None:
             job = (*keys, f"objective.name={name}", *more)
             expected = runner.train("main-job", f"{name}-cpu", *job, "train.device=cpu")
             require_alike(runner.train("main-job", name, *job), expected, loss=0.002, grad_norm=0.002)
+
+    with runner.check("life2vec trains as on the CPU"):
+        job = life2vec_job(runner)
+        expected = runner.train("main-job", "life2vec-cpu", *job, "train.device=cpu")
+        require_alike(runner.train("main-job", "life2vec", *job), expected, loss=0.002, grad_norm=0.002)
 
     def replies(device: str) -> list[Any]:
         rows = (f"--input={runner.work / 'rows.jsonl'}", "--samples=2", f"--max-tokens={longest // 2}", "--top-p=0.9")

@@ -131,13 +131,16 @@ uint64_t cache_key(uint64_t contents, std::span<const DataFile> files, const Rea
                   key);
 
   [[maybe_unused]] const auto& [vocabulary, max_length, document_length, tokenizer, chat_format, expects_chats,
-                                model_eos, masked_lm, special_ids, channels, refuses_media, use, pooled, pad_id, labels,
-                                keeps_prompts, thinks, system, tools, id_column] = settings;
+                                model_eos, masked_lm, special_ids, channels, class_column, arrays, refuses_media, use,
+                                pooled, pad_id, labels, keeps_prompts, thinks, system, tools, id_column] = settings;
   key = hash_text(fmt::format("{} {} {} {} {} {} {}", number(use), number(pooled), pad_id, number(labels.form()),
                               keeps_prompts, thinks, label),
                   key);
   key = hash_text(id_column, hash_text(tools, hash_text(system, key)));
   for (const std::string& name : labels.names()) key = hash_text(name, key + 1);
+  if (!class_column.column.empty()) key = hash_text(fmt::format("{} {}", class_column.size, class_column.column), key);
+  for (const ArraySpec& array : arrays)
+    key = hash_text(fmt::format("{} {}", array.name, fmt::join(array.shape, ",")), key);
   if (refuses_media) key = hash_text("refuses media", key);
   for (const ChannelSpec& channel : channels) key = hash_text(fmt::format("{} {}", channel.size, channel.column), key);
   return hash_text(fmt::format("{} {} {} {} {} {}", vocabulary, max_length, document_length, model_eos.value_or(-1),

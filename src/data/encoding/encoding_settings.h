@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "data/files/array_spec.h"
 #include "data/rows/row.h"
 #include "text/tokenizer.h"
 
@@ -25,7 +26,9 @@ struct EncodingSettings {
   bool masked_lm = false;
   std::vector<int32_t> special_ids;  // never masked; in rising order
   std::vector<ChannelSpec> channels;
-  bool refuses_media = false;  // the model can see, so leaving out a row's image would teach it to answer blind
+  ChannelSpec class_column;       // a class that each row to imitate has, for an auxiliary head; with no name for none
+  std::vector<ArraySpec> arrays;  // the ids first; empty for a model that takes any
+  bool refuses_media = false;     // the model can see, so leaving out a row's image would teach it to answer blind
 
   RowUse use = RowUse::kImitation;
   // A classifier's targets are the tokens that it pools. The last is the last that is not `pad_id`.

@@ -21,6 +21,11 @@ std::vector<int32_t> opened(const Framing& framing, std::string_view text) {
   return ids;
 }
 
+bool hides_tokens(const Row& row) {
+  return row.labels && !std::ranges::equal(row.ids, *row.labels,
+                                           [](int64_t id, int64_t label) { return label == kNoTarget || label == id; });
+}
+
 size_t shared_start(const std::vector<int32_t>& a, const std::vector<int32_t>& b) {
   return std::ranges::mismatch(a, b).in1 - a.begin();
 }
@@ -38,6 +43,9 @@ Document RowEncoder::for_objective(const Row& row) const {
   } else if (settings_.use == RowUse::kTexts) {
     document.ids = whole_text(row, document);
     document.extra = Prompt{.row = row.json}.words();
+    if (settings_.masked_lm && hides_tokens(row))
+      throw BadRow{"the row is masked for training, so its vector would not be the text's",
+                   "give the rows as they are before masking"};
   } else {
     const Prompt prompt = prompt_of(row);
     document = {.ids = prompt.ids, .extra = prompt.words(), .traits = prompt.is_chat ? kHasChats : 0U};

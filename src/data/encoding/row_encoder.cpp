@@ -16,14 +16,15 @@ using Ids = std::vector<int32_t>;
 constexpr const char* kUseTheTokenizer =
     "tokenise with this model's tokenizer; in labels, -100 marks a token that is not a target";
 
-Ids checked(const std::vector<int64_t>& values, std::string_view column, int64_t size, const char* remedy) {
+Ids checked(const std::vector<int64_t>& values, std::string_view column, int64_t size, const char* remedy,
+            int64_t least = 0) {
   Ids narrow;
   narrow.reserve(values.size());
   for (const int64_t value : values) {
-    if ((value < 0 || value >= size) && !(column == "labels" && value == kNoTarget))
-      throw BadRow{
-          fmt::format("{}[{}] is {}, but the model's ids run from 0 to {}", column, narrow.size(), value, size - 1),
-          remedy};
+    if ((value < least || value >= size) && !(column == "labels" && value == kNoTarget))
+      throw BadRow{fmt::format("{}[{}] is {}, but the model's ids run from {} to {}", column, narrow.size(), value,
+                               least, size - 1),
+                   remedy};
     narrow.push_back(static_cast<int32_t>(value));
   }
   return narrow;
@@ -70,6 +71,15 @@ Document RowEncoder::encode(const Row& row, const DocumentPart& piece) const {
   document.traits |= row.traits;
   document.unread.insert(document.unread.end(), row.unread.begin(), row.unread.end());
   if (settings_.keeps_prompts) document.extra = prompt_of(row).words();
+  if (const ChannelSpec& classes = settings_.class_column; !classes.column.empty()) {
+    if (row.own_class.size() != 1 || row.own_class[0] < 0 || row.own_class[0] >= classes.size) {
+      throw BadRow{fmt::format("{} is {}", classes.column, shorten(fmt::format("{}", fmt::join(row.own_class, ", ")))),
+                   fmt::format("give one number from 0 to {}", classes.size - 1)};
+    }
+    document.extra = {static_cast<int32_t>(row.own_class[0])};
+  }
+  // A life's first tokens describe the person, so a part of it cannot stand alone.
+  document.has_answers |= !settings_.arrays.empty();
   if (row.has_responses()) targets_.choose_turns(document);
   targets_.exclude_tokens(document);
   // Nothing comes before a causal sample's first token. Labels that a row brings stay as they are.
@@ -237,8 +247,9 @@ void RowEncoder::take_channels(const Row& row, Document& document) const {
   const size_t length = document.ids.size();
   for (size_t c = 0; c < settings_.channels.size(); ++c) {
     const ChannelSpec& spec = settings_.channels[c];
-    Ids values =
-        checked(row.channels[c], spec.column, spec.size, "correct the row, or the channel's size in model.channels");
+    const char* remedy =
+        settings_.arrays.empty() ? "correct the row, or the channel's size in model.channels" : "correct the row";
+    Ids values = checked(row.channels[c], spec.column, spec.size, remedy, spec.least);
     if (values.size() == 1) values.resize(length, values.front());
     if (values.size() != length) {
       throw BadRow{fmt::format("there are {} but {} entries in {}", count_of(static_cast<int64_t>(length), "token"),

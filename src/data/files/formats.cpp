@@ -121,7 +121,7 @@ std::unique_ptr<RecordSource> open_records(const DataFile& file, const RecordSet
   }
 
   const FileFormat likely = format == kAuto ? format_by_name(file.name) : format;
-  if (likely == kHdf5) return hdf5_records(file, options.columns.ids, settings.goes_with_ids);
+  if (likely == kHdf5) return hdf5_records(file, options.columns.ids, settings.goes_with_ids, settings.arrays);
   if (likely == kParquet || likely == kArrow) return arrow_records(file, likely, /*parses_json=*/options.since(2));
   if (likely == kMds) return mds_records(std::move(bytes), options, settings.goes_with_ids);
 

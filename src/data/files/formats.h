@@ -18,6 +18,7 @@ struct RecordSettings {
   OnNote note;
   int64_t& bytes_read;  // counts up as a file with lines is read
   RowUse use = RowUse::kImitation;
+  std::span<const ArraySpec> arrays;
 };
 
 // Opens the file as data.format says, or else as its first bytes or its name do.

@@ -34,6 +34,8 @@ class Hdf5Array {
   Hdf5Array(Hdf5Handle data_set, std::string place);
 
   int64_t rows() const { return static_cast<int64_t>(shape_.front()); }
+  // Of rows that differ in length, only their count.
+  std::span<const hsize_t> shape() const { return shape_; }
   // Whether each row is one number.
   bool is_flat() const { return shape_.size() == 1 && !ragged_; }
 

@@ -1,8 +1,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
 
 #include "base/error.h"
+#include "base/strings.h"
 #include "base/wording.h"
 #include "data/files/hdf5_array.h"
 #include "data/files/json_text.h"
@@ -47,7 +49,8 @@ std::string usual_ids_name(const std::vector<std::string>& names) {
 
 class Hdf5Records : public RecordSource {
  public:
-  Hdf5Records(const DataFile& file, const std::string& ids_name, const std::function<bool(std::string_view)>& wanted)
+  Hdf5Records(const DataFile& file, const std::string& ids_name, const std::function<bool(std::string_view)>& wanted,
+              std::span<const ArraySpec> required)
       : file_(open_file(file)) {
     const size_t slash = ids_name.rfind('/') + 1;
     const std::string group = "/" + ids_name.substr(0, slash);
@@ -69,7 +72,10 @@ class Hdf5Records : public RecordSource {
     for (const std::string& name : names) {
       if (name == ids || !wanted(name)) continue;
       columns_.push_back({name, {open(name), file.name + ": " + shorten(name)}});
-      const Hdf5Array& array = columns_.back().array;
+    }
+    require_arrays(file, required);
+    for (const Column& column : columns_) {
+      const Hdf5Array& array = column.array;
       if (array.rows() == count()) continue;
       array.fail(
           fmt::format("it has {}, but '{}' has {}", count_of(array.rows(), "row"), shorten(ids), format_count(count())),
@@ -110,6 +116,33 @@ class Hdf5Records : public RecordSource {
     Hdf5Array array;
   };
 
+  void require_arrays(const DataFile& file, std::span<const ArraySpec> required) const {
+    std::map<std::string, std::string> sides;
+    for (const ArraySpec& spec : required) {
+      const auto is_it = [&](const Column& column) { return column_key(column.name) == spec.name; };
+      const auto found = &spec == required.data() ? columns_.begin() : std::ranges::find_if(columns_, is_it);
+      std::vector<std::string> actual;
+      for (const hsize_t side : found == columns_.end() ? std::span<const hsize_t>() : found->array.shape())
+        actual.push_back(std::to_string(side));
+      std::vector<std::string> wanted = spec.shape;
+      for (size_t i = 0; i < wanted.size(); ++i) {
+        if (actual.size() == wanted.size() && !is_digits(wanted[i])) sides.emplace(wanted[i], actual[i]);
+        if (const auto known = sides.find(wanted[i]); known != sides.end()) wanted[i] = known->second;
+      }
+      if (actual == wanted) continue;
+      const std::string shape = fmt::format("[{}]", fmt::join(wanted, ", "));
+      if (found != columns_.end()) {
+        found->array.fail(fmt::format("it has the shape [{}], and the model needs {}", fmt::join(actual, ", "), shape),
+                          "write it in that shape");
+      }
+      throw InputError(
+          file.name,
+          fmt::format("there is no array '{}'; beside {} of the shape [{}], the model needs one of the shape {}",
+                      spec.name, columns_.front().name, fmt::join(columns_.front().array.shape(), ", "), shape),
+          "add it; a file that was written for inference has no targets to train on");
+    }
+  }
+
   int64_t count() const { return columns_.front().array.rows(); }
 
   Hdf5Handle file_;
@@ -120,8 +153,9 @@ class Hdf5Records : public RecordSource {
 }  // namespace
 
 std::unique_ptr<RecordSource> hdf5_records(const DataFile& file, const std::string& ids_name,
-                                           const std::function<bool(std::string_view name)>& wanted) {
-  return std::make_unique<Hdf5Records>(file, ids_name, wanted);
+                                           const std::function<bool(std::string_view name)>& wanted,
+                                           std::span<const ArraySpec> required) {
+  return std::make_unique<Hdf5Records>(file, ids_name, wanted, required);
 }
 
 }  // namespace trireme

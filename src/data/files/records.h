@@ -10,6 +10,7 @@
 #include <string>
 #include <string_view>
 
+#include "data/files/array_spec.h"
 #include "data/files/data_file.h"
 #include "data/files/text_input.h"
 #include "data/read_options.h"
@@ -64,7 +65,8 @@ std::unique_ptr<RecordSource> text_records(TextInput input, TextUnit unit, CutTe
 
 // The array `ids_name`, or if that is empty the one that holds the ids; and those beside it that are `wanted`.
 std::unique_ptr<RecordSource> hdf5_records(const DataFile& file, const std::string& ids_name,
-                                           const std::function<bool(std::string_view name)>& wanted);
+                                           const std::function<bool(std::string_view name)>& wanted,
+                                           std::span<const ArraySpec> required = {});
 
 // `format` is kParquet or kArrow. Unless it `parses_json`, a value of Arrow's JSON type is given as a string.
 std::unique_ptr<RecordSource> arrow_records(const DataFile& file, FileFormat format, bool parses_json);

@@ -16,6 +16,7 @@ namespace trireme {
 struct ChannelSpec {
   std::string column;
   int64_t size = 0;
+  int64_t least = 0;  // its numbers run from this to below `size`
 };
 
 // What a reader found in one row, whatever the file's format.
@@ -49,6 +50,8 @@ struct Row {
   std::vector<int64_t> segments;  // for each id, or empty: the number of its sample, in a row that was packed
   // For each of the model's channels: an id for each token, or one for all.
   std::vector<std::vector<int64_t>> channels;
+
+  std::vector<int64_t> own_class;  // from EncodingSettings::class_column
 
   // A preference is its chosen pair or chat, and what the rejected one has in place of `text` or of `chat.messages`.
   std::string rejected;

@@ -86,6 +86,8 @@ std::optional<Row> RowParser::parse(std::string_view json) {
                  "set data.columns.text to one column, or data.template.text to several, as '{question} {answer}'"};
   }
   if (row.kind != Row::Kind::kIds) row.channels = read_channels(cells_, settings_.channels);
+  if (const std::string& column = settings_.class_column.column; imitates && !column.empty())
+    row.own_class = cells_.integers(column);
   row.is_undesirable |= imitates && (is_undesirable(cells_, row, "") ||
                                      (rewriter_ && is_undesirable(original_, row, options_.templates.row)));
   if (settings_.refuses_media) refuse_media(rewriter_ ? original_ : cells_);

@@ -26,12 +26,12 @@ struct Tiling {
 
   // The first key that a query sees, in a sample that starts at `first`. All three are rows of k.
   int64_t first_key(int64_t query, int64_t first) const {
-    return op.window > 0 ? std::max(first, query + 1 - op.window) : first;
+    return op.window > 0 ? first + std::max<int64_t>(0, op.first_seen(query - first)) : first;
   }
-  // The end of the keys that it sees, in a sample that ends at `last`.
-  int64_t key_end(int64_t query, int64_t last) const {
+  // The end of the keys that it sees, in the sample [first, last).
+  int64_t key_end(int64_t query, int64_t first, int64_t last) const {
     if (op.causal) return query + 1;
-    return op.window > 0 ? std::min(last, query + op.window) : last;
+    return op.window > 0 ? std::min(last, first + op.end_seen(query - first)) : last;
   }
 };
 
@@ -82,8 +82,8 @@ void attend(const Tiling& tiling, const Task& task, Multiplier& multiplier, Work
   stack_heads(q, op.q, queries);
 
   const int64_t first_query = op.past() + task.start;  // as a row of k
-  const int64_t key_end = tiling.key_end(first_query + queries.tokens - 1, task.last);
-  // Key tiles are longer than query tiles, so every query sees a key of the first, and its maximum is finite.
+  const int64_t key_end = tiling.key_end(first_query + queries.tokens - 1, task.first, task.last);
+  // Key tiles outlast a query tile and a block, so every query sees a key of the first, and its maximum is finite.
   const int64_t first_key = tiling.first_key(first_query, task.first);
   for (int64_t key = first_key; key < key_end; key += kKeys) {
     const HeadRange keys{key, std::min(kKeys, key_end - key), task.kv_head, 1};
@@ -153,13 +153,14 @@ void attend_backward(const op::AttentionBackward& op, const Tiling& tiling, cons
 
   // The last queries come first: they see every key, so their matmuls can start the sums d_k and d_v.
   const int64_t key_end = task.start + keys.tokens;
-  const int64_t query_end = forward.window > 0 ? std::min(task.last, key_end - 1 + forward.window) : task.last;
+  const int64_t query_end =
+      forward.window > 0 ? std::min(task.last, task.first + forward.end_seen(key_end - 1 - task.first)) : task.last;
   const int64_t last_start = task.start + (query_end - 1 - task.start) / tiling.queries * tiling.queries;
   for (int64_t start = last_start; start >= task.first; start -= tiling.queries) {
     const HeadRange queries{start, std::min(tiling.queries, task.last - start), task.kv_head * tiling.group,
                             tiling.group};
     const int64_t rows = round_up(queries.rows(), kPadding);
-    const int64_t seen_end = tiling.key_end(start + queries.tokens - 1, task.last);
+    const int64_t seen_end = tiling.key_end(start + queries.tokens - 1, task.first, task.last);
     if (seen_end <= task.start) break;
     const int64_t cols = std::min(key_rows, round_up(seen_end - task.start, kPadding));
     const bool accumulate = start != last_start;

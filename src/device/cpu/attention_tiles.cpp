@@ -33,8 +33,11 @@ HWY_INLINE int64_t lead_of(const ScoreTile& tile, int64_t token) {
 
 // How many of the tile's keys lie before the end of what `token` may see.
 HWY_INLINE int64_t visible_keys(const ScoreTile& tile, int64_t token) {
-  const int64_t reach = tile.op.causal ? 1 : tile.op.window;
-  return reach > 0 ? std::clamp<int64_t>(lead_of(tile, token) + reach, 0, tile.keys.tokens) : tile.keys.tokens;
+  const op::Attention& op = tile.op;
+  if (!op.causal && op.window == 0) return tile.keys.tokens;
+  const int64_t end = op.causal ? lead_of(tile, token) + 1
+                                : tile.sample_start + op.end_seen(token - tile.sample_start) - tile.keys.first_token;
+  return std::clamp<int64_t>(end, 0, tile.keys.tokens);
 }
 
 HWY_INLINE DropRow dropout_of(const ScoreTile& tile, int64_t token, int64_t head) {
@@ -74,7 +77,9 @@ void modify_scores(const ScoreTile& tile) {
       });
     }
     if (op.window == 0) return;
-    std::fill_n(tile.products.row<float>(row), std::clamp<int64_t>(lead + 1 - op.window, 0, visible), -kInfinity);
+    const int64_t first_seen = tile.sample_start + op.first_seen(op.past() + token - tile.sample_start);
+    std::fill_n(tile.products.row<float>(row), std::clamp<int64_t>(first_seen - tile.keys.first_token, 0, visible),
+                -kInfinity);
   });
 }
 

@@ -42,12 +42,11 @@ class CpuDevice final : public HostDevice {
   }
 
   void compute(const op::Matmul& op) { cpu::run(op, team_, per_thread_, workspace()); }
-  void compute(const op::NormBackward& op) { cpu::run(op, workspace()); }
-  void compute(const op::CachedAttention& op) { cpu::run(op, workspace()); }
-  void compute(const op::SumSquares& op) { cpu::run(op, workspace()); }
   void compute(const auto& op) {
     if constexpr (requires { cpu::run(op); }) {
       cpu::run(op);
+    } else if constexpr (requires { cpu::run(op, workspace()); }) {
+      cpu::run(op, workspace());
     } else {
       cpu::run(op, per_thread_, workspace());
     }

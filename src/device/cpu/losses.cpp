@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "device/cpu/kernels.h"
 #include "device/cpu/scalars.h"
@@ -22,13 +23,20 @@ void score_text(const op::ClassLoss& op, int64_t n) {
   const float log_sum = logits[leader] + static_cast<float>(std::log(sum));
   const float share = op.form == kSingleLabel ? 1 : 1 / static_cast<float>(logits.size());
 
+  const float spread =
+      op.smoothing * std::accumulate(labels, labels + op.labels.cols, 0.0F) / static_cast<float>(logits.size());
+  const auto wanted = [&](int64_t c) {
+    return op.class_weights ? get(op.class_weights, 0, c) * ((1 - op.smoothing) * labels[c] + spread) : labels[c];
+  };
+  float mass = op.class_weights ? 0 : 1;
+  for (int64_t c = 0; c < op.class_weights.cols; ++c) mass += wanted(c);
   auto* totals = op.totals.row<double>(0);
   bool is_right = true;
   for (int64_t c = 0; c < std::ssize(logits); ++c) {
     const float x = logits[c];
-    const float label = labels[c];
+    const float label = wanted(c);
     const float error =
-        (op.form == kSingleLabel ? std::exp(x - log_sum) : (op.form == kMultiLabel ? sigmoid(x) : x)) - label;
+        (op.form == kSingleLabel ? mass * std::exp(x - log_sum) : (op.form == kMultiLabel ? sigmoid(x) : x)) - label;
     if (op.d_logits) set(op.d_logits, n, c, op.scale * share * error * (op.form == kRegression ? 2.0F : 1.0F));
     if (op.form == kRegression) {
       totals[0] += share * error * error;
@@ -37,7 +45,7 @@ void score_text(const op::ClassLoss& op, int64_t n) {
     }
     totals[0] += op.form == kSingleLabel ? label * (log_sum - x) : share * (softplus(x) - label * x);
     const bool is_predicted = op.form == kSingleLabel ? c == leader : x > 0;
-    const bool is_labelled = label > 0.5F;
+    const bool is_labelled = labels[c] > 0.5F;
     op.counts.row<double>(op::ClassLoss::kTruePositives)[c] += is_predicted && is_labelled ? 1 : 0;
     op.counts.row<double>(op::ClassLoss::kPredicted)[c] += is_predicted ? 1 : 0;
     op.counts.row<double>(op::ClassLoss::kLabelled)[c] += is_labelled ? 1 : 0;

@@ -3,11 +3,14 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <numeric>
 #include <span>
 #include <utility>
 
 #include "base/threads.h"
 #include "device/cpu/kernels.h"
+#include "device/cpu/scalars.h"
+#include "device/cpu/tiles.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "device/cpu/rows.cpp"
@@ -166,6 +169,22 @@ void run(const op::SumRows& op) {
   parallel_for(op.in.cols, kColumnGrain, [&](int64_t first, int64_t last) {
     HWY_DYNAMIC_DISPATCH(sum_columns)(op, first, last);
   });
+}
+
+void run(const op::SumProducts& op, Workspace workspace) {
+  const std::span sums(workspace.take(DType::kF64, 1, thread_count()).row<double>(0), thread_count());
+  std::ranges::fill(sums, 0);
+  on_each_thread([&](int thread, int threads) {
+    const auto [first, last] = share_of(op.a.rows, 1, thread, threads);
+    double sum = 0;
+    for (int64_t t = first; t < last; ++t) {
+      float dot = 0;
+      dot_rows(&dot, op.a.row_range(t, 1), op.b.row_range(t, 1));
+      sum += dot;
+    }
+    sums[thread] = sum;
+  });
+  add(op.sum, 0, 0, std::accumulate(sums.begin(), sums.end(), 0.0));
 }
 
 void run(const op::ExpertBiasGradient& op) {

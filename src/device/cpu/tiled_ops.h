@@ -10,6 +10,8 @@ namespace trireme::cpu {
 
 void run(const op::Attention& op, std::span<Multiplier> per_thread, Workspace workspace);
 void run(const op::AttentionBackward& op, std::span<Multiplier> per_thread, Workspace workspace);
+void run(const op::Performer& op, std::span<Multiplier> per_thread, Workspace workspace);
+void run(const op::PerformerBackward& op, std::span<Multiplier> per_thread, Workspace workspace);
 void run(const op::DeltaRule& op, std::span<Multiplier> per_thread, Workspace workspace);
 void run(const op::DeltaRuleBackward& op, std::span<Multiplier> per_thread, Workspace workspace);
 void run(const op::ExpertMatmul& op, std::span<Multiplier> per_thread, Workspace workspace);

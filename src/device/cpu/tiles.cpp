@@ -46,6 +46,37 @@ void dot_each_row(float* dots, const Tensor& a, const Tensor& b) {
   }
 }
 
+void row_maxima(float* maxima, const Tensor& in) {
+  for (int64_t r = 0; r < in.rows; ++r) {
+    const float* row = in.row<float>(r);
+    Vector max = splat(-kInfinity);
+    for (int64_t c = 0; c < in.cols; c += lanes()) max = hn::Max(max, hn::LoadU(Floats(), row + c));
+    maxima[r] = max_of(max);
+  }
+}
+
+void exponentiate_rows(const Tensor& values, const float* shifts, float floor) {
+  const int64_t cols = values.cols;
+  for (int64_t r = 0; r < values.rows; ++r) {
+    auto* row = values.row<float>(r);
+    const Vector shift = splat(shifts[r]);
+    for (int64_t c = 0; c < cols; c += lanes())
+      hn::StoreU(hn::Add(exp_of(hn::Sub(hn::LoadU(Floats(), row + c), shift)), splat(floor)), Floats(), row + c);
+  }
+}
+
+void differentiate_rows(const Tensor& gradient, const Tensor& values, float floor) {
+  const int64_t cols = values.cols;
+  for (int64_t r = 0; r < values.rows; ++r) {
+    auto* row = gradient.row<float>(r);
+    const float* results = values.row<float>(r);
+    for (int64_t c = 0; c < cols; c += lanes()) {
+      const Vector slope = hn::Sub(hn::LoadU(Floats(), results + c), splat(floor));
+      hn::StoreU(hn::Mul(hn::LoadU(Floats(), row + c), slope), Floats(), row + c);
+    }
+  }
+}
+
 // Each sum is split in two floats, so that the difference of two large ones keeps its digits. Decays below e^-30 become
 // 0, since products of a few would be subnormal, which is slow.
 void write_decays(const Tensor& out, const double* sums) {
@@ -98,11 +129,24 @@ namespace trireme::cpu {
 
 HWY_EXPORT(mix_rows);
 HWY_EXPORT(dot_each_row);
+HWY_EXPORT(row_maxima);
+HWY_EXPORT(exponentiate_rows);
+HWY_EXPORT(differentiate_rows);
 HWY_EXPORT(write_decays);
 HWY_EXPORT(substitute_forward);
 
 void mix(const Mix& op) { HWY_DYNAMIC_DISPATCH(mix_rows)(op); }
 void dot_rows(float* dots, const Tensor& a, const Tensor& b) { HWY_DYNAMIC_DISPATCH(dot_each_row)(dots, a, b); }
+void find_row_maxima(float* maxima, const Tensor& in) { HWY_DYNAMIC_DISPATCH(row_maxima)(maxima, in); }
+
+void exponentiate(const Tensor& values, const float* shifts, float floor) {
+  HWY_DYNAMIC_DISPATCH(exponentiate_rows)(values, shifts, floor);
+}
+
+void differentiate_exponentials(const Tensor& gradient, const Tensor& values, float floor) {
+  HWY_DYNAMIC_DISPATCH(differentiate_rows)(gradient, values, floor);
+}
+
 void fill_with_decays(const Tensor& out, const double* sums) { HWY_DYNAMIC_DISPATCH(write_decays)(out, sums); }
 void invert_unit_lower(const Tensor& out, const Tensor& lower) { HWY_DYNAMIC_DISPATCH(substitute_forward)(out, lower); }
 

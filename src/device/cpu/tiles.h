@@ -20,6 +20,13 @@ void mix(const Mix& op);
 // The dot product of each row of `a` with that of `b`.
 void dot_rows(float* dots, const Tensor& a, const Tensor& b);
 
+// For these three, the tensors are fp32 and whole vectors wide.
+void find_row_maxima(float* maxima, const Tensor& in);
+// values[i, j] = exp(values[i, j] - shifts[i]) + floor
+void exponentiate(const Tensor& values, const float* shifts, float floor);
+// Takes `gradient` back through that, given its result.
+void differentiate_exponentials(const Tensor& gradient, const Tensor& values, float floor);
+
 // out[i, j] = exp(sums[i] - sums[j]) for j <= i, and else 0. `out` is square, fp32 and at most 64 wide.
 void fill_with_decays(const Tensor& out, const double* sums);
 

@@ -18,9 +18,10 @@ struct Scores {
   double dot(const Tensor& by_query, const Tensor& by_key, int64_t t, int64_t s, int64_t h) const {
     return dot_product(Line::along_row(by_query, t, h * size), Line::along_row(by_key, s, h / group * size), size);
   }
-  double score(int64_t t, int64_t s, int64_t h) const {
+  double score(int64_t t, int64_t s, int64_t h, int64_t first) const {
     const int64_t distance = op.past() + t - s;
-    if ((op.causal && distance < 0) || (op.window > 0 && std::abs(distance) >= op.window))
+    const int64_t blocks_apart = (op.past() + t - first) / op.block - (s - first) / op.block;
+    if ((op.causal && distance < 0) || (op.window > 0 && std::abs(blocks_apart) >= op.window))
       return -std::numeric_limits<double>::infinity();
     const double scaled = dot(op.q, op.k, t, s, h) * scale;
     if (op.soft_cap > 0) return op.soft_cap * std::tanh(scaled / op.soft_cap);
@@ -31,7 +32,9 @@ struct Scores {
   }
   // The end of the keys that query t may see.
   int64_t end(int64_t t, int64_t last) const { return op.causal ? op.past() + t + 1 : last; }
-  double weight(int64_t t, int64_t s, int64_t h) const { return std::exp(score(t, s, h) - get(op.log_sum_exp, t, h)); }
+  double weight(int64_t t, int64_t s, int64_t h, int64_t first) const {
+    return std::exp(score(t, s, h, first) - get(op.log_sum_exp, t, h));
+  }
 
   // Calls body(row, head, first row of its sample, end of its sample) for `heads` heads.
   template <class Body>
@@ -84,12 +87,13 @@ void run(const op::Attention& op) {
   scores.for_each_head(op.heads(), [&](int64_t t, int64_t h, int64_t first, int64_t last) {
     const int64_t end = scores.end(t, last);
     double max = -std::numeric_limits<double>::infinity();
-    for (int64_t s = first; s < end; ++s) max = std::max(max, scores.score(t, s, h));
-    const double sum = sum_over(first, end, [&](int64_t s) { return std::exp(scores.score(t, s, h) - max); });
+    for (int64_t s = first; s < end; ++s) max = std::max(max, scores.score(t, s, h, first));
+    const double sum = sum_over(first, end, [&](int64_t s) { return std::exp(scores.score(t, s, h, first) - max); });
     set(op.log_sum_exp, t, h, max + std::log(sum));
     HeadSum out(op.head_size);
     for (int64_t s = first; s < end; ++s)
-      out.add(std::exp(scores.score(t, s, h) - max) / sum * scores.kept(t, s, h, first), op.v, s, h / scores.group);
+      out.add(std::exp(scores.score(t, s, h, first) - max) / sum * scores.kept(t, s, h, first), op.v, s,
+              h / scores.group);
     out.store(op.out, t, h);
   });
 }
@@ -101,8 +105,8 @@ void run(const op::AttentionBackward& op) {
     const double expected = dot_product(Line::along_row(op.d_out, t, h * scores.size),
                                         Line::along_row(forward.out, t, h * scores.size), scores.size);
     const double d_weight = scores.dot(op.d_out, forward.v, t, s, h) * scores.kept(t, s, h, first);
-    const double slope = forward.soft_cap > 0 ? soft_cap_slope(scores.score(t, s, h), forward.soft_cap) : 1;
-    return scores.weight(t, s, h) * (d_weight - expected) * scores.scale * slope;
+    const double slope = forward.soft_cap > 0 ? soft_cap_slope(scores.score(t, s, h, first), forward.soft_cap) : 1;
+    return scores.weight(t, s, h, first) * (d_weight - expected) * scores.scale * slope;
   };
   scores.for_each_head(forward.heads(), [&](int64_t t, int64_t h, int64_t first, int64_t last) {
     HeadSum d_q(scores.size);
@@ -116,7 +120,7 @@ void run(const op::AttentionBackward& op) {
     for (int64_t t = forward.causal ? s : first; t < last; ++t) {
       for (int64_t h = kv_head * scores.group; h < (kv_head + 1) * scores.group; ++h) {
         d_k.add(d_product(t, s, h, first), forward.q, t, h);
-        d_v.add(scores.weight(t, s, h) * scores.kept(t, s, h, first), op.d_out, t, h);
+        d_v.add(scores.weight(t, s, h, first) * scores.kept(t, s, h, first), op.d_out, t, h);
       }
     }
     d_k.store(op.d_k, s, kv_head);

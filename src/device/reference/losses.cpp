@@ -14,6 +14,13 @@ struct ClassTerm {
   bool is_predicted;
 };
 
+// How much the class counts in a single label's cross-entropy.
+double weighted_label(const op::ClassLoss& op, int64_t n, int64_t c) {
+  const double all = sum_over(0, op.labels.cols, [&](int64_t i) { return get(op.labels, n, i); });
+  const double smoothed = std::lerp(get(op.labels, n, c), all / static_cast<double>(op.labels.cols), op.smoothing);
+  return get(op.class_weights, 0, c) * smoothed;
+}
+
 ClassTerm term_of(const op::ClassLoss& op, int64_t n, int64_t c) {
   using enum op::ClassLoss::Form;
   const double logit = get(op.logits, n, c);
@@ -29,7 +36,9 @@ ClassTerm term_of(const op::ClassLoss& op, int64_t n, int64_t c) {
   const double max = row[leader];
   const double log_share =
       logit - max - std::log(sum_over(0, op.logits.cols, [&](int64_t i) { return std::exp(row[i] - max); }));
-  return {-label * log_share, std::exp(log_share) - label, c == leader};
+  if (!op.class_weights) return {-label * log_share, std::exp(log_share) - label, c == leader};
+  const double mass = sum_over(0, op.labels.cols, [&](int64_t i) { return weighted_label(op, n, i); });
+  return {-weighted_label(op, n, c) * log_share, mass * std::exp(log_share) - weighted_label(op, n, c), c == leader};
 }
 
 }  // namespace

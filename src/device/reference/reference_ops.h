@@ -11,6 +11,9 @@ void run(const op::Copy& op);
 void run(const op::Add& op);
 void run(const op::Matmul& op);
 void run(const op::SumRows& op);
+void run(const op::SumProducts& op);
+void run(const op::Time2Vec& op);
+void run(const op::Time2VecBackward& op);
 void run(const op::GatherRows& op);
 void run(const op::ScatterAddRows& op);
 void run(const op::Scale& op);
@@ -22,6 +25,8 @@ void run(const op::NormBackward& op);
 void run(const op::Rope& op);
 void run(const op::Attention& op);
 void run(const op::AttentionBackward& op);
+void run(const op::Performer& op);
+void run(const op::PerformerBackward& op);
 void run(const op::AddSinks& op);
 void run(const op::SinksBackward& op);
 

@@ -77,4 +77,10 @@ void run(const op::Dropout& op) {
   });
 }
 
+void run(const op::SumProducts& op) {
+  add(op.sum, 0, 0, sum_over(0, op.a.rows, [&](int64_t t) {
+        return dot_product(Line::along_row(op.a, t), Line::along_row(op.b, t), op.a.cols);
+      }));
+}
+
 }  // namespace trireme::reference

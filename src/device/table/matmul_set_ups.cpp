@@ -99,7 +99,8 @@ SetUp attention(const std::vector<int32_t>& lengths, int64_t heads, int64_t kv_h
                                 .slopes = form.slopes ? b.given(kF32, 1, slopes) : Tensor{},
                                 .dropout = drop_mask(b, form.dropout, tokens),
                                 .first_head = 3,
-                                .soft_cap = form.soft_cap};
+                                .soft_cap = form.soft_cap,
+                                .block = form.block};
     b.forward = {forward};
     if (past > 0) return;
     b.backward = {op::AttentionBackward{qkv.gradient.col_range(0, q_width), qkv.gradient.col_range(q_width, k_width),

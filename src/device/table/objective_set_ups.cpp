@@ -39,7 +39,7 @@ SetUp pair_loss(int64_t pairs, op::PairLoss::Form form) {
   };
 }
 
-SetUp class_loss(int64_t texts, int64_t classes, op::ClassLoss::Form form) {
+SetUp class_loss(int64_t texts, int64_t classes, op::ClassLoss::Form form, bool weighted) {
   return [=](OpBench& b) {
     std::vector<float> labels(texts * classes);
     for (int64_t i = 0; i < std::ssize(labels); ++i) {
@@ -50,6 +50,12 @@ SetUp class_loss(int64_t texts, int64_t classes, op::ClassLoss::Form form) {
     const OpBench::Pair logits{b.input(kF32, texts, classes, 2), b.output(texts, classes)};
     op::ClassLoss loss{
         totals, zero_totals(b, op::ClassLoss::kCounts, classes), {}, logits.value, b.given(kF32, texts, labels), form};
+    if (weighted) {
+      std::vector<float> weights(classes, 3);
+      weights[0] = 0.7F;
+      loss.class_weights = b.given(kF32, 1, weights);
+      loss.smoothing = 0.1F;
+    }
     b.forward = {loss};
     loss.totals = zero_totals(b, 1, 2);
     loss.d_logits = logits.gradient;

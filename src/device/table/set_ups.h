@@ -31,9 +31,23 @@ struct AttentionForm {
   float dropout = 0;
   float soft_cap = 0;
   bool sinks = false;
+  int64_t block = 1;
 };
 SetUp attention(const std::vector<int32_t>& lengths, int64_t heads, int64_t kv_heads, int64_t size,
                 const AttentionForm& form = {});
+
+struct PerformerForm {
+  int64_t heads = 1;
+  int64_t size = 0;
+  int64_t features = 0;
+  int64_t padded_length = 0;
+  float epsilon = 0;  // with any other, the gradient is not quite the function's
+};
+
+SetUp performer(const std::vector<int32_t>& lengths, const PerformerForm& form);
+SetUp time2vec(int64_t tokens, int64_t width, bool cosine, int32_t latest);
+// A Scale by a tensor, with both gradients.
+SetUp gain(int64_t rows, int64_t cols);
 
 struct NormForm {
   bool addend = false;
@@ -101,7 +115,7 @@ SetUp expert_adapter(int64_t tokens, int64_t width, int64_t rank);
 
 // Cross-entropy's `log_probabilities`, their sums over texts, and the weights that the pairs' loss gives back.
 SetUp pair_loss(int64_t pairs, op::PairLoss::Form form);
-SetUp class_loss(int64_t texts, int64_t classes, op::ClassLoss::Form form);
+SetUp class_loss(int64_t texts, int64_t classes, op::ClassLoss::Form form, bool weighted = false);
 // A classifier's mean over each text's rows.
 SetUp pooling(int64_t texts, int64_t width);
 

@@ -22,6 +22,7 @@ bool is_any_of(const Op& op) {
 void add_attention_features(const op::Attention& op, Features& features) {
   features.insert(op.causal ? "causal attention" : "bidirectional attention");
   if (op.window > 0) features.insert(op.causal ? "sliding window" : "two-way window");
+  if (op.block > 1) features.insert("window of blocks");
   if (op.soft_cap > 0) features.insert("capped scores");
   if (op.slopes) features.insert("ALiBi");
   if (op.dropout) features.insert("attention dropout");
@@ -37,6 +38,9 @@ void add_features(const Op& op, Features& features) {
   if (std::holds_alternative<op::CachedAttention>(op)) features.insert("KV cache");
   if (const auto* matmul = std::get_if<op::Matmul>(&op); matmul != nullptr && matmul->scale != 1)
     features.insert("scaled matmul");
+  if (const auto* loss = std::get_if<op::ClassLoss>(&op); loss != nullptr && loss->class_weights)
+    features.insert("weighted classes");
+  if (const auto* scale = std::get_if<op::Scale>(&op); scale != nullptr && scale->by) features.insert("gain");
   if (const auto* scatter = std::get_if<op::ScatterAddRows>(&op); scatter != nullptr && scatter->is_dithered())
     features.insert("dithered scatter");
   if (const auto* norm = std::get_if<op::Norm>(&op)) {
@@ -53,7 +57,7 @@ void add_features(const Op& op, Features& features) {
     features.insert(fmt::format("weighted activation {}", static_cast<int>(weighted->activation.function)));
   if (is_any_of<op::Rope, op::Dropout, op::Scale, op::AdamW, op::Lion, op::AddSinks, op::CausalConv, op::DeltaGates,
                 op::DeltaRule, op::Route, op::BalanceLoss, op::ExpertMatmul, op::ExpertBiasGradient, op::PairLoss,
-                op::ClassLoss, op::CachedAttention, op::DrawTokens>(op))
+                op::ClassLoss, op::CachedAttention, op::DrawTokens, op::Time2Vec, op::Performer>(op))
     features.emplace(name_of(op));
 }
 

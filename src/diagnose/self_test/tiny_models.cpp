@@ -82,6 +82,14 @@ std::vector<TinyModel> make_models() {
       "vocab_size_per_layer_input": 135, "enable_moe_block": true, "num_experts": 2, "top_k_experts": 2,
       "moe_intermediate_size": 16)");
 
+  TinyModel life2vec = tiny("life2vec", R"(
+      "model_type": "life2vec", "hidden_size": 56, "hidden_ff": 40, "n_encoders": 1, "n_heads": 2, "n_local": 1,
+      "local_window_size": 9, "num_random_features": 20, "max_length": 80)");
+  // A gain starts at 0, which would hide its branch.
+  for (SublayerSpec& sublayer : life2vec.settings.architecture.blocks[0].sublayers) sublayer.gain->initial_value = 0.5F;
+  EventEmbeddingSpec& events = *life2vec.settings.architecture.event_embedding;
+  events.times[0].gain.initial_value = events.times[1].gain.initial_value = events.segment_gain.initial_value = 0.1F;
+
   TinyModel dpo = tiny_qwen2(64);
   dpo.name = "qwen2 under DPO";
   dpo.settings.dtypes = {.compute = kBF16};
@@ -97,7 +105,7 @@ std::vector<TinyModel> make_models() {
 
   return {tiny_qwen2(64),     std::move(qwen3),  std::move(mistral), std::move(mpt),        std::move(gpt2),
           std::move(bert),    std::move(gemma2), std::move(phi3),    std::move(modernbert), std::move(qwen3_5),
-          std::move(gpt_oss), std::move(gemma4), std::move(dpo),     std::move(classifier)};
+          std::move(gpt_oss), std::move(gemma4), std::move(dpo),     std::move(classifier), std::move(life2vec)};
 }
 
 }  // namespace

@@ -66,9 +66,17 @@ std::string classifier_class(const Architecture& architecture) {
 }
 
 void remove_head(Architecture& a) {
-  if (const std::optional<TransformSpec>& transform = a.head.transform) {
+  const auto leave_out = [&](const std::optional<TransformSpec>& transform) {
+    if (!transform) return;
     a.names.unused.push_back(transform->module + ".");
     if (transform->norm) a.names.unused.push_back(transform->norm->module + ".");
+    if (transform->length) a.names.unused.push_back(transform->length->tensor);
+  };
+  leave_out(a.head.transform);
+  if (a.auxiliary_head) {
+    leave_out(a.auxiliary_head->classifier.transform);
+    a.names.unused.push_back(a.auxiliary_head->classifier.module + ".");
+    a.auxiliary_head.reset();
   }
   a.classifier = ClassifierSpec{.classes = 0};
   a.head = {.fills_masks = a.head.fills_masks};

@@ -47,6 +47,7 @@ constexpr std::array kFamilies = {
     Family{"roberta", "RobertaForMaskedLM", "roberta.", read_roberta},
     Family{"xlm-roberta", "XLMRobertaForMaskedLM", "roberta.", read_roberta},
     Family{"modernbert", "ModernBertForMaskedLM", "model.", read_modernbert, kModernBertRope},
+    Family{"life2vec", "Life2Vec", "transformer.", read_life2vec},
 };
 
 }  // namespace

@@ -51,5 +51,6 @@ Architecture read_mpt(const Family::Source& source);
 Architecture read_bert(const Family::Source& source);
 Architecture read_roberta(const Family::Source& source);
 Architecture read_modernbert(const Family::Source& source);
+Architecture read_life2vec(const Family::Source& source);
 
 }  // namespace trireme

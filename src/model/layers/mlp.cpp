@@ -22,6 +22,7 @@ class Mlp final : public Sublayer {
 
   void forward(const LayerPass& pass, const Tensor& in) override {
     gate_up_.forward(pass, pass[projected_], in);
+    if (spec_.drops_first) drop(pass, pass[projected_]);
     activate(pass);
   }
 
@@ -34,8 +35,9 @@ class Mlp final : public Sublayer {
     const Tensor activated = pass[activated_];
     const Tensor projected = pass[projected_];
     down_.backward(pass, activated, d_out, activated);
-    drop(pass, activated);
+    if (!spec_.drops_first) drop(pass, activated);
     device_.run(op::ActivationBackward{projected, activated, projected, spec_.activation});
+    if (spec_.drops_first) drop(pass, projected);
     return gate_up_.backward(pass, projected, in);
   }
 
@@ -44,7 +46,7 @@ class Mlp final : public Sublayer {
  private:
   void activate(const LayerPass& pass) {
     device_.run(op::Activation{pass[activated_], pass[projected_], spec_.activation});
-    drop(pass, pass[activated_]);
+    if (!spec_.drops_first) drop(pass, pass[activated_]);
   }
 
   void drop(const LayerPass& pass, const Tensor& values) {

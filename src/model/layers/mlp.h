@@ -21,7 +21,8 @@ struct MlpSpec {
   int64_t width = 0;  // F
   op::Function activation = op::Function::kSilu;
   bool bias = false;
-  float dropout = 0;  // on the input of `down`
+  float dropout = 0;         // on the input of `down`
+  bool drops_first = false;  // or else on that of the activation, if there is no gate
 
   bool is_gated() const { return !modules.gate.empty(); }
 

@@ -1,5 +1,7 @@
 #include "model/layers/norm.h"
 
+#include <cmath>
+
 #include "model/buffers.h"
 #include "model/open_layer.h"
 
@@ -34,6 +36,10 @@ op::NormBackward Norm::backward(const OpenLayer& layer, const op::Norm& forward,
 
 FixedNorm::FixedNorm(Buffers& buffers, int64_t size, float epsilon, float gain)
     : zeros_(buffers.zeros(size)), epsilon_(epsilon), gain_(gain) {}
+
+FixedNorm FixedNorm::to_unit_length(Buffers& buffers, int64_t size) {
+  return {buffers, size, /*epsilon=*/1e-16F, 1 / std::sqrt(static_cast<float>(size))};
+}
 
 op::NormBackward FixedNorm::backward(const op::Norm& forward, const Tensor& gradient) {
   return {.d_in = gradient,

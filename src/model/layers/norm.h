@@ -42,6 +42,8 @@ class Norm {
 class FixedNorm {
  public:
   FixedNorm(Buffers& buffers, int64_t size, float epsilon, float gain = 1);
+  // One that gives each row a length of 1, but for a row of zeros.
+  static FixedNorm to_unit_length(Buffers& buffers, int64_t size);
 
   op::Norm forward(const Tensor& out, const Tensor& inverse_rms, const Tensor& in) const {
     return {.out = out,

@@ -86,7 +86,13 @@ class TimedDevice final : public Device {
     if (const auto* gradient = std::get_if<op::ExpertWeightGradient>(&op)) return gradient->flops();
     if (const auto* forward = std::get_if<op::DeltaRule>(&op)) return delta_flops(*forward);
     if (const auto* backward = std::get_if<op::DeltaRuleBackward>(&op)) return 2.5 * delta_flops(backward->forward);
+    if (const auto* forward = std::get_if<op::Performer>(&op)) return performer_flops(*forward);
+    if (const auto* backward = std::get_if<op::PerformerBackward>(&op)) return 2.5 * performer_flops(backward->forward);
     return 0;
+  }
+
+  static double performer_flops(const op::Performer& op) {
+    return static_cast<double>(op.q.rows * op.heads() * op::Performer::flops(op.features.rows, op.features.cols));
   }
 
   static double delta_flops(const op::DeltaRule& op) {
@@ -96,8 +102,7 @@ class TimedDevice final : public Device {
   double multiplied_pairs(const op::Attention& op) {
     const std::vector<int32_t>& starts = uploaded_.at(op.sample_starts.address);
     int64_t pairs = 0;
-    for (size_t i = 1; i < starts.size(); ++i)
-      pairs += op::Attention::pairs(starts[i] - starts[i - 1], op.causal, op.window);
+    for (size_t i = 1; i < starts.size(); ++i) pairs += op.pairs(starts[i] - starts[i - 1]);
     return static_cast<double>(pairs) * static_cast<double>(op.q.cols);
   }
 

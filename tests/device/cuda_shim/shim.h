@@ -60,6 +60,8 @@ T shuffle_xor(T value, int mask) {
 
 inline float flushed(float x) { return std::fabs(x) < 0x1p-126F ? 0 : x; }
 inline float fast_exp2(float x) { return x < -126 ? 0 : std::exp2(x); }
+inline float fast_sin(float x) { return std::sin(x); }
+inline float fast_cos(float x) { return std::cos(x); }
 inline float fast_reciprocal(float x) { return flushed(1 / flushed(x)); }
 
 inline uint64_t high_product(uint64_t a, uint64_t b) { return static_cast<uint64_t>(__uint128_t{a} * b >> 64); }

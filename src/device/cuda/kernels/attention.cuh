@@ -32,8 +32,10 @@ struct Problem {
         heads(static_cast<int>(forward.heads())),
         group(static_cast<int>(forward.heads() / forward.kv_heads())),
         past(static_cast<int>(forward.past())),
-        window(static_cast<int>(forward.window > 0 ? smaller(forward.window, forward.k.rows) : forward.k.rows)),
-        ahead(forward.causal ? 0 : window - 1),
+        block(static_cast<int>(forward.block)),
+        per_block(((uint64_t{1} << 32) + block - 1) / block),
+        window(block * static_cast<int>(forward.window > 0 ? smaller(forward.window, forward.k.rows) : forward.k.rows)),
+        ahead(forward.causal ? 0 : window - block),
         scale(forward.score_scale()),
         cap(forward.soft_cap * kLog2E),
         per_cap(cap > 0 ? 1 / cap : 0) {}
@@ -46,14 +48,18 @@ struct Problem {
     return dropper.row_key(token, op.first_head + head);
   }
 
+  TRIREME_DEVICE int block_start(int row) const { return static_cast<int>(row * per_block >> 32) * block; }
+
   op::Attention op;
   Dropper dropper;
   int head_size;
   int heads;
   int group;
   int past;
-  int window;  // how many keys a query sees up to its own
-  int ahead;   // and after it
+  int block;
+  uint64_t per_block;  // its reciprocal in units of 2^-32, rounded up, which is exact for 2^25 rows
+  int window;          // how many keys a query sees up to the end of its own block
+  int ahead;           // and after it
   float scale;
   float cap;      // of the scores; 0 for none
   float per_cap;  // its reciprocal, or 0
@@ -81,8 +87,9 @@ struct Share : RunSlot {
 
   // The other side's rows that an owned row meets. Both ends rise with the row.
   TRIREME_DEVICE Range met_by(int row) const {
-    if (kOwn == Own::kKeys) return {larger(0, row - p.ahead), smaller(length, row + p.window)};
-    return {larger(0, p.past + row + 1 - p.window), p.past + smaller(length, row + 1 + p.ahead)};
+    const int start = p.block_start(row);
+    if (kOwn == Own::kKeys) return {larger(0, start - p.ahead), smaller(length, start + p.window)};
+    return {larger(0, p.past + start + p.block - p.window), p.past + smaller(length, start + p.block + p.ahead)};
   }
   // Those that any, and that all, of `count` owned rows meet.
   TRIREME_DEVICE Range met_by_any(int row, int count) const {

@@ -55,6 +55,10 @@ TRIREME_DEVICE float fast_reciprocal(float x) {
   return y;
 }
 
+// Within 4e-7 of the result, for an angle of up to half a turn either way.
+TRIREME_DEVICE float fast_sin(float x) { return __sinf(x); }
+TRIREME_DEVICE float fast_cos(float x) { return __cosf(x); }
+
 // The upper half of the 128-bit product.
 TRIREME_DEVICE uint64_t high_product(uint64_t a, uint64_t b) { return __umul64hi(a, b); }
 

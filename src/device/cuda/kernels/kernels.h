@@ -27,6 +27,11 @@ void launch(const op::Copy& op, const Queue& queue);  // within the device
 void launch(const op::Add& op, const Queue& queue);
 void launch(const op::Matmul& op, const Queue& queue);  // slow: only for what cuBLASLt declines
 void launch(const op::SumRows& op, const Queue& queue);
+void launch(const op::SumProducts& op, const Queue& queue);
+void launch(const op::Time2Vec& op, const Queue& queue);
+void launch(const op::Time2VecBackward& op, const Queue& queue);
+void launch(const op::Performer& op, const Queue& queue);
+void launch(const op::PerformerBackward& op, const Queue& queue);
 void launch(const op::GatherRows& op, const Queue& queue);
 void launch(const op::ScatterAddRows& op, const Queue& queue);
 void launch(const op::Scale& op, const Queue& queue);

@@ -43,6 +43,21 @@ __global__ void __launch_bounds__(kThreads) score_pairs(const __grid_constant__ 
   add_to_total(op.rewards, 1, rejected_sum);
 }
 
+// How much the class counts in the loss, if the text's labels add up to `all`.
+TRIREME_DEVICE float weighted_label(const op::ClassLoss& op, int64_t n, int c, float all) {
+  const float label = float_at(op.labels, n, c);
+  if (!given(op.class_weights)) return label;
+  return float_at(op.class_weights, 0, c) * (label + op.smoothing * (all / static_cast<float>(op.labels.cols) - label));
+}
+
+// All threads call it.
+template <class Term>
+TRIREME_DEVICE float sum_over_classes(const op::ClassLoss& op, const Term& term) {
+  float sum = 0;
+  for (int c = thread_in_block(); c < op.labels.cols; c += static_cast<int>(blockDim.x)) sum += term(c);
+  return across_block<Sum>(sum);
+}
+
 // A thread takes the same classes of every text, so it alone adds to their counts.
 __global__ void __launch_bounds__(kThreads) score_classes(const __grid_constant__ op::ClassLoss op) {
   using Loss = op::ClassLoss;
@@ -66,11 +81,14 @@ __global__ void __launch_bounds__(kThreads) score_classes(const __grid_constant_
     const float log_sum = max + logf(across_block<Sum>(sum));
     minus_leader = across_block<Max>(minus_leader);
 
+    const bool is_weighted = given(op.class_weights);
+    const float all = is_weighted ? sum_over_classes(op, [&](int c) { return float_at(op.labels, n, c); }) : 1;
+    const float mass = is_weighted ? sum_over_classes(op, [&](int c) { return weighted_label(op, n, c, all); }) : 1;
     float wrong = 0;
     for (int c = thread_in_block(); c < classes; c += step) {
       const float x = float_at(op.logits, n, c);
-      const float label = float_at(op.labels, n, c);
-      const float error = (is_single ? expf(x - log_sum) : (is_regression ? x : logistic(x))) - label;
+      const float label = weighted_label(op, n, c, all);
+      const float error = (is_single ? mass * expf(x - log_sum) : (is_regression ? x : logistic(x))) - label;
       if (given(op.d_logits)) set_element(op.d_logits, n, c, op.scale * share * error * (is_regression ? 2.0F : 1.0F));
       if (is_regression) {
         loss += share * error * error;
@@ -79,7 +97,7 @@ __global__ void __launch_bounds__(kThreads) score_classes(const __grid_constant_
       }
       loss += is_single ? label * (log_sum - x) : share * (log_one_plus_exp(x) - label * x);
       const bool is_predicted = is_single ? -static_cast<float>(c) == minus_leader : x > 0;
-      const bool is_labelled = label > 0.5F;
+      const bool is_labelled = float_at(op.labels, n, c) > 0.5F;
       double* counts = global<double>(op.counts.address) + c;
       if (is_predicted && is_labelled) ++counts[Loss::kTruePositives * op.counts.stride];
       if (is_predicted) ++counts[Loss::kPredicted * op.counts.stride];
