@@ -23,6 +23,14 @@ bool valid(const op::Add& op) { return floats_of_one_shape(op.out, op.a) && floa
 
 bool valid(const op::Scale& op) { return floats_of_one_shape(op.out, op.in) && (!op.by || is_float(op.by, 1, 1)); }
 
+bool valid(const op::Dequantize& op) {
+  const RowFormat& format = op.format;
+  return is_float(op.out) && (format.bits == 4 || format.bits == 8) && format.run() > 1 &&
+         format.run() <= format.period() && is(op.rows, DType::kI32, op.out.rows, format.words(op.out.cols)) &&
+         is(op.levels, DType::kF32, 1, int64_t{1} << format.bits) &&
+         (format.block_shift == 0 || is(op.block_levels, DType::kF32, 1, 256));
+}
+
 bool valid(const op::Matmul& op) {
   const int64_t m = op.out.rows;
   const int64_t n = op.out.cols;

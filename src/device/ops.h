@@ -19,6 +19,7 @@
 #include "device/expert_ops.h"
 #include "device/loss_ops.h"
 #include "device/performer_ops.h"
+#include "device/quantized_rows.h"
 #include "device/segments.h"
 
 namespace trireme::op {
@@ -408,7 +409,7 @@ using Op = std::variant<
     op::CausalConvGradient, op::DeltaGates, op::DeltaGatesBackward, op::DeltaRule, op::DeltaRuleBackward, op::Route,
     op::RouteBackward, op::BalanceLoss, op::SortByExpert, op::ExpertMatmul, op::ExpertWeightGradient,
     op::ExpertBiasGradient, op::CombineRows, op::CachedAttention, op::DrawTokens, op::PairLoss, op::ClassLoss,
-    op::SumProducts, op::Time2Vec, op::Time2VecBackward, op::Performer, op::PerformerBackward>;
+    op::SumProducts, op::Time2Vec, op::Time2VecBackward, op::Performer, op::PerformerBackward, op::Dequantize>;
 
 // Throws if the op's shapes or dtypes break the contract written above.
 void check_contract(const Op& op);

@@ -10,6 +10,7 @@ namespace trireme::cpu {
 
 void run(const op::Zero& op);
 void run(const op::Copy& op);
+void run(const op::Dequantize& op);
 void run(const op::Add& op);
 void run(const op::SumRows& op);
 void run(const op::SumProducts& op, Workspace workspace);

@@ -8,6 +8,7 @@ namespace trireme::reference {
 
 void run(const op::Zero& op);
 void run(const op::Copy& op);
+void run(const op::Dequantize& op);
 void run(const op::Add& op);
 void run(const op::Matmul& op);
 void run(const op::SumRows& op);

@@ -83,4 +83,20 @@ void run(const op::SumProducts& op) {
       }));
 }
 
+void run(const op::Dequantize& op) {
+  const RowFormat& format = op.format;
+  for_each_element(op.out, [&](int64_t r, int64_t c) {
+    const auto* numbers = op.rows.row<float>(r);
+    const auto* bytes = op.rows.row<uint8_t>(r);
+    const int64_t phase = op.rows.row<int32_t>(r)[RowFormat::kPhaseWord];
+    const int64_t bit = 32 * format.codes_word(op.out.cols) + c * format.bits;
+    const int code = (bytes[bit / 8] >> (bit % 8)) % (1 << format.bits);
+    float of_block = 1;
+    if (format.block_shift > 0)
+      of_block = op.block_levels.row<float>(0)[bytes[4 * format.blocks_word(op.out.cols) + format.block_of(phase, c)]];
+    const float of_span = format.span_shift > 0 ? numbers[RowFormat::kSpansWord + format.span_of(phase, c)] : 1;
+    set(op.out, r, c, op.levels.row<float>(0)[code] * std::fma(of_block, of_span, numbers[RowFormat::kOffsetWord]));
+  });
+}
+
 }  // namespace trireme::reference

@@ -1,3 +1,4 @@
+#include <bit>
 #include <numeric>
 
 #include "device/table/set_ups.h"
@@ -183,6 +184,24 @@ SetUp padded_cross_entropy(int64_t rows, int64_t ids) {
     const Tensor targets = b.indices(spread(rows, ids - 11, ids));
     const Tensor summary = b.output(kF32, rows, op::SummariseLogits::kColumns);
     b.forward = {op::SummariseLogits{summary, logits, targets}, op::CrossEntropyBackward{logits, summary, targets}};
+  };
+}
+
+SetUp dequantize(int64_t rows, int64_t cols, RowFormat format) {
+  return [=](OpBench& b) {
+    const int64_t words = format.words(cols);
+    std::vector<int32_t> records(rows * words);
+    for (int64_t i = 0; i < std::ssize(records); ++i) {
+      const uint32_t noise = scramble(static_cast<uint32_t>(i), 9);
+      const bool is_number = i % words < format.blocks_word(cols);
+      records[i] = is_number ? std::bit_cast<int32_t>(static_cast<float>(noise >> 20) / 4096)
+                             : static_cast<int32_t>(noise ^ noise >> 16);
+    }
+    for (int64_t r = 0; r < rows; ++r)
+      records[r * words + RowFormat::kPhaseWord] = static_cast<int32_t>(r * cols % format.period());
+    b.forward = {op::Dequantize{b.output(rows, cols), b.indices(records).view(rows, words),
+                                b.input(kF32, 1, int64_t{1} << format.bits),
+                                format.block_shift > 0 ? b.input(kF32, 1, 256) : Tensor{}, format}};
   };
 }
 

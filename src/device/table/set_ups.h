@@ -63,6 +63,7 @@ struct NormForm {
 };
 SetUp norm(int64_t tokens, int64_t size, const NormForm& form);
 
+SetUp dequantize(int64_t rows, int64_t cols, RowFormat format);
 SetUp moves(int64_t rows, int64_t cols);
 SetUp lookup(int64_t tokens, int64_t rows, int64_t width, int64_t skipped);
 // The gradient of a table, added to a sum in the bench's dtype.

@@ -57,7 +57,7 @@ void add_features(const Op& op, Features& features) {
     features.insert(fmt::format("weighted activation {}", static_cast<int>(weighted->activation.function)));
   if (is_any_of<op::Rope, op::Dropout, op::Scale, op::AdamW, op::Lion, op::AddSinks, op::CausalConv, op::DeltaGates,
                 op::DeltaRule, op::Route, op::BalanceLoss, op::ExpertMatmul, op::ExpertBiasGradient, op::PairLoss,
-                op::ClassLoss, op::CachedAttention, op::DrawTokens, op::Time2Vec, op::Performer>(op))
+                op::ClassLoss, op::CachedAttention, op::DrawTokens, op::Time2Vec, op::Performer, op::Dequantize>(op))
     features.emplace(name_of(op));
 }
 

@@ -24,6 +24,7 @@ struct Queue {
 
 void launch(const op::Zero& op, const Queue& queue);
 void launch(const op::Copy& op, const Queue& queue);  // within the device
+void launch(const op::Dequantize& op, const Queue& queue);
 void launch(const op::Add& op, const Queue& queue);
 void launch(const op::Matmul& op, const Queue& queue);  // slow: only for what cuBLASLt declines
 void launch(const op::SumRows& op, const Queue& queue);
