@@ -12,6 +12,7 @@ from unittest.mock import patch
 
 import lives
 import objectives
+from golden_configs import EVERY_PROJECTION
 from racing import WARM_UP, Contender, race
 from runs import PROGRAM, Job, output_of
 
@@ -21,7 +22,8 @@ BERT = "google-bert/bert-base-uncased"
 BERT_WORDS = range(1000, 30522)
 BERT_START, BERT_END = 101, 102
 LORA_TARGETS = {
-    "lora": ["q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"],
+    "lora": EVERY_PROJECTION,
+    "qlora": EVERY_PROJECTION,
     "lora-qv": ["q_proj", "v_proj"],
 }
 # Each has about 300M parameters, with its family's vocabulary and its ratios of sizes.
@@ -138,6 +140,9 @@ def measure(work: str, folder: Path, arguments: argparse.Namespace) -> None:
         race(title, arguments.rounds, on_two_ranks(3), ("PyTorch FSDP, 2 ranks", lambda: job.in_pytorch(ranks=2)))
     elif work == "ranks":
         race(title, arguments.rounds, on_two_ranks(0), on_two_ranks(3), ("Trireme, 1 rank", job.in_trireme))
+    elif work == "qlora":
+        in_nf4 = partial(job.in_trireme, "model.quantize=nf4", "export.lora=adapter")
+        race(title, arguments.rounds, ("Trireme, base in NF4", in_nf4), ("Trireme", job.in_trireme))
     elif work in SHAPES:
         # With these vocabularies the peer outgrows 22 GiB on a whole batch, so it accumulates gradients.
         peer = partial(job.in_pytorch, f"--microbatch={PEER_ROWS[work]}")

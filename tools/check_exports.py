@@ -21,6 +21,8 @@ import peer
 import torch
 import transformers
 from golden_configs import WRAPPERS
+from make_quantization_goldens import load as load_in_nf4
+from make_quantization_goldens import nf4
 from peft import AutoPeftModel, AutoPeftModelForCausalLM, LoraConfig, PeftModel, get_peft_model
 from runs import PROGRAM, ROOT, json_lines, output_of
 from safetensors.torch import load_file
@@ -126,6 +128,7 @@ PEFT_OPTIONS: list[Keys] = [
     {"modules_to_save": ["embed_tokens", "lm_head", "norm"]},
     {"modules_to_save": ["embed_tokens"], "ensure_weight_tying": True},
     {"trainable_token_indices": [9, 7]},
+    {"target_modules": ["q_proj", "lm_head"]},
     {"trainable_token_indices": {"embed_tokens": [7, 9], "lm_head": [7, 9]}},
 ]
 # The base, the job's model.config, and whether that changes what the model computes.
@@ -171,6 +174,7 @@ def cases() -> Iterator[Case]:
             yield Case("from scratch", base, {"model.init": "random"})
         yield Case("adapter", base, lora, "adapter")
         yield Case("merged", base, {**lora, "export.lora": "merged"})
+        yield Case("QLoRA", base, {**lora, "model.quantize": "nf4"}, "both")
         vectors = "!bias" if base in BIASED else "!*norm*"
         yield Case("adapter and vectors", base, {**lora, "model.freeze": [vectors]}, "adapter")
         yield Case("adapter and tables", base, {**lora, "model.added_tokens": ["<new>"]}, "adapter")
@@ -191,6 +195,9 @@ def cases() -> Iterator[Case]:
         yield Case("chat that the base knows", base, lora, "adapter", [MARKERS[0], "<|endoftext|>"])
         yield Case("adapter and the embedding", base, {**lora, "model.freeze": ["!embed_tokens"]}, "adapter")
         yield Case("adapter and chosen rows", base, {**lora, "model.trainable_tokens": [7, 9, 10]}, "adapter")
+        yield Case(
+            "adapter on the head", base, {"model.lora": {"rank": 4, "targets": ["v_proj", "lm_head"]}}, "adapter"
+        )
         for options in PEFT_OPTIONS:
             yield Case(f"from PEFT's {options}", base, peft=options)
 
@@ -224,7 +231,7 @@ def write_base(folder: Path, base: str) -> None:
 
 
 def write_peft_adapter(folder: Path, base: Path, options: Keys) -> None:
-    config = LoraConfig(task_type="CAUSAL_LM", target_modules=["q_proj"], **json.loads(json.dumps(options)))
+    config = LoraConfig(task_type="CAUSAL_LM", **json.loads(json.dumps({"target_modules": ["q_proj"], **options})))
     model = get_peft_model(AutoModelForCausalLM.from_pretrained(base), config)
     for parameter in model.parameters():
         if parameter.requires_grad:
@@ -350,8 +357,12 @@ def check(case: Case, source: Path, folder: Path) -> None:
     check_loss("model/", peer.evaluate(model, samples), reported)
     if case.markers:
         check_stops(exports[0], model, samples, case.markers[1])
-    if case.ships == "both" and "model.config" not in case.keys:
+    if case.ships == "both" and not case.keys.keys() & {"model.config", "model.quantize"}:
         check_loss("adapter/", peer.evaluate(load(exports[1], case.base), samples), reported)
+    if "model.quantize" in case.keys and case.base in ("llama", "qwen2"):
+        base = load_in_nf4(source, nf4())
+        adapted = PeftModel.from_pretrained(base, exports[1]).train()
+        check_loss("adapter/", peer.loss_of(adapted, samples, peer.count_targets(adapted, samples)).item(), reported)
     if forms[-1]:
         check_adapter_survives(exports[-1], case.base, folder / "again")
 

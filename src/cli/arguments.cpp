@@ -9,7 +9,9 @@
 #include "base/wording.h"
 #include "cli/console.h"
 #include "cli/describe.h"
+#include "cli/examples.h"
 #include "cli/version.h"
+#include "job/glossary.h"
 
 namespace trireme {
 namespace {
@@ -19,6 +21,7 @@ constexpr int kMostRanks = 1 << 16;
 CLI::App& add_command(CLI::App& app, Arguments& arguments, Command command, const char* name, const char* summary) {
   CLI::App& sub = *app.add_subcommand(name, summary);
   sub.callback([&arguments, command] { arguments.command = command; });
+  sub.footer(examples_for(name));
   sub.add_flag("--json", arguments.json, "Print the result as JSON on stdout");
   return sub;
 }
@@ -34,7 +37,8 @@ CLI::App& add_job_command(CLI::App& app, Arguments& arguments, Command command, 
   CLI::App& sub = add_command(app, arguments, command, name, summary);
   sub.add_option("job", arguments.job, "The job file, in YAML or JSON: Trireme's own, or another tool's");
   sub.add_option("overrides", arguments.overrides, "Changes to the job, as key=value");
-  sub.footer("Flags of the Transformers Trainer may follow --, with a DeepSpeed JSON as the job or without one.");
+  sub.footer("Flags of the Transformers Trainer may follow --, with a DeepSpeed JSON as the job or without one.\n\n" +
+             examples_for(name));
   return sub;
 }
 
@@ -87,6 +91,8 @@ void add_model_options(CLI::App& sub, Arguments& a) {
   sub.add_option("overrides", a.overrides, "How to read --input, as data.columns.text=NAME");
   sub.add_option("--device", a.generate.device, "auto, cpu or cuda");
   sub.add_option("--precision", a.generate.precision, "auto, bf16 or fp32");
+  sub.add_option("--quantize", a.generate.quantize,
+                 "nf4 or dequantize (default: as the model is stored or was trained)");
   sub.add_flag("--no-verify-base", a.generate.any_base, "Run an adapter on other weights than it was trained on");
   sub.add_option("--tokenizer", a.generate.tokenizer, "A folder or a Hub name (default: the model's own)");
 }
@@ -130,13 +136,19 @@ void add_other_commands(CLI::App& app, Arguments& a) {
                    "The column to keep (default: id or sequence_id, or else the row's number)");
   add_ranks(embed, a, "Share the rows among this many ranks on this host");
 
-  CLI::App& exporting = add_command(app, a, Command::kExport, "export", "Write a Hugging Face model from a checkpoint");
-  exporting.add_option("checkpoint", a.exporting.checkpoint, "A checkpoint, or a folder of them, or a run's folder")
+  CLI::App& exporting =
+      add_command(app, a, Command::kExport, "export", "Write a Hugging Face model, or a GGUF file for llama.cpp");
+  exporting
+      .add_option("source", a.exporting.checkpoint,
+                  "A run's folder or a checkpoint; or a model, or an adapter to merge")
       ->required();
-  exporting.add_option("folder", a.exporting.folder, "Where the model goes")->required()->check(refuse_url);
-  exporting.add_option("overrides", a.overrides, "Changes to the job that wrote it, as export.dtype=bf16");
+  exporting.add_option("destination", a.exporting.folder, "A new folder, or a file that ends in .gguf")
+      ->required()
+      ->check(refuse_url);
+  exporting.add_option("overrides", a.overrides,
+                       "Changes to the job that wrote it, as export.dtype=bf16; GGUF also has q8_0");
 
-  CLI::App& report = add_command(app, a, Command::kReport, "report", "Write one HTML page of one or more runs");
+  CLI::App& report = add_command(app, a, Command::kReport, "report", "Compare runs, and write one HTML page of them");
   report.add_option("runs", a.report.runs, "Their output folders")->required();
   report
       .add_option("-o,--output", a.report.output,
@@ -178,6 +190,15 @@ void check_job_is_named(Arguments& arguments, const std::string& command) {
   arguments.overrides.insert(arguments.overrides.begin(), std::exchange(arguments.job, ""));
 }
 
+std::string remedy_for_flags(const CLI::App& command) {
+  for (const std::string& word : takes_job(command.get_name()) ? command.remaining() : std::vector<std::string>()) {
+    const auto remedy =
+        word.starts_with("--") ? remedy_for_foreign_key(word.substr(2, word.find('=') - 2)) : std::nullopt;
+    if (remedy) return "give a job's keys as key=value; " + *remedy;
+  }
+  return "see `trireme " + command.get_name() + " --help`";
+}
+
 Grammar grammar_of(CLI::App& app) {
   Grammar grammar{app.get_description()};
   for (const CLI::App* sub : app.get_subcommands({})) {
@@ -216,10 +237,12 @@ Arguments parse_arguments(int count, const char* const* words) {
   app.set_version_flag("--version", version_text);
   app.add_flag("--json", arguments.json)->group("");
   app.require_subcommand(1);
+  app.footer(examples_for(""));
   add_job_commands(app, arguments);
   add_other_commands(app, arguments);
   std::string format;
   app.add_subcommand("describe", "Print a shell's completions, the manual page, or the JSON Schema of job files")
+      ->footer(examples_for("describe"))
       ->add_option("format", format, "bash, zsh, fish, man or schema")
       ->required()
       ->check(CLI::IsMember({"bash", "zsh", "fish", "man", "schema"}).description(""));
@@ -230,7 +253,7 @@ Arguments parse_arguments(int count, const char* const* words) {
     return {};
   } catch (const CLI::ParseError& error) {
     if (!app.get_subcommands().empty()) {
-      throw InputError("", error.what(), "see `trireme " + app.get_subcommands().front()->get_name() + " --help`");
+      throw InputError("", error.what(), remedy_for_flags(*app.get_subcommands().front()));
     }
     throw InputError("", count > 1 ? "'" + shorten(words[1]) + "' is not a command" : "no command was given",
                      "use " + list_of(grammar_of(app).names(), "or", SIZE_MAX) + "; see `trireme --help`");

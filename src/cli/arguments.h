@@ -55,6 +55,7 @@ struct Arguments {
     std::string tokenizer;
     std::string device;
     std::string precision;
+    std::string quantize;
     int64_t max_tokens = 128;
     double temperature = 0.8;
     double top_p = 0.95;

@@ -4,17 +4,17 @@
 
 #include "base/json_writer.h"
 #include "base/log.h"
-#include "train/checkpoint/export_checkpoint.h"
+#include "train/export_request.h"
 
 namespace trireme {
 
 void run_export(const Arguments& arguments, Console& console) {
   const auto& options = arguments.exporting;
   const Exported exported =
-      export_checkpoint({options.checkpoint, options.folder, arguments.overrides}, console.observer().download);
-  log::info("wrote {} from {}", options.folder, exported.checkpoint);
+      export_as_asked({options.checkpoint, options.folder, arguments.overrides}, console.observer().download);
+  log::info("wrote {} from {}", options.folder, exported.source);
   if (!arguments.json) return;
-  print(json_line({{"checkpoint", exported.checkpoint}, {"update", exported.update}, {"model", options.folder}}));
+  print(json_line({{"checkpoint", exported.source}, {"update", exported.update}, {"model", options.folder}}));
 }
 
 }  // namespace trireme

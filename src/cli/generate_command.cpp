@@ -120,6 +120,7 @@ Job inference_job(const Arguments& arguments) {
   set("data.chat_template", options.chat_template);
   set("train.device", options.device);
   set("train.precision", options.precision);
+  set("model.quantize", options.quantize);
   job.model.verify_base = !options.any_base;
   job.train.deterministic = true;  // the same seed must give the same text
   for (const std::string& assignment : arguments.overrides) {

@@ -103,7 +103,10 @@ Result perform(const Arguments& arguments, const Job& job, const Ranks& ranks, C
   const auto overwrite = static_cast<Overwrite>(
       std::stoi(ranks.from_leader([&] { return std::to_string(static_cast<int>(overwrite_of(arguments))); })));
   const TrainResult result = train(job, {overwrite, launched, arguments.profile}, ranks, observer);
-  return {result.ending, arguments.json ? result.status : ""};
+  if (!arguments.json || result.status.empty()) return {result.ending, ""};
+  JsonValue status = JsonValue::parse(result.status);
+  status["output"] = fs::absolute(job.output).lexically_normal().string();
+  return {result.ending, json_line(status)};
 }
 
 ExitStatus run_as_rank(const Arguments& arguments, Console& console, Time launched) {

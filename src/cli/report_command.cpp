@@ -2,6 +2,7 @@
 
 #include "base/json_writer.h"
 #include "cli/console.h"
+#include "report/comparison.h"
 #include "report/report.h"
 
 namespace trireme {
@@ -15,9 +16,12 @@ void run_report(const Arguments& arguments) {
   if (page != arguments.report.output && fs::exists(page, ignored) && !report::is_report(page))
     throw InputError(page.string(), "it exists, and is no report of Trireme's", "name the file to write, with -o");
   if (!arguments.report.output.empty() && page.has_parent_path()) make_folder(page.parent_path());
-  report::write_report(folders, page);
+  const std::vector<report::RunHistory> runs = report::read_runs(folders);
+  report::write_report(runs, page);
   log::info("wrote {}", page.string());
-  if (arguments.json) print(json_line({{"report", page.string()}}));
+  JsonValue result = {{"report", page.string()}};
+  result.update(report::comparison_json(runs));
+  print(arguments.json ? json_line(result) : report::comparison_table(runs));
 }
 
 }  // namespace trireme

@@ -148,7 +148,7 @@ class Export {
       write_file_atomically(draft_->path() / name, contents);
     };
     put(options_.as_adapter ? kAdaptedConfigFile : "config.json",
-        exported_config(files_.config, dtype, architecture_.classifier.has_value()));
+        exported_config(files_.config, dtype, architecture_.classifier.has_value(), options_.as_adapter));
     for (const ModelFiles::Entry& entry : files_.others) put(entry.name, entry.contents);
     if (!options_.as_adapter) return;
     put(kAdapterConfigFile, adapter_config(architecture_, table_, files_.adapter_base));

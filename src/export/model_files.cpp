@@ -113,4 +113,20 @@ ModelFiles::ModelFiles(const Job& job, Inputs& inputs)
   if (inputs.architecture().is_wrapped && inputs.origin() != nullptr) add_processors(*inputs.origin(), others);
 }
 
+ModelFiles ModelFiles::of_source(Inputs& inputs) {
+  ModelOrigin& origin = *inputs.origin();
+  ModelFiles files;
+  files.others = inputs.tokenizer_source().files_to_export();
+  add_tokenizer_code(&origin, files.others);
+  add_named_templates(origin, files.others);
+  nlohmann::json config = nlohmann::json::parse(inputs.config().text);
+  add_named_code(&origin, config, files.others);
+  files.config = config.dump(2) + "\n";
+  if (const auto path = inputs.generation_config_file())
+    files.others.push_back({"generation_config.json", read_file(*path)});
+  add_embedding_modules(origin, files.others);
+  if (inputs.architecture().is_wrapped) add_processors(origin, files.others);
+  return files;
+}
+
 }  // namespace trireme

@@ -17,6 +17,9 @@ struct ModelFiles {
   // The configs gain the EOS with which the samples end, if they lack it; else generation would run past it.
   ModelFiles(const Job& job, Inputs& inputs);
 
+  // Those of a model that is only converted, as its source has them.
+  static ModelFiles of_source(Inputs& inputs);
+
   std::string config;
   std::vector<Entry> others;  // by their paths in the model's folder
   std::vector<ExtraTensor> extra_tensors;

@@ -21,4 +21,9 @@ void untie_saved_tables(Translation& t, const Entry& from, const std::vector<std
     t.set("model.config.tie_word_embeddings", false, from, "PEFT trains a copy of each module");
 }
 
+void keep_moments_in_bf16(Translation& t, const Entry& optimizer) {
+  t.set("optimizer.state_dtype", "bf16", optimizer);
+  t.differs("the optimizer's moments are kept in bf16, with stochastic rounding, and are not quantised further");
+}
+
 }  // namespace trireme::import

@@ -32,10 +32,13 @@ std::string lost_by_peft(Inputs& inputs) {
   ModelConfig base = read_model_config(base_config);
   const ModelConfig trained = read_model_config(Json::parse(inputs.config().text, "config.json", "correct the file"));
   const Architecture& a = trained.architecture;
+  if (a.quantization.format != base.architecture.quantization.format && a.quantization)
+    return "PEFT would not quantise the base as the job does";
   // PEFT grows the tables to fit the adapter's tokenizer, and parts tied ones as it saves them.
   if (a.vocabulary > base.architecture.vocabulary && inputs.tokenizer_source().has_vocabulary())
     base.architecture.vocabulary = inputs.tokenizer().size();
-  if (inputs.architecture().lora.tokens.empty()) base.architecture.head.tied &= a.head.tied;
+  if (inputs.architecture().lora.tokens.empty() || inputs.architecture().adapts_head())
+    base.architecture.head.tied &= a.head.tied;
   if (!infers_alike(a, base.architecture) || trained.eos_ids != base.eos_ids)
     return "the model's config differs from the base's";
   if (base_config["model_type"].string() != exported_model_type(a)) return "Transformers computes the base wrongly";

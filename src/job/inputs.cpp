@@ -9,7 +9,6 @@
 #include "base/log.h"
 #include "job/data_files.h"
 #include "job/data_samples.h"
-#include "job/model_description.h"
 #include "job/trainable_tokens.h"
 #include "job/vocabulary_table.h"
 #include "text/pinned_eos.h"
@@ -77,8 +76,7 @@ Inputs::Inputs(const Job& job, const OnDownload& on_download, Use use)
       chat_date_(job.data.chat_date.value_or(local_date())),
       classes_(choose_classes(job, source_config_, on_download, use != Use::kPlan || has_local_data(job))),
       config_(describe_model(
-          job, source_config_, classes_, [this]() -> const Tokenizer& { return tokenizer(); }, origin(),
-          /*has_head=*/use != Use::kEmbed)),
+          job, source_config_, classes_, [this]() -> const Tokenizer& { return tokenizer(); }, origin(), use)),
       samples_(std::make_unique<JobSamples>(job, *this, on_download)) {
   choose_trainable_tokens(job, *this, config_.architecture);
 }
@@ -101,7 +99,10 @@ int64_t Inputs::longest_whole_row() const { return samples_->lengths().longest_w
 int64_t Inputs::assumed_length() const { return samples_->lengths().assumed(); }
 
 std::unique_ptr<WeightSource> Inputs::weights(DType precision) {
-  if (!job_.model.pretrained) return random_weights(architecture(), job_.train.seed, config_.dtype);
+  if (!job_.model.pretrained) {
+    std::unique_ptr<WeightSource> random = random_weights(architecture(), job_.train.seed, config_.dtype);
+    return architecture().quantization ? nf4_weights(architecture(), std::move(random)) : std::move(random);
+  }
   expect(model_.has_value(), "a plan reads no weights");
   return model_->weights(architecture(), job_.train.seed, precision);
 }

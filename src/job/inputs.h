@@ -13,6 +13,7 @@
 #include "data/sample.h"
 #include "job/classes.h"
 #include "job/job.h"
+#include "job/model_description.h"
 #include "job/model_origin.h"
 #include "model/config.h"
 #include "model/weight_source.h"
@@ -50,9 +51,7 @@ class JobSamples;
 // The files that a job names. The config is read at once, and the rest is fetched and checked when first asked for.
 class Inputs {
  public:
-  // A plan can do without a model's folder if model.config is whole, and without a tokenizer that is out of reach.
-  // To embed, a model is taken without its heads.
-  enum class Use { kRun, kPlan, kEmbed };
+  using Use = ModelUse;
 
   Inputs(const Job& job, const OnDownload& on_download, Use use = Use::kRun);
   ~Inputs();

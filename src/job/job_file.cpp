@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/strings.h"
 #include "base/wording.h"
+#include "job/glossary.h"
 #include "job/keys.h"
 #include "job/yaml_file.h"
 
@@ -43,7 +44,6 @@ std::string nearest_key(const std::string& name) {
     if (last_part(key.name) == last_part(name)) return key.name;
     if (key.name.find('.') != std::string::npos) known.push_back(key.name.substr(0, key.name.rfind('.')));
   }
-  if (last_part(name) == "learning_rate") return "optimizer.lr";
   if (name.ends_with("epochs") || name.ends_with("steps")) return "train.duration";
   return *nearest_name(name, known);
 }
@@ -68,7 +68,8 @@ class JobReader {
     if (inner.empty()) {
       if (set_entry(name, node, line)) return;
       throw InputError(origin, fmt::format("unknown key '{}'", shorten(name)),
-                       fmt::format("did you mean {}? docs/job-file.md lists the keys", nearest_key(name)));
+                       remedy_for_foreign_key(name).value_or(
+                           fmt::format("did you mean {}? docs/job-file.md lists the keys", nearest_key(name))));
     }
     // These make sense only together.
     if (name == "data.columns") job_.data.columns = {};

@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/wording.h"
 #include "job/expert_keys.h"
+#include "job/quantize_key.h"
 #include "model/families/classifiers.h"
 #include "model/peft.h"
 #include "model/selection.h"
@@ -182,6 +183,14 @@ void add_channels(const Job& job, const Architecture& architecture, nlohmann::js
   }
 }
 
+// PEFT adapts only the head of two tied tables, so they differ from then on. Returns whether they were tied.
+bool untie_adapted_head(const Job& job, Architecture architecture, nlohmann::json& config) {
+  architecture.lora = job.model.lora;
+  if (!architecture.head.tied || !architecture.adapts_head()) return false;
+  config["tie_word_embeddings"] = false;
+  return true;
+}
+
 void check_selection(const Job& job, const Architecture& architecture) {
   Architecture all_adapted = architecture;
   all_adapted.frozen.clear();
@@ -194,15 +203,17 @@ void check_selection(const Job& job, const Architecture& architecture) {
       return p->is_adapter() && p->experts == 0 && is_target(p->module, target);
     };
     if (std::ranges::any_of(parameters, is_it) || names_experts_or_gates(architecture, target)) continue;
+    if (architecture.adapts_head() && is_target(architecture.names.head, target)) continue;
     const std::string first_block = architecture.names.block + "0.";
     std::vector<std::string> known;
     for (const Parameter* p : parameters) {
       if (p->kind == Kind::kAdapterIn && p->module.starts_with(first_block))
         known.push_back(p->module.substr(first_block.size()));
     }
-    throw InputError(job.place_of("model.lora"),
-                     fmt::format("the target '{}' is no projection of a block", shorten(target)),
-                     fmt::format("name {}, whole or by their last parts", list_of(known, "or")));
+    throw InputError(
+        job.place_of("model.lora"),
+        fmt::format("the target '{}' is neither a projection of a block nor a decoder's head", shorten(target)),
+        fmt::format("name {}, whole or by their last parts", list_of(known, "or")));
   }
   for (const std::string& pattern : architecture.frozen) {
     const auto is_it = [&](const Parameter* p) { return !p->is_adapter() && matches_pattern(p->stored.name, pattern); };
@@ -232,6 +243,20 @@ void check_decay_patterns(const Job& job, const Architecture& architecture) {
     if (std::ranges::any_of(table.parameters(), is_it)) continue;
     throw InputError(job.place_of("optimizer.no_decay"), fmt::format("'{}' matches no parameter", shorten(pattern)),
                      fmt::format("match whole parts of names such as {}.weight", architecture.names.embedding));
+  }
+}
+
+// What trains, and how it starts.
+void select_weights(const Job& job, bool has_head, Architecture& a) {
+  const ModelSection& asked = job.model;
+  a.frozen = asked.freeze;
+  a.undecayed = job.optimizer.no_decay;
+  apply_expert_keys(job, a);
+  if (a.lora || !a.frozen.empty()) check_selection(job, a);
+  if (has_head && !a.undecayed.empty()) check_decay_patterns(job, a);
+  if (!asked.pretrained && !a.initialiser.unknown_kind.empty()) {
+    throw InputError(a.initialiser.unknown_kind, "this way to initialise a model is not supported",
+                     "set its name to kaiming_normal_, baseline_ or small_init_, with no other options than init_std");
   }
 }
 
@@ -285,7 +310,8 @@ Json read_source_config(const Job& job, const std::optional<fs::path>& config_fi
 }
 
 ModelConfig describe_model(const Job& job, const Json& file, const Classes& classes,
-                           const std::function<const Tokenizer&()>& tokenizer, ModelOrigin* origin, bool has_head) {
+                           const std::function<const Tokenizer&()>& tokenizer, ModelOrigin* origin, ModelUse use) {
+  const bool has_head = use != ModelUse::kEmbed;
   const ModelSection& asked = job.model;
   const nlohmann::json changes = changes_of(job);
   const bool is_whole = has_whole_config(job);
@@ -305,6 +331,8 @@ ModelConfig describe_model(const Job& job, const Json& file, const Classes& clas
   if (asked.pretrained && !before.head.fills_masks && has_head && !has_classifier) refuse_scoring_head(file);
   check_objective_suits(job, before);
   add_channels(job, before, config);
+  describe_quantization(job, before, origin, use == ModelUse::kPlan, config);
+  const bool unties = untie_adapted_head(job, before, config);
   const bool adds_tokens = !asked.added_tokens.empty() || adds_pad_token(job, tokenizer);
   if (own_vocabulary && before.head.fills_masks) {
     config["vocab_size"] = tokenizer().size();
@@ -329,6 +357,7 @@ ModelConfig describe_model(const Job& job, const Json& file, const Classes& clas
   if (asked.pretrained && a.vocabulary > stored) a.stored_vocabulary = stored;
   if (asked.pretrained && changes.contains("tie_word_embeddings"))
     a.stored_tied = file["tie_word_embeddings"].boolean_or(true);
+  a.stored_tied |= unties;
   // From the keys alone, so that it also holds for the changed config that a checkpoint keeps.
   a.has_new_tokens = adds_tokens || resizes_vocabulary(job);
   if (asked.extrapolate && a.can_extrapolate())
@@ -336,15 +365,9 @@ ModelConfig describe_model(const Job& job, const Json& file, const Classes& clas
   for (IdChannel& channel : std::span(a.channels).subspan(a.channels.empty() ? 0 : 1))
     channel.is_new = !file["id_channels"][channel.name];
   a.lora = asked.lora;
-  a.frozen = asked.freeze;
-  a.undecayed = job.optimizer.no_decay;
-  apply_expert_keys(job, a);
-  if (a.lora || !a.frozen.empty()) check_selection(job, a);
-  if (has_head && !a.undecayed.empty()) check_decay_patterns(job, a);
-  if (!asked.pretrained && !a.initialiser.unknown_kind.empty()) {
-    throw InputError(a.initialiser.unknown_kind, "this way to initialise a model is not supported",
-                     "set its name to kaiming_normal_, baseline_ or small_init_, with no other options than init_std");
-  }
+  choose_packing(job, origin, /*only_runs=*/use == ModelUse::kGenerate || use == ModelUse::kEmbed, a);
+  if (a.lora.only_runs) return model;
+  select_weights(job, has_head, a);
   if (can_export_adapter(job, a)) model.adapter_base = origin != nullptr ? origin->base_name() : asked.source;
   return model;
 }

@@ -13,6 +13,10 @@
 
 namespace trireme {
 
+// A plan can do without a model's folder if model.config is whole, and without a tokenizer that is out of reach.
+// To embed, a model is taken without its heads.
+enum class ModelUse { kRun, kPlan, kGenerate, kEmbed };
+
 // Whether model.config has a model_type, which makes it a config in itself.
 bool has_whole_config(const Job& job);
 
@@ -25,6 +29,6 @@ Json read_source_config(const Job& job, const std::optional<fs::path>& config_fi
 // The model that the job trains: `file` from the above, changed as the `model` keys ask. `tokenizer` is called only if
 // the vocabulary depends on it, and has the job's added tokens. `origin` is null if there is no source.
 ModelConfig describe_model(const Job& job, const Json& file, const Classes& classes,
-                           const std::function<const Tokenizer&()>& tokenizer, ModelOrigin* origin, bool has_head);
+                           const std::function<const Tokenizer&()>& tokenizer, ModelOrigin* origin, ModelUse use);
 
 }  // namespace trireme

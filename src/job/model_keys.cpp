@@ -134,6 +134,8 @@ std::vector<Key> model_keys() {
       key("model.config", FIELD(model.config), or_null(config_changes())),
       key("model.extrapolate", FIELD(model.extrapolate), boolean()),
       key("model.channels", FIELD(model.channels), or_null(channels())),
+      key("model.quantize", FIELD(model.quantize),
+          or_null(choice<Quantize>({{"nf4", Quantize::kToNf4}, {"dequantize", Quantize::kDequantize}}))),
       lora_key(),
       key("model.trainable_tokens", FIELD(model.trainable_tokens), or_auto(or_null(token_ids()))),
       key("model.expert_adapters", FIELD(model.adapts_all_experts), choice<bool>({{"all", true}, {"as_peft", false}})),

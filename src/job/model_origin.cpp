@@ -59,6 +59,15 @@ Json ModelOrigin::base_config() {
   return Json::read(base().require("config.json"), "use the config.json that came with the weights");
 }
 
+bool ModelOrigin::base_is_quantized() {
+  const Json config = base_config();
+  return config["quantization_config"] || text_config(config)["quantization_config"];
+}
+
+Lora ModelOrigin::saved_lora(const Architecture& architecture) {
+  return trireme::saved_lora(architecture, own_.require(kAdapterWeightsFile).parent_path());
+}
+
 std::vector<int32_t> ModelOrigin::base_eos_ids() {
   const std::optional<fs::path> path = base().find("generation_config.json");
   // If that file lists none, Transformers stops nowhere: it does not fall back on config.json.

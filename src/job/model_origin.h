@@ -28,6 +28,11 @@ class ModelOrigin {
   // What an adapter that is trained from here names as its base, and what PEFT would find there.
   std::string base_name() { return base().pinned_name(); }
   Json base_config();
+  bool base_is_quantized();
+  // As in ModelSource.
+  std::vector<std::string> base_tensor_names(bool may_download) { return base().tensor_names(may_download); }
+  // Of the source's own adapter.
+  Lora saved_lora(const Architecture& architecture);
   // The ids at which Transformers stops: those of generation_config.json, or else of config.json.
   std::vector<int32_t> base_eos_ids();
 

@@ -13,6 +13,9 @@ namespace trireme {
 // What a LoRA run writes. With kBoth, model/ is merged and the adapter goes to adapter/.
 enum class LoraExport { kAdapter, kMerged, kBoth };
 
+// What becomes of the blocks' matrices. The last expands those that are stored quantised, so that they can train.
+enum class Quantize { kAsStored, kToNf4, kDequantize };
+
 // The job's `model` keys, with their defaults.
 struct ModelSection {
   std::string source;  // a folder or a Hub name; empty if `config` says all
@@ -23,6 +26,7 @@ struct ModelSection {
   std::string config;  // a JSON object of changes to config.json, or empty; with a model_type, a whole config
   bool extrapolate = false;
   std::map<std::string, int64_t> channels;
+  Quantize quantize = Quantize::kAsStored;
   Lora lora;  // without its tokens, which are a key of their own
   Auto<std::vector<int32_t>> trainable_tokens;
   bool adapts_all_experts = true;  // model.expert_adapters

@@ -77,8 +77,10 @@ std::vector<Key> run_keys() {
       key("parallel.offload", FIELD(parallel.offload),
           choice<Offload>({{"none", Offload::kNone}, {"optimizer", Offload::kOptimizer}, {"all", Offload::kAll}})),
       key("parallel.recompute", FIELD(parallel.recompute),
-          or_auto(choice<Recompute>(
-              {{"none", Recompute::kNone}, {"selective", Recompute::kSelective}, {"full", Recompute::kFull}}))),
+          or_auto(choice<Recompute>({{"none", Recompute::kNone},
+                                     {"selective", Recompute::kSelective},
+                                     {"full", Recompute::kFull},
+                                     {"offload", Recompute::kOffload}}))),
 
       key("eval.every", FIELD(eval.every), interval_or_null()),
       key("eval.first", FIELD(eval.first), boolean()),

@@ -29,6 +29,26 @@ std::string name_in_model(std::string name, const AdapterConfig& config) {
   return name_in_memory(std::move(name));
 }
 
+// With a target wherever the file has a part of an adapter.
+Lora lora_in(const SafetensorsFile& file, const AdapterConfig& config) {
+  std::set<std::string> modules;
+  for (const StoredTensor& tensor : file.tensors()) {
+    const std::string name = name_in_model(tensor.name, config);
+    const size_t end = name.rfind(".lora_");
+    if (end == std::string::npos) continue;
+    if (config.doubles_experts_rank && name.substr(0, end).ends_with(".experts.gate_up_proj")) {
+      const std::string experts = name.substr(0, name.rfind('.', end - 1));
+      modules.insert({experts + ".gate_proj", experts + ".up_proj"});
+    } else {
+      modules.insert(name.substr(0, end));
+    }
+  }
+  Lora lora = config.lora;
+  lora.tokens.clear();
+  lora.targets.assign(modules.begin(), modules.end());
+  return lora;
+}
+
 class AdaptedWeights final : public WeightSource {
  public:
   AdaptedWeights(const Architecture& architecture, std::unique_ptr<WeightSource> base, const fs::path& folder,
@@ -48,12 +68,15 @@ class AdaptedWeights final : public WeightSource {
     if (architecture.head.tied && architecture.head.bias && names.head_bias != names.head)
       forget_tied_copy(names.head_bias + ".bias", names.head + ".bias");
     take_token_rows(architecture);
-    own_table_.emplace(with_own_adapters(architecture), 1);
+    Architecture own = architecture;
+    own.lora = lora_in(file_, config_);
+    own.frozen.clear();
+    own_table_.emplace(own, 1);
     for (const Parameter* parameter : own_table_->parameters()) {
       if (parameter->kind == Kind::kAdapterOut) own_adapters_out_[parameter->name] = parameter;
     }
     check_tensors();
-    if (!merges_) check_that_it_can_go_on(architecture);
+    if (!merges_ && !architecture.lora.only_runs) check_that_it_can_go_on(architecture);
   }
 
   void read(const Parameter& parameter, int64_t first, std::span<float> values) const override {
@@ -69,6 +92,15 @@ class AdaptedWeights final : public WeightSource {
     const bool has_rows = replace_token_rows(parameter, first, values);
     if (merges_ && (merge(parameter, first, values) || has_rows) && rounding_seed_)
       round_stochastically(values, dtype(), rounding_draws(*rounding_seed_, parameter), first);
+  }
+
+  bool is_quantized(const Parameter& parameter) const override {
+    const bool is_merged = merges_ && find(parameter.module + ending_of(Kind::kAdapterIn)) != nullptr;
+    return find(parameter.stored.name) == nullptr && !is_merged && base_->is_quantized(parameter);
+  }
+
+  void read_records(const Parameter& parameter, const Block& block, std::span<uint32_t> records) const override {
+    base_->read_records(parameter, block, records);
   }
 
   std::vector<ExtraTensor> extra_tensors() const override { return base_->extra_tensors(); }
@@ -96,7 +128,10 @@ class AdaptedWeights final : public WeightSource {
     const int64_t first_row = first / weight.cols;
     const Parameter& out = *own_adapters_out_.at(adapter_out_name(weight));
     std::vector<float> b((divide_up(first + std::ssize(values), weight.cols) - first_row) * out.cols);
-    reader_.read(*find(out.stored.name), out, first_row * out.cols, b);
+    // The head may have grown since.
+    const StoredTensor& stored = *find(out.stored.name);
+    const int64_t held = std::clamp<int64_t>(stored.elements - first_row * out.cols, 0, std::ssize(b));
+    reader_.read(stored, out, first_row * out.cols, std::span(b).first(held));
     add_low_rank(weight, first, values, *reader_.whole(*in), b, lora_);
     return true;
   }
@@ -131,26 +166,6 @@ class AdaptedWeights final : public WeightSource {
     const StoredTensor* copy = find(other_name);
     if (copy != nullptr && reader_.same_values(*by_name_.try_emplace(name, copy).first->second, *copy))
       by_name_.erase(other_name);
-  }
-
-  // The model with an adapter wherever the file has a part of one.
-  Architecture with_own_adapters(Architecture architecture) const {
-    architecture.lora = lora_;
-    architecture.lora.tokens.clear();
-    architecture.frozen.clear();
-    std::set<std::string> modules;
-    for (const auto& [name, tensor] : by_name_) {
-      const size_t end = name.rfind(".lora_");
-      if (end == std::string::npos) continue;
-      if (config_.doubles_experts_rank && name.substr(0, end).ends_with(".experts.gate_up_proj")) {
-        const std::string experts = name.substr(0, name.rfind('.', end - 1));
-        modules.insert({experts + ".gate_proj", experts + ".up_proj"});
-      } else {
-        modules.insert(name.substr(0, end));
-      }
-    }
-    architecture.lora.targets.assign(modules.begin(), modules.end());
-    return architecture;
   }
 
   void check_tensors() const {
@@ -230,6 +245,11 @@ class AdaptedWeights final : public WeightSource {
 };
 
 }  // namespace
+
+Lora saved_lora(const Architecture& architecture, const fs::path& folder) {
+  return lora_in(SafetensorsFile(folder / kAdapterWeightsFile),
+                 AdapterConfig(folder / kAdapterConfigFile, architecture));
+}
 
 std::unique_ptr<WeightSource> adapted_weights(const Architecture& architecture, std::unique_ptr<WeightSource> base,
                                               const fs::path& folder, std::optional<uint64_t> rounding_seed) {

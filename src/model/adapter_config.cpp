@@ -74,7 +74,10 @@ bool unties_tables(const Json& config, const Architecture& base) {
     stays_tied |= config["ensure_weight_tying"].boolean_or(false) &&
                   (is_target(name, "embed_tokens") || is_target(name, "lm_head"));
   }
-  return base.head.tied && saves_a_table && !stays_tied;
+  const Json targets = config["target_modules"];
+  const auto is_head = [&](const Json& target) { return is_target(base.names.head, target.string()); };
+  const bool adapts_head = targets.is_array() && std::ranges::any_of(targets.items(), is_head);
+  return base.head.tied && (adapts_head || (saves_a_table && !stays_tied));
 }
 
 }  // namespace

@@ -30,7 +30,7 @@ struct AdapterConfig {
   std::map<std::string, std::vector<int32_t>> token_rows;  // by table's module, in the order of the file's rows
   bool doubles_experts_rank = false;
   bool adapts_experts_down = false;
-  bool unties = false;  // PEFT trains a copy of each module that it saves, unless told to keep tied ones together
+  bool unties = false;  // PEFT adapts the head alone, and trains a copy of a table unless told to keep it tied
 };
 
 std::string base_hashes_text(const TensorHashes& hashes);

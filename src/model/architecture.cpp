@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "model/selection.h"
+
 namespace trireme {
 namespace {
 
@@ -73,6 +75,11 @@ bool Architecture::has_dropout() const {
   return any;
 }
 
+bool Architecture::adapts_head() const {
+  return !head.fills_masks && !classifier &&
+         std::ranges::any_of(lora.targets, [&](const std::string& target) { return is_target(names.head, target); });
+}
+
 int64_t Architecture::experts() const {
   const std::vector<const MoeSpec*> layers = all<MoeSpec>();
   return layers.empty() ? 0 : layers.front()->experts.count;
@@ -98,6 +105,7 @@ bool infers_alike(Architecture a, Architecture b) {
   for (Architecture* each : {&a, &b}) {
     remove_dropout(*each);
     each->initialiser = {};
+    each->quantization = {};
     each->padding_id = -1;
     each->balancing_weight = each->usual_balancing_weight = 0;
     // The rotation of a position does not depend on how many there are, unless it is scaled dynamically.

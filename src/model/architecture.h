@@ -14,6 +14,7 @@
 #include "model/layers/mlp.h"
 #include "model/layers/moe.h"
 #include "model/layers/norm.h"
+#include "model/quantization.h"
 
 namespace trireme {
 
@@ -161,6 +162,8 @@ struct Lora {
   std::vector<std::string> targets;  // endings of modules' names; empty for all the blocks' projections
   std::vector<int32_t> tokens;       // ids, in rising order, whose rows of the embedding and the head train too
 
+  bool only_runs = false;  // they are a saved adapter's, in a job that trains nothing
+
   explicit operator bool() const { return rank > 0; }
   // An adapter that stands for several has a multiple of the rank, and the same multiple of alpha.
   float scale(int64_t own_rank) const;
@@ -197,6 +200,7 @@ struct Architecture {
   float balancing_weight = 0;        // of the loss that evens out the experts' load; 0 for none
   float usual_balancing_weight = 0;  // the config's, whether it turns that loss on or not
   Initialiser initialiser;
+  Quantization quantization;
 
   // What a job changes.
   int64_t stored_vocabulary = 0;  // rows in the model's files, if the tables have grown since
@@ -221,6 +225,9 @@ struct Architecture {
   // The blocks' sizes, each once.
   std::vector<NamedSize> block_sizes() const;
   bool has_dropout() const;
+  // Whether a target of `lora` names the output head.
+  bool adapts_head() const;
+  bool has_head_dropout() const { return head.dropout > 0 || (lora.dropout > 0 && adapts_head()); }
   // In each block that has any; 0 if none has.
   int64_t experts() const;
   // Whether a layer keeps a state when decoding that cannot be taken back to an earlier token.

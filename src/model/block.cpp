@@ -29,7 +29,8 @@ Block::Connection Block::connect(const SublayerSpec& spec, LayerContext& context
   buffers.begin(Lifetime::kSublayer);
   if (context.settings.backward && transforms_branch(spec)) connection.d_branch = buffers.local_scratch(width);
   connection.body = std::visit([&](const auto& body) { return body.build(context); }, spec.body);
-  connection.stream = buffers.stream(connections_.empty() ? Keep::kAlways : Keep::kUnlessAllIsRecomputed, width);
+  connection.stream =
+      connections_.empty() ? buffers.block_input(width) : buffers.stream(Keep::kUnlessAllIsRecomputed, width);
   connection.normed =
       buffers.local_activation(connection.body->needs_input() ? Keep::kWithoutRecomputation : Keep::kNever, width);
   connection.inverse_rms = buffers.local_activation(Keep::kWithoutRecomputation, 1, DType::kF32);
@@ -78,7 +79,7 @@ void Block::recompute(const LayerPass& pass) {
 void Block::backward(const LayerPass& pass, StreamGradient& d_stream) {
   if (recompute_ != Recompute::kNone) recompute(pass);
   // The rounded gradient lay in the buffer that a full recomputation has gathered into.
-  if (recompute_ == Recompute::kFull && parallel_.degree() > 1) d_stream.rounded = {};
+  if (recompute_ >= Recompute::kFull && parallel_.degree() > 1) d_stream.rounded = {};
   if (const Tensor scale = pass.layer.weight(output_scale_)) {
     device_.run(op::Scale{d_stream.values, d_stream.values, 1, scale});
     d_stream.rounded = {};

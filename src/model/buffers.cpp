@@ -9,7 +9,8 @@ using Rows = Buffer::Rows;
 Buffers::Buffers(Arena& arena, const PassSettings& settings, int tensor_degree)
     : arena_(arena), settings_(settings), degree_(tensor_degree) {}
 
-void Buffers::begin_block(bool has_backward) {
+void Buffers::begin_block(bool has_backward, int64_t place) {
+  block_place_ = place;
   block_has_backward_ = has_backward;
   begin(Lifetime::kBlock);
   begin(Lifetime::kStream);
@@ -17,7 +18,7 @@ void Buffers::begin_block(bool has_backward) {
 
 Lifetime Buffers::lifetime_of(Keep keep, Lifetime unless_kept) const {
   const bool is_kept = keep == Keep::kAlways ||
-                       (keep == Keep::kUnlessAllIsRecomputed && settings_.recompute != Recompute::kFull) ||
+                       (keep == Keep::kUnlessAllIsRecomputed && settings_.recompute < Recompute::kFull) ||
                        (keep == Keep::kWithoutRecomputation && settings_.recompute == Recompute::kNone);
   return block_has_backward_ && is_kept ? Lifetime::kMicrobatch : unless_kept;
 }
@@ -48,6 +49,15 @@ Buffer Buffers::flat_activation(Keep keep, int64_t size, std::optional<DType> dt
 
 Buffer Buffers::stream(Keep keep, int64_t width) {
   return reserve(lifetime_of(keep, Lifetime::kStream), Rows::kLocalTokens, width, DType::kF32);
+}
+
+// A range's own input stays, since the embedding or the pipeline uses it too.
+Buffer Buffers::block_input(int64_t width) {
+  if (settings_.recompute != Recompute::kOffload || !block_has_backward_ || block_place_ == 0)
+    return stream(Keep::kAlways, width);
+  begin(Lifetime::kOffloaded);
+  const Buffer even = reserve(Lifetime::kOffloaded, Rows::kLocalTokens, width, DType::kF32);
+  return block_place_ % 2 == 0 ? even : reserve(Lifetime::kOffloaded, Rows::kLocalTokens, width, DType::kF32);
 }
 
 Buffer Buffers::scratch(int64_t cols, Lifetime lifetime) { return reserve(lifetime, Rows::kAllTokens, cols, {}); }
@@ -81,6 +91,7 @@ void Buffers::allocate() {
   };
   take(Lifetime::kBlock, Use::kActivations);
   take(Lifetime::kStream, Use::kActivations);
+  take(Lifetime::kOffloaded, Use::kActivations);
   take(Lifetime::kSublayer, Use::kWorkspace);
   take(Lifetime::kLinear, Use::kWorkspace);
 }

@@ -21,8 +21,9 @@ enum class Lifetime {
   // A residual stream [L, W] that is not kept. A block's last is read as the next block writes its first, so these
   // have a region of their own, in which two buffers are either the same or apart.
   kStream,
-  kSublayer,  // one sublayer's pass, and until the next norm has read its branch
-  kLinear,    // one projection's pass
+  kOffloaded,  // a block's input that waits on the host; see InputOffload
+  kSublayer,   // one sublayer's pass, and until the next norm has read its branch
+  kLinear,     // one projection's pass
   kCount,
 };
 
@@ -49,7 +50,8 @@ class Buffers {
   // What is reserved after this overlays what was reserved with that lifetime before.
   void begin(Lifetime lifetime) { region(lifetime).used = 0; }
   // A block that has no backward pass keeps nothing.
-  void begin_block(bool has_backward);
+  // `place` is its place in its range.
+  void begin_block(bool has_backward, int64_t place);
 
   // With no dtype, a buffer has that of the matmuls. These two are [T, cols] and [L, cols].
   Buffer activation(Keep keep, int64_t cols, std::optional<DType> dtype = {});
@@ -58,6 +60,7 @@ class Buffers {
   Buffer flat_activation(Keep keep, int64_t size, std::optional<DType> dtype = {});
   // [L, width] fp32
   Buffer stream(Keep keep, int64_t width);
+  Buffer block_input(int64_t width);
   // [T, cols], [L, cols] and [1, size]
   Buffer scratch(int64_t cols, Lifetime lifetime = Lifetime::kSublayer);
   Buffer local_scratch(int64_t cols, Lifetime lifetime = Lifetime::kSublayer, std::optional<DType> dtype = {});
@@ -117,6 +120,7 @@ class Buffers {
   PassSettings settings_;
   int degree_;
   bool block_has_backward_ = false;
+  int64_t block_place_ = 0;
   std::array<Region, static_cast<size_t>(Lifetime::kCount)> regions_;
   std::vector<Constant> constants_;
   std::vector<Tensor> states_;

@@ -139,9 +139,6 @@ DType read_dtype(const Json& config) {
 
 // The keys that any family's config may have.
 void refuse_general_features(const Json& config, const Architecture& a) {
-  if (const Json quantised = config["quantization_config"];
-      quantised && (a.family != "gpt_oss" || quantised["quant_method"].string_or("") != "mxfp4"))
-    refuse_feature(quantised, "a quantised model");
   if (config["add_cross_attention"].boolean_or(false)) refuse_feature(config["add_cross_attention"], "cross-attention");
   if (const Json pruned = config["pruned_heads"]; pruned && !pruned.raw().empty())
     refuse_feature(pruned, "pruned heads");
@@ -163,7 +160,9 @@ ModelConfig read_model_config(const fs::path& path) {
 
 ModelConfig read_model_config(const Json& config) {
   ModelConfig model{read_architecture(config), read_eos_ids(config), read_dtype(config), config.raw().dump()};
-  const Architecture& a = model.architecture;
+  Architecture& a = model.architecture;
+  a.quantization =
+      read_quantization((config["quantization_config"] ? config : text_config(config))["quantization_config"]);
   for (const Json& part : {config, text_config(config)}) refuse_general_features(part, a);
   double weights = 0;
   for (const BlockSpec& block : a.blocks) weights += block.weights_per_token(a.width);
@@ -199,12 +198,14 @@ std::string exported_model_type(const Architecture& architecture) {
   return fmt::format("{}{}", architecture.runs_in_transformers ? "" : kOwnTypePrefix, architecture.family);
 }
 
-std::string exported_config(const std::string& text, DType dtype, bool has_classifier) {
+std::string exported_config(const std::string& text, DType dtype, bool has_classifier, bool is_adapters) {
   const Json source = Json::parse(text, "config.json", "correct the file");
   const Architecture a = read_architecture(source);
   nlohmann::json config = source.raw();
   config["model_type"] = exported_model_type(a);
-  config.erase("quantization_config");
+  if (!is_adapters) {
+    for (nlohmann::json* part : {&config, &text_config(config)}) part->erase("quantization_config");
+  }
   // An encoder's export keeps its other heads, so its class still fits.
   if (config["architectures"].empty() || (!a.head.fills_masks && !has_classifier && scoring_class(source)))
     config["architectures"] = nlohmann::json::array({a.model_class});

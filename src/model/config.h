@@ -37,7 +37,8 @@ std::optional<Json> scoring_class(const Json& config);
 // The family's `model_type`, or one that Transformers does not know if it would compute the model wrongly.
 std::string exported_model_type(const Architecture& architecture);
 // The config.json to write beside weights of this dtype, from which Transformers 4 and 5 build the same model.
-std::string exported_config(const std::string& text, DType dtype, bool has_classifier);
+// That of an adapter still says how its base is quantised.
+std::string exported_config(const std::string& text, DType dtype, bool has_classifier, bool is_adapters = false);
 
 // `eos_token_id`, which is absent, a number or a list; generation_config.json has one too.
 std::vector<int32_t> read_eos_ids(const Json& config);

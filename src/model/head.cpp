@@ -39,6 +39,7 @@ Head::Head(Arena& arena, Buffers& buffers, Collectives& group, const Architectur
   if (spec_.transform)
     transform_.emplace(arena, buffers, *spec_.transform, table.layer(table.ending()), settings.dtype, rows);
   if (spec_.unit_rows) unit_table_.emplace(arena, buffers, *spec_.unit_rows, table_, settings.dtype, settings.backward);
+  if (table_[Kind::kAdapterIn].rows > 0) adapter_.emplace(arena, table_, architecture.lora, settings);
   if (settings.indices > 0) unread_totals_ = arena.take(Use::kWorkspace, DType::kF64, 1, op::CrossEntropy::kTotals);
 }
 
@@ -59,8 +60,8 @@ void Head::for_each_chunk(const HeadPass& pass, const Body& body) {
 }
 
 void Head::drop(const HeadPass& pass, const Chunk& chunk, const Tensor& values, DropSite site) const {
-  if (pass.target_draws && spec_.dropout > 0)
-    device_.run(op::Dropout{values, values, {spec_.dropout, static_cast<uint32_t>(site), chunk.of(pass.target_draws)}});
+  if (const Tensor draws = chunk.of(pass.tokens.target_draws); draws && spec_.dropout > 0)
+    device_.run(op::Dropout{values, values, {spec_.dropout, static_cast<uint32_t>(site), draws}});
 }
 
 void Head::choose_rows(const HeadPass& pass, const Chunk& chunk) {
@@ -69,6 +70,7 @@ void Head::choose_rows(const HeadPass& pass, const Chunk& chunk) {
   drop(pass, chunk, chosen, DropSite::kHeadInput);
   features_ = transform_ ? transform_->forward(pass.ending, chosen) : chosen;
   drop(pass, chunk, features_, DropSite::kHeadFeatures);
+  if (adapter_) adapter_->begin_chunk(pass.table, features_, chunk.of(pass.tokens.target_draws));
 }
 
 void Head::compute(const HeadPass& pass, const Slice& slice) {
@@ -78,6 +80,7 @@ void Head::compute(const HeadPass& pass, const Slice& slice) {
                          .transpose_b = true,
                          .bias = slice.of_bias(pass.ending.padded_weight(bias_, Kind::kBias)),
                          .scale = spec_.scale});
+  if (adapter_) adapter_->add_to(pass.table, slice.padded, slice.first, spec_.scale);
   if (spec_.soft_cap > 0)
     device_.run(op::Activation{slice.padded, slice.padded, op::Function::kSoftCap, spec_.soft_cap});
 }
@@ -142,6 +145,7 @@ void Head::differentiate_chunk(const HeadPass& pass, const Chunk& chunk, float s
                                          first_id_ + s.first, scale * spec_.scale, weights, spec_.soft_cap});
     device_.run(op::Matmul{.out = d_chosen, .a = s.padded, .b = s.of(matrix_), .accumulate = i > 0});
     if (d_bias) device_.run(op::SumRows{s.of_bias(d_bias), s.padded});
+    if (adapter_) adapter_->backward_slice(pass.table, s.padded, s.first, !is_first || pass.table.accumulates());
     token_rows_.add_head_gradient(pass.table, s.logits(), first_id_ + s.first, features_);
     if (d_table)
       device_.run(op::Matmul{.out = s.of(d_table),
@@ -150,6 +154,7 @@ void Head::differentiate_chunk(const HeadPass& pass, const Chunk& chunk, float s
                              .transpose_a = true,
                              .accumulate = !is_first || (pass.table.accumulates() && !has_stand_in)});
   }
+  if (adapter_) adapter_->backward(pass.table, d_chosen, !is_first || pass.table.accumulates());
   if (has_stand_in && chunk.first + chunk.count == pass.tokens.target_rows.cols) unit_table_->backward(pass.table);
   drop(pass, chunk, d_chosen, DropSite::kHeadFeatures);
   if (transform_)

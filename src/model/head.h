@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "comm/collectives.h"
+#include "model/head_adapter.h"
 #include "model/token_rows.h"
 #include "model/transform.h"
 
@@ -70,6 +71,7 @@ class Head {
   TokenRows token_rows_;
   std::optional<Transform> transform_;
   std::optional<UnitTable> unit_table_;
+  std::optional<HeadAdapter> adapter_;
   Tensor matrix_;    // of the present microbatch: the table with its padding, or what stands for it
   Tensor chosen_;    // [rows, W]
   Tensor features_;  // of the present chunk: its rows of `chosen_`, after any transform

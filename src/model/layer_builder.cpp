@@ -33,6 +33,16 @@ Parameter::Stored stored_place(const LayerBuilder::Parts& parts, size_t i, std::
           .group_step = all_rows / groups * cols};
 }
 
+bool is_packed(Layer::Part part) { return part == Layer::kPacked || part == Layer::kPackedExperts; }
+
+void pack(Unit& unit) {
+  unit.expanded_size = std::exchange(unit.size, 0);
+  for (Parameter& parameter : unit.parameters) {
+    parameter.packed_offset = unit.size;
+    unit.size = round_up(unit.size + parameter.local_rows * parameter.record_words(), kMatrixAlignment);
+  }
+}
+
 void store_transposed(Parameter& matrix) {
   Parameter::Stored& stored = matrix.stored;
   stored = {stored.name, {matrix.cols, stored.shape[0]}, stored.origin / matrix.cols, 1, stored.shape[0]};
@@ -55,6 +65,7 @@ void LayerBuilder::add_replicated(const std::string& module, int64_t outputs, in
 void LayerBuilder::add_gate(const std::string& module, int64_t outputs, bool with_bias, Site site) {
   if (with_bias) add_bias({{module, outputs}}, Split::kWhole, site);
   add_matrix({{module, outputs}}, site);
+  if (site != Site::kRouter) quantize();
   if (architecture_.lora && !architecture_.lora.targets.empty())
     add_adapters({{module, outputs}}, Split::kWhole, architecture_.width);
 }
@@ -80,6 +91,8 @@ void LayerBuilder::add_experts(const ExpertStack& stack) {
               stack.outputs * stack.inputs,
               stack.alternates};
   }
+
+  quantize();
 
   const int64_t rank = adapter_rank(stack);
   if (rank == 0) return;
@@ -172,10 +185,17 @@ void LayerBuilder::add_norm(const NormSpec& norm, int64_t size, Site site) {
   if (norm.bias) add_bias({{norm.module, size}}, Split::kWhole, site);
 }
 
-void LayerBuilder::add_table(const std::string& module) {
+void LayerBuilder::add_table(const std::string& module, bool is_adapted) {
   const Architecture& a = architecture_;
   const Parameter table =
       add({{module, a.vocabulary}}, {Kind::kWeight, Role::kMatrix, Split::kRows, a.width, Site::kTable})[0];
+  if (is_adapted && gets_adapter(module)) {
+    add({{.module = module, .rows = a.lora.rank, .is_new = true}},
+        {Kind::kAdapterIn, Role::kMatrix, Split::kWhole, a.width, Site::kTable});
+    add({{.module = module, .rows = a.vocabulary, .is_new = true}},
+        {Kind::kAdapterOut, Role::kMatrix, Split::kRows, a.lora.rank, Site::kTable});
+    return;
+  }
   // A table that a pattern names is frozen or trained whole.
   if (a.lora.tokens.empty() || table.trains || is_frozen_by(table.name, a.frozen).has_value()) return;
   const Parts rows = {{.module = module, .rows = std::ssize(a.lora.tokens), .is_new = true}};
@@ -195,7 +215,29 @@ void LayerBuilder::add_projection(const Parts& parts, Split split, int64_t input
   for (Parameter& part : add(parts, {Kind::kWeight, Role::kMatrix, split, inputs, site})) {
     if (architecture_.names.transposed) store_transposed(part);
   }
+  quantize();
   if (architecture_.lora) add_adapters(parts, split, inputs);
+}
+
+void LayerBuilder::quantize() {
+  const Quantization& quantization = architecture_.quantization;
+  std::vector<Parameter>& stack = stacks_.back().parameters;
+  if (!quantization || (quantization.format == kMxfp4 && stack[0].experts == 0)) return;
+  for (Parameter& parameter : stack) {
+    if (!is_frozen_by(parameter.stored.name, quantization.skipped)) parameter.format = quantization.format;
+  }
+  if (!is_packed(part_of(stacks_.back()))) return;
+  for (Parameter& parameter : stack) parameter.trains = false;
+}
+
+Layer::Part LayerBuilder::part_of(const Stack& stack) const {
+  const bool has_experts = stack.parameters[0].experts > 0;
+  const auto is_quantized = [](const Parameter& parameter) { return static_cast<bool>(parameter.format); };
+  if (architecture_.quantization.stays_packed && std::ranges::any_of(stack.parameters, is_quantized))
+    return has_experts ? Layer::kPackedExperts : Layer::kPacked;
+  if (std::ranges::any_of(stack.parameters, &Parameter::trains))
+    return has_experts ? Layer::kTrainedExperts : Layer::kTrained;
+  return has_experts ? Layer::kFrozenExperts : Layer::kFrozen;
 }
 
 // A is split as the projection's inputs are, and B as its outputs.
@@ -322,17 +364,17 @@ void LayerBuilder::place(Stack& stack, Layer::Part part, int number, Unit& unit)
 void LayerBuilder::finish(std::vector<Layer>& layers, std::vector<Unit>& units) {
   std::stable_partition(stacks_.begin(), stacks_.end(),
                         [](const Stack& stack) { return stack.parameters[0].split == Split::kWhole; });
-  for (const Layer::Part part : {Layer::kFrozen, Layer::kTrained, Layer::kFrozenExperts, Layer::kTrainedExperts}) {
+  for (int index = 0; index < Layer::kParts; ++index) {
+    const auto part = static_cast<Layer::Part>(index);
     const auto number = static_cast<int>(units.size());
     Unit unit{.layer = static_cast<int>(layers.size()),
               .trains = part == Layer::kTrained || part == Layer::kTrainedExperts,
               .has_experts = part >= Layer::kFrozenExperts};
     for (Stack& stack : stacks_) {
-      if (std::ranges::any_of(stack.parameters, &Parameter::trains) == unit.trains &&
-          (stack.parameters[0].experts > 0) == unit.has_experts)
-        place(stack, part, number, unit);
+      if (part_of(stack) == part) place(stack, part, number, unit);
     }
     if (unit.size == 0) continue;
+    if (is_packed(part)) pack(unit);
     layer_.units[part] = number;
     units.push_back(std::move(unit));
   }

@@ -66,8 +66,8 @@ class LayerBuilder {
   void add_row(const Parts& parts, Site site);
   // [count, size], which the module has as one row.
   void add_random_features(const std::string& tensor, int64_t count, int64_t size);
-  // The embedding or the head, with its token rows.
-  void add_table(const std::string& module);
+  // The embedding or the head, with its token rows or, as PEFT allows only one of the two, its adapter.
+  void add_table(const std::string& module, bool is_adapted);
   // The `index`-th of `count` equal runs of columns of a table that is only looked up.
   void add_table_slice(const std::string& module, int64_t rows, int64_t cols, int64_t index, int64_t count);
   // As wide as the residual stream, whole on every rank, and never adapted.
@@ -105,6 +105,9 @@ class LayerBuilder {
     return add(module_named(parts[0].module), parts, form);
   }
   void add_projection(const Parts& parts, Split split, int64_t inputs, bool with_bias, Site site);
+  // Gives the stack that was added last the model's quantisation.
+  void quantize();
+  Layer::Part part_of(const Stack& stack) const;
   void add_adapters(const Parts& parts, Split split, int64_t inputs);
   int64_t adapter_rank(const ExpertStack& stack) const;
   bool targets_experts(const std::string& module) const;

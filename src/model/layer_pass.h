@@ -29,9 +29,8 @@ struct HeadPass {
   const OpenLayer& ending;  // has any transform, the logits' bias and a classifier
   const OpenLayer& table;
   const Tokens& tokens;
-  Tensor hidden;        // [T, W]: the normed stream
-  Tensor d_hidden;      // [T, W] += this rank's term of its gradient; not given in a pass that only scores
-  Tensor target_draws;  // [1, N] int32: DropMask's tokens, for a head that has dropout
+  Tensor hidden;    // [T, W]: the normed stream
+  Tensor d_hidden;  // [T, W] += this rank's term of its gradient; not given in a pass that only scores
 };
 
 // One microbatch in one block.

@@ -10,8 +10,8 @@ DropMask Tokens::drop_mask(float rate, int64_t block, DropSite site) const {
 }
 
 SavedActivations::SavedActivations(Arena& arena, const Architecture& architecture, const PassSettings& settings,
-                                   int tensor_degree, int64_t slab_bytes, int64_t carry_width)
-    : degree_(tensor_degree) {
+                                   int tensor_degree, int64_t slab_bytes, int64_t carry_width, Tensor offloaded_inputs)
+    : degree_(tensor_degree), offloaded_inputs_(offloaded_inputs) {
   const auto take = [&](DType dtype, int64_t count) { return arena.take(Use::kActivations, dtype, 1, count); };
   const int64_t tokens = settings.tokens;
   for (Tensor* array : {&room_.ids, &room_.positions, &room_.target_rows, &room_.target_ids})
@@ -19,6 +19,7 @@ SavedActivations::SavedActivations(Arena& arena, const Architecture& architectur
   room_.sample_starts = take(DType::kI32, std::max(tokens + 1, 2 * settings.slots));
   room_.channel_ids = take(DType::kI32, tokens * std::ssize(architecture.channels));
   room_.draws = take(DType::kI32, architecture.has_dropout() ? tokens : 0);
+  room_.target_draws = take(DType::kI32, architecture.has_head_dropout() ? tokens + 1 : 0);
   room_.indices = take(DType::kI32, settings.indices);
   room_.values = take(DType::kF32, settings.values);
   slab_ = take(DType::kF32, slab_bytes / size_of(DType::kF32));
@@ -37,7 +38,8 @@ void SavedActivations::upload(Device& device, const TokenArrays<std::span<const 
   tokens_ = {{put(room_.ids, values.ids), put(room_.positions, values.positions),
               put(room_.sample_starts, values.sample_starts), put(room_.target_rows, values.target_rows),
               put(room_.target_ids, values.target_ids), put(room_.channel_ids, values.channel_ids),
-              put(room_.draws, values.draws), put(room_.indices, values.indices)},
+              put(room_.draws, values.draws), put(room_.indices, values.indices),
+              put(room_.target_draws, values.target_draws)},
              counts,
              put(room_.values, numbers)};
 }

@@ -28,8 +28,9 @@ struct TokenArrays {
   Array target_rows;
   Array target_ids;
   Array channel_ids;
-  Array draws;    // DropMask's tokens; empty in a pass that drops nothing
-  Array indices;  // see Annotations. When decoding, they are op::CachedAttention's `runs`
+  Array draws;         // DropMask's tokens; empty in a pass that drops nothing
+  Array indices;       // see Annotations. When decoding, they are op::CachedAttention's `runs`
+  Array target_draws;  // those of `draws` at the targets' rows, if the head drops anything
 };
 
 // Where in a block dropout falls. The numbers key the masks, so a resumed run needs them never to change.
@@ -53,6 +54,7 @@ enum class DropSite : uint32_t {
   kClassifier = 58,
   kHeadInput = 59,
   kHeadFeatures = 60,
+  kHeadAdapter = 61,
 };
 
 // When decoding, the tokens with which a pass continues one text. Its `sample_starts` are the pass's next two.
@@ -86,7 +88,7 @@ class SavedActivations {
  public:
   // `slab_bytes` is what the blocks keep; see Buffers.
   SavedActivations(Arena& arena, const Architecture& architecture, const PassSettings& settings, int tensor_degree,
-                   int64_t slab_bytes, int64_t carry_width);
+                   int64_t slab_bytes, int64_t carry_width, Tensor offloaded_inputs = {});
 
   void upload(Device& device, const TokenArrays<std::span<const int32_t>>& values, const TokenCounts& counts,
               std::span<const float> numbers = {});
@@ -95,6 +97,8 @@ class SavedActivations {
   uintptr_t slab() const { return slab_.address; }
   // The range's output [L, W], in fp32.
   Tensor output() const { return output_.first_rows(tokens_.count() / degree_); }
+  // [blocks, L * W] in host memory; see InputOffload.
+  const Tensor& offloaded_inputs() const { return offloaded_inputs_; }
   // See CarryLayout. It is "not given" for a model that has none.
   Tensor carry() const { return carry_.cols > 0 ? carry_.first_rows(tokens_.count()) : Tensor{}; }
 
@@ -105,6 +109,7 @@ class SavedActivations {
   Tensor slab_;
   Tensor output_;
   Tensor carry_;
+  Tensor offloaded_inputs_;
 };
 
 }  // namespace trireme

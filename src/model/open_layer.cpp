@@ -47,7 +47,7 @@ Tensor OpenLayer::gradient(const Module& module, Kind kind) const {
 
 Tensor OpenLayer::padded(Tensor t, Kind kind) {
   if (kind == Kind::kBias) t.cols = t.stride = round_up(t.cols, kVocabularyMultiple);
-  if (kind == Kind::kWeight) t.rows = round_up(t.rows, kVocabularyMultiple);
+  if (kind != Kind::kBias) t.rows = round_up(t.rows, kVocabularyMultiple);
   return t;
 }
 

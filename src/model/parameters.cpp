@@ -71,6 +71,12 @@ int64_t Parameter::stored_row_start(int64_t row) const {
          (stored.alternates ? i % (each / 2) * 2 + i / (each / 2) : i) * stored.row_step;
 }
 
+int64_t Parameter::stored_output(int64_t row) const {
+  const int64_t start = stored_row_start(row);
+  const int64_t outputs = stored.shape.back();
+  return is_transposed() ? start / (outputs * cols) * outputs + start % (outputs * cols) : start / cols;
+}
+
 bool Parameter::is_bare() const { return !stored.name.ends_with(ending_of(kind)); }
 
 Window Parameter::window(int tensor_rank) const {
@@ -95,7 +101,8 @@ ParameterTable::ParameterTable(const Architecture& architecture, int tensor_degr
   for (int index = 0; index <= std::max(ending_, head_); ++index) {
     LayerBuilder layer(a, tensor_degree, expert_degree);
     if (index == kEmbedding || index == head_) {
-      if (index == kEmbedding || !a.classifier) layer.add_table(index == kEmbedding ? a.names.embedding : a.names.head);
+      if (index == kEmbedding || !a.classifier)
+        layer.add_table(index == kEmbedding ? a.names.embedding : a.names.head, index != kEmbedding && a.adapts_head());
     } else if (index == kInputs) {
       declare_inputs(a, layer);
     } else if (index == ending_) {

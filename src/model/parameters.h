@@ -83,17 +83,26 @@ struct Parameter {
   bool is_buffer = false;          // PyTorch does not count it as a parameter, and it gets no gradient
   bool is_fp32 = false;            // whatever the precision of the run and of its export
   int64_t fan_in = 0;              // of a bias: the columns of its module's matrix
+  RowFormat format;                // of its values, if they are quantised
+  int64_t packed_offset = 0;       // in the words of a unit that is packed
   std::optional<bool> decays;      // if the optimizer's rule for its role is not to decide that
 
   int64_t size() const { return rows * cols; }
   std::vector<int64_t> shape() const { return role == Role::kMatrix ? std::vector{rows, cols} : std::vector{rows}; }
   // The element of the stored tensor at which a row starts.
   int64_t stored_row_start(int64_t row) const;
+  // The number of a row among all the stored tensor's outputs, whether that is transposed or not.
+  int64_t stored_output(int64_t row) const;
+  bool is_transposed() const { return stored.col_step > 1 && stored.row_step == 1; }
+  // What a row takes of a packed unit. One that is not quantised, but shares a matmul with some that are, is in fp32.
+  int64_t record_words() const { return format ? format.words(local_cols) : local_cols; }
   bool is_stored_in_order() const { return stored.groups == 1 && stored.row_step == cols && stored.col_step == 1; }
   // Whether it is a tensor of its module's parent in Transformers, whose name then has no `ending_of` its kind.
   bool is_bare() const;
   bool is_adapter() const { return kind == Kind::kAdapterIn || kind == Kind::kAdapterOut || kind == Kind::kTokenRows; }
-  bool has_a_row_per_token() const { return (site == Site::kTable && !is_adapter()) || site == Site::kLogitBias; }
+  bool has_a_row_per_token() const {
+    return (site == Site::kTable && (kind == Kind::kWeight || kind == Kind::kAdapterOut)) || site == Site::kLogitBias;
+  }
   // A tensor-parallel rank's block: where it lies, and how many of its elements are not padding.
   Window window(int tensor_rank) const;
   int64_t held_size(int tensor_rank) const;
@@ -116,8 +125,12 @@ struct Unit {
   int64_t size = 0;
   int64_t whole_size = 0;  // parameters with Split::kWhole come first, and end here
 
+  // Unless it is 0, the unit is packed: it holds `size` words of records, and the model gets this many weights.
+  int64_t expanded_size = 0;
+
+  bool is_packed() const { return expanded_size > 0; }
   // That of its weights, where others have `usual`.
-  DType dtype(DType usual) const { return is_fp32 ? DType::kF32 : usual; }
+  DType dtype(DType usual) const { return is_packed() ? DType::kI32 : (is_fp32 ? DType::kF32 : usual); }
 };
 
 // What the model computes with as one: a norm, a table, or one or more projections of one input, stacked by rows.
@@ -147,9 +160,9 @@ struct Module {
 // What the model uses at one time: the embedding, the other inputs' tables, a block, what follows the blocks, or the
 // head.
 struct Layer {
-  enum Part { kFrozen, kTrained, kFrozenExperts, kTrainedExperts, kParts };
+  enum Part { kFrozen, kTrained, kPacked, kFrozenExperts, kTrainedExperts, kPackedExperts, kParts };
 
-  std::array<int, kParts> units = {-1, -1, -1, -1};  // -1 for a part that it lacks
+  std::array<int, kParts> units = {-1, -1, -1, -1, -1, -1};  // -1 for a part that it lacks
   std::vector<Module> modules;
 
   // One with no matrices if the layer has none of that name. It searches, so it is for start-up.

@@ -6,8 +6,9 @@
 
 namespace trireme {
 
-// Activation checkpointing. kSelective makes again only what needs no matmul; kFull keeps only each block's input.
-enum class Recompute { kNone, kSelective, kFull };
+// Activation checkpointing. kSelective makes again only what needs no matmul; kFull keeps only each block's input, and
+// kOffload keeps that in host memory.
+enum class Recompute { kNone, kSelective, kFull, kOffload };
 
 // A constant as Transformers rounds it to the weights' dtype.
 inline float as_stored_in(DType dtype, float value) {

@@ -54,6 +54,9 @@ inline RandomStream rounding_draws(uint64_t seed, const Parameter& parameter) {
   return RandomStream(seed, "export").fork(parameter.name);
 }
 
+// The adapters in `folder`, without their token rows.
+Lora saved_lora(const Architecture& architecture, const fs::path& folder);
+
 // `base` with the adapter in `folder`. If the architecture has adapters, they must be just like these, and go on from
 // their values; if not, these are merged into the weights. What does not fit is an InputError.
 // With `rounding_seed`, merged weights are rounded to the base's dtype, just as an export with that seed would be.

@@ -76,7 +76,8 @@ class RandomWeights final : public WeightSource {
   float uniform_bound(const Parameter& parameter) const {
     if (parameter.kind == Kind::kAdapterOut || (!initialiser_.is_uniform && parameter.kind != Kind::kAdapterIn))
       return 0;
-    if (parameter.site == Site::kTable || parameter.site == Site::kChannels) return initialiser_.deviation;
+    if (!parameter.is_adapter() && (parameter.site == Site::kTable || parameter.site == Site::kChannels))
+      return initialiser_.deviation;
     const int64_t inputs = parameter.role == Role::kMatrix ? parameter.cols : parameter.fan_in;
     return inputs > 0 ? 1 / std::sqrt(static_cast<float>(inputs)) : 0;
   }

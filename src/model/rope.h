@@ -17,6 +17,19 @@ struct Rope {
   std::vector<double> long_frequencies;  // LongRoPE's, for all of a sample that is longer than L
   double query_growth = 0;               // b: a query is multiplied by 1 + b ln(1 + floor(position / L))
 
+  // How the frequencies came about, for formats that store that in their place.
+  struct Origin {
+    enum class Scaling { kNone, kLinear, kYarn, kOther };
+
+    double theta = 0;
+    Scaling scaling = Scaling::kNone;
+    double factor = 1;
+    int64_t original_positions = 0;  // these two are YaRN's
+    bool has_usual_ramp = true;
+
+    bool operator==(const Origin&) const = default;
+  } origin;
+
   explicit operator bool() const { return !frequencies.empty(); }
   int64_t features() const { return 2 * std::ssize(frequencies); }
   bool scales_queries(int64_t positions) const { return query_growth != 0 && positions > original_positions; }

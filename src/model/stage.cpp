@@ -19,15 +19,17 @@ Stage::Stage(Arena& arena, Collectives& tensor_group, Collectives& expert_group,
   if (ranges.front().first == 0)
     embedding_ = make_embedding({arena, buffers_, architecture, table, weights, parallel_, carry_, settings_});
   for (const BlockRange& range : ranges) {
+    longest_range_ = std::max(longest_range_, range.count);
     buffers_.begin(Lifetime::kMicrobatch);
     for (int64_t block = range.first; block < range.end(); ++block) {
       const int layer = ParameterTable::block(block);
-      buffers_.begin_block(settings.backward && layer >= first_trained_layer_);
+      buffers_.begin_block(settings.backward && layer >= first_trained_layer_, block - range.first);
       LayerContext context{table.layer(layer), architecture, settings_, parallel_, expert_group, buffers_, carry_};
       blocks_[block].emplace(architecture.blocks[block], context);
     }
   }
   buffers_.allocate();
+  if (settings.backward && settings.recompute == Recompute::kOffload) offload_.emplace(device_);
   if (ranges.back().end() < architecture.depth()) return;
   const Layer& ending = table.layer(table.ending());
   if (!architecture.final_norm.module.empty()) final_norm_.emplace(architecture.final_norm, ending);
@@ -43,8 +45,17 @@ Stage::Stage(Arena& arena, Collectives& tensor_group, Collectives& expert_group,
     balancing_loss_.emplace(arena, architecture, carry_, parallel_, settings);
 }
 
-SavedActivations Stage::take_saved_activations(Arena& arena) const {
-  return {arena, architecture_, settings_, parallel_.degree(), buffers_.slab_bytes(), carry_.width};
+SavedActivations Stage::take_saved_activations(Arena& arena, Arena* host) const {
+  const int64_t input_size = settings_.tokens / parallel_.degree() * architecture_.width;
+  const Tensor inputs =
+      offload_ ? host->take(Use::kActivations, DType::kF32, longest_range_ - 1, input_size) : Tensor{};
+  return {arena, architecture_, settings_, parallel_.degree(), buffers_.slab_bytes(), carry_.width, inputs};
+}
+
+Stage::Offloaded Stage::offloaded(const BlockRange& range, int64_t block, const SavedActivations& microbatch) const {
+  if (block < range.first || blocks_[block]->input().lifetime != Lifetime::kOffloaded) return {};
+  const Tensor input = buffers_.find(blocks_[block]->input(), microbatch);
+  return {input, microbatch.offloaded_inputs().row_range(block - range.first - 1, 1).view(input.rows, input.cols)};
 }
 
 Tensor Stage::input(const BlockRange& range, const SavedActivations& microbatch) const {
@@ -63,18 +74,28 @@ void Stage::forward(const BlockRange& range, const SavedActivations& microbatch,
     if (block + 1 < range.end()) OpenLayer::prefetch(weights_, table_.layer(index + 1));
     if (block + 1 == architecture_.depth()) OpenLayer::prefetch(weights_, table_.layer(table_.head()));
     const Tensor load = expert_loads ? expert_loads.row_range(block, 1) : Tensor{};
+    const Offloaded saved = offloaded(range, block, microbatch);
+    if (saved.input) offload_->make_room(block - range.first);
     output = blocks_[block]->forward({block, layer, buffers_, microbatch, /*is_backward=*/false, {}, load}, output);
+    if (saved.input) offload_->save(block - range.first, saved.on_host, saved.input);
     layer.close();
   }
   device_.run(op::Add{microbatch.output(), output.stream, output.branch});
 }
 
 void Stage::backward(const BlockRange& range, const SavedActivations& microbatch, StreamGradient& d_stream) {
+  const auto prefetch_input = [&](int64_t block) {
+    if (const Offloaded saved = offloaded(range, block, microbatch); saved.input)
+      offload_->prefetch(block - range.first, saved.input, saved.on_host);
+  };
+  prefetch_input(range.end() - 1);
   for (int64_t block = range.end() - 1; block >= range.first; --block) {
     const int index = ParameterTable::block(block);
     if (index < first_trained_layer_) return;
     OpenLayer layer(weights_, table_.layer(index), OpenLayer::Access::kBoth);
     if (block > range.first && index > first_trained_layer_) OpenLayer::prefetch(weights_, table_.layer(index - 1));
+    if (offload_) offload_->wait_for(block - range.first);
+    prefetch_input(block - 1);
     blocks_[block]->backward({block, layer, buffers_, microbatch, /*is_backward=*/true, d_carry(microbatch)}, d_stream);
     layer.close();
   }

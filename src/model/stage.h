@@ -10,6 +10,7 @@
 #include "model/classifier.h"
 #include "model/embedding.h"
 #include "model/head.h"
+#include "model/input_offload.h"
 #include "model/weights.h"
 
 namespace trireme {
@@ -31,8 +32,8 @@ class Stage {
   Stage(const Stage&) = delete;
   Stage& operator=(const Stage&) = delete;
 
-  // Room for one more microbatch to be under way, in any of the ranges.
-  SavedActivations take_saved_activations(Arena& arena) const;
+  // Room for one more microbatch to be under way, in any of the ranges. `host` is for Recompute::kOffload.
+  SavedActivations take_saved_activations(Arena& arena, Arena* host = nullptr) const;
   void upload_constants() const { buffers_.upload_constants(); }
   // When decoding: one text goes on from where another stands.
   void copy_states(int64_t to_slot, int64_t from_slot) const { buffers_.copy_states(to_slot, from_slot); }
@@ -59,6 +60,13 @@ class Stage {
   void balance(const SavedActivations& microbatch, const Tensor& total, float share);
 
  private:
+  // A block's input on the device, and its place in host memory. Both are "not given" unless it is offloaded.
+  struct Offloaded {
+    Tensor input;
+    Tensor on_host;
+  };
+
+  Offloaded offloaded(const BlockRange& range, int64_t block, const SavedActivations& microbatch) const;
   op::Norm final_norm(const OpenLayer& ending, const SavedActivations& microbatch) const;
 
   Device& device_;
@@ -77,6 +85,8 @@ class Stage {
   std::optional<Head> head_;
   std::optional<Classifier> classifier_;
   std::optional<BalancingLoss> balancing_loss_;
+  std::optional<InputOffload> offload_;
+  int64_t longest_range_ = 0;
   Tensor normed_;
   Tensor inverse_rms_;
 };

@@ -60,7 +60,7 @@ bool serves_another_task(const std::string& name, const Architecture& a) {
 }
 
 // Returns those that are not expected. Other tasks' heads go to `extra`.
-std::vector<std::string> sort_out_the_rest(const Architecture& a, const WeightFiles& files,
+std::vector<std::string> sort_out_the_rest(const Architecture& a, const DecodedFiles& files,
                                            const std::set<const StoredTensor*>& known,
                                            std::map<std::string, const StoredTensor*>& extra) {
   std::vector<std::string> unexpected;
@@ -83,7 +83,7 @@ std::vector<std::string> sort_out_the_rest(const Architecture& a, const WeightFi
   return unexpected;
 }
 
-void set_towers_apart(const Architecture& architecture, const WeightFiles& files, WrapperFiles& wrapper,
+void set_towers_apart(const Architecture& architecture, const DecodedFiles& files, WrapperFiles& wrapper,
                       std::set<const StoredTensor*>& known) {
   for (const StoredTensor& stored :
        architecture.is_wrapped ? std::span(files.tensors()) : std::span<const StoredTensor>()) {
@@ -96,12 +96,12 @@ void set_towers_apart(const Architecture& architecture, const WeightFiles& files
   }
 }
 
-void refuse_quantised(const TensorMatch& match, const WeightFiles& files) {
+void refuse_other_types(const TensorMatch& match, const DecodedFiles& files) {
   const auto require_floats = [&](const StoredTensor* stored) {
     if (stored->dtype) return;
     throw InputError(files.file_of(*stored).string(),
                      fmt::format("{} is stored as {}", stored->name, stored->stored_dtype),
-                     "use weights in fp32, fp16 or bf16, not quantised ones");
+                     "use weights in fp32, fp16 or bf16; or in NF4, block FP8 or MXFP4, with their scales");
   };
   for (const auto& [name, stored] : match.by_name) require_floats(stored);
   for (const auto& [name, pieces] : match.by_expert) std::ranges::for_each(pieces, require_floats);
@@ -127,7 +127,28 @@ std::string list_problems(std::string_view kind, const std::vector<std::string>&
   return names.empty() ? "" : fmt::format("\n  {} {}: {}", names.size(), kind, list_of(names, "and", 6));
 }
 
-TensorMatch::TensorMatch(const Architecture& architecture, const WeightFiles& files, const fs::path& folder)
+std::vector<std::string> not_stored_quantized(const Architecture& architecture, std::span<const std::string> names) {
+  std::set<std::string> quantized;
+  for (const std::string& name : names) {
+    if (const auto matrix = QuantizedTensor::matrix_marked_by(name)) quantized.insert(name_in_memory(*matrix));
+  }
+  const auto is_there = [&](const Parameter& parameter) {
+    return std::ranges::any_of(names_of(parameter, architecture),
+                               [&](const std::string& name) { return quantized.contains(name); });
+  };
+  std::vector<std::string> whole;
+  const ParameterTable table(architecture, 1);
+  for (const FileTensor& tensor : file_tensors(table)) {
+    Parameter parameter = *tensor[0];
+    if (!parameter.format || is_there(parameter)) continue;
+    const std::vector<std::string> by_expert = names_by_expert(parameter, architecture.names.experts);
+    if (!by_expert.empty()) parameter.stored.name = by_expert.front();
+    if (!is_there(parameter)) whole.push_back(tensor[0]->stored.name);
+  }
+  return whole;
+}
+
+TensorMatch::TensorMatch(const Architecture& architecture, const DecodedFiles& files, const fs::path& folder)
     : wrapper{files}, place((files.tensors().empty() ? folder : files.file_of(files.tensors().front())).string()) {
   const ParameterTable table(architecture, 1);
   std::set<const StoredTensor*> known;
@@ -136,14 +157,6 @@ TensorMatch::TensorMatch(const Architecture& architecture, const WeightFiles& fi
   std::vector<std::string> missing;
   std::vector<std::string> missing_in_head;
   std::vector<std::string> misshapen;
-  const auto match_packed = [&](const Parameter& parameter) {
-    const Mxfp4Tensors tensors{find(parameter.stored.name + "_blocks"), find(parameter.stored.name + "_scales")};
-    if (tensors.blocks == nullptr || tensors.scales == nullptr || parameter.is_stored_in_order()) return false;
-    known.insert({tensors.blocks, tensors.scales});
-    if (!tensors.fit(parameter))
-      misshapen.push_back(fmt::format("{} is not the MXFP4 form of {}", tensors.blocks->name, parameter.stored.shape));
-    return packed.emplace(parameter.stored.name, tensors).second;
-  };
   const auto match_by_expert = [&](const Parameter& parameter) {
     Parameter piece = parameter;
     const std::vector<std::string> names = names_by_expert(parameter, architecture.names.experts);
@@ -178,7 +191,7 @@ TensorMatch::TensorMatch(const Architecture& architecture, const WeightFiles& fi
       const auto embedding = by_name.find(architecture.names.embedding + ".weight");
       stored = embedding != by_name.end() ? embedding->second : find(architecture.names.head + ".weight");
     }
-    if (stored == nullptr && parameter.experts > 0 && (match_packed(parameter) || match_by_expert(parameter))) continue;
+    if (stored == nullptr && parameter.experts > 0 && match_by_expert(parameter)) continue;
     head_trains &= parameter.trains || !is_in_masked_lm_head(parameter);
     if (stored == nullptr) {
       (is_in_masked_lm_head(parameter) ? missing_in_head : missing).push_back(parameter.stored.name);
@@ -188,6 +201,8 @@ TensorMatch::TensorMatch(const Architecture& architecture, const WeightFiles& fi
     std::vector<int64_t> shape = parameter.stored.shape;
     if (parameter.has_a_row_per_token() && architecture.stored_vocabulary > 0)
       shape[0] = architecture.stored_vocabulary;
+    if (parameter.is_transposed() && files.quantized(*stored) != nullptr)
+      std::swap(shape.back(), shape[shape.size() - 2]);
     if (stored->shape != shape)
       misshapen.push_back(fmt::format("{} is {} but should be {}", stored->name, stored->shape, shape));
     by_name[parameter.stored.name] = stored;
@@ -200,7 +215,7 @@ TensorMatch::TensorMatch(const Architecture& architecture, const WeightFiles& fi
     throw InputError(place, "the weights do not fit config.json" + problems,
                      "use the config.json that was saved with these weights");
   }
-  refuse_quantised(*this, files);
+  refuse_other_types(*this, files);
   report_missing_head(architecture, place, missing_in_head, head_trains);
 }
 

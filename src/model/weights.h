@@ -30,8 +30,9 @@ class Weights {
 
   // A hint that `unit` will be acquired next.
   virtual void prefetch(int unit) = 0;
-  // In the precision of the matmuls; valid until `release`. The units of at most two layers are held at once. The
-  // model only reads them, but for the rows of a frozen table that TokenRows replaces before each use.
+  // In the precision of the matmuls; valid until `release`. The units of at most two layers are held at once, and
+  // only one of those may have quantised weights. The model only reads them, but for the rows of a frozen table that
+  // TokenRows replaces before each use.
   virtual Tensor acquire(int unit) = 0;
   virtual void release(int unit) = 0;
 

@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-#include "store/weight_files.h"
+#include "model/decoded_files.h"
 
 namespace trireme {
 
@@ -24,7 +24,7 @@ bool is_of_text_model(const std::string& name);
 // What an export takes from a wrapper's files. Towers are too large to be held in memory and in every checkpoint, so
 // they are copied from the source, as frozen weights are.
 struct WrapperFiles {
-  const WeightFiles& files;
+  const DecodedFiles& files;
   std::map<std::string, std::string> names;  // in the files, by those in memory
   std::vector<const StoredTensor*> others;
 

@@ -27,7 +27,7 @@ void Collector::collect(const ShardOf& shard_of, const Sink& sink, bool trained_
   std::vector<float> chunk(buffer_.cols);
   for (int unit = 0; unit < placement_.unit_count(); ++unit) {
     for (const Parameter& parameter : placement_.table()[unit].parameters) {
-      if (trained_only && !parameter.trains) continue;
+      if ((trained_only && !parameter.trains) || placement_.table()[unit].is_packed()) continue;
       const int64_t most_rows = buffer_.cols / parameter.cols;
       for (int64_t row = 0; row < parameter.rows; row += most_rows) {
         const auto rows = std::span(chunk).first(std::min(most_rows, parameter.rows - row) * parameter.cols);

@@ -21,7 +21,7 @@ class Collector {
   int64_t host_bytes() const { return 3 * buffer_.bytes(); }
 
   // All ranks call this, with their shards of master weights or of gradients. On rank 0, `sink` gets the
-  // values of every parameter in the table's order; with `trained_only`, of those that train.
+  // values of every parameter that is not packed, in the table's order; with `trained_only`, of those that train.
   void collect(const ShardOf& shard_of, const Sink& sink, bool trained_only) const;
   // The same for some whole rows of one parameter, which rank 0 gets in `rows`.
   void collect_rows(const Parameter& parameter, int64_t first_row, std::span<float> rows,

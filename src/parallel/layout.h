@@ -20,6 +20,8 @@ struct Layout {
   int shard_group = 0;  // how many of them share one copy; 0 is all
   Offload offload = Offload::kNone;
   int expert = 1;  // data-parallel ranks over which the experts are spread, as well as over the tensor group
+  // A frozen embedding and head wait in host memory, and take turns in one buffer.
+  bool offloads_tables = false;
 
   int data() const { return ranks / (tensor * pipeline); }
   MeshShape mesh() const;

@@ -37,6 +37,7 @@ Placement::Placement(const Architecture& architecture, const Layout& layout, con
       trained_units_.push_back(unit);
       group.trained_units.push_back(unit);
     }
+    if (table_[unit].is_packed()) continue;
     for (const Parameter& parameter : table_[unit].parameters) {
       const Piece mine = piece(unit, parameter, group.mesh.here().tensor, group.mesh.here().shard);
       if (mine.size > 0) pieces_[unit].push_back(mine);

@@ -77,7 +77,7 @@ class Placement {
   Piece whole_piece(const Parameter& parameter) const;
   // Empty if the shard has none of the parameter.
   Piece piece(int unit, const Parameter& parameter, int tensor_rank, int shard) const;
-  // This rank's, without the empty ones.
+  // This rank's, without the empty ones. A packed unit has none.
   const std::vector<Piece>& pieces(int unit) const { return pieces_[unit]; }
 
  private:

@@ -10,6 +10,7 @@ TrainingState::TrainingState(const RankMemory& memory, const Placement& placemen
                              int moments, bool chunks_head)
     : device_(memory.device.device()),
       home_(memory.home(placement.layout()).device()),
+      host_(memory.host.device()),
       placement_(placement),
       units_(placement.unit_count()) {
   for (const UnitGroup& group : placement.groups()) weights_.emplace_back(memory, placement, group, dtypes.compute);
@@ -67,7 +68,7 @@ void TrainingState::clear_padding() {
     const Tensor& shard = weights_of(unit).shard(unit);
     int64_t done = 0;
     const auto clear_up_to = [&](int64_t end) {
-      if (end > done) (shard.place == Place::kHost ? home_ : device_).run(op::Zero{shard.col_range(done, end - done)});
+      if (end > done) holder_of(shard).run(op::Zero{shard.col_range(done, end - done)});
     };
     for (const Piece& piece : placement_.pieces(unit)) {
       clear_up_to(piece.offset);
@@ -87,10 +88,18 @@ void TrainingState::load(Kept kind, const WeightSource& source, std::optional<Si
   constexpr int64_t kChunk = kLoadingBytes / 2 / sizeof(float);
   std::vector<float> values(kChunk);
   std::vector<float> stored(kChunk);  // room for any dtype
-  if (kind == Kept::kWeights) clear_padding();
+  if (kind == Kept::kWeights) {
+    clear_padding();
+    for (WeightStore& store : weights_) store.prepare();
+  }
   for (const int unit : only ? placement_.trained_units() : placement_.units()) {
     const Tensor& shard = units_[unit][kind];
-    Device& holder = shard.place == Place::kHost ? home_ : device_;
+    Device& holder = holder_of(shard);
+    if (placement_.table()[unit].is_packed() && kind == Kept::kWeights) {
+      load_packed(placement_, unit, source, holder, shard, kChunk);
+      weights_of(unit).all_gather(unit);
+      continue;
+    }
     const auto fill = [&](const Piece& whole) {
       for (int64_t done = 0; done < whole.size; done += kChunk) {
         const Piece piece = whole.part(done, std::min(kChunk, whole.size - done));

@@ -76,12 +76,14 @@ class TrainingState final : public Weights {
   template <class Body>
   void write_weights(int unit, const Body& body);
   void clear_padding();
+  Device& holder_of(const Tensor& shard) const { return shard.place == Place::kHost ? host_ : device_; }
 
   // Of the ranks of a stage that hold the same piece, each answers for a part. It is empty for what is frozen.
   Piece owned_part(const Piece& piece) const;
 
   Device& device_;
   Device& home_;
+  Device& host_;
   const Placement& placement_;
   std::deque<WeightStore> weights_;  // for each of the placement's groups
   std::deque<GradientStore> gradients_;

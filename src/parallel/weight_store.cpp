@@ -9,28 +9,36 @@ WeightStore::WeightStore(const RankMemory& memory, const Placement& placement, c
       placement_(placement),
       group_(group),
       ranks_(group.mesh.shards()),
-      resident_(placement.layout().offload != Offload::kAll && (placement.layout().zero < 3 || ranks_.size() == 1)),
       units_(placement.unit_count()),
+      expander_(memory.device, placement.table(), group, dtype),
       computed_(device_.make_event()) {
-  Arena& shards = placement.layout().offload == Offload::kAll ? memory.host : memory.device;
+  const Layout& layout = placement.layout();
+  const ParameterTable& table = placement.table();
+  const auto is_frozen_table = [&](int unit) { return table[unit].is_table && !table[unit].trains; };
+  const bool offloads_tables = layout.offloads_tables && std::ranges::count_if(group.units, is_frozen_table) > 1;
   for (const int unit : group.units) {
     Stored& stored = units_[unit];
     stored.written = device_.make_event();
-    const DType own = placement.table()[unit].dtype(dtype);
-    if (resident_) stored.whole = memory.device.take(Use::kWeights, own, 1, placement.padded_size(unit));
-    stored.shard =
-        resident_ ? ranks_.slice_of(stored.whole) : shards.take(Use::kWeights, own, 1, placement.shard_size(unit));
-  }
-  if (resident_) return;
-  for (size_t i = 0; i < buffers_.size(); ++i) {
-    int64_t size = 0;
-    for (const int unit : group.units) {
-      const Unit& layout = placement.table()[unit];
-      if (layout.is_table != (i % 3 == 2) || layout.trains != (i < 3)) continue;
-      size = std::max(size, placement.padded_size(unit) * size_of(layout.dtype(dtype)) / size_of(dtype));
+    const DType own = table[unit].dtype(dtype);
+    const bool is_on_host = layout.offload == Offload::kAll || (offloads_tables && is_frozen_table(unit));
+    if (!is_on_host && (layout.zero < 3 || ranks_.size() == 1)) {
+      stored.whole = memory.device.take(Use::kWeights, own, 1, placement.padded_size(unit));
+      stored.shard = ranks_.slice_of(stored.whole);
+      continue;
     }
-    if (size > 0) buffers_[i].memory = memory.device.take(Use::kCommunication, dtype, 1, size);
+    stored.shard = (is_on_host ? memory.host : memory.device).take(Use::kWeights, own, 1, placement.shard_size(unit));
+    for (GatherBuffer& buffer : buffers_for(unit))
+      buffer.memory.cols = std::max(buffer.memory.cols, placement.padded_size(unit) * size_of(own) / size_of(dtype));
   }
+  for (GatherBuffer& buffer : buffers_) {
+    if (buffer.memory.cols > 0) buffer.memory = memory.device.take(Use::kCommunication, dtype, 1, buffer.memory.cols);
+  }
+}
+
+std::span<WeightStore::GatherBuffer> WeightStore::buffers_for(int unit) {
+  const Unit& layout = placement_.table()[unit];
+  const size_t first = layout.trains ? 0 : (layout.is_packed() ? 6 : 3);
+  return std::span<GatherBuffer>(buffers_).subspan(layout.is_table ? first + 2 : first, layout.is_table ? 1 : 2);
 }
 
 Tensor WeightStore::whole_in(const GatherBuffer& buffer) const {
@@ -39,10 +47,8 @@ Tensor WeightStore::whole_in(const GatherBuffer& buffer) const {
 
 // The buffer that has the unit or is now getting it; none if all that it could use are held.
 WeightStore::GatherBuffer* WeightStore::fetch(int unit) {
-  const Unit& layout = placement_.table()[unit];
-  const std::span<GatherBuffer> three = std::span<GatherBuffer>(buffers_).subspan(layout.trains ? 0 : 3, 3);
   GatherBuffer* oldest = nullptr;
-  for (GatherBuffer& slot : layout.is_table ? three.last(1) : three.first(2)) {
+  for (GatherBuffer& slot : buffers_for(unit)) {
     if (slot.unit == unit) return &slot;
     if (!slot.held && (oldest == nullptr || slot.last_use < oldest->last_use)) oldest = &slot;
   }
@@ -74,19 +80,20 @@ void WeightStore::finish_arrival(int unit) {
 }
 
 void WeightStore::prefetch(int unit) {
-  if (!resident_) fetch(unit);
+  if (!units_[unit].whole) fetch(unit);
 }
 
 Tensor WeightStore::acquire(int unit) {
   Tensor whole = units_[unit].whole;
-  if (!resident_) {
+  if (!whole) {
     GatherBuffer* slot = fetch(unit);
     expect(slot != nullptr, "no more units are held than there are buffers");
     *slot = {slot->memory, unit, true, ++uses_};
     whole = whole_in(*slot);
   }
   finish_arrival(unit);
-  return whole;
+  const Unit& layout = placement_.table()[unit];
+  return layout.is_packed() ? expander_.expand(layout, whole) : whole;
 }
 
 void WeightStore::release(int unit) {
@@ -101,7 +108,7 @@ void WeightStore::wait_for_gathers() {
 }
 
 void WeightStore::all_gather(int unit) {
-  if (resident_) start_arrival(unit, units_[unit].whole);
+  if (units_[unit].whole) start_arrival(unit, units_[unit].whole);
 }
 
 }  // namespace trireme

@@ -5,17 +5,21 @@
 #include <vector>
 
 #include "parallel/memory.h"
+#include "parallel/packed_units.h"
 #include "parallel/placement.h"
 
 namespace trireme {
 
 // The weights that the matmuls read, of one UnitGroup. They are resident, or else (ZeRO 3, or offload of all) kept as
 // shards and brought into one of three gather buffers when needed: two that the blocks take in turn, and one for the
-// embedding or head. Frozen units have three of their own. A buffer is filled from Stream::kToDevice, beside the
-// matmuls.
+// embedding or head. Frozen units have three of their own, and packed ones two. A buffer is filled from
+// Stream::kToDevice, beside the matmuls.
 class WeightStore {
  public:
   WeightStore(const RankMemory& memory, const Placement& placement, const UnitGroup& group, DType dtype);
+
+  // Before it is first used, and after new weights have been loaded.
+  void prepare() { expander_.prepare(); }
 
   // As in Weights.
   void prefetch(int unit);
@@ -44,6 +48,7 @@ class WeightStore {
     int64_t last_use = 0;
   };
 
+  std::span<GatherBuffer> buffers_for(int unit);
   Tensor whole_in(const GatherBuffer& buffer) const;
   GatherBuffer* fetch(int unit);
   void start_arrival(int unit, const Tensor& whole);
@@ -53,9 +58,9 @@ class WeightStore {
   const Placement& placement_;
   const UnitGroup& group_;
   Collectives& ranks_;  // that hold the shards
-  bool resident_;
   std::vector<Stored> units_;
-  std::array<GatherBuffer, 6> buffers_;  // of each three, the last is for tables
+  std::array<GatherBuffer, 8> buffers_;  // of each three, the last is for tables
+  Expander expander_;
   Event computed_;
   int64_t uses_ = 0;
 };

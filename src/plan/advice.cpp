@@ -42,7 +42,9 @@ std::vector<Lever> levers_for(const Job& job, const Workload& workload, const Cl
   offer(parallel.shard_group > 0, kSpeed, "parallel.shard_group", "all");
   for (int zero = 1; zero <= 3; ++zero) offer(parallel.zero.value_or(3) < zero, kSpeed, "parallel.zero", zero);
   offer(parallel.recompute == Recompute::kNone, kSpeed, "parallel.recompute", "selective");
-  offer(parallel.recompute.value_or(Recompute::kFull) != Recompute::kFull, kSpeed, "parallel.recompute", "full");
+  offer(parallel.recompute.value_or(Recompute::kFull) < Recompute::kFull, kSpeed, "parallel.recompute", "full");
+  offer(!cluster.on_cpus() && parallel.recompute.value_or(Recompute::kOffload) < Recompute::kOffload, kSpeed,
+        "parallel.recompute", "offload");
 
   const bool may_compute_in_bf16 = cluster.device.fast_bf16 || job.train.precision == DType::kBF16;
   offer(job.train.precision == DType::kF32 && may_compute_in_bf16, kPrecision, "train.precision", "bf16");
@@ -52,7 +54,11 @@ std::vector<Lever> levers_for(const Job& job, const Workload& workload, const Cl
     // Matmuls in fp32 would need a copy of bf16 master weights.
     offer(job.train.master_dtype == DType::kF32 && may_compute_in_bf16, kPrecision, "train.master_dtype", "bf16");
     // Adapters need trained weights under them, and could have all their targets frozen.
-    offer(job.model.pretrained && !job.model.lora && job.model.freeze.empty(), kFullTraining, "model.lora.rank", 16);
+    const bool may_adapt = job.model.pretrained && job.model.freeze.empty();
+    offer(may_adapt && !job.model.lora, kFullTraining, "model.lora.rank", 16);
+    const Quantization& quantization = workload.architecture.quantization;
+    offer(may_adapt && (!quantization || !quantization.stays_packed || quantization.format.bits > 4),
+          job.model.lora ? kPrecision : kFullTraining, "model.quantize", "nf4");
   }
 
   // More nodes like the present ones.
@@ -123,6 +129,8 @@ Trial changed(Trial trial, const Arrangement& arrangement, const std::vector<Lev
   }
   for (const std::string& override : advice.overrides) apply_override(trial.job, override);
   if ((trial.prices & kFullTraining) != 0) trial.workload.architecture.lora = trial.job.model.lora;
+  if (std::ranges::count(advice.overrides, "model.quantize=nf4") > 0 && trial.job.model.lora)
+    trial.workload.architecture.quantization = {kNf4};
   if ((trial.prices & kLength) != 0)
     trial.workload.max_length = trial.workload.batch.longest_sample = *trial.job.data.max_length;
   advice.changes_training = (trial.prices & ~kHardware) != 0;

@@ -12,7 +12,7 @@ struct Advice {
   std::vector<std::string> overrides;  // as key=value
   int ranks = 0;                       // if it takes more of them
   int ranks_per_node = 0;
-  bool changes_training = false;  // through bf16 rounding, LoRA or shorter samples
+  bool changes_training = false;  // through bf16 rounding, LoRA, quantisation or shorter samples
   int64_t device_peak = 0;
   int64_t node_peak = 0;
 

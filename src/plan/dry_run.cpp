@@ -29,7 +29,7 @@ struct RankWork {
 // A rank's share of each block's FLOPs that the trace does not count. Attention has two matmuls forward and five
 // backward.
 std::vector<double> mixing_flops_by_block(const StepSettings& settings, std::span<const Sample> batch) {
-  const double passes = settings.recompute == Recompute::kFull ? 4.5 : 3.5;
+  const double passes = settings.recompute >= Recompute::kFull ? 4.5 : 3.5;
   std::vector<double> flops;
   for (const BlockSpec& block : settings.architecture.blocks)
     flops.push_back(passes * mixing_flops(block, batch) / (settings.layout.tensor * settings.layout.data()));

@@ -58,6 +58,7 @@ std::vector<MemorySettings> fastest_first(std::span<const int64_t> sizes, bool o
   for (const int zero : {1, 2, 3}) {
     for (const int64_t size : sizes) all.push_back({zero, kFull, size});
   }
+  if (!on_cpus) all.push_back({3, kOffload, sizes.back()});
   return all;
 }
 
@@ -94,7 +95,8 @@ Resolution resolve_with(const MemorySettings& memory, Job job, const Workload& w
                       .zero = static_cast<int>(memory.zero),
                       .shard_group = static_cast<int>(job.parallel.shard_group.value_or(0)),
                       .offload = nothing_to_offload ? Offload::kNone : job.parallel.offload,
-                      .expert = static_cast<int>(job.parallel.expert)};
+                      .expert = static_cast<int>(job.parallel.expert),
+                      .offloads_tables = memory.recompute == Recompute::kOffload};
   check_layout(layout, workload.architecture);
 
   if (job.data.max_length != 0) job.data.max_length = workload.max_length;  // 0 is `model`
@@ -154,6 +156,9 @@ Resolution resolve(const Job& job, const Workload& workload, const Cluster& clus
   const std::vector<MemorySettings> all = candidates(job, workload, cluster);
   for (size_t i = 0;; ++i) {
     Resolution resolution = resolve_with(all[i], job, workload, cluster);
+    // The last may take more of the host than the one before it.
+    if (i + 1 == all.size() && i > 0 && !resolution.footprint.fits_nodes && all[i].recompute == Recompute::kOffload)
+      resolution = resolve_with(all[i - 1], job, workload, cluster);
     if (fits_with_margin(resolution.footprint, cluster) || i + 1 == all.size())
       return with_background_saving_resolved(std::move(resolution), workload, cluster);
   }
@@ -167,7 +172,10 @@ void warn_of_idle_ranks(const StepSettings& settings) {
 
 bool can_fit(const Job& job, const Workload& workload, const Cluster& cluster) {
   try {
-    return resolve_with(candidates(job, workload, cluster).back(), job, workload, cluster).footprint.fits();
+    const std::vector<MemorySettings> all = candidates(job, workload, cluster);
+    const Footprint least = resolve_with(all.back(), job, workload, cluster).footprint;
+    if (least.fits_nodes || !least.fits_devices || all.size() == 1) return least.fits();
+    return resolve_with(all[all.size() - 2], job, workload, cluster).footprint.fits();
   } catch (const InputError&) {
     return false;
   }

@@ -10,6 +10,7 @@
 #include "data/prompt.h"
 #include "data/sources.h"
 #include "job/export_form.h"
+#include "job/quantize_key.h"
 #include "step/objective.h"
 
 namespace trireme {
@@ -138,6 +139,7 @@ void PlanningData::assume_full_batch() {
 
 PlanningData::PlanningData(const Job& job, Inputs& inputs)
     : assumed(job.data.train.empty() || !is_here(job.data.train, job.data.format)) {
+  require_frozen_quantization(job, inputs.architecture());
   std::vector<NamedSamples> eval;
   try {
     if (!assumed) samples = inputs.train_samples();

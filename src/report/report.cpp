@@ -92,13 +92,17 @@ Html page_of(Runs runs) {
 
 }  // namespace
 
-void write_report(std::span<const fs::path> folders, const fs::path& page) {
+std::vector<RunHistory> read_runs(std::span<const fs::path> folders) {
   std::vector<RunHistory> runs;
   std::map<std::string, int> bearers;
   for (const fs::path& folder : folders) ++bearers[runs.emplace_back(read_history(folder)).name];
   for (size_t i = 0; i < runs.size(); ++i) {
     if (bearers[runs[i].name] > 1) runs[i].name = folders[i].string();
   }
+  return runs;
+}
+
+void write_report(std::span<const RunHistory> runs, const fs::path& page) {
   write_file_atomically(page, page_of(runs).markup());
 }
 

@@ -101,14 +101,14 @@ std::map<std::string, std::string> settings_in(const std::string& job) {
   return settings;
 }
 
-Json status_in(const fs::path& folder) {
+Json object_in(const fs::path& file) {
   try {
-    Json status = Json::read(folder / "status.json", "start the run again, or remove this file");
-    if (status.is_object()) return status;
+    Json object = Json::read(file, "start the run again, or remove this file");
+    if (object.is_object()) return object;
   } catch (const InputError&) {
     // The metrics are worth showing without it.
   }
-  return Json::parse("{}", "status.json", "");
+  return Json::parse("{}", file.string(), "");
 }
 
 }  // namespace
@@ -121,7 +121,12 @@ RunHistory read_history(const fs::path& folder) {
                      fs::is_directory(folder, ignored) ? "it holds no metrics.jsonl" : "it is not a folder",
                      "name the folder that a job had as its output");
   }
-  RunHistory run{.name = fs::weakly_canonical(folder, ignored).filename().string(), .status = status_in(folder)};
+  RunHistory run{.name = fs::weakly_canonical(folder, ignored).filename().string(),
+                 .folder = folder,
+                 .status = object_in(folder / "status.json")};
+  const Json fingerprints = object_in(folder / "record.json")["fingerprints"];
+  run.training_data = fingerprints["the training data"].string_or("");
+  run.evaluation_data = fingerprints["the evaluation data"].string_or("");
   if (fs::is_regular_file(folder / "job.yaml", ignored)) run.job = read_file(folder / "job.yaml");
   run.settings = settings_in(run.job);
   run.unreadable_lines = for_each_record(folder / "metrics.jsonl", [&](const Json& line) { add_metrics(run, line); });

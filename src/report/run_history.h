@@ -18,7 +18,10 @@ struct Series {
 // What a run's folder tells of it, whether it has ended or not.
 struct RunHistory {
   std::string name;
+  fs::path folder;
   Json status;
+  std::string training_data;  // these two are the samples' fingerprints
+  std::string evaluation_data;
   std::vector<Json> events;
   std::string job;                              // as YAML
   std::map<std::string, std::string> settings;  // the same, by dotted key

@@ -9,6 +9,7 @@
 #include <set>
 
 #include "base/wording.h"
+#include "report/comparison.h"
 
 namespace trireme::report {
 namespace {
@@ -42,11 +43,11 @@ std::string duration(double seconds) {
   return seconds < 10 ? fmt::format("{:.2f}s", seconds) : format_seconds(std::min(seconds, 1e12));
 }
 
-Html outcome_of(const Json& ending) {
-  const int64_t status = ending["exit_status"].integer_or(-1);
-  if (status < 0) return element(R"(b class="unsure")", "running, or killed");
-  if (status == 0) return element(R"(b class="good")", "finished");
-  return status == 75 ? element(R"(b class="unsure")", "stopped") : element(R"(b class="bad")", "failed");
+Html badge_of(const Json& ending) {
+  const std::string outcome(outcome_of(ending));
+  return element(
+      outcome == "finished" ? R"(b class="good")" : (outcome == "failed" ? R"(b class="bad")" : R"(b class="unsure")"),
+      outcome);
 }
 
 Html cause_of(const Json& ending) {
@@ -60,7 +61,7 @@ std::vector<Json> ranks_of(const RunHistory& run) {
 
 Html describe(const Json& event) {
   const std::string& kind = event["event"].string();
-  if (kind == "end") return outcome_of(event) + cause_of(event);
+  if (kind == "end") return badge_of(event) + cause_of(event);
   if (kind == "resume") return "resumed on " + count_of(event["ranks"].integer_or(1), "rank");
   if (kind == "save_failed") return element(R"(b class="bad")", "a save failed") + cause_of(event);
   if (kind != "slow_rank") return kind;
@@ -102,7 +103,8 @@ std::string time_of(const Json& event) {
 
 Html summary_section(Runs runs) {
   Rows rows = {{"Run", "Outcome", "Updates", "Loss", "Evaluation", "Tokens", "In updates", "Tokens/s"}};
-  Html notes;
+  const Comparison comparison(runs);
+  Html notes = comparison.verdict.empty() ? Html() : element("p", comparison.verdict);
   for (const RunHistory& run : runs) {
     const int64_t done = run.loss.steps.empty() ? 0 : run.loss.steps.back();
     Html evaluations;
@@ -110,11 +112,11 @@ Html summary_section(Runs runs) {
     for (const auto& [set, record] : run.last_evaluations) {
       if (record["score"]) evaluations += element("div", fmt::format("score {:.4g} {}", record["score"].number(), set));
     }
-    rows.push_back({label_of(runs, run), outcome_of(run.status),
-                    format_count(done) + " of " + format_count(run.status["updates"].integer_or(done)),
-                    last_of(run.loss), evaluations.empty() ? "–" : evaluations, format_count(std::llround(run.tokens)),
-                    duration(run.seconds),
-                    run.seconds > 0 ? format_count(std::llround(run.tokens / run.seconds)) : "–"});
+    rows.push_back(
+        {label_of(runs, run) + (comparison.best == rows.size() - 1 ? element(R"(b class="good")", " best") : Html()),
+         badge_of(run.status), format_count(done) + " of " + format_count(run.status["updates"].integer_or(done)),
+         last_of(run.loss), evaluations.empty() ? "–" : evaluations, format_count(std::llround(run.tokens)),
+         duration(run.seconds), run.seconds > 0 ? format_count(std::llround(run.tokens / run.seconds)) : "–"});
     if (run.status["cause"]) notes += element(R"(p class="cause")", label_of(runs, run) + cause_of(run.status));
     if (run.unreadable_lines > 0) {
       notes += element(R"(p class="cause")",
@@ -151,21 +153,14 @@ Html data_section(Runs runs) {
 
 Html differences_section(Runs runs) {
   Rows rows = {{"Key"}};
-  std::set<std::string> keys;
-  for (const RunHistory& run : runs) {
-    rows[0].push_back(label_of(runs, run));
-    for (const auto& setting : run.settings) keys.insert(setting.first);
-  }
-  keys.erase("output");
-  for (const std::string& key : keys) {
-    std::vector<Html> row = {element("code", key)};
-    std::set<std::string> values;
+  for (const RunHistory& run : runs) rows[0].push_back(label_of(runs, run));
+  const Comparison comparison(runs);
+  for (const std::string& key : comparison.differing_keys) {
+    std::vector<Html>& row = rows.emplace_back(1, element("code", key));
     for (const RunHistory& run : runs) {
       const auto found = run.settings.find(key);
-      if (found != run.settings.end()) values.insert(found->second);
       row.push_back(found == run.settings.end() ? "–" : element("code", shorten(found->second, 200)));
     }
-    if (values.size() > 1) rows.push_back(row);
   }
   return section("Settings that differ", rows);
 }

@@ -4,8 +4,8 @@
 
 namespace trireme {
 
-Passes::Passes(Arena& arena, const StepSettings& settings, const Placement& placement, Weights& weights)
-    : device_(arena.device()),
+Passes::Passes(const RankMemory& memory, const StepSettings& settings, const Placement& placement, Weights& weights)
+    : device_(memory.device.device()),
       placement_(placement),
       pipeline_(placement.mesh().pipeline()),
       pass_(settings.pass()),
@@ -17,15 +17,17 @@ Passes::Passes(Arena& arena, const StepSettings& settings, const Placement& plac
                .longest_sample = settings.batch.longest_sample}),
       flat_(pass_.tokens, settings.token_multiple(), std::ssize(settings.architecture.channels)),
       draws_(settings.architecture.has_dropout() ? pass_.tokens : 0),
+      target_draws_(settings.architecture.has_head_dropout() ? pass_.tokens + 1 : 0),
       short_context_(pass_.positions > settings.architecture.short_context() ? settings.architecture.short_context()
                                                                              : 0),
-      stage_(arena, placement.mesh().tensor(), placement.mesh().experts().tensor(), settings.architecture,
+      stage_(memory.device, placement.mesh().tensor(), placement.mesh().experts().tensor(), settings.architecture,
              placement.table(), weights, pass_, placement.ranges()) {
+  Arena& arena = memory.device;
   annotations_.indices.reserve(pass_.indices);
   annotations_.values.reserve(pass_.values);
   const int most = static_cast<int>(packer_.most_microbatches() / settings.layout.data());
   const PipelineSchedule::Needs needs = schedule_.reserve(pipeline_.rank(), most, settings.trains);
-  for (int i = 0; i < needs.slots; ++i) saved_.push_back(stage_.take_saved_activations(arena));
+  for (int i = 0; i < needs.slots; ++i) saved_.push_back(stage_.take_saved_activations(arena, &memory.host));
 
   for (int i = 0; i < needs.mailboxes; ++i)
     mailboxes_.push_back({arena.take(Use::kCommunication, DType::kF32, 1, message_size(pass_.tokens))});
@@ -112,6 +114,9 @@ void Passes::upload(int microbatch, SavedActivations& saved, const Work& work) {
     const auto sample = static_cast<uint64_t>(flat_.sample_indices[t]);
     draws[t] = static_cast<int32_t>(training->dropout.bits(sample << 32 | static_cast<uint32_t>(flat_.positions[t])));
   }
+  const auto target_draws =
+      std::span(target_draws_).first(training && !target_draws_.empty() ? flat_.target_rows.size() : 0);
+  for (size_t i = 0; i < target_draws.size(); ++i) target_draws[i] = draws[std::max(flat_.target_rows[i], 0)];
   for (size_t i = 1; short_context_ > 0 && i < flat_.sample_starts.size(); ++i) {
     const auto positions = std::span(flat_.positions).first(flat_.sample_starts[i]).subspan(flat_.sample_starts[i - 1]);
     if (std::ssize(positions) <= short_context_) continue;
@@ -122,7 +127,7 @@ void Passes::upload(int microbatch, SavedActivations& saved, const Work& work) {
   work.objective.annotate({samples_of(microbatch), flat_, training ? &training->dropout : nullptr}, annotations_);
   saved.upload(device_,
                {flat_.ids, flat_.positions, flat_.sample_starts, flat_.target_rows, flat_.target_ids, flat_.channel_ids,
-                draws, annotations_.indices},
+                draws, annotations_.indices, target_draws},
                count_tokens(microbatch), annotations_.values);
 }
 

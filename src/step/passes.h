@@ -24,7 +24,7 @@ class Passes {
     Tensor expert_loads;    // see Stage::forward
   };
 
-  Passes(Arena& arena, const StepSettings& settings, const Placement& placement, Weights& weights);
+  Passes(const RankMemory& memory, const StepSettings& settings, const Placement& placement, Weights& weights);
 
   void prepare() { stage_.upload_constants(); }
 
@@ -79,7 +79,8 @@ class Passes {
   PipelineSchedule schedule_;
   Packer packer_;
   FlatMicrobatch flat_;
-  std::vector<int32_t> draws_;  // empty for a model with no dropout
+  std::vector<int32_t> draws_;         // empty for a model with no dropout
+  std::vector<int32_t> target_draws_;  // empty unless its head has any
   Annotations annotations_;
   int64_t short_context_;  // see Rope; 0 if no sample can be longer
   Stage stage_;

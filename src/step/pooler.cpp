@@ -17,7 +17,7 @@ Pooler::Pooler(StepSettings settings, Device& device, int64_t arena_bytes)
       mesh_(world_, {}),
       placement_(settings_.architecture, {}, mesh_),
       state_({arena_, arena_}, placement_, settings_.dtypes, /*moments=*/0),
-      passes_(arena_, settings_, placement_, state_),
+      passes_({arena_, arena_}, settings_, placement_, state_),
       sums_(arena_.take(Use::kWorkspace, DType::kF32, settings_.batch.samples, settings_.architecture.width)),
       objective_(make_hidden_sums(arena_, settings_, sums_)) {}
 

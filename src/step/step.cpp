@@ -11,7 +11,7 @@ Step::Step(StepSettings settings, const RankMemory& memory, Collectives& world)
       mesh_(world, settings_.layout.mesh()),
       placement_(settings_.architecture, settings_.layout, mesh_),
       state_(memory, placement_, settings_.dtypes, settings_.moments(), settings_.pass().chunks_head()),
-      passes_(memory.device, settings_, placement_, state_),
+      passes_(memory, settings_, placement_, state_),
       collector_(memory.device, placement_),
       objective_(make_objective(memory.device, settings_)),
       sums_(kTotals + objective_->sum_count() + settings_.architecture.depth() * settings_.architecture.experts()),
@@ -33,7 +33,7 @@ Step::Reference::Reference(StepSettings of_step, const RankMemory& memory, const
         return std::move(of_step);
       }()),
       state(memory, placement, settings.dtypes, /*moments=*/0),
-      passes(memory.device, settings, placement, state) {}
+      passes(memory, settings, placement, state) {}
 
 void Step::load_reference(const WeightSource& source) {
   reference_->state.load(Kept::kWeights, source);

@@ -8,8 +8,8 @@
 namespace trireme {
 namespace {
 
-// With R for a microbatch's samples as the Classifier rounds them, the indices are its Pooling's three arrays of R, and
-// then the targets' draws. The values are the Pooling's shares, the classes' weights and the labels.
+// With R for a microbatch's samples as the Classifier rounds them, the indices are its Pooling's three arrays of R.
+// The values are the Pooling's shares, the classes' weights and the labels.
 class TwoLosses final : public Objective {
  public:
   TwoLosses(Device& device, const AuxiliaryHeadSpec& spec)
@@ -29,36 +29,28 @@ class TwoLosses final : public Objective {
     const int64_t samples = std::ssize(microbatch.samples);
     if (samples == 0) return;
     const int64_t rows = round_up(samples, Classifier::kRowMultiple);
-    const auto draw = [&](std::string_view stream, int64_t token) {
-      if (microbatch.dropout == nullptr || token < 0) return 0;
-      return static_cast<int32_t>(
-          microbatch.dropout->fork(stream).fork(flat.sample_indices[token]).bits(flat.positions[token]));
-    };
     to.indices.assign(3 * rows, -1);
     to.values.assign(rows, 1);
     to.values.insert(to.values.end(), spec_.class_weights.begin(), spec_.class_weights.end());
     for (int32_t i = 0; i < samples; ++i) {
       to.indices[i] = flat.sample_starts[i];
       to.indices[rows + i] = i;
-      to.indices[2 * rows + i] = draw("texts", flat.sample_starts[i]);
+      if (microbatch.dropout != nullptr)
+        to.indices[2 * rows + i] =
+            static_cast<int32_t>(microbatch.dropout->fork("texts").bits(flat.sample_indices[flat.sample_starts[i]]));
       const std::span<const int32_t> label = microbatch.samples[i].extra;
       for (int32_t c = 0; c < classes_; ++c) to.values.push_back(!label.empty() && label[0] == c ? 1 : 0);
     }
-    for (const int32_t row : flat.target_rows) to.indices.push_back(draw("targets", row));
   }
 
   void run(Stage& stage, const HeadPass& pass, const Totals& totals) override {
     const Tokens& tokens = pass.tokens;
     const int64_t rows = round_up(tokens.texts, Classifier::kRowMultiple);
-    const auto draws = [&](int64_t first, int64_t count) {
-      return pass.d_hidden ? tokens.indices.col_range(first, count) : Tensor{};
-    };
-    HeadPass with_draws = pass;
-    with_draws.target_draws = draws(3 * rows, tokens.target_rows.cols);
-    stage.head().cross_entropy(with_draws, totals.loss, (1 - spec_.loss_weight) * totals.share, {});
+    stage.head().cross_entropy(pass, totals.loss, (1 - spec_.loss_weight) * totals.share, {});
 
     const Classifier::Pooling pooling{tokens.indices.col_range(0, rows), tokens.indices.col_range(rows, rows),
-                                      tokens.values.col_range(0, rows), draws(2 * rows, rows)};
+                                      tokens.values.col_range(0, rows),
+                                      pass.d_hidden ? tokens.indices.col_range(2 * rows, rows) : Tensor{}};
     Classifier& classifier = stage.classifier();
     const Tensor logits = classifier.logits(pass, pooling).first_rows(tokens.texts);
     device_.run(op::ClassLoss{

@@ -9,6 +9,7 @@
 #include "base/wording.h"
 #include "store/hub/snapshot.h"
 #include "store/s3/folder.h"
+#include "store/safetensors.h"
 #include "store/storage.h"
 #include "store/weight_layout.h"
 #include "store/words.h"
@@ -96,6 +97,17 @@ fs::path ModelSource::fetch_weights() {
     }
   }
   throw no_weights_error(name_, std::ranges::any_of(kPickleWeightsFiles, [&](auto file) { return has(file); }));
+}
+
+std::vector<std::string> ModelSource::tensor_names(bool may_download) {
+  std::vector<std::string> names;
+  if (const auto file = may_download || (!hub_ && !s3_) ? find(kSingleWeightsFile) : std::nullopt) {
+    const SafetensorsFile weights(*file);
+    for (const StoredTensor& tensor : weights.tensors()) names.push_back(tensor.name);
+  } else if (const std::optional<fs::path> index = find(kShardIndexFile)) {
+    for (const auto& entry : ShardIndex::read(*index).shard_of_tensor) names.push_back(entry.first);
+  }
+  return names;
 }
 
 std::optional<fs::path> ModelSource::locate(std::string_view file, bool required) {

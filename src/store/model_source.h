@@ -47,6 +47,8 @@ class ModelSource {
   std::vector<std::string> list(const std::string& subfolder);
   // Fetches model.safetensors, or the index and its shards, and returns the folder for WeightFiles::open.
   fs::path fetch_weights();
+  // The names of those files' tensors; none if there are no weights, or only a download of them could tell.
+  std::vector<std::string> tensor_names(bool may_download);
 
  private:
   void open(OnDownload on_download, const std::function<HubSettings()>& hub_settings);

@@ -14,12 +14,11 @@ class ForgivingSource final : public WeightSource {
   explicit ForgivingSource(const WeightSource& source) : source_(source) {}
 
   void read(const Parameter& parameter, int64_t first, std::span<float> values) const override {
-    try {
-      if (!failed_) return source_.read(parameter, first, values);
-    } catch (...) {
-      if (!failed_.exchange(true)) failure_ = std::current_exception();
-    }
-    std::ranges::fill(values, 0.0F);
+    if (!succeeds([&] { source_.read(parameter, first, values); })) std::ranges::fill(values, 0.0F);
+  }
+
+  void read_records(const Parameter& parameter, const Block& block, std::span<uint32_t> records) const override {
+    if (!succeeds([&] { source_.read_records(parameter, block, records); })) std::ranges::fill(records, 0);
   }
   DType dtype() const override { return source_.dtype(); }
   uint64_t fingerprint() const override { return source_.fingerprint(); }
@@ -29,6 +28,15 @@ class ForgivingSource final : public WeightSource {
   }
 
  private:
+  bool succeeds(const auto& action) const {
+    try {
+      if (!failed_) action();
+    } catch (...) {
+      if (!failed_.exchange(true)) failure_ = std::current_exception();
+    }
+    return !failed_;
+  }
+
   const WeightSource& source_;
   mutable std::atomic<bool> failed_ = false;
   mutable std::exception_ptr failure_;

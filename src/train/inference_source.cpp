@@ -11,12 +11,6 @@
 namespace trireme {
 namespace {
 
-// A run's model/ is what it ships, unless it has trained on since it wrote that.
-bool has_current_export(const fs::path& run) {
-  if (!is_present(run / "status.json") || !is_present(RunFolder::model_path(run))) return false;
-  return Json::read(run / "status.json", "name the run's model/ or a checkpoint")["exit_status"].integer_or(-1) == 0;
-}
-
 bool holds_checkpoints(const std::string& source) {
   if (source.starts_with("s3://")) return true;
   const fs::path folder = source;
@@ -31,7 +25,13 @@ bool holds_checkpoints(const std::string& source) {
 
 }  // namespace
 
-InferenceSource::InferenceSource(Job& job, const OnDownload& on_download, Inputs::Use use) : on_download_(on_download) {
+bool has_current_export(const fs::path& run) {
+  if (!is_present(run / "status.json") || !is_present(RunFolder::model_path(run))) return false;
+  return Json::read(run / "status.json", "name the run's model/ or a checkpoint")["exit_status"].integer_or(-1) == 0;
+}
+
+InferenceSource::InferenceSource(Job& job, const OnDownload& on_download, Inputs::Use use)
+    : job_(job), on_download_(on_download) {
   if (has_current_export(job.model.source)) {
     job.model.source = RunFolder::model_path(job.model.source).string();
   } else if (holds_checkpoints(job.model.source)) {
@@ -47,7 +47,9 @@ void InferenceSource::describe_by_checkpoint(Job& job) {
   trained_ = job_of(checkpoint_->manifest().job, checkpoint_->location());
   trained_.model.verify_base &= job.model.verify_base;
   const std::string tokenizer = job.model.tokenizer;
+  const Quantize quantize = job.model.quantize;
   job.model = trained_.model;
+  if (quantize != Quantize::kAsStored) job.model.quantize = quantize;
   job.model.source = checkpoint_->location() + "/" + Checkpoint::kSourceFolder;
   job.model.tokenizer = tokenizer;
 }
@@ -63,7 +65,8 @@ LoadedModel::OpenWeights InferenceSource::weights() {
     return start;
   };
   return [this, open_frozen_weights](DType /*precision*/) {
-    return saved_tensors(checkpoint_, Kept::kWeights, opened_on_demand(open_frozen_weights));
+    return quantized_as_asked(job_, inputs_->architecture(),
+                              saved_tensors(checkpoint_, Kept::kWeights, opened_on_demand(open_frozen_weights)));
   };
 }
 

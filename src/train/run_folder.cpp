@@ -380,7 +380,7 @@ void RunFolder::record(const std::string& line) {
 
 void RunFolder::write_report() const {
   try {
-    report::write_report({&job_.output, 1}, job_.output / "report.html");
+    report::write_report(report::read_runs({&job_.output, 1}), job_.output / "report.html");
   } catch (const Error& error) {
     log::warning("report.html was not written: {}", error.what());  // the run's own ending matters more
   }

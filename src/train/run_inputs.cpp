@@ -6,13 +6,22 @@
 
 #include "base/hash.h"
 #include "base/wording.h"
+#include "job/quantize_key.h"
 #include "train/job_identity.h"
 
 namespace trireme {
+namespace {
+
+SampleSet samples_to_train_on(const Job& job, Inputs& files) {
+  require_frozen_quantization(job, files.architecture());  // first, since the data may take long
+  return files.train_samples();
+}
+
+}  // namespace
 
 RunInputs::RunInputs(const Job& job, bool trains, const OnDownload& on_download)
     : files(job, on_download),
-      train(trains ? files.train_samples() : SampleSet()),
+      train(trains ? samples_to_train_on(job, files) : SampleSet()),
       eval(files.eval_sets()),
       workload(trains ? training_workload(job, files, train, eval) : evaluation_workload(job, files, eval)) {
   workload.longest_whole_row = files.longest_whole_row();

@@ -96,7 +96,7 @@ TEST_F(Checkpoints, AnyOtherLayoutGoesOnWithTheSameTraining) {
   EXPECT_EQ(run({"export", "out", "half", "export.dtype=bf16", "--json"}).json()["update"].integer(), 12);
   EXPECT_EQ(WeightFiles::open(folder_ / "half").tensors()[0].dtype, DType::kBF16);
   EXPECT_TRUE(run({"export", "out", "half"}).exited(2, {"half", "not an empty folder"}));
-  EXPECT_TRUE(run({"export", "half", "other"}).exited(2, {"no whole checkpoint"}));
+  EXPECT_TRUE(run({"export", "out/logs", "other"}).exited(2, {"no whole checkpoint"}));
 }
 
 // P33.
@@ -222,7 +222,7 @@ TEST_F(Checkpoints, AnotherJobIsRefusedButALongerOneIsTheSame) {
   const Words automatic = cosine + Words{"train.precision=auto"};
   const Outcome again = run(job(4) + automatic + Words{"--json"});
   EXPECT_TRUE(again.exited(0, {"finished already", "train.precision=bf16", "train.microbatch_tokens=64"}));
-  EXPECT_EQ(again.out, read_file(folder_ / "out/status.json"));
+  EXPECT_TRUE(prints_status(again));
 
   EXPECT_TRUE(run(job(8) + automatic + Words{"optimizer.lr=0.5", "train.seed=3"})
                   .exited(2, {"different job", "optimizer.lr was 0.003, and is now 0.5", "train.seed"}));

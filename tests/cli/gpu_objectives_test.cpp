@@ -25,8 +25,15 @@ TEST_P(GpuObjectives, TrainAsTheOracleDoes) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Goldens, GpuObjectives,
-                         ::testing::Values("dpo_sigmoid", "reward", "classes_bert", "life2vec", "life2vec_softmax"),
+                         ::testing::Values("dpo_sigmoid", "reward", "classes_bert", "life2vec", "life2vec_softmax",
+                                           "life2vec_days", "nf4_phi3_lora", "nf4_experts_lora", "stored_fp8_lora",
+                                           "stored_mxfp4_lora"),
                          [](const auto& each) { return each.param; });
+
+TEST_F(GpuObjectives, QloraTrainsTheSameWithItsInputsOnTheHost) {
+  ASSERT_TRUE(run(job("nf4_lora") + Words{"train.device=cuda", "parallel.recompute=offload"}).exited(0));
+  expect_same_as_oracle("nf4_lora");
+}
 
 TEST_F(GpuObjectives, GrpoSamplesAndTrainsAsOnTheCpu) {
   for (const std::string device : {"cpu", "cuda"})

@@ -80,6 +80,7 @@ TEST_P(FamilyGolden, TenUpdatesFollowPyTorchAndTheExportIsLaidOutAsItsFiles) {
   const fs::path source = golden("models") / GetParam();
   const Json expected = Json::read(source / "expected.json", "unused");
   Words more = {"eval.first=true", "export.dtype=fp32"};
+  if (source.filename() == "gpt_oss_mxfp4") more.emplace_back("model.quantize=dequantize");
   if (const Json lora = expected["lora"]) {
     std::string targets;
     for (const Json& target : lora["targets"].items()) targets += (targets.empty() ? "" : ", ") + target.string();

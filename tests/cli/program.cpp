@@ -1,5 +1,7 @@
 #include "cli/program.h"
 
+#include <nlohmann/json.hpp>
+
 #include <fcntl.h>
 #include <pty.h>
 #include <spawn.h>
@@ -164,6 +166,12 @@ std::vector<Json> Program::events(const std::string& kind, const std::string& ou
   std::vector<Json> lines = json_lines(read_file(folder_ / output / "metrics.jsonl"));
   std::erase_if(lines, [&](const Json& line) { return line["event"].string() != kind; });
   return lines;
+}
+
+bool Program::prints_status(const Outcome& outcome) const {
+  nlohmann::json wanted = status().raw();
+  wanted["output"] = fs::canonical(folder_ / "out").string();
+  return outcome.json().raw() == wanted;
 }
 
 }  // namespace trireme::test

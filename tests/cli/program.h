@@ -81,6 +81,8 @@ class Program : public ::testing::Test {
   Json status(const std::string& output = "out") const {
     return Json::read(folder_ / output / "status.json", "unused");
   }
+  // Whether stdout has all of out/status.json, and that folder's path.
+  bool prints_status(const Outcome& outcome) const;
   std::string weights(const std::string& output = "out") const {
     return read_file(folder_ / output / "model/model.safetensors");
   }

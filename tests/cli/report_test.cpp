@@ -58,6 +58,20 @@ TEST_F(Report, RunsAreComparedAndTheirTextStaysText) {
   EXPECT_TRUE(run({"report", "nowhere"}).exited(2, {"nowhere", "output"}));
 }
 
+TEST_F(Report, TheBestRunIsMarkedOnlyIfTheirFiguresMeasureTheSame) {
+  ASSERT_TRUE(run(golden_job("train", "slow") + Words{"optimizer.lr=1e-5"}).exited(0));
+  ASSERT_TRUE(run(golden_job("train", "fast")).exited(0));
+  const Json json = run({"report", "slow", "fast", "--json"}).json();
+  EXPECT_EQ(json["best"].string(), "fast");
+  EXPECT_EQ(json["metric"].string(), "eval_loss");
+  EXPECT_EQ(json["runs"].items()[0]["eval_loss"].number(), status("slow")["eval_loss"].number());
+  EXPECT_EQ(json["runs"].items()[0]["settings"].keys(), Words{"optimizer.lr"});
+  EXPECT_TRUE(mentions(run({"report", "slow", "fast"}).out, {"* fast", "optimizer.lr", "fast is the best"}));
+
+  ASSERT_TRUE(run(golden_job("train", "other") + Words{"data.eval_rows=:3"}).exited(0));
+  EXPECT_FALSE(run({"report", "slow", "other", "--json"}).json()["best"]);
+}
+
 TEST_F(Report, AProfileChangesNothingAndPutsCommunicationOnItsOwnTrack) {
   const Words layout = {"--ranks=2", "parallel.zero=3", "train.duration=3ba"};
   ASSERT_TRUE(run(golden_job("train", "plain") + layout).exited(0));
@@ -102,7 +116,7 @@ TEST_F(Describe, TheSchemaAndTheManualHaveEveryKey) {
     EXPECT_THAT(entry["description"].string(), HasSubstr(key.expected));
     EXPECT_THAT(manual, HasSubstr(key.name));
   }
-  EXPECT_TRUE(mentions(manual, {"trireme export CHECKPOINT FOLDER [OVERRIDES ...]", "\\-\\-ranks VALUE"}));
+  EXPECT_TRUE(mentions(manual, {"trireme export SOURCE DESTINATION [OVERRIDES ...]", "\\-\\-ranks VALUE"}));
   EXPECT_TRUE(mentions(run({"--version"}).out, {"trireme 0.", "cpu", "cuda", "mpi"}));
 }
 

@@ -59,7 +59,7 @@ TEST_F(Train, TheOutputFolderTellsHowTheRunWent) {
   const Outcome outcome =
       run(golden_job("train") + Words{"--json", "eval.every=4ba", "data.max_length=100", "data.long_samples=truncate"});
   EXPECT_TRUE(outcome.exited(0, {"2 truncated", "train.microbatch_tokens=", "update 10/10", "tokens/s"}));
-  EXPECT_EQ(outcome.out, read_file(folder_ / "out/status.json"));
+  EXPECT_TRUE(prints_status(outcome));
   EXPECT_EQ(status()["exit_status"].integer(), 0);
   EXPECT_EQ(status()["last_update"].integer(), 10);
   std::vector<int64_t> evaluated;

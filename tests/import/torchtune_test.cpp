@@ -150,13 +150,22 @@ TEST_F(Torchtune, TakesTheConfigOfADpoRecipe) {
       refused(kConfig, dpo + Words{"ref_checkpointer.checkpoint_dir=other"}, {"needs preferences", "another folder"}));
 }
 
+TEST_F(Torchtune, TakesQloraAnAdapterOnTheHeadAndEightBitAdam) {
+  const auto values =
+      translated(kConfig, {"model=torchtune.models.llama3.qlora_llama3_8b", "model.lora_attn_modules=[q_proj]",
+                           "model.apply_lora_to_output=True", "optimizer=bitsandbytes.optim.PagedAdamW8bit"});
+  EXPECT_EQ(values.at("model.quantize"), "nf4");
+  EXPECT_TRUE(mentions(values.at("model.lora"), {"lm_head"}));
+  EXPECT_EQ(values.at("optimizer.state_dtype"), "bf16");
+}
+
 TEST_F(Torchtune, RefusesWhatWouldTrainSomethingElse) {
   EXPECT_TRUE(refused(kConfig,
                       {"model=torchtune.models.llama3.qlora_llama3_8b", "model.lora_attn_modules=[q_proj]",
-                       "model.use_dora=True", "optimizer=bitsandbytes.optim.PagedAdamW8bit", "dtype=fp16",
+                       "model.use_dora=True", "optimizer=torch.optim.SGD", "dtype=fp16",
                        "loss=torchtune.rlhf.loss.RSOLoss", "dataset.filter_fn=mine.keep", "data.trian=x"},
-                      {"model=torchtune.models.llama3.lora_llama3_8b", "model.use_dora=False",
-                       "optimizer=torch.optim.AdamW", "dtype=bf16", "RSOLoss", "dataset.filter_fn", "data.trian"}));
+                      {"model.use_dora=False", "optimizer=torch.optim.AdamW", "dtype=bf16", "RSOLoss",
+                       "dataset.filter_fn", "data.trian"}));
   EXPECT_TRUE(refused(kConfig, {"model=torchtune.models.gemma2.gemma2_2b"}, {"gemma2_2b", "Gemma's"}));
   EXPECT_TRUE(
       refused(kConfig,

@@ -104,7 +104,7 @@ TEST_F(Trainer, NamesEveryBadFlagAtOnce) {
   EXPECT_TRUE(
       refused("",
               words("-- train.py --warmup 3 --output_dir --learning_rate fast --bf16 maybe --seed 1 2 "
-                    "--lerning_rate 1 --label_smoothing_factor 0.1 --optim adamw_bnb_8bit --fp16 "
+                    "--lerning_rate 1 --label_smoothing_factor 0.1 --optim adafactor --fp16 "
                     "--deepspeed absent.json --no_log_on_each_node 1 --max_length 8 --max_seq_length 9"),
               {"'train.py' is not a flag", "--warmup_ratio or --warmup_steps", "--output_dir: it has no value",
                "'fast'", "'maybe'", "--seed: [1, 2]", "did you mean --learning_rate", "not smoothed",

@@ -90,6 +90,11 @@ Architecture model(std::string_view name) {
     a.lora = {.rank = 2, .alpha = 3, .targets = {"value", "output.dense"}};
     a.has_new_tokens = a.channels[1].is_new = true;
   }
+  if (name.ends_with("_head")) a.lora = {.rank = 2, .alpha = 3, .dropout = 0.25F, .targets = {"v_proj", "lm_head"}};
+  if (name.ends_with("_nf4")) {
+    a.lora = {.rank = 2, .alpha = 3};
+    a.quantization = {kNf4};
+  }
   if (name == "bert_frozen_below") a.frozen = {"embeddings", "layer.[01]", "query.weight"};
   if (name == "gpt2_only_table") a.frozen = {"*", "!wte"};
   return a;
@@ -190,7 +195,7 @@ TEST_P(Family, TrainsInEveryLayoutAsInOneProcess) {
   const History expected = train({}, Recompute::kNone, samples_.tokens());
   const ParameterTable table(architecture_, 1);
   for (const Parameter* p : table.parameters()) {
-    if (p->role == Role::kMatrix || !p->trains) {
+    if (!p->format && (p->role == Role::kMatrix || !p->trains)) {
       EXPECT_EQ(expected.weights.at(p->name) != expected.initial.at(p->name), p->trains) << p->name;
     }
   }
@@ -200,6 +205,7 @@ TEST_P(Family, TrainsInEveryLayoutAsInOneProcess) {
                                  {.ranks = 4, .pipeline = 2, .interleave = 2, .zero = 2},
                                  {.ranks = 4, .pipeline = 4, .offload = kOptimizer},
                                  {.ranks = 8, .tensor = 2, .pipeline = 2, .zero = 3, .offload = kAll}};
+  if (architecture_.lora) layouts.push_back({.ranks = 2, .offloads_tables = true});
   if (architecture_.experts() > 0) {
     layouts.insert(layouts.end(), {{.ranks = 8, .zero = 1, .expert = 8},
                                    {.ranks = 6, .zero = 3, .shard_group = 3, .expert = 2},
@@ -214,7 +220,7 @@ TEST_P(Family, TrainsInEveryLayoutAsInOneProcess) {
   for (const Parameter* p : table.parameters()) kept += p->trains ? p->size() : 0;
   for (size_t i = 0; i < layouts.size(); ++i) {
     SCOPED_TRACE(i);
-    const History actual = train(layouts[i], static_cast<Recompute>((i + 1) % 3), 48);
+    const History actual = train(layouts[i], static_cast<Recompute>((i + 1) % 4), 48);
     EXPECT_NEAR(actual.loss, expected.loss, 1e-5 * expected.loss);
     EXPECT_NEAR(actual.gradient_norm, expected.gradient_norm, 1e-4 * expected.gradient_norm);
     EXPECT_NEAR(actual.evaluation, expected.evaluation, 1e-5 * expected.evaluation);
@@ -230,6 +236,7 @@ TEST_P(Family, TrainsInEveryLayoutAsInOneProcess) {
 // PyTorch draws other masks, so this is held to finite differences: along each gradient, the slope is its norm.
 TEST_P(Family, GradientsWithDropoutAreThoseOfTheLoss) {
   architecture_.padding_id = -1;
+  architecture_.quantization.stays_packed = false;  // so that the moved weights can be loaded
   // The loss jumps where a token changes its experts, and leaves the balancing loss out.
   for (MoeSpec* moe : architecture_.all<MoeSpec>()) moe->router.chosen = moe->experts.count;
   architecture_.balancing_weight = 0;
@@ -265,7 +272,8 @@ INSTANTIATE_TEST_SUITE_P(Sample, Family,
                                            "smollm3", "ministral3", "phi3", "phi3_lora", "modernbert",
                                            "modernbert_lora", "qwen3_5", "qwen3_5_adapted", "qwen3_5_moe", "qwen3_moe",
                                            "qwen3_moe_adapted", "gpt_oss", "gpt_oss_adapted", "gemma4_e",
-                                           "gemma4_e_adapted", "gemma4_moe", "life2vec", "life2vec_adapted"),
+                                           "gemma4_e_adapted", "gemma4_moe", "life2vec", "life2vec_adapted",
+                                           "qwen3_head", "qwen3_nf4", "qwen3_5_moe_nf4", "gpt_oss_nf4"),
                          [](const auto& each) { return each.param; });
 
 // Those of the embedding, the softmax, the branches, the MLP's hidden state and the adapters.

@@ -43,6 +43,7 @@ class Oracle : public ::testing::TestWithParam<const char*> {
       file.read(tensor, 0, tensor.elements, values.data());
     }
     drop_key_biases(gradients_, architecture_);
+    architecture_.quantization.stays_packed = false;
     if (const Json lora = expected_["lora"]) {
       architecture_.lora = {.rank = lora["rank"].integer(), .alpha = lora["alpha"].number()};
       for (const Json& target : lora["targets"].items()) architecture_.lora.targets.push_back(target.string());

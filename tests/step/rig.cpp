@@ -106,8 +106,8 @@ Rig::Rig(const StepSettings& settings, const WeightSource* weights, Collectives*
       host_arena_(*host_, traced_bytes(settings, world_->rank(), Place::kHost), Place::kHost),
       step_(settings, {device_arena_, host_arena_}, *world_) {
   host_arena_.pin_for(device_);
-  const LivelyWeights lively;
-  step_.load(weights != nullptr ? *weights : lively);
+  const auto lively = nf4_weights(settings.architecture, std::make_shared<LivelyWeights>());
+  step_.load(weights != nullptr ? *weights : *lively);
 }
 
 Rig::~Rig() {

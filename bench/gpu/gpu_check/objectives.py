@@ -1,4 +1,4 @@
-"""Whether the other objectives, life2vec, generation and embedding give on the GPU what they give on the CPU."""
+"""Whether the other objectives, QLoRA, life2vec, generation and embedding give on the GPU what they give on the CPU."""
 
 from __future__ import annotations
 
@@ -25,7 +25,14 @@ def life2vec_job(runner: Runner) -> tuple[str, ...]:
     """The medium preset, unless all is to be tiny."""
     config: dict[str, object] = {"model_type": "life2vec", "vocab_size": 24 if runner.tiny else 2918}
     if runner.tiny:
-        config |= {"hidden_size": 8, "hidden_ff": 8, "n_encoders": 1, "n_heads": 2, "n_local": 1, "num_random_features": 4}
+        config |= {
+            "hidden_size": 8,
+            "hidden_ff": 8,
+            "n_encoders": 1,
+            "n_heads": 2,
+            "n_local": 1,
+            "num_random_features": 4,
+        }
     (model := runner.work / "lives").mkdir()
     (model / "config.json").write_text(json.dumps(config))
     with (model / "rows.jsonl").open("w") as file:
@@ -61,6 +68,20 @@ def objectives(runner: Runner) -> None:
             job = (*keys, f"objective.name={name}", *more)
             expected = runner.train("main-job", f"{name}-cpu", *job, "train.device=cpu")
             require_alike(runner.train("main-job", name, *job), expected, loss=0.002, grad_norm=0.002)
+
+    with runner.check("QLoRA trains as on the CPU, with its inputs on the host"):
+        job = (
+            *keys,
+            "data.columns.text=prompt",
+            "model.lora.rank=4",
+            "model.quantize=nf4",
+            f"model.source={runner.work / 'dpo/model'}",
+            "model.init=pretrained",
+        )
+        expected = runner.train("main-job", "qlora-cpu", *job, "train.device=cpu")
+        require_alike(
+            runner.train("main-job", "qlora", *job, "parallel.recompute=offload"), expected, loss=0.002, grad_norm=0.002
+        )
 
     with runner.check("life2vec trains as on the CPU"):
         job = life2vec_job(runner)

@@ -135,7 +135,7 @@ ModelTrial::Training ModelTrial::train(Device& device, Device& host) const {
 
   SingleRank alone;
   Step step(settings_, {device_arena, host_arena}, alone);
-  step.load(*random_weights(settings_.architecture, settings_.seed, DType::kF32));
+  step.load(*nf4_weights(settings_.architecture, random_weights(settings_.architecture, settings_.seed, DType::kF32)));
   std::vector<Values> start;
   step.collect_weights(into(start));
 

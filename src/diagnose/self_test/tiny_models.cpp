@@ -33,6 +33,14 @@ std::vector<TinyModel> make_models() {
   qwen3.settings.architecture.lora = {.rank = 8, .alpha = 16, .dropout = 0.1F};
   qwen3.settings.recompute = Recompute::kSelective;
 
+  TinyModel qlora = tiny("llama in NF4, with its blocks' inputs offloaded", R"(
+      "model_type": "llama", "hidden_size": 48, "intermediate_size": 64, "num_hidden_layers": 3, "head_dim": 32,
+      "num_attention_heads": 1, "num_key_value_heads": 1)");
+  qlora.settings.architecture.quantization = {kNf4};
+  qlora.settings.architecture.lora = {.rank = 8, .alpha = 16, .targets = {"q_proj", "down_proj", "lm_head"}};
+  qlora.settings.recompute = Recompute::kOffload;
+  qlora.settings.layout.offloads_tables = true;
+
   TinyModel mistral = tiny("mistral with everything offloaded", R"(
       "model_type": "mistral", "hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 3, "head_dim": 64,
       "num_attention_heads": 1, "num_key_value_heads": 1, "sliding_window": 20)");
@@ -103,9 +111,10 @@ std::vector<TinyModel> make_models() {
   add_classifier(classifier.settings.architecture,
                  Json::parse(R"({"classifier_pooling": "mean", "classifier_dropout": 0.1})", "", ""));
 
-  return {tiny_qwen2(64),     std::move(qwen3),  std::move(mistral), std::move(mpt),        std::move(gpt2),
-          std::move(bert),    std::move(gemma2), std::move(phi3),    std::move(modernbert), std::move(qwen3_5),
-          std::move(gpt_oss), std::move(gemma4), std::move(dpo),     std::move(classifier), std::move(life2vec)};
+  return {tiny_qwen2(64),        std::move(qwen3),      std::move(mistral),  std::move(mpt),
+          std::move(gpt2),       std::move(bert),       std::move(gemma2),   std::move(phi3),
+          std::move(modernbert), std::move(qwen3_5),    std::move(gpt_oss),  std::move(gemma4),
+          std::move(dpo),        std::move(classifier), std::move(life2vec), std::move(qlora)};
 }
 
 }  // namespace

@@ -99,6 +99,7 @@ void translate_lora(Translation& t, const Entry& model) {
     targets.emplace_back(name == "output_proj" ? "o_proj" : name);
   }
   if (model["apply_lora_to_mlp"].flag()) targets.insert(targets.end(), {"gate_proj", "up_proj", "down_proj"});
+  if (model["apply_lora_to_output"].flag()) targets.emplace_back("lm_head");
   if (targets.empty()) modules.refuse("no projection gets an adapter", "list some, as [q_proj, v_proj]");
   t.set("model.lora",
         Yaml::map({{"rank", model["lora_rank"].integer(8, 1)},
@@ -155,15 +156,13 @@ void translate_model(Translation& t) {
   std::string_view name = model.name;
   const bool is_quantised = remove_prefix(name, "qlora_");
   const bool has_lora = is_quantised || remove_prefix(name, "lora_");
-  if (is_quantised && find_builder(name)) {
-    model.entry.refuse(
-        fmt::format("{} is refused: QLoRA's 4-bit base weights are not computed here", model.entry.shown()),
-        fmt::format("train plain LoRA with model={}lora_{}",
-                    model.path.substr(0, model.path.size() - model.name.size()), name));
-  }
   translate_builder(t, model, name, has_lora);
   if (has_lora) {
     translate_lora(t, model.section);
+    if (const Entry asked = model.section["quantize_base"]; asked.flag(is_quantised)) {
+      t.set("model.quantize", "nf4", asked ? asked : model.entry);
+      t.differs("the base is quantised as by bitsandbytes, whose scales differ a little from torchao's");
+    }
   } else {
     t["save_adapter_weights_only"].has_no_effect();
   }

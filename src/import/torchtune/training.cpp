@@ -4,6 +4,7 @@
 #include <array>
 #include <vector>
 
+#include "import/peft_behaviour.h"
 #include "import/torchtune/sections.h"
 
 namespace trireme::import::torchtune {
@@ -11,13 +12,18 @@ namespace {
 
 constexpr std::string_view kUseAdamW = "use optimizer=torch.optim.AdamW";
 
+bool has_low_bit_moments(const Component& optimizer) {
+  constexpr std::array<std::string_view, 4> kNames = {"AdamW8bit", "PagedAdamW8bit", "AdamW4bit", "AdamWFp8"};
+  return std::ranges::count(kNames, optimizer.name) > 0;
+}
+
 bool is_adamw(const Component& optimizer) {
   // Paging and offloading move the state, and leave the arithmetic alone.
   constexpr std::array<std::string_view, 5> kNames = {"AdamW", "AdamW32bit", "PagedAdamW", "PagedAdamW32bit",
                                                       "CPUOffloadOptimizer"};
   const std::string& path = optimizer.path;
   return (path.starts_with("torch.") || path.starts_with("torchao.") || path.starts_with("bitsandbytes.")) &&
-         std::ranges::count(kNames, optimizer.name) > 0;
+         (std::ranges::count(kNames, optimizer.name) > 0 || has_low_bit_moments(optimizer));
 }
 
 void translate_optimizer(Translation& t) {
@@ -26,12 +32,9 @@ void translate_optimizer(Translation& t) {
   const bool is_adam = optimizer.path == "torch.optim.Adam";
   if (is_adam && decay.number() != 0)
     return optimizer.refuse("its weight decay is added to the gradient, and AdamW's is not", kUseAdamW);
-  if (!is_adam && !is_adamw(optimizer)) {
-    const bool is_quantised = optimizer.name.ends_with("bit") || optimizer.name.ends_with("Fp8");
-    return optimizer.refuse(
-        is_quantised ? "its moments are quantised" : "of PyTorch's optimizers, only AdamW is computed here",
-        fmt::format("{}{}", kUseAdamW, is_quantised ? "; optimizer.state_dtype=bf16 halves its memory" : ""));
-  }
+  if (!is_adam && !is_adamw(optimizer))
+    return optimizer.refuse("of PyTorch's optimizers, only AdamW is computed here", kUseAdamW);
+  if (has_low_bit_moments(optimizer)) keep_moments_in_bf16(t, optimizer.entry);
   t.set("optimizer.name", "adamw", optimizer.entry);
   t.set("optimizer.lr", optimizer.section["lr"].number(1e-3), optimizer.section["lr"]);
   t.set("optimizer.weight_decay", decay.number(is_adam ? 0 : 0.01), decay);

@@ -18,7 +18,7 @@ constexpr auto kArgumentRules = std::to_array<KeyRule>({
     {kTranslated, "train_sampling_strategy group_by_length", "`data.shuffle`; batches are not grouped by length"},
     {kTranslated, "seed data_seed full_determinism", "`train.seed` and `train.deterministic`"},
     {kTranslated, "optim learning_rate adam_beta1 adam_beta2 adam_epsilon weight_decay",
-     "`optimizer.*`, for AdamW and Lion with 32-bit moments"},
+     "`optimizer.*`, for AdamW and Lion; 8-bit moments become bf16"},
     {kTranslated, "max_grad_norm", "`train.clip_norm`"},
     {kTranslated,
      "lr_scheduler_type warmup_steps warmup_ratio lr_scheduler_kwargs.{min_lr,min_lr_rate,power,lr_end,timescale} "

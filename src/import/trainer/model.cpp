@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "base/strings.h"
 #include "base/wording.h"
 #include "import/peft_behaviour.h"
 #include "import/trainer/defaults.h"
@@ -76,6 +77,29 @@ Yaml lora_targets(const Entry& targets, const Entry& parameters, bool all_by_def
   return Yaml::list({names.begin(), names.end()});
 }
 
+void translate_quantization(Translation& t) {
+  const Entry flag = one_of(t, {"load_in_4bit", "q_lora", "use_4bit_quantization"});
+  const Entry bits = one_of(t, {"quantization_bit", "bits"});
+  const Entry method = t["quantization_method"];
+  const Entry type = one_of(t, {"quantization_type", "bnb_4bit_quant_type", "quant_type"});
+  const Entry twice = one_of(t, {"double_quantization", "double_quant", "use_bnb_nested_quant", "use_nested_quant",
+                                 "bnb_4bit_use_double_quant"});
+  const std::string width = lower_case(bits.text("none"));
+  if (width != "4" && width != "16" && width != "32" && width != "none")
+    bits.refuse(bits.shown() + " is refused: weights are quantised only to NF4", "set it to 4, or remove it");
+  if (!flag.flag() && width != "4") {
+    for (const Entry& idle : {method, type, twice}) idle.has_no_effect();
+    return;
+  }
+  method.choice("bnb bitsandbytes", "bnb");
+  if (type.text("nf4") != "nf4")
+    type.refuse(type.shown() + " is refused: weights are quantised only to NF4", "set it to nf4");
+  t.set("model.quantize", "nf4", flag ? flag : bits);
+  // LLaMA-Factory's default is on, and TRL's is off.
+  if (!twice.flag(static_cast<bool>(bits)))
+    t.differs("the blocks' scales are quantised too (double quantisation), which the job does not ask for");
+}
+
 void translate_balancing(Translation& t) {
   if (const Entry weight = one_of(t, {"router_aux_loss_coef", "moe_aux_loss_coef"})) {
     t.set("model.balancing_loss", weight.number(), weight);
@@ -106,6 +130,7 @@ void translate_model(Translation& t) {
   }
   if (const Entry tokenizer = one_of(t, {"tokenizer_name", "tokenizer_name_or_path"}))
     t.set("model.tokenizer", source_of(t, tokenizer), tokenizer);
+  translate_quantization(t);
   translate_balancing(t);
 }
 

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/strings.h"
+#include "import/peft_behaviour.h"
 #include "import/trainer/sections.h"
 
 namespace trireme::import::trainer {
@@ -24,16 +25,17 @@ struct Settings {
 Number number_in(const Entry& entry, double fallback) { return {entry.number(fallback), entry}; }
 
 bool chooses_lion(Translation& t) {
-  constexpr std::array<std::string_view, 7> kAdamWs = {
-      "adamw_torch",      "adamw_torch_fused", "adamw_torch_xla", "adamw_torch_npu_fused",
-      "adamw_apex_fused", "paged_adamw_32bit", "adamw_hf"};
+  constexpr std::array<std::string_view, 12> kAdamWs = {
+      "adamw_torch",      "adamw_torch_fused", "adamw_torch_xla",  "adamw_torch_npu_fused",
+      "adamw_apex_fused", "paged_adamw_32bit", "adamw_hf",         "adamw_8bit",
+      "adamw_bnb_8bit",   "paged_adamw_8bit",  "adamw_torch_8bit", "adamw_torch_4bit"};
+  constexpr std::array<std::string_view, 4> kLions = {"lion_32bit", "paged_lion_32bit", "lion_8bit", "paged_lion_8bit"};
   const Entry optim = t["optim"];
   const std::string name = optim.text("adamw_torch");
-  const bool is_lion = name == "lion_32bit" || name == "paged_lion_32bit";
-  if (!is_lion && std::ranges::count(kAdamWs, name) == 0) {
-    optim.refuse(optim.shown() + " is refused: only AdamW and Lion are here, with moments that are not quantised",
-                 "use --optim adamw_torch; optimizer.state_dtype=bf16 halves its memory");
-  }
+  const bool is_lion = std::ranges::count(kLions, name) > 0;
+  if (!is_lion && std::ranges::count(kAdamWs, name) == 0)
+    optim.refuse(optim.shown() + " is refused: only AdamW and Lion are here", "use --optim adamw_torch");
+  if (name.ends_with("_8bit") || name.ends_with("_4bit")) keep_moments_in_bf16(t, optim);
   if (name == "adamw_hf")
     t.differs("adamw_hf is taken as PyTorch's AdamW, which adds epsilon after the bias correction and not before");
   t.set("optimizer.name", is_lion ? "lion" : "adamw", optim);

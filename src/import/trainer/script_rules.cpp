@@ -18,6 +18,10 @@ constexpr auto kScriptRules = std::to_array<KeyRule>({
      "use_peft use_lora lora_enable use_peft_lora finetuning_type lora_r lora_rank lora_alpha lora_dropout use_rslora "
      "lora_target_modules target_modules lora_target lora_target_parameters",
      "`model.lora`"},
+    {kTranslated,
+     "load_in_4bit q_lora use_4bit_quantization quantization_bit bits quantization_{method,type} bnb_4bit_quant_type "
+     "quant_type double_quantization double_quant use_bnb_nested_quant use_nested_quant bnb_4bit_use_double_quant",
+     "`model.quantize`, for NF4 by bitsandbytes"},
     {kTranslated, "router_aux_loss_coef moe_aux_loss_coef", "`model.balancing_loss`, which TRL's flags turn on"},
     {kTranslated, "lora_modules_to_save modules_to_save additional_target", "`model.freeze`"},
     {kTranslated,
@@ -71,12 +75,10 @@ constexpr auto kScriptRules = std::to_array<KeyRule>({
      "freeze_vision_tower freeze_multi_modal_projector image_{max,min}_pixels video_{max,min}_pixels media_dir",
      "They are for images, and only the text model of a multimodal one trains"},
 
-    {kRefused, "load_in_4bit load_in_8bit q_lora quantization_bit bits use_4bit_quantization use_8bit_quantization",
-     "weights are not quantised", "false none 16 32", "remove it; with LoRA, frozen weights take two bytes each"},
-    {kNoEffect,
-     "quantization_{method,type} double_quantization bnb_4bit_{quant_type,compute_dtype,quant_storage} "
-     "use_bnb_nested_quant",
-     "They matter only with quantisation"},
+    {kRefused, "load_in_8bit use_8bit_quantization", "weights are quantised only to NF4", "false",
+     "use --load_in_4bit, or remove it"},
+    {kNoEffect, "bnb_4bit_{compute_dtype,quant_storage} bnb_4bit_quant_storage_dtype",
+     "The matmuls are in `train.precision`, and any layout can hold NF4"},
     {kRefused, "use_dora pissa_init loraplus_lr_ratio lora_bias create_new_adapter",
      "only plain and rank-stabilised LoRA are here", "false none 0"},
     {kRefused, "adapter_name_or_path lora_weight_path", "an adapter names its own base model", "",

@@ -74,6 +74,9 @@ void scale_yarn(Rope& rope, const Json& scaling, double original, double base) {
         slowed(rope.frequencies[i], factor, (static_cast<double>(i) - low) / (high == low ? 1e-3 : high - low));
   }
 
+  rope.origin = {base, Rope::Origin::Scaling::kYarn, factor, static_cast<int64_t>(std::min(original, 1e9)),
+                 scaling["truncate"].boolean_or(true) && scaling["beta_fast"].number_or(32) == 32 &&
+                     scaling["beta_slow"].number_or(1) == 1};
   const auto sharpening = [&](double strength) { return factor <= 1 ? 1 : 0.1 * strength * std::log(factor) + 1; };
   const double strength = scaling["mscale"].number_or(0);
   const double strength_all = scaling["mscale_all_dim"].number_or(0);
@@ -229,11 +232,14 @@ Rope read_rope(const Json& config, const RopeKeys& keys, int64_t head_size, int6
                                       keys.rules == kPhi ? kPhiOriginalPositions
                                                          : positive_or(scaling["original_max_position_embeddings"],
                                                                        static_cast<double>(rope.max_positions)));
+  rope.origin = {base,
+                 name == "default" || name == "dynamic" ? Rope::Origin::Scaling::kNone : Rope::Origin::Scaling::kOther};
   if (name == "longrope" || (keys.rules == kPhi && (name == "su" || name == "yarn"))) {
     scale_longrope(rope, scaling, original);
   } else if (name == "linear") {
     const double factor = positive(scaling["factor"]);
     for (double& frequency : rope.frequencies) frequency /= factor;
+    rope.origin = {base, Rope::Origin::Scaling::kLinear, factor};
     rope.max_positions =
         static_cast<int64_t>(std::min(static_cast<double>(rope.max_positions) * std::max(factor, 1.0), 1e9));
   } else if (name == "llama3") {

@@ -2,6 +2,7 @@
 
 const COLOURS = 8; // in style.css
 const MARGIN = { left: 58, right: 14, top: 8, bottom: 22 };
+const FONT = "11px system-ui, sans-serif";
 const DASHES = [[], [6, 4], [2, 3], [8, 3, 2, 3]];
 
 const runs = JSON.parse(document.getElementById("runs").textContent);
@@ -80,7 +81,7 @@ function columnsOf(line, [from, to], count, scaled) {
 
 class Chart {
   constructor(title, lines, { wide = false, fromZero = false } = {}) {
-    Object.assign(this, { lines, fromZero, canvas: element("canvas"), readout: element("output") });
+    Object.assign(this, { lines, fromZero, left: MARGIN.left, canvas: element("canvas"), readout: element("output") });
     this.canvas.setAttribute("role", "img");
     this.canvas.setAttribute("aria-label", `${title} by update`);
     this.log = element("input", { type: "checkbox", onchange: () => this.draw() });
@@ -98,20 +99,20 @@ class Chart {
     };
   }
 
-  get width() { return this.canvas.clientWidth - MARGIN.left - MARGIN.right; }
+  get width() { return this.canvas.clientWidth - this.left - MARGIN.right; }
   get height() { return this.canvas.clientHeight - MARGIN.top - MARGIN.bottom; }
-  x(step) { return MARGIN.left + ((step - this.updates[0]) / (this.updates[1] - this.updates[0])) * this.width; }
+  x(step) { return this.left + ((step - this.updates[0]) / (this.updates[1] - this.updates[0])) * this.width; }
   y(value) { return MARGIN.top + ((this.high - value) / (this.high - this.low)) * this.height; }
 
   stepAt(event) {
-    const share = Math.min(Math.max((event.offsetX - MARGIN.left) / this.width, 0), 1);
+    const share = Math.min(Math.max((event.offsetX - this.left) / this.width, 0), 1);
     return Math.round(this.updates[0] + share * (this.updates[1] - this.updates[0]));
   }
 
   // Only when what is shown has changed, since it reads every point.
   measure() {
     this.updates = shownUpdates();
-    const key = [this.updates, this.width, this.log.checked].join();
+    const key = [this.updates, this.canvas.clientWidth, this.log.checked].join();
     if (key === this.measured) return;
     this.measured = key;
     const scaled = this.log.checked ? Math.log10 : (value) => value;
@@ -122,6 +123,9 @@ class Chart {
     const high = all.reduce((most, column) => Math.max(most, column.high), low);
     const room = 0.05 * (high - low || Math.abs(high) || 1);
     [this.low, this.high] = [fromZero ? 0 : low - room, high + room];
+    this.levels = this.log.checked ? logTicks(this.low, this.high) : ticks(this.low, this.high, 5);
+    const pen = Object.assign(this.canvas.getContext("2d"), { font: FONT });
+    this.left = Math.max(MARGIN.left, ...this.levels.map((value) => Math.ceil(pen.measureText(shown(value, 4)).width) + 10));
   }
 
   draw() {
@@ -134,7 +138,7 @@ class Chart {
     pen.scale(devicePixelRatio, devicePixelRatio);
     this.drawAxes(pen, colour);
     pen.beginPath();
-    pen.rect(MARGIN.left - 4, 0, this.width + 8, MARGIN.top + this.height + 4);
+    pen.rect(this.left - 4, 0, this.width + 8, MARGIN.top + this.height + 4);
     pen.clip();
     this.lines.forEach((line, i) => this.drawLine(pen, line, this.columns[i], colour(`c${line.run % COLOURS}`)));
 
@@ -148,14 +152,14 @@ class Chart {
   }
 
   drawAxes(pen, colour) {
-    pen.font = "11px system-ui, sans-serif";
+    pen.font = FONT;
     pen.textAlign = "right";
-    for (const value of this.log.checked ? logTicks(this.low, this.high) : ticks(this.low, this.high, 5)) {
+    for (const value of this.levels) {
       const y = Math.round(this.y(this.log.checked ? Math.log10(value) : value));
       pen.fillStyle = colour("line");
-      pen.fillRect(MARGIN.left, y, this.width, 1);
+      pen.fillRect(this.left, y, this.width, 1);
       pen.fillStyle = colour("faint");
-      pen.fillText(shown(value, 4), MARGIN.left - 8, y + 4);
+      pen.fillText(shown(value, 4), this.left - 8, y + 4);
     }
     pen.textAlign = "center";
     for (const step of ticks(...this.updates, this.width / 100, 1)) {

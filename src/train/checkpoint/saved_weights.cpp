@@ -30,6 +30,19 @@ class SavedTensors final : public WeightSource {
     throw Damage(checkpoint_->location(), "it lacks " + saved_name(kind_, parameter));
   }
 
+  bool is_quantized(const Parameter& parameter) const override {
+    return !checkpoint_->manifest().tensors.contains(saved_name(kind_, parameter)) && rest_ &&
+           rest_->is_quantized(parameter);
+  }
+
+  void read_records(const Parameter& parameter, const Block& block, std::span<uint32_t> records) const override {
+    if (is_quantized(parameter)) return rest_->read_records(parameter, block, records);
+    throw InputError(
+        checkpoint_->location(),
+        fmt::format("its run trained {}, which the job holds in {}", parameter.name, name_of(parameter.format)),
+        "set model.quantize to dequantize or nf4");
+  }
+
   DType dtype() const override {
     return job_of(checkpoint_->manifest().job, checkpoint_->location()).export_dtype.value_or(DType::kF32);
   }
@@ -55,6 +68,10 @@ class OnDemand final : public WeightSource {
 
   void read(const Parameter& parameter, int64_t first, std::span<float> values) const override {
     get().read(parameter, first, values);
+  }
+  bool is_quantized(const Parameter& parameter) const override { return get().is_quantized(parameter); }
+  void read_records(const Parameter& parameter, const Block& block, std::span<uint32_t> records) const override {
+    get().read_records(parameter, block, records);
   }
   DType dtype() const override { return get().dtype(); }
   uint64_t fingerprint() const override { return get().fingerprint(); }
@@ -135,6 +152,11 @@ SharedWeights opened_on_demand(std::function<SharedWeights()> open) {
   return std::make_shared<OnDemand>(std::move(open));
 }
 
+SharedWeights quantized_as_asked(const Job& job, const Architecture& architecture, SharedWeights saved) {
+  if (job.model.quantize != Quantize::kToNf4 || !architecture.quantization.stays_packed) return saved;
+  return nf4_weights(architecture, std::move(saved));
+}
+
 SharedWeights starting_weights(const Job& job, Inputs& inputs) {
   const DType precision = job.train.precision.value_or(DType::kF32);
   if (job.train.from.empty()) return inputs.weights(precision);
@@ -163,7 +185,7 @@ SharedWeights starting_weights(const Job& job, Inputs& inputs) {
 
   SharedWeights weights = lacking.empty() ? nullptr : SharedWeights(inputs.weights(precision));
   for (; !chain.empty(); chain.pop_back()) weights = saved_tensors(chain.back(), Kept::kWeights, weights);
-  return weights;
+  return quantized_as_asked(job, inputs.architecture(), weights);
 }
 
 Job job_of(const JobRecord& record, const std::string& place) {

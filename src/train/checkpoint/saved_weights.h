@@ -9,10 +9,11 @@
 
 namespace trireme {
 
-using SharedWeights = std::shared_ptr<const WeightSource>;
-
 // A checkpoint's tensors of one kind. Those that it lacks, as frozen weights, come from `rest`.
 SharedWeights saved_tensors(std::shared_ptr<const Checkpoint> checkpoint, Kept kind, SharedWeights rest = nullptr);
+
+// With model.quantize=nf4, what a checkpoint has trained in full is quantised too.
+SharedWeights quantized_as_asked(const Job& job, const Architecture& architecture, SharedWeights saved);
 
 // The weights with which the job starts: its model's, or those of train.from. What that checkpoint lacks comes from
 // the one that its own run started from, and so on down to the model. Tensors that do not fit are an InputError.
