@@ -1,5 +1,8 @@
 # Every library comes from Debian 12 or conda-forge; scripts/setup and environment.yml list the packages.
 
+if(SKBUILD)  # pip shows this only if the build fails
+  message(NOTICE "If a library is missing, run `scripts/setup build` in a checkout, or use its environment.yml")
+endif()
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)

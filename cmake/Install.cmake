@@ -15,6 +15,13 @@ foreach(module mpi:core parquet:extras cuda:extras)
   set_property(TARGET ${target} PROPERTY INSTALL_RPATH_USE_LINK_PATH ON)
 endforeach()
 
+# pip puts NVIDIA's wheels beside this one. CUDA 13's share a folder, and CUDA 12's have one each.
+if(SKBUILD AND TARGET trireme-cuda)
+  set(wheels cu13 cuda_runtime cublas cuda_nvrtc cudnn nccl)
+  list(TRANSFORM wheels REPLACE ".+" "$ORIGIN/../../nvidia/\\0/lib")
+  set_property(TARGET trireme-cuda APPEND PROPERTY INSTALL_RPATH ${wheels})
+endif()
+
 # The program describes itself, when it is installed, from the definitions that it parses by.
 function(install_description format file)
   cmake_path(GET file PARENT_PATH folder)
