@@ -55,6 +55,7 @@ SHAPES: dict[str, dict[str, Any]] = {
     },
 }
 PEER_ROWS = {"qwen3.5": 4, "experts": 8}
+FIXED_SHAPES = ("full", "avx2", "long")
 ON_GSM8K = ("gsm8k", *LORA_TARGETS, *SHAPES, *objectives.WORKS)
 WORKS = ("full", *ON_GSM8K, "long", "avx2", "bert", *lives.WORKS, "fsdp", "ranks", "1b")
 AVX2 = {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2", "MKL_ENABLE_INSTRUCTIONS": "AVX2"}
@@ -149,6 +150,9 @@ def measure(work: str, folder: Path, arguments: argparse.Namespace) -> None:
         ways = [(f"PyTorch, {way}", partial(peer, f"--experts={way}")) for way in ("eager", "grouped_mm")]
         peers: list[Contender] = [*ways] if work == "experts" else [("PyTorch", peer)]
         race(title, arguments.rounds, ("Trireme", job.in_trireme), *peers, peers=len(peers))
+    elif work in FIXED_SHAPES:
+        compiled = ("PyTorch, compiled", partial(job.in_pytorch, "--compile"))
+        race(title, arguments.rounds, ("Trireme", job.in_trireme), compiled, ("PyTorch", job.in_pytorch), peers=2)
     elif work == "1b":
         race(title, 1, ("Trireme", job.in_trireme))
     else:

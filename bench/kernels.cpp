@@ -2,6 +2,10 @@
 
 #include <benchmark/benchmark.h>
 
+#include <algorithm>
+#include <cmath>
+
+#include "base/clock.h"
 #include "base/machine.h"
 #include "base/threads.h"
 #include "device/cpu/cpu_device.h"
@@ -19,7 +23,14 @@ void time_case(benchmark::State& state, const OpCase* op_case, DType dtype) {
     bench.run(bench.backward);
   };
   run();  // makes the primitives
-  while (state.KeepRunning()) run();
+  // On a shared machine, the fastest run says more than the mean.
+  double fastest = INFINITY;
+  while (state.KeepRunning()) {
+    const auto start = std::chrono::steady_clock::now();
+    run();
+    fastest = std::min(fastest, seconds_since(start));
+  }
+  state.counters["fastest_ms"] = 1e3 * fastest;
   if (bench.flops > 0) state.counters["FLOP"] = {bench.flops, benchmark::Counter::kIsIterationInvariantRate};
 }
 

@@ -229,6 +229,7 @@ def main() -> None:
     parser.add_argument("--batch", type=int, required=True)
     parser.add_argument("--microbatch", type=int, default=0)
     parser.add_argument("--bf16", action="store_true")
+    parser.add_argument("--compile", action="store_true", help="with torch.compile, in the first update")
     parser.add_argument("--lora", type=json.loads, help="as model.lora in a job, with rank, alpha and targets")
     parser.add_argument("--experts", help="Transformers' experts_implementation")
     arguments = parser.parse_args()
@@ -236,6 +237,8 @@ def main() -> None:
     model = load_model(arguments.model, **({"experts_implementation": arguments.experts} if arguments.experts else {}))
     if arguments.lora:
         model = with_lora(model, **arguments.lora)
+    if arguments.compile:
+        model.compile()
     if "RANK" in os.environ:
         dist.init_process_group("gloo")
         shard(model, arguments.bf16)

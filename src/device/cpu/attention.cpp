@@ -4,10 +4,13 @@
 #include <atomic>
 #include <bit>
 #include <cmath>
+#include <cstring>
 #include <thread>
 
 #include "base/threads.h"
 #include "device/cpu/attention_tiles.h"
+#include "device/cpu/avx512_attention.h"
+#include "device/cpu/avx512_matmul.h"
 
 namespace trireme::cpu {
 namespace {
@@ -15,6 +18,14 @@ namespace {
 // Tiles are padded to multiples of this: few enough shapes to cache, and whole vectors on every machine.
 constexpr int64_t kPadding = 32;
 constexpr int64_t kKeys = 256;
+
+// The tokens [first, last) of one sample, one KV head, and the tile that starts at token `start`.
+struct Task {
+  int64_t first;
+  int64_t last;
+  int64_t kv_head;
+  int64_t start;
+};
 
 struct Tiling {
   const op::Attention& op;
@@ -24,6 +35,11 @@ struct Tiling {
   int64_t queries = static_cast<int64_t>(std::bit_floor<uint64_t>(
       std::clamp<int64_t>(op::Attention::max_group(op.head_size) / group, 1, op.causal || op.window > 0 ? 64 : 128)));
 
+  bool is_avx512 = avx512::suits(op);
+
+  HeadRange queries_at(int64_t start, const Task& task) const {
+    return {start, std::min(queries, task.last - start), task.kv_head * group, group};
+  }
   // The first key that a query sees, in a sample that starts at `first`. All three are rows of k.
   int64_t first_key(int64_t query, int64_t first) const {
     return op.window > 0 ? first + std::max<int64_t>(0, op.first_seen(query - first)) : first;
@@ -33,14 +49,6 @@ struct Tiling {
     if (op.causal) return query + 1;
     return op.window > 0 ? std::min(last, first + op.end_seen(query - first)) : last;
   }
-};
-
-// The tokens [first, last) of one sample, one KV head, and the tile that starts at token `start`.
-struct Task {
-  int64_t first;
-  int64_t last;
-  int64_t kv_head;
-  int64_t start;
 };
 
 // Hands the tiles of `tile_size` tokens out to the threads, in the order of their tokens.
@@ -68,17 +76,26 @@ Tensor in_place_or_new(const Tensor& from, DType dtype, Workspace& workspace) {
   return dtype == from.dtype ? from : workspace.take(dtype, from.rows, from.cols);
 }
 
-// One tile of queries against all the keys that it sees.
-void attend(const Tiling& tiling, const Task& task, Multiplier& multiplier, Workspace workspace) {
+avx512::Queries stack_with_sight(const Tiling& tiling, const Task& task, const HeadRange& range, Workspace& workspace) {
+  const int64_t rows = round_up(range.rows(), avx512::kPanelCols);
+  const Tensor q = workspace.take(DType::kBF16, rows, tiling.op.head_size);
+  auto* const first = workspace.take(DType::kI32, 2, rows).row<int32_t>(0);
+  int32_t* const end = first + rows;
+  stack_heads(q, tiling.op.q, range);
+  std::fill_n(first, 2 * rows, 0);
+  for (int64_t t = 0; t < range.tokens; ++t) {
+    std::fill_n(first + t * range.heads, range.heads, tiling.first_key(range.first_token + t, task.first));
+    std::fill_n(end + t * range.heads, range.heads, tiling.key_end(range.first_token + t, task.first, task.last));
+  }
+  return {q, first, end};
+}
+
+void attend_by_tiles(const Tiling& tiling, const Task& task, const HeadRange& queries, const RunningSoftmax& running,
+                     Multiplier& multiplier, Workspace workspace) {
   const op::Attention& op = tiling.op;
   const DType dtype = op.q.dtype;
-  const HeadRange queries{task.start, std::min(tiling.queries, task.last - task.start), task.kv_head * tiling.group,
-                          tiling.group};
-  const int64_t rows = round_up(queries.rows(), kPadding);
+  const int64_t rows = running.out.rows;
   const Tensor q = workspace.take(dtype, rows, op.head_size);
-  const RunningSoftmax running{workspace.take(DType::kF32, 1, rows).row<float>(0),
-                               workspace.take(DType::kF32, 1, rows).row<float>(0),
-                               workspace.take(DType::kF32, rows, op.head_size)};
   stack_heads(q, op.q, queries);
 
   const int64_t first_query = op.past() + task.start;  // as a row of k
@@ -100,6 +117,22 @@ void attend(const Tiling& tiling, const Task& task, Multiplier& multiplier, Work
     multiplier.run({.out = tile.products, .a = q, .b = k, .transpose_b = true}, rest);
     advance_softmax(running, weights, tile, first);
     multiplier.run({.out = running.out, .a = weights, .b = v, .accumulate = !first}, rest);
+  }
+}
+
+// One tile of queries against all the keys that it sees.
+void attend(const Tiling& tiling, const Task& task, Multiplier& multiplier, Workspace workspace) {
+  const op::Attention& op = tiling.op;
+  const HeadRange queries = tiling.queries_at(task.start, task);
+  const int64_t rows = round_up(queries.rows(), tiling.is_avx512 ? avx512::kPanelCols : kPadding);
+  const RunningSoftmax running{workspace.take(DType::kF32, 1, rows).row<float>(0),
+                               workspace.take(DType::kF32, 1, rows).row<float>(0),
+                               workspace.take(DType::kF32, rows, op.head_size)};
+  if (!tiling.is_avx512) {
+    attend_by_tiles(tiling, task, queries, running, multiplier, workspace);
+  } else if constexpr (avx512::kIsCompiled) {
+    const avx512::Queries stacked = stack_with_sight(tiling, task, queries, workspace);
+    avx512::attend(op, stacked, task.kv_head, running, workspace);
   }
 
   for (int64_t row = 0; row < queries.rows(); ++row) {
@@ -135,53 +168,81 @@ class Turns {
   std::atomic<bool> abandoned_ = false;
 };
 
+// Stacked, and padded.
+struct KeyTile {
+  HeadRange range;
+  Tensor k;
+  Tensor v;
+  Tensor d_k;
+  Tensor d_v;
+};
+
+void differentiate_tile(const op::AttentionBackward& op, const Task& task, const HeadRange& queries,
+                        const KeyTile& keys, int64_t seen_end, const Tensor& d_q, Multiplier& multiplier,
+                        Workspace rest) {
+  const DType dtype = op.forward.q.dtype;
+  const int64_t rows = d_q.rows;
+  const int64_t cols = std::min(keys.k.rows, round_up(seen_end - task.start, kPadding));
+  const Tensor q = rest.take(dtype, rows, d_q.cols);
+  const ScoreTile tile{op.forward, rest.take(DType::kF32, rows, cols), queries, keys.range, task.first};
+  const Tensor d_weights = rest.take(DType::kF32, rows, cols);
+  const SoftmaxGradient softmax{.weights = in_place_or_new(tile.products, dtype, rest),
+                                .d_products = in_place_or_new(d_weights, dtype, rest),
+                                .d_weights = d_weights,
+                                .d_out = rest.take(dtype, rows, d_q.cols)};
+  stack_heads(q, op.forward.q, queries);
+  stack_heads(softmax.d_out, op.d_out, queries);
+
+  multiplier.run({.out = tile.products, .a = q, .b = keys.k.first_rows(cols), .transpose_b = true}, rest);
+  multiplier.run({.out = softmax.d_weights, .a = softmax.d_out, .b = keys.v.first_rows(cols), .transpose_b = true},
+                 rest);
+  differentiate_softmax(softmax, tile);
+  multiplier.run({keys.d_v.first_rows(cols), softmax.weights, softmax.d_out, true, false, true}, rest);
+  multiplier.run({keys.d_k.first_rows(cols), softmax.d_products, q, true, false, true}, rest);
+  multiplier.run({.out = d_q, .a = softmax.d_products, .b = keys.k.first_rows(cols)}, rest);
+}
+
 // One tile of keys against all the queries that see it.
 void attend_backward(const op::AttentionBackward& op, const Tiling& tiling, const Task& task, Turns& turns,
                      Multiplier& multiplier, Workspace workspace) {
   const op::Attention& forward = op.forward;
   const DType dtype = forward.q.dtype;
   const int64_t size = forward.head_size;
-  const HeadRange keys{task.start, std::min(kKeys, task.last - task.start), task.kv_head, 1};
-  const int64_t key_rows = round_up(keys.tokens, kPadding);
-  const Tensor k = workspace.take(dtype, key_rows, size);
-  const Tensor v = workspace.take(dtype, key_rows, size);
-  const Tensor d_k = workspace.take(DType::kF32, key_rows, size);
-  const Tensor d_v = workspace.take(DType::kF32, key_rows, size);
+  const int64_t count = std::min(kKeys, task.last - task.start);
+  const auto take = [&](DType type) { return workspace.take(type, round_up(count, kPadding), size); };
+  const KeyTile keys{
+      {task.start, count, task.kv_head, 1}, take(dtype), take(dtype), take(DType::kF32), take(DType::kF32)};
+  const Tensor transposed_k = tiling.is_avx512 ? workspace.take(dtype, size, keys.k.rows + kPadding) : Tensor{};
   const Tensor d_q_sum = op.scratch.view(op.d_q.rows, op.d_q.cols);
-  stack_heads(k, forward.k, keys);
-  stack_heads(v, forward.v, keys);
+  stack_heads(keys.k, forward.k, keys.range);
+  stack_heads(keys.v, forward.v, keys.range);
+  for (const Tensor& sum : {keys.d_k, keys.d_v}) std::memset(sum.row(0), 0, sum.bytes());
+  if constexpr (avx512::kIsCompiled) {
+    if (tiling.is_avx512) avx512::transpose(transposed_k, keys.k);
+  }
 
-  // The last queries come first: they see every key, so their matmuls can start the sums d_k and d_v.
-  const int64_t key_end = task.start + keys.tokens;
+  const int64_t key_end = task.start + count;
   const int64_t query_end =
       forward.window > 0 ? std::min(task.last, task.first + forward.end_seen(key_end - 1 - task.first)) : task.last;
   const int64_t last_start = task.start + (query_end - 1 - task.start) / tiling.queries * tiling.queries;
   for (int64_t start = last_start; start >= task.first; start -= tiling.queries) {
-    const HeadRange queries{start, std::min(tiling.queries, task.last - start), task.kv_head * tiling.group,
-                            tiling.group};
-    const int64_t rows = round_up(queries.rows(), kPadding);
+    const HeadRange queries = tiling.queries_at(start, task);
     const int64_t seen_end = tiling.key_end(start + queries.tokens - 1, task.first, task.last);
     if (seen_end <= task.start) break;
-    const int64_t cols = std::min(key_rows, round_up(seen_end - task.start, kPadding));
-    const bool accumulate = start != last_start;
-    Workspace rest = workspace;
-    const Tensor q = rest.take(dtype, rows, size);
-    const Tensor d_q = rest.take(DType::kF32, rows, size);
-    const ScoreTile tile{forward, rest.take(DType::kF32, rows, cols), queries, keys, task.first};
-    const Tensor d_weights = rest.take(DType::kF32, rows, cols);
-    const SoftmaxGradient softmax{.weights = in_place_or_new(tile.products, dtype, rest),
-                                  .d_products = in_place_or_new(d_weights, dtype, rest),
-                                  .d_weights = d_weights,
-                                  .d_out = rest.take(dtype, rows, size)};
 
-    stack_heads(q, forward.q, queries);
-    stack_heads(softmax.d_out, op.d_out, queries);
-    multiplier.run({.out = tile.products, .a = q, .b = k.first_rows(cols), .transpose_b = true}, rest);
-    multiplier.run({.out = softmax.d_weights, .a = softmax.d_out, .b = v.first_rows(cols), .transpose_b = true}, rest);
-    differentiate_softmax(softmax, tile);
-    multiplier.run({d_v.first_rows(cols), softmax.weights, softmax.d_out, true, false, accumulate}, rest);
-    multiplier.run({d_k.first_rows(cols), softmax.d_products, q, true, false, accumulate}, rest);
-    multiplier.run({.out = d_q, .a = softmax.d_products, .b = k.first_rows(cols)}, rest);
+    Workspace rest = workspace;
+    const Tensor d_q =
+        rest.take(DType::kF32, round_up(queries.rows(), tiling.is_avx512 ? avx512::kPanelCols : kPadding), size);
+    if (!tiling.is_avx512) {
+      differentiate_tile(op, task, queries, keys, seen_end, d_q, multiplier, rest);
+    } else if constexpr (avx512::kIsCompiled) {
+      const avx512::Queries stacked = stack_with_sight(tiling, task, queries, rest);
+      const Tensor d_out = rest.take(dtype, d_q.rows, size);
+      stack_heads(d_out, op.d_out, queries);
+      avx512::attend_backward(forward, stacked, queries,
+                              {task.start, keys.k.first_rows(count), keys.v, transposed_k, keys.d_k, keys.d_v}, d_out,
+                              d_q, rest);
+    }
 
     const int64_t turn = (task.start - task.first) / kKeys - (tiling.first_key(start, task.first) - task.first) / kKeys;
     const bool last_turn = seen_end <= key_end;
@@ -189,8 +250,8 @@ void attend_backward(const op::AttentionBackward& op, const Tiling& tiling, cons
       unstack_heads(last_turn ? op.d_q : d_q_sum, d_q, queries, nullptr, turn > 0 ? d_q_sum : Tensor{});
     });
   }
-  unstack_heads(op.d_k, d_k, keys);
-  unstack_heads(op.d_v, d_v, keys);
+  unstack_heads(op.d_k, keys.d_k, keys.range);
+  unstack_heads(op.d_v, keys.d_v, keys.range);
 }
 
 }  // namespace

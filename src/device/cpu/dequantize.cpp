@@ -13,6 +13,32 @@
 HWY_BEFORE_NAMESPACE();
 namespace trireme::cpu::HWY_NAMESPACE {
 
+#if HWY_TARGET != HWY_SCALAR
+// A shuffle of bytes looks 16 codes up at once, in the values' low bytes and in their high ones. Returns how many it
+// did.
+HWY_INLINE int64_t look_up_whole_vectors(uint16_t* out, const uint8_t* codes, int64_t count, const uint16_t* values) {
+  const hn::Full128<uint8_t> bytes;
+  const auto* table = reinterpret_cast<const uint8_t*>(values);
+  const auto lows = hn::ConcatEven(bytes, hn::LoadU(bytes, table + 16), hn::LoadU(bytes, table));
+  const auto highs = hn::ConcatOdd(bytes, hn::LoadU(bytes, table + 16), hn::LoadU(bytes, table));
+  const auto put = [&](uint16_t* to, hn::Vec<decltype(bytes)> indices) TRIREME_VECTOR {
+    const auto low = hn::TableLookupBytes(lows, indices);
+    const auto high = hn::TableLookupBytes(highs, indices);
+    hn::StoreU(hn::InterleaveLower(bytes, low, high), bytes, reinterpret_cast<uint8_t*>(to));
+    hn::StoreU(hn::InterleaveUpper(bytes, low, high), bytes, reinterpret_cast<uint8_t*>(to + 8));
+  };
+  int64_t done = 0;
+  for (; done + 32 <= count; done += 32) {
+    const auto pairs = hn::LoadU(bytes, codes + done / 2);
+    const auto even = hn::And(pairs, hn::Set(bytes, 15));
+    const auto odd = hn::ShiftRight<4>(pairs);
+    put(out + done, hn::InterleaveLower(bytes, even, odd));
+    put(out + done + 16, hn::InterleaveUpper(bytes, even, odd));
+  }
+  return done;
+}
+#endif
+
 // A run's 16 values are worked out once, and then only looked up. `Element` has the bits of one.
 template <class Element>
 HWY_INLINE void expand_nibbles(const op::Dequantize& op, int64_t r, const uint8_t* codes, int64_t first, int64_t last,
@@ -25,6 +51,9 @@ HWY_INLINE void expand_nibbles(const op::Dequantize& op, int64_t r, const uint8_
   auto* out = op.out.row<Element>(r);
   int64_t c = first;
   if (c % 2 == 1) out[c++] = values[codes[first / 2] >> 4];
+#if HWY_TARGET != HWY_SCALAR
+  if constexpr (sizeof(Element) == 2) c += look_up_whole_vectors(out + c, codes + c / 2, last - c, values);
+#endif
   for (; c + 1 < last; c += 2) {
     const uint8_t pair = codes[c >> 1];
     out[c] = values[pair & 15];

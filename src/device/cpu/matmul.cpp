@@ -6,24 +6,11 @@
 #include <map>
 #include <oneapi/dnnl/dnnl.hpp>
 
+#include "device/cpu/avx512_matmul.h"
 #include "device/cpu/kernels.h"
 
 namespace trireme::cpu {
 namespace {
-
-// The rows [row, row + rows), columns [col, col + cols) and depth [deep, deep + depth) of a matmul.
-op::Matmul block_of(const op::Matmul& op, int64_t row, int64_t rows, int64_t col, int64_t cols, int64_t deep,
-                    int64_t depth) {
-  op::Matmul block = op;
-  block.out = op.out.row_range(row, rows).col_range(col, cols);
-  block.a = op.transpose_a ? op.a.row_range(deep, depth).col_range(row, rows)
-                           : op.a.row_range(row, rows).col_range(deep, depth);
-  block.b = op.transpose_b ? op.b.row_range(col, cols).col_range(deep, depth)
-                           : op.b.row_range(deep, depth).col_range(col, cols);
-  block.bias = op.bias && deep == 0 ? op.bias.col_range(col, cols) : Tensor{};
-  block.accumulate = op.accumulate || deep > 0;
-  return block;
-}
 
 const dnnl::engine& engine() {
   static const dnnl::engine instance(dnnl::engine::kind::cpu, 0);
@@ -159,6 +146,19 @@ struct Multiplier::Primitives {
   }
 };
 
+op::Matmul block_of(const op::Matmul& op, int64_t row, int64_t rows, int64_t col, int64_t cols, int64_t deep,
+                    int64_t depth) {
+  op::Matmul block = op;
+  block.out = op.out.row_range(row, rows).col_range(col, cols);
+  block.a = op.transpose_a ? op.a.row_range(deep, depth).col_range(row, rows)
+                           : op.a.row_range(row, rows).col_range(deep, depth);
+  block.b = op.transpose_b ? op.b.row_range(col, cols).col_range(deep, depth)
+                           : op.b.row_range(deep, depth).col_range(col, cols);
+  block.bias = op.bias && deep == 0 ? op.bias.col_range(col, cols) : Tensor{};
+  block.accumulate = op.accumulate || deep > 0;
+  return block;
+}
+
 bool is_widened(const op::Matmul& op) { return op.a.dtype == DType::kBF16 && !onednn_multiplies_bf16(); }
 
 Multiplier::Multiplier() : primitives_(std::make_unique<Primitives>()) {}
@@ -167,6 +167,7 @@ Multiplier::~Multiplier() = default;
 
 // NOLINTNEXTLINE(misc-no-recursion): each call halves a dimension.
 void Multiplier::run(const op::Matmul& op, Workspace workspace) {
+  if (suits_avx512_matmul(op) && workspace.bytes() >= kAvx512MatmulBytes) return run_avx512_matmul(op, workspace);
   if (is_widened(op)) return run_widened(op, workspace);
   const Primitive& primitive = primitives_->get(op);
   if (primitive.scratch_bytes() <= workspace.bytes())

@@ -7,8 +7,9 @@
 
 namespace trireme::cpu {
 
-// Matmuls through oneDNN. It keeps the primitive of each shape that it has met, made for the thread count
-// of that first call, so one Multiplier serves either the whole team or one thread inside it.
+// Matmuls through oneDNN, where avx512_matmul.h does not take them. It keeps the primitive of each shape that it has
+// met, made for the thread count of that first call, so one Multiplier serves either the whole team or one thread
+// inside it.
 class Multiplier {
  public:
   Multiplier();
@@ -30,6 +31,10 @@ class Multiplier {
 
   std::unique_ptr<Primitives> primitives_;
 };
+
+// The rows [row, row + rows), columns [col, col + cols) and depth [deep, deep + depth) of a matmul.
+op::Matmul block_of(const op::Matmul& op, int64_t row, int64_t rows, int64_t col, int64_t cols, int64_t deep,
+                    int64_t depth);
 
 // Whether its bf16 operands are copied as fp32 first, since oneDNN has no such matmul on this machine.
 bool is_widened(const op::Matmul& op);

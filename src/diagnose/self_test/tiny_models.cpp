@@ -26,13 +26,7 @@ TinyModel tiny(std::string name, std::string_view fields) {
   return {std::move(name), std::move(settings)};
 }
 
-std::vector<TinyModel> make_models() {
-  TinyModel qwen3 = tiny("qwen3 with adapters", R"(
-      "model_type": "qwen3", "hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "head_dim": 128,
-      "num_attention_heads": 1, "num_key_value_heads": 1)");
-  qwen3.settings.architecture.lora = {.rank = 8, .alpha = 16, .dropout = 0.1F};
-  qwen3.settings.recompute = Recompute::kSelective;
-
+TinyModel tiny_qlora() {
   TinyModel qlora = tiny("llama in NF4, with its blocks' inputs offloaded", R"(
       "model_type": "llama", "hidden_size": 48, "intermediate_size": 64, "num_hidden_layers": 3, "head_dim": 32,
       "num_attention_heads": 1, "num_key_value_heads": 1)");
@@ -40,6 +34,26 @@ std::vector<TinyModel> make_models() {
   qlora.settings.architecture.lora = {.rank = 8, .alpha = 16, .targets = {"q_proj", "down_proj", "lm_head"}};
   qlora.settings.recompute = Recompute::kOffload;
   qlora.settings.layout.offloads_tables = true;
+  return qlora;
+}
+
+TinyModel tiny_life2vec() {
+  TinyModel life2vec = tiny("life2vec", R"(
+      "model_type": "life2vec", "hidden_size": 56, "hidden_ff": 40, "n_encoders": 1, "n_heads": 2, "n_local": 1,
+      "local_window_size": 9, "num_random_features": 20, "max_length": 80)");
+  // A gain starts at 0, which would hide its branch.
+  for (SublayerSpec& sublayer : life2vec.settings.architecture.blocks[0].sublayers) sublayer.gain->initial_value = 0.5F;
+  EventEmbeddingSpec& events = *life2vec.settings.architecture.event_embedding;
+  events.times[0].gain.initial_value = events.times[1].gain.initial_value = events.segment_gain.initial_value = 0.1F;
+  return life2vec;
+}
+
+std::vector<TinyModel> make_models() {
+  TinyModel qwen3 = tiny("qwen3 with adapters", R"(
+      "model_type": "qwen3", "hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "head_dim": 128,
+      "num_attention_heads": 1, "num_key_value_heads": 1)");
+  qwen3.settings.architecture.lora = {.rank = 8, .alpha = 16, .dropout = 0.1F};
+  qwen3.settings.recompute = Recompute::kSelective;
 
   TinyModel mistral = tiny("mistral with everything offloaded", R"(
       "model_type": "mistral", "hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 3, "head_dim": 64,
@@ -83,20 +97,14 @@ std::vector<TinyModel> make_models() {
       "num_attention_heads": 2, "num_key_value_heads": 1, "sliding_window": 20, "num_local_experts": 3,
       "num_experts_per_tok": 3, "output_router_logits": true)");
 
+  // Its scores have no scale. A large epsilon shrinks its queries and keys, or attention would be so sharp as to
+  // amplify rounding.
   TinyModel gemma4 = tiny("gemma4 with shared keys, per-layer inputs and experts", R"(
       "model_type": "gemma4_text", "hidden_size": 32, "intermediate_size": 16, "num_hidden_layers": 2, "head_dim": 16,
       "global_head_dim": 16, "num_attention_heads": 2, "num_key_value_heads": 1, "num_kv_shared_layers": 1,
       "layer_types": ["full_attention", "full_attention"], "hidden_size_per_layer_input": 8,
       "vocab_size_per_layer_input": 135, "enable_moe_block": true, "num_experts": 2, "top_k_experts": 2,
-      "moe_intermediate_size": 16)");
-
-  TinyModel life2vec = tiny("life2vec", R"(
-      "model_type": "life2vec", "hidden_size": 56, "hidden_ff": 40, "n_encoders": 1, "n_heads": 2, "n_local": 1,
-      "local_window_size": 9, "num_random_features": 20, "max_length": 80)");
-  // A gain starts at 0, which would hide its branch.
-  for (SublayerSpec& sublayer : life2vec.settings.architecture.blocks[0].sublayers) sublayer.gain->initial_value = 0.5F;
-  EventEmbeddingSpec& events = *life2vec.settings.architecture.event_embedding;
-  events.times[0].gain.initial_value = events.times[1].gain.initial_value = events.segment_gain.initial_value = 0.1F;
+      "moe_intermediate_size": 16, "rms_norm_eps": 0.5)");
 
   TinyModel dpo = tiny_qwen2(64);
   dpo.name = "qwen2 under DPO";
@@ -111,10 +119,10 @@ std::vector<TinyModel> make_models() {
   add_classifier(classifier.settings.architecture,
                  Json::parse(R"({"classifier_pooling": "mean", "classifier_dropout": 0.1})", "", ""));
 
-  return {tiny_qwen2(64),        std::move(qwen3),      std::move(mistral),  std::move(mpt),
-          std::move(gpt2),       std::move(bert),       std::move(gemma2),   std::move(phi3),
-          std::move(modernbert), std::move(qwen3_5),    std::move(gpt_oss),  std::move(gemma4),
-          std::move(dpo),        std::move(classifier), std::move(life2vec), std::move(qlora)};
+  return {tiny_qwen2(64),        std::move(qwen3),      std::move(mistral), std::move(mpt),
+          std::move(gpt2),       std::move(bert),       std::move(gemma2),  std::move(phi3),
+          std::move(modernbert), std::move(qwen3_5),    std::move(gpt_oss), std::move(gemma4),
+          std::move(dpo),        std::move(classifier), tiny_life2vec(),    tiny_qlora()};
 }
 
 }  // namespace

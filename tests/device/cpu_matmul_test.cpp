@@ -1,0 +1,104 @@
+// The CPU's own matmul at sizes that cross its blocks, and how its work divides among threads.
+
+#include <array>
+#include <vector>
+
+#include "base/random.h"
+#include "base/threads.h"
+#include "device/cpu/cpu_device.h"
+#include "device/cpu/team_matmul.h"
+#include "support/fixtures.h"
+
+namespace trireme::test {
+namespace {
+
+// Small whole numbers, so that every sum is exact in fp32, in any order.
+class Matrix {
+ public:
+  Matrix(DType dtype, int64_t rows, int64_t cols, const char* name)
+      : values_(rows * (cols + kMargin)), bytes_(4 * values_.size()) {
+    const RandomStream random(1, name);
+    for (size_t i = 0; i < values_.size(); ++i) values_[i] = static_cast<float>(random.below(i, 7)) - 3;
+    convert_on_host(bytes_.data(), dtype, values_.data(), DType::kF32, std::ssize(values_));
+    tensor = {reinterpret_cast<uintptr_t>(bytes_.data()), dtype, Place::kDevice, rows, cols, cols + kMargin};
+  }
+
+  float first(int64_t row, int64_t col) const { return values_[row * tensor.stride + col]; }
+  std::vector<float> now() const {
+    std::vector<float> values(values_.size());
+    convert_on_host(values.data(), DType::kF32, bytes_.data(), tensor.dtype, std::ssize(values));
+    return values;
+  }
+
+  Tensor tensor;
+
+ private:
+  static constexpr int64_t kMargin = 3;
+
+  std::vector<float> values_;
+  std::vector<std::byte> bytes_;
+};
+
+void check_product(std::array<int64_t, 3> sides, unsigned form) {
+  const auto [rows, cols, depth] = sides;
+  const bool flips_a = (form & 1) != 0;
+  const bool flips_b = (form & 2) != 0;
+  const bool is_narrow = (form & 4) != 0;
+  const Matrix a(DType::kBF16, flips_a ? depth : rows, flips_a ? rows : depth, "a");
+  const Matrix b(DType::kBF16, flips_b ? cols : depth, flips_b ? depth : cols, "b");
+  const Matrix out(is_narrow ? DType::kBF16 : DType::kF32, rows, cols, "out");
+  std::vector<float> wanted = out.now();
+  for (int64_t i = 0; i < rows * cols; ++i) {
+    float& sum = wanted[i / cols * out.tensor.stride + i % cols];
+    for (int64_t k = 0; k < depth; ++k)
+      sum += 0.5F * (flips_a ? a.first(k, i / cols) : a.first(i / cols, k)) *
+             (flips_b ? b.first(i % cols, k) : b.first(k, i % cols));
+    if (is_narrow) sum = BFloat16::from(sum).to_float();
+  }
+  make_cpu_device()->run(op::Matmul{out.tensor, a.tensor, b.tensor, flips_a, flips_b, true, {}, 0.5F});
+  EXPECT_TRUE(out.now() == wanted) << rows << " x " << cols << " x " << depth << " in form " << form;
+}
+
+TEST(CpuMatmul, EveryFormIsExactAcrossItsBlocksAndLeavesTheMargins) {
+  using Sides = std::array<int64_t, 3>;
+  for (const Sides& sides : {Sides{67, 131, 1090}, {7, 1601, 1026}, {2100, 70, 67}, {71, 333, 2}}) {
+    for (unsigned form = 0; form < 8; ++form) {
+      set_thread_count(1 + static_cast<int>(form % 3));
+      check_product(sides, form);
+    }
+  }
+}
+
+// The matmuls of SmolLM2-135M and of an 8B model, on a microbatch of 4,096 tokens.
+TEST(CpuMatmul, TheBusiestOfManyThreadsHasLittleMoreThanItsShare) {
+  for (const int threads : {16, 24, 32, 48, 64}) {
+    for (const auto& [rows, cols] : {std::pair{4096, 576},
+                                     {4096, 960},
+                                     {4096, 3072},
+                                     {576, 576},
+                                     {960, 576},
+                                     {576, 1536},
+                                     {3072, 576},
+                                     {4096, 14336}}) {
+      const cpu::ThreadGrid grid(rows, cols, threads);
+      EXPECT_LE(static_cast<double>(grid.rows * grid.cols * threads), 1.15 * rows * cols)
+          << rows << " x " << cols << " on " << threads;
+    }
+  }
+}
+
+TEST(CpuMatmul, ASlowThreadGetsFewerRowsAndAllAreGivenOut) {
+  cpu::Paces paces(5);
+  for (int round = 0; round < 20; ++round) {
+    for (int thread = 0; thread < 4; ++thread) paces.note(thread, thread == 0 ? 3 : 4);
+    paces.learn();
+  }
+  using Range = std::pair<int64_t, int64_t>;
+  EXPECT_EQ(paces.share_of(700, 0, 2, 2), Range(0, 300));
+  EXPECT_EQ(paces.share_of(700, 2, 2, 2), Range(300, 700));
+  EXPECT_EQ(paces.share_of(700, 3, 2, 2), Range(350, 700));
+  EXPECT_EQ(paces.share_of(700, 4, 2, 2), Range(700, 700));
+}
+
+}  // namespace
+}  // namespace trireme::test
