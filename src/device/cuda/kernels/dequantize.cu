@@ -12,12 +12,20 @@ struct Expand {
     const int bits = op.format.bits;
     const uint32_t* words = record + codes_word + at.col * bits / 32;
     const uint64_t codes = words[0] | (at.count * bits > 32 ? uint64_t{words[1]} << 32 : 0);
-    float scale = 0;
+    const bool has_one_scale = ((phase + at.col) & (op.format.run() - 1)) + at.count <= op.format.run();
+    const float first_scale = scale_at(record, phase, at.col);
     Pack pack{};
     TRIREME_EACH(i, kPack) {
-      if (i >= at.count) continue;
-      if (i == 0 || ((phase + at.col + i) & (op.format.run() - 1)) == 0) scale = scale_at(record, phase, at.col + i);
-      pack[i] = float_at(op.levels, 0, static_cast<int>(codes >> (i * bits)) & ((1 << bits) - 1)) * scale;
+      if (i < at.count) pack[i] = float_at(op.levels, 0, static_cast<int>(codes >> (i * bits)) & ((1 << bits) - 1));
+    }
+    if (has_one_scale) {
+      TRIREME_EACH(i, kPack) pack[i] *= first_scale;
+    } else {
+#pragma unroll 1
+      for (int col = 0; col < at.count; ++col) {
+        const float scale = scale_at(record, phase, at.col + col);
+        TRIREME_EACH(i, kPack) pack[i] *= i == col ? scale : 1;
+      }
     }
     store(as<Form>(op.out), at, pack);
   }

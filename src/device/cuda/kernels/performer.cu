@@ -9,7 +9,12 @@ namespace {
 
 using Statistic = op::Performer::Statistic;
 
-constexpr int kPerformerThreads = 128;
+// Past 32 values, a thread's own party and its sum would not both fit its registers, so the first is in shared memory
+// too.
+template <int kSize>
+constexpr bool kSharesOwn = kSize > 32;
+template <int kSize>
+constexpr int kThreadsFor = kSharesOwn<kSize> ? 64 : 128;
 
 // A token or a feature. Heads are padded with zeros to kSize.
 template <int kSize>
@@ -38,6 +43,7 @@ template <int kSize>
 class PerformerHead {
  public:
   using Entry = Party<kSize>;
+  static constexpr int kPerformerThreads = kThreadsFor<kSize>;
 
   TRIREME_DEVICE PerformerHead(const PerformerWork& work, int task)
       : work_(work),
@@ -70,7 +76,8 @@ class PerformerHead {
       read_token(op_.q, Statistic::kQueryMax, t, to);
       read(op.d_out, t, to.y, 1 / statistic(t, Statistic::kDenominator));
       to.last = 0;
-      TRIREME_EACH(i, kSize) to.last -= i < size_ ? to.y[i] * element_at(op_.out, first_ + t, head_ * size_ + i) : 0;
+      each_to_read(
+          [&](int i) { to.last -= i < size_ ? to.y[i] * element_at(op_.out, first_ + t, head_ * size_ + i) : 0; });
     };
     sum_keys();
     mix(features_, feature_reader(-1), length_, query, [&](int j, const Entry& sum) { keep(1, j, sum, 0); });
@@ -89,8 +96,18 @@ class PerformerHead {
     return &float_at(work_.contexts, (int64_t{2} * blockIdx.x + which) * features_ + j, 0);
   }
 
+  // Only registers need constant indices.
+  template <class Body>
+  static TRIREME_DEVICE void each_to_read(const Body& body) {
+    if constexpr (kSharesOwn<kSize>) {
+#pragma unroll 1
+      for (int i = 0; i < kSize; ++i) body(i);
+    } else {
+      TRIREME_EACH(i, kSize) body(i);
+    }
+  }
   TRIREME_DEVICE void read(const Tensor& from, int t, float (&to)[kSize], float factor) const {
-    TRIREME_EACH(i, kSize) to[i] = i < size_ ? factor * element_at(from, first_ + t, head_ * size_ + i) : 0;
+    each_to_read([&](int i) { to[i] = i < size_ ? factor * element_at(from, first_ + t, head_ * size_ + i) : 0; });
   }
   TRIREME_DEVICE void write(const Tensor& to, int t, const float (&from)[kSize], float factor) const {
     TRIREME_EACH(i, kSize) {
@@ -111,10 +128,10 @@ class PerformerHead {
   // With a `which` of -1, a feature comes without its context.
   TRIREME_DEVICE auto feature_reader(int which) const {
     return [this, which](int j, Entry& to) {
-      TRIREME_EACH(i, kSize) {
+      each_to_read([&](int i) {
         to.x[i] = i < size_ ? element_at(op_.features, j, i) : 0;
         to.y[i] = i < size_ && which >= 0 ? context_row(which, j)[i] : 0;
-      }
+      });
       to.last = which >= 0 ? context_row(which, j)[size_] : 0;
       to.shift = 0;
     };
@@ -134,7 +151,8 @@ class PerformerHead {
     Entry* const tile = shared<Entry>();
 #pragma unroll 1
     for (int index = thread_in_block(); index - thread_in_block() < owned; index += kPerformerThreads) {
-      Entry own{};
+      Entry in_registers{};
+      Entry& own = kSharesOwn<kSize> ? tile[kPerformerThreads + thread_in_block()] : in_registers;
       Entry sum{.shift = -kInfinity};
       if (index < owned) read_own(index, own);
 #pragma unroll 1
@@ -143,7 +161,10 @@ class PerformerHead {
         if (thread_in_block() < count) read_other(first + thread_in_block(), tile[thread_in_block()]);
         __syncthreads();
 #pragma unroll 1
-        for (int i = 0; i < count && index < owned; ++i) meet(own, tile[i], sum);
+        for (int i = 0; i < count && index < owned; ++i) {
+          if constexpr (kSharesOwn<kSize>) asm volatile("" ::: "memory");  // or it would be hoisted into registers
+          meet(own, tile[i], sum);
+        }
         __syncthreads();
       }
       if (index < owned) finish(index, sum);
@@ -202,7 +223,7 @@ class PerformerHead {
 };
 
 template <int kSize, bool kBackward>
-__global__ void __launch_bounds__(kPerformerThreads) performer(const __grid_constant__ PerformerWork work) {
+__global__ void __launch_bounds__(kThreadsFor<kSize>) performer(const __grid_constant__ PerformerWork work) {
   const Tensor& starts = work.op.forward.sample_starts;
 #pragma unroll 1
   for (auto task = static_cast<int>(blockIdx.x); task < (starts.cols - 1) * work.heads;
@@ -227,9 +248,8 @@ void start_performer(const op::PerformerBackward& op, const Queue& queue) {
   const PerformerWork work{op, forward.input_scale(), static_cast<int>(forward.heads()),
                            matrix_at(queue.workspace, blocks * rows, cols)};
   if (forward.features.cols <= 32)
-    return start(performer<32, kBackward>, blocks, kPerformerThreads, kPerformerThreads * sizeof(Party<32>), queue,
-                 work);
-  start(performer<64, kBackward>, blocks, kPerformerThreads, kPerformerThreads * sizeof(Party<64>), queue, work);
+    return start(performer<32, kBackward>, blocks, kThreadsFor<32>, kThreadsFor<32> * sizeof(Party<32>), queue, work);
+  start(performer<64, kBackward>, blocks, kThreadsFor<64>, 2 * kThreadsFor<64> * sizeof(Party<64>), queue, work);
 }
 
 }  // namespace
