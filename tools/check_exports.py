@@ -198,6 +198,8 @@ def cases() -> Iterator[Case]:
         yield Case(
             "adapter on the head", base, {"model.lora": {"rank": 4, "targets": ["v_proj", "lm_head"]}}, "adapter"
         )
+        on_head = {"model.lora": {"rank": 4, "targets": ["v_proj", "lm_head"]}, "model.added_tokens": added}
+        yield Case("chat with an adapter on the head and added markers", base, on_head, markers=added)
         for options in PEFT_OPTIONS:
             yield Case(f"from PEFT's {options}", base, peft=options)
 
@@ -332,7 +334,9 @@ def check(case: Case, source: Path, folder: Path) -> None:
     samples = json_lines(output_of([PROGRAM, "data", job, "--eval", "--json"]))
 
     def loss_in_trireme(model: Path) -> float:
-        as_it_is = [f"model.{key}=null" for key in ("config", "lora", "freeze", "added_tokens", "trainable_tokens")]
+        as_it_is = [
+            f"model.{key}=null" for key in ("config", "lora", "freeze", "added_tokens", "trainable_tokens", "quantize")
+        ]
         command = [PROGRAM, "eval", job, f"model.source={model}", "model.init=pretrained", "export.lora=auto", "--json"]
         return float(json.loads(output_of([*command, *as_it_is]))["loss"])
 

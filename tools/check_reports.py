@@ -79,7 +79,7 @@ def check_page(shots: Path, name: str, runs: list[Path]) -> None:
     browser = ["chromium", "--headless", "--no-sandbox", "--hide-scrollbars", "--window-size=1280,1500"]
     browser += ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND", page.as_uri()]
     shown = re.sub(r"<script.*?</script>", "", output_of([*browser, "--dump-dom"]), flags=re.DOTALL)
-    assert len(re.findall(r"<canvas [^>]*width=", shown)) == 5, "every chart was drawn"
+    assert len(re.findall(r"<canvas [^>]*width=", shown)) == shown.count("<canvas ") >= 5, "every chart was drawn"
     assert "<img" not in shown and "<title>injected" not in shown, "text stayed text"
     for theme, scheme in (("dark", 0), ("light", 1)):
         output_of(

@@ -17,8 +17,8 @@ import numpy as np
 SPECIAL = ["[PAD]", "[CLS]", "[SEP]", "[MASK]", "[UNK]"]
 CLS, SEP, MASK = 1, 2, 3
 BACKGROUND = {"ORIGIN": 3, "GENDER": 2, "MONTH": 12, "YEAR": 20}
-SECTORS = 8
-LOYALTY = 0.85  # the chance that a job is in the person's own sector
+SECTORS = 4
+LOYALTY = 0.9  # the chance that a job is in the person's own sector
 TARGET_SHARE = 0.3
 
 
@@ -46,7 +46,7 @@ class Population:
         born, sector = 365 * self.ids["YEAR"].index(background[-1]), draw.randrange(SECTORS)
         events, lead = [], 0
         for day in sorted(draw.randrange(18, 45) * 365 for _ in range(draw.randint(self.events // 2, self.events))):
-            if draw.random() < 0.7:
+            if draw.random() < 0.85:
                 where = sector if draw.random() < LOYALTY else draw.randrange(SECTORS)
                 lead += 1 if where < SECTORS // 2 else -1
                 tokens = [draw.choice(self.ids["EMPLOYER"][where::SECTORS]), draw.choice(self.ids["TOWN"])]
@@ -108,7 +108,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--people", type=int, default=12_000)
-    parser.add_argument("--employers", type=int, default=1_200)
+    parser.add_argument("--employers", type=int, default=800)
     parser.add_argument("--events", type=int, default=20, help="the most in a life")
     parser.add_argument("--length", type=int, default=72, help="of a row")
     arguments = parser.parse_args()

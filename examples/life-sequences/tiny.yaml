@@ -9,7 +9,7 @@ data:
   eval: train.h5
   train_rows: "500:"  # the first rows are the validation set
   eval_rows: ":500"
-train: {duration: 5ep, batch: 64, clip_norm: 0}
+train: {duration: 15ep, batch: 32, clip_norm: 0}
 optimizer:
   lr: 5.0e-3
   betas: [0.9, 0.999]

@@ -40,7 +40,16 @@ def test_every_form_of_data_trains_as_its_file_does():
     wanted = weights(trireme.train(JOB, data="rows.jsonl"))
     frame = pandas.DataFrame(rows).assign(note=[1.5] + [None] * 8, day=pandas.Timestamp(2020, 1, 1))
     dataset = datasets.Dataset.from_list(rows)
-    for number, data in enumerate([rows, iter(rows), frame, dataset, dataset.with_format("numpy"), dataset.data.table]):
+    forms = [
+        rows,
+        iter(rows),
+        frame,
+        frame.to_dict("records"),
+        dataset,
+        dataset.with_format("numpy"),
+        dataset.data.table,
+    ]
+    for number, data in enumerate([*forms, ["rows.jsonl"], [Path("rows.jsonl")]]):
         assert weights(trireme.train(JOB, {"output": f"out{number}"}, data=data)) == wanted
 
 
@@ -79,6 +88,13 @@ def test_a_function_is_a_reward_on_every_rank():
     run = trireme.train(JOB, {"objective": objective}, data=ROWS, ranks=2)
     assert len(seen) == 4 * 2 * 2
     assert run.metrics[0]["reward"] == 0.25
+
+
+def test_runs_with_one_scorer_are_compared():
+    keys = {"eval.score": lambda row: len(row["response"]), "eval.max_tokens": 2}
+    runs = [trireme.train(JOB, keys | {"output": name}, data=ROWS, eval_data=ROWS) for name in ("a", "b")]
+    report = json.loads(subprocess.check_output([sys.executable, "-m", "trireme", "report", *runs, "--json"]))
+    assert report["metric"] == "eval_score" and report["runs"][0]["settings"] == {}
 
 
 def test_errors_have_the_cause_and_the_fix():

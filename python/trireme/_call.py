@@ -17,7 +17,7 @@ from typing import Any
 
 from ._errors import BY_EXIT_STATUS, Error, InputError, RunError, StoppedError
 from ._progress import Progress
-from ._rows import Data, as_json, source_of
+from ._rows import Data, as_json, sources_of
 from ._scorer import Scorer
 
 Keys = Mapping[str, Any]
@@ -50,8 +50,12 @@ class Call(contextlib.ExitStack):
                     os.fspath(value) if isinstance(value, str | os.PathLike) else self._written(name, value),
                 ]
 
-    def source(self, name: str, data: Data, text_column: str = "text") -> str:
-        return source_of(data, self.folder / f"{name}.jsonl", text_column)
+    def sources(self, name: str, data: Data, text_column: str = "text") -> list[str]:
+        return sources_of(data, self.folder / f"{name}.jsonl", text_column)
+
+    def add_input(self, name: str, data: Data, text_column: str = "text") -> None:
+        for source in self.sources(name, data, text_column):
+            self.add_flags({"input": source})
 
     def _written(self, name: str, value: Any) -> str:
         try:

@@ -32,7 +32,7 @@ def on_job(
         call.add_keys(overrides)
         for key, name, rows in (("data.train", "data", data), ("data.eval", "eval_data", eval_data)):
             if rows is not None:
-                call.add_keys({key: call.source(name, rows)})
+                call.add_keys({key: call.sources(name, rows)})
         call.add_flags(options)
         return dict(call.run(quiet)[-1])
 
@@ -79,10 +79,11 @@ def generate(
     with Call("generate") as call:
         call.add(model)
         call.add_keys(overrides)
-        given = (
-            {"prompt": prompts} if isinstance(prompts, str) else {"input": call.source("prompts", prompts, "prompt")}
-        )
-        call.add_flags(given | options)
+        if isinstance(prompts, str):
+            call.add_flags({"prompt": prompts})
+        else:
+            call.add_input("prompts", prompts, "prompt")
+        call.add_flags(options)
         replies = call.run(quiet)
     return str(replies[0]["text"]) if isinstance(prompts, str) else replies
 
@@ -115,7 +116,8 @@ def embed(
         file = Path(output or call.folder / "vectors.jsonl")
         call.add(model)
         call.add_keys(overrides)
-        call.add_flags({"input": call.source("data", data), "output": file} | options)
+        call.add_input("data", data)
+        call.add_flags({"output": file} | options)
         call.run(quiet)
         return file if output else [json.loads(line)["embedding"] for line in file.read_bytes().splitlines()]
 

@@ -1,14 +1,15 @@
 """Writes data that is in memory as JSON Lines, which the program reads like any file."""
 
 import json
+import math
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from ._errors import InputError
 
-# A path, a datasets.Dataset, a data frame, an Arrow table, or rows: dicts, texts or conversations.
+# A path or a list of them, a datasets.Dataset, a data frame, an Arrow table, or rows: dicts, texts or conversations.
 Data = str | os.PathLike[str] | Iterable[Any]
 
 
@@ -28,31 +29,53 @@ def as_json(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, allow_nan=False, default=plain)
 
 
-def rows_of(data: Any) -> Iterator[Any]:
+def name_of_class(feature: Any, value: Any) -> Any:
+    """`datasets` numbers classes, with -1 for none."""
+    if isinstance(value, list) and hasattr(feature, "feature"):
+        return [name_of_class(feature.feature, each) for each in value]
+    if value is None or not hasattr(feature, "names"):
+        return value
+    return feature.names[value] if value >= 0 else None
+
+
+def rows_of(data: Any) -> Iterable[Any]:
     if hasattr(data, "features") and hasattr(data, "with_format"):
-        features = (data.features or {}).items()
-        classes = {column: feature.names for column, feature in features if hasattr(feature, "names")}
-        for row in data.with_format(None):
-            known = {column: row[column] for column in classes if row[column] is not None and row[column] >= 0}
-            yield row | {column: classes[column][known[column]] if column in known else None for column in classes}
-    elif hasattr(data, "notna"):  # pandas has NaN for a missing value
-        yield from data.astype(object).where(data.notna(), None).pipe(pandas_rows)
+        features = data.features or {}
+        return ({key: name_of_class(features.get(key), row[key]) for key in row} for row in data.with_format(None))
+    if hasattr(data, "notna"):
+        table = data.astype(object).where(data.notna(), None)
+        data = table.to_dict("records") if table.ndim == 2 else table.tolist()
     elif hasattr(data, "iter_rows"):
-        yield from data.iter_rows(named=True)
+        data = data.iter_rows(named=True)
     elif hasattr(data, "to_pylist"):
-        yield from data.to_pylist()
-    else:
-        yield from data
+        data = data.to_pylist()
+    rows: Iterable[Any] = data
+    return rows
 
 
-def pandas_rows(table: Any) -> Any:
-    return table.to_dict("records") if table.ndim == 2 else table.tolist()
+def without_nan(row: Any) -> Any:
+    """In a table, NaN stands for a missing value."""
+    if not isinstance(row, Mapping):
+        return row
+    return {key: None if isinstance(value, float) and math.isnan(value) else value for key, value in row.items()}
 
 
-def source_of(data: Data, file: Path, text_column: str) -> str:
-    """What a job takes as a source. `file` is written unless `data` is one already."""
+def are_files(data: Data) -> bool:
+    if not isinstance(data, list | tuple) or not data:
+        return False
+    return all(isinstance(each, os.PathLike) or (isinstance(each, str) and names_a_file(each)) for each in data)
+
+
+def names_a_file(text: str) -> bool:
+    return "." in text and os.path.isfile(text)  # noqa: PTH113, since Path raises for a long text
+
+
+def sources_of(data: Data, file: Path, text_column: str) -> list[str]:
+    """What a job takes as sources. `file` is written unless `data` names some."""
     if isinstance(data, str | os.PathLike):
-        return os.fspath(data)
+        return [os.fspath(data)]
+    if are_files(data):
+        return [os.fspath(each) for each in data]
     if isinstance(data, Mapping) or not (isinstance(data, Iterable) or hasattr(data, "to_pylist")):
         raise InputError(
             f"{file.stem} is a {type(data).__name__}, and not rows",
@@ -61,9 +84,9 @@ def source_of(data: Data, file: Path, text_column: str) -> str:
     with file.open("wb") as lines:
         for number, row in enumerate(rows_of(data)):
             try:
-                lines.write(as_json({text_column: row} if isinstance(row, str) else row).encode() + b"\n")
+                lines.write(as_json({text_column: row} if isinstance(row, str) else without_nan(row)).encode() + b"\n")
             except (TypeError, ValueError) as error:
                 raise InputError(
                     f"{file.stem}[{number}]: {error}", "leave that column out, or turn it into text"
                 ) from None
-    return str(file)
+    return [str(file)]

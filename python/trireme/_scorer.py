@@ -26,7 +26,8 @@ class Scorer:
             os.close(descriptor)
         self.socket.listen()
         relay = str(Path(__file__).with_name("_relay.py"))
-        self.key = {"command": [sys.executable, "-I", "-S", relay, name], "folder": str(folder)}
+        title = getattr(function, "__qualname__", type(function).__name__)  # by which a report tells scorers apart
+        self.key = {"command": [sys.executable, "-I", "-S", relay, name, title], "folder": str(folder)}
 
     def serve(self) -> None:
         """Scores one batch. If the function raises, the scores fall short, and so the program ends in order."""

@@ -91,8 +91,7 @@ void add_model_options(CLI::App& sub, Arguments& a) {
   sub.add_option("overrides", a.overrides, "How to read --input, as data.columns.text=NAME");
   sub.add_option("--device", a.generate.device, "auto, cpu or cuda");
   sub.add_option("--precision", a.generate.precision, "auto, bf16 or fp32");
-  sub.add_option("--quantize", a.generate.quantize,
-                 "nf4 or dequantize (default: as the model is stored or was trained)");
+  sub.add_option("--quantize", a.generate.quantize, "nf4 or dequantize (default: as the model is stored)");
   sub.add_flag("--no-verify-base", a.generate.any_base, "Run an adapter on other weights than it was trained on");
   sub.add_option("--tokenizer", a.generate.tokenizer, "A folder or a Hub name (default: the model's own)");
 }

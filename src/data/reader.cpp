@@ -39,6 +39,7 @@ class RowPipeline {
         parsers_(thread_count()) {}
 
   ReadReport run(const std::function<void(double)>& on_progress) {
+    sink_.start_at(stream_.first_row());
     const auto tasks = static_cast<size_t>(std::min(32 * thread_count(), 768));
     do {
       std::rotate(blocks_.begin(), blocks_.end() - 1, blocks_.end());

@@ -19,6 +19,8 @@ class SampleSink {
   SampleSink& operator=(const SampleSink&) = delete;
   virtual ~SampleSink() = default;
 
+  // Where the options' slice starts, among the rows of all files.
+  virtual void start_at(int64_t /*row*/) {}
   virtual void append(const SampleBuffer& samples) = 0;
   // Forgets all that it was given.
   virtual void restart() = 0;

@@ -47,6 +47,7 @@ class RecordStream {
 
   // Replaces the block with one of about `tasks` tasks; with an empty one at the end.
   void read(RowBlock& block, size_t tasks);
+  int64_t first_row() const { return range_.first; }
   double share_done() const;
 
  private:

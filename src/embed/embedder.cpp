@@ -37,8 +37,10 @@ class PendingSamples final : public SampleSink {
       round.entries.push_back(entry);
     }
   }
+  void start_at(int64_t row) override { first_row = row; }
   void restart() override { expect(false, "texts to embed are read once"); }
 
+  int64_t first_row = 0;
   std::vector<SampleBuffer> rounds;
 
  private:
@@ -137,6 +139,7 @@ void Embedder::lead(const std::function<void(double)>& on_progress) {
 
   PendingSamples pending(kBatchSamples * ranks_.size());
   const auto flush = [&] {
+    first_row_ = pending.first_row;
     for (const SampleBuffer& round : std::exchange(pending.rounds, {})) write(view_of(round), *pool_together(round));
   };
   on_progress(0);
@@ -193,7 +196,7 @@ void Embedder::write(const SampleSet& round, std::vector<float> vectors) {
 
 void Embedder::add_id(const Sample& sample, VectorRows& rows) {
   const std::string cell = Prompt::of(sample)->row;
-  const JsonValue named = cell.empty() ? JsonValue::object({{"", counts_.rows}}) : JsonValue::parse(cell);
+  const JsonValue named = cell.empty() ? JsonValue::object({{"", first_row_ + counts_.rows}}) : JsonValue::parse(cell);
   const JsonValue& id = named.front();
   const bool is_number = id.is_number_integer() && !(id.is_number_unsigned() && id.get<uint64_t>() > INT64_MAX);
   if (counts_.rows == 0) std::tie(id_column_, ids_are_texts_) = std::pair(named.begin().key(), !is_number);

@@ -57,6 +57,7 @@ class Embedder {
   std::string id_column_;  // these two follow the first row; the name is empty if rows are numbered
   bool ids_are_texts_ = false;
   EmbeddingCounts counts_;
+  int64_t first_row_ = 0;
 };
 
 }  // namespace trireme

@@ -68,6 +68,8 @@ constexpr auto kGlossary = std::to_array<GlossaryEntry>({
      "The same command resumes the run in that folder; train.from starts a new one from a checkpoint"},
     {"Output folder", "output_dir save_folder", "output", "It gets model/, the checkpoints and the metrics"},
     {"Evaluating", "eval_steps eval_strategy evaluation_strategy eval_interval", "eval.every", "As 100ba or 1ep"},
+    {"Evaluation's batch size", "eval_batch_size per_device_eval_batch_size", "eval.batch",
+     "It has no effect on speed or memory, so few jobs need it"},
     {"Early stopping", "early_stopping_patience", "eval.patience", "In evaluations without a gain"},
     {"Logging", "logging_steps report_to", "metrics.print_every",
      "Every update goes to metrics.jsonl and to TensorBoard's files in any case"},
@@ -78,7 +80,7 @@ constexpr auto kGlossary = std::to_array<GlossaryEntry>({
 std::span<const GlossaryEntry> glossary() { return kGlossary; }
 
 std::optional<std::string> remedy_for_foreign_key(std::string_view name) {
-  std::string word = lower_case(name.substr(name.rfind('.') + 1));
+  std::string word = name == "eval.batch_size" ? "eval_batch_size" : lower_case(name.substr(name.rfind('.') + 1));
   std::ranges::replace(word, '-', '_');
   for (const GlossaryEntry& entry : kGlossary) {
     if (std::ranges::count(split(entry.their_keys, " "), word) > 0)

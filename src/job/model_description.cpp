@@ -273,9 +273,11 @@ bool can_export_adapter(const Job& job, const Architecture& architecture) {
   };
   const bool has_own_channels = architecture.channels.size() > 1;
   const std::string_view obstacle =
-      !architecture.lora        ? "the job has no model.lora"
-      : !job.model.pretrained   ? "model.init is random, so no file holds its base model"
-      : has_own_channels        ? "PEFT knows nothing of the model's id channels"
+      !architecture.lora      ? "the job has no model.lora"
+      : !job.model.pretrained ? "model.init is random, so no file holds its base model"
+      : has_own_channels      ? "PEFT knows nothing of the model's id channels"
+      : architecture.has_new_tokens && architecture.adapts_head()
+          ? "PEFT would not restore the new rows of an adapted head"
       : !has_adapters_to_save() ? "every projection that has one also trains in full"
       : trains_bare_tensor()    ? "PEFT saves whole modules beside adapters, and a tensor that trains is not one"
                                 : "";

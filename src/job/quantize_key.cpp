@@ -39,6 +39,13 @@ void describe_quantization(const Job& job, const Architecture& before, ModelOrig
   const bool is_quantized = stored.quantization && has_quantized(stored);
   const bool quantizes =
       job.model.quantize == Quantize::kToNf4 && !(is_quantized && is_nf4(stored.quantization.format));
+  if (quantizes && job.model.pretrained && config.value(kExpandedKey, nlohmann::json()) == true) {
+    throw InputError(job.place_of("model.quantize"),
+                     "the model's weights are NF4's values plus what was trained, which quantising would round away",
+                     fmt::format("name the run's adapter/ as the model, or leave the quantisation out; if it has been "
+                                 "trained in full since, add model.config.{}=false",
+                                 kExpandedKey));
+  }
   if (quantizes || !is_quantized) holder.erase(kQuantizationKey);
   if (quantizes) config[kQuantizationKey] = nf4_config();
 }

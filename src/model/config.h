@@ -40,6 +40,9 @@ std::string exported_model_type(const Architecture& architecture);
 // That of an adapter still says how its base is quantised.
 std::string exported_config(const std::string& text, DType dtype, bool has_classifier, bool is_adapters = false);
 
+// An export has this key if its weights are NF4's values plus what was trained, which NF4 would round away again.
+inline constexpr const char* kExpandedKey = "trireme_expanded_from_nf4";
+
 // `eos_token_id`, which is absent, a number or a list; generation_config.json has one too.
 std::vector<int32_t> read_eos_ids(const Json& config);
 

@@ -34,9 +34,18 @@ Figure figure_of(const RunHistory& run, std::string_view metric) {
   return latest ? Figure(latest.number()) : std::nullopt;
 }
 
+// A scorer is the same wherever it runs.
 std::string setting_of(const RunHistory& run, const std::string& key) {
   const auto found = run.settings.find(key);
-  return found == run.settings.end() ? "" : found->second;
+  if (found == run.settings.end()) return "";
+  return found->second.starts_with("{command:") ? found->second.substr(0, found->second.rfind(", folder:"))
+                                                : found->second;
+}
+
+// Files under other names may hold the same rows.
+std::string meaning_of(const RunHistory& run, const std::string& key) {
+  if (key == "data.train" && !run.training_data.empty()) return run.training_data;
+  return key == "data.eval" && !run.evaluation_data.empty() ? run.evaluation_data : setting_of(run, key);
 }
 
 // All that must be equal for two runs' figures to measure the same thing.
@@ -63,7 +72,7 @@ std::string_view outcome_of(const Json& ending) {
 Comparison::Comparison(std::span<const RunHistory> runs) {
   std::map<std::string, std::set<std::string>> values;
   for (const RunHistory& run : runs) {
-    for (const auto& [key, value] : run.settings) values[key].insert(value);
+    for (const auto& setting : run.settings) values[setting.first].insert(meaning_of(run, setting.first));
   }
   for (const auto& [key, seen] : values) {
     if (seen.size() > 1 && key != "output") differing_keys.push_back(key);

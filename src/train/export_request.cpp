@@ -28,6 +28,8 @@ Job job_with_overrides(const Checkpoint& checkpoint, const ExportRequest& reques
     throw InputError("command line", "an export cannot change the objective or its classes",
                      "remove that key; to rename classes, edit id2label and label2id in the export's config.json");
   }
+  if (job.model.quantize != recorded.model.quantize)
+    throw InputError("command line", "a run is exported with the base that it trained on", "remove model.quantize");
   // The run resolved these with its data at hand.
   if (!job.export_dtype) job.export_dtype = recorded.export_dtype;
   if (!job.model.export_lora) job.model.export_lora = recorded.model.export_lora;
@@ -72,6 +74,11 @@ class Destination {
     is_q8_ = std::erase_if(request.overrides, asks_for_q8) > 0;
     const std::string place = request.destination.string();
     if (is_q8_ && !is_gguf_) throw InputError(place, "only GGUF has q8_0", "name a file that ends in .gguf");
+    for (const std::string& assignment : request.overrides) {
+      if (is_gguf_ && lower_case(assignment).starts_with("export.dtype=q"))
+        throw InputError("command line", shorten(assignment) + " is not written here",
+                         "give fp32, bf16, fp16 or q8_0; llama-quantize makes the other types from a bf16 file");
+    }
     if (!path_.has_filename()) path_ = path_.parent_path();
     if (is_gguf_ && is_present(path_)) throw InputError(place, "it exists", "name a new file, or remove this one");
     if (fs::exists(path_) && (!fs::is_directory(path_) || !fs::is_empty(path_)))
@@ -104,19 +111,35 @@ class Destination {
   bool is_q8_ = false;
 };
 
+// A classifier is known by its config. That of PEFT's adapter is its base's, which names no classes.
+void infer_objective(Job& job, const OnDownload& on_download) {
+  if (job.origins.contains("objective.name")) return;
+  ModelOrigin origin(job.model.source, job.model.verify_base, on_download);
+  const std::optional<Json> name = scoring_class(Json::read(origin.config_file(), "correct the file"));
+  if (name && name->string().ends_with("ForSequenceClassification")) {
+    job.objective.name = ObjectiveSection::Name::kClassification;
+  } else if (origin.adapter() &&
+             Json::read(*origin.find(kAdapterConfigFile), "correct the file")["task_type"].string_or("") == "SEQ_CLS") {
+    throw InputError(job.model.source, "it is a classifier's adapter, and no file names its classes",
+                     "add objective.name=classification 'objective.labels=[A, B]', or objective.name=reward");
+  }
+}
+
 Exported convert_model(const ExportRequest& request, const Destination& destination, const OnDownload& on_download) {
   Job job;
   apply_override(job, "model.source=" + json_string(request.source));
   for (const std::string& assignment : request.overrides) {
-    if (!is_one_of(
-            assignment.substr(0, assignment.find('=')),
-            {"export.dtype", "export.lora", "model.quantize", "model.verify_base", "model.tokenizer", "train.seed"})) {
+    if (!is_one_of(assignment.substr(0, assignment.find('=')),
+                   {"export.dtype", "export.lora", "model.quantize", "model.verify_base", "model.tokenizer",
+                    "train.seed", "objective.name", "objective.labels"})) {
       throw InputError("command line",
                        fmt::format("'{}' has no meaning for a model that is only converted", shorten(assignment)),
-                       "give only export.dtype, model.quantize, model.tokenizer, model.verify_base or train.seed");
+                       "give only export.dtype, model.quantize, model.tokenizer, model.verify_base, train.seed, or a "
+                       "classifier's objective.name and objective.labels");
     }
     apply_override(job, assignment);
   }
+  infer_objective(job, on_download);
   Inputs inputs(job, on_download);
   const SharedWeights weights = inputs.weights();
   ModelFiles files = destination.is_gguf() ? ModelFiles() : ModelFiles::of_source(inputs);

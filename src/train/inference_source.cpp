@@ -33,7 +33,12 @@ bool has_current_export(const fs::path& run) {
 InferenceSource::InferenceSource(Job& job, const OnDownload& on_download, Inputs::Use use)
     : job_(job), on_download_(on_download) {
   if (has_current_export(job.model.source)) {
-    job.model.source = RunFolder::model_path(job.model.source).string();
+    const fs::path model = RunFolder::model_path(job.model.source);
+    const fs::path adapter = model.parent_path() / "adapter";
+    const bool is_qlora = job.model.quantize == Quantize::kToNf4 && is_present(adapter) &&
+                          is_present(model / "config.json") &&
+                          Json::read(model / "config.json", "export the run again")[kExpandedKey];
+    job.model.source = (is_qlora ? adapter : model).string();
   } else if (holds_checkpoints(job.model.source)) {
     describe_by_checkpoint(job);
   }

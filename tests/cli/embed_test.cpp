@@ -62,6 +62,15 @@ TEST_F(Embed, EveryFamilyPoolsAsTransformersDoes) {
   }
 }
 
+TEST_F(Embed, AnEmptyTextIsARowAndASliceKeepsItsRowsNumbers) {
+  folder_.write("rows.csv", "text\r\nthe cat\r\n\"\"\r\n\r\na dog\r\n");
+  ASSERT_TRUE(embed(text_model(), {"--input=rows.csv"}, "all.jsonl").exited(0));
+  ASSERT_EQ(written("all.jsonl").size(), 3);
+  ASSERT_TRUE(embed("model", {"--input=rows.csv", "data.eval_rows=-1:"}).exited(0));
+  EXPECT_EQ(written().at(0)["row"].integer(), 2);
+  expect_near(written().at(0)["embedding"], written("all.jsonl")[2]["embedding"], 1e-5);
+}
+
 TEST_F(Embed, RanksKeepTheOrderAndTheIds) {
   write_rows(5000);
   ASSERT_TRUE(embed(llama_, {"--input=rows.jsonl"}, "one.jsonl").exited(0, {"pooling: last", "5,000 rows"}));

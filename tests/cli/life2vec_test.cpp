@@ -149,9 +149,40 @@ TEST_F(Life2vec, AnArrayThatIsMissingOrMisshapenIsNamedWithBothShapes) {
   EXPECT_TRUE(with("target_cls", {}).exited(2, {"odd.h5", "'target_cls'", "[9, 4, 12]", "[9]"}));
   EXPECT_TRUE(with("padding_mask", {}).exited(2, {"'padding_mask'", "[9, 12]"}));
   EXPECT_TRUE(with("target_cls", {9, 1}).exited(2, {"target_cls", "[9, 1]", "[9]"}));
-  EXPECT_TRUE(with("input_ids", {9, 3, 12}).exited(2, {"input_ids", "[9, 3, 12]", "[9, 4, 12]"}));
+  EXPECT_TRUE(with("input_ids", {9, 3, 12}).exited(2, {"input_ids", "[9, 3, 12]", "[rows, 4, length]"}));
+  EXPECT_TRUE(with("input_ids", {9, 12, 4}).exited(2, {"[9, 12, 4]", "[rows, 4, length]"}));
   EXPECT_TRUE(with("padding_mask", {8, 12}).exited(2, {"padding_mask", "[8, 12]", "[9, 12]"}));
   EXPECT_TRUE(with("target_tokens", {9, 6}).exited(2, {"target_tokens", "[9, 6]", "[9, 5]"}));
+}
+
+TEST_F(Life2vec, PeopleKeepIdsThatAreTextsOrHashes) {
+  const auto ids_after = [&](hid_t type, const void* ids) {
+    write_arrays({{"input_ids", {2, 4, 12}}, {"padding_mask", {2, 12}}});
+    {
+      const hsize_t rows = 2;
+      const Hdf5Handle file(H5Fopen((folder_ / "odd.h5").c_str(), H5F_ACC_RDWR, H5P_DEFAULT));
+      const Hdf5Handle array(H5Dcreate2(*file, "sequence_id", type, *Hdf5Handle(H5Screate_simple(1, &rows, nullptr)),
+                                        H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT));
+      H5Dwrite(*array, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, ids);
+    }
+    EXPECT_TRUE(run({"embed", golden("objectives/life2vec"), "--input=odd.h5", "--output=out.jsonl"}).exited(0));
+    Words found;
+    for (const Json& row : json_lines(read_file(folder_ / "out.jsonl"))) found.push_back(row["sequence_id"].string());
+    return found;
+  };
+  const Hdf5Handle text(H5Tcopy(H5T_C_S1));
+  H5Tset_size(*text, 3);
+  EXPECT_EQ(ids_after(*text, "007ab"), (Words{"007", "ab"}));
+  H5Tset_size(*text, H5T_VARIABLE);
+  EXPECT_EQ(ids_after(*text, std::array{"p1", "person 2"}.data()), (Words{"p1", "person 2"}));
+  EXPECT_EQ(ids_after(H5T_NATIVE_UINT64, std::array<uint64_t, 2>{5, UINT64_MAX}.data()),
+            (Words{"5", "18446744073709551615"}));
+}
+
+TEST_F(Life2vec, PaddingWithNoMaskIsRefusedInAnyFormat) {
+  folder_.write("rows.jsonl", R"({"input_ids": [[1, 9, 0], [0, 0, 0], [0, 0, 0], [0, 0, 0]]})");
+  EXPECT_TRUE(run({"embed", golden("objectives/life2vec"), "--input=rows.jsonl", "--output=out.h5"})
+                  .exited(2, {"rows.jsonl:1", "padding_mask"}));
 }
 
 TEST_F(Life2vec, TheVocabularyIsReadAsSpreadsheetsSaveIt) {

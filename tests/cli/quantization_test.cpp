@@ -80,6 +80,29 @@ TEST_F(Quantized, ARunResumesToTheSameBitsAndShipsWhatItTrained) {
   EXPECT_EQ(reply("out/adapter"), reply("out/model"));
 }
 
+TEST_F(Quantized, AnAdapterNeverLandsOnOtherWeightsAndIsNeverRoundedAway) {
+  const Words keys = from("wide") + Words{"checkpoint.every=1ba"};
+  ASSERT_TRUE(run(job("nf4_lora") + keys).exited(0));
+  const Words evaluating = job("nf4_lora", "eval") + keys;
+  EXPECT_TRUE(run(evaluating + Words{"model.source=out/model"}).exited(2, {"round away", "adapter/"}));
+  EXPECT_TRUE(run(evaluating + Words{"train.from=out", "model.quantize=null"}).exited(2, {"add model.quantize=nf4"}));
+  EXPECT_TRUE(run({"export", "out", "other", "model.quantize=dequantize"}).exited(2, {"remove model.quantize"}));
+  const Words asking = {"generate",         "out",
+                        "--tokenizer",      golden("gguf/tokenizer").string(),
+                        "--prompt=ABC",     "--temperature=0",
+                        "--precision=fp32", "--max-tokens=12"};
+  const Outcome packed = run(asking + Words{"--quantize=nf4"});
+  EXPECT_TRUE(packed.exited(0, {"is an adapter"}));
+  EXPECT_EQ(packed.out, run(asking).out);
+}
+
+TEST_F(Quantized, AClassifiersAdapterIsMergedToo) {
+  ASSERT_TRUE(run(job("classes_llama") + Words{"model.lora.rank=2", "model.quantize=nf4"}).exited(0));
+  ASSERT_TRUE(run({"export", "out/adapter", "merged", "export.dtype=fp32"}).exited(0));
+  EXPECT_EQ(values_in(folder_ / "merged/model.safetensors"), values_in(folder_ / "out/model/model.safetensors"));
+  EXPECT_EQ(Json::read(folder_ / "merged/config.json", "unused")["id2label"]["2"].string(), "good");
+}
+
 TEST_F(Quantized, TrainingInFullIsRefusedWithTheRemedy) {
   const Words in_full = {"model.lora=null"};
   EXPECT_TRUE(run(job("nf4_lora") + from("wide") + in_full)

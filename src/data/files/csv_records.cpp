@@ -61,8 +61,8 @@ bool could_be_several_rows(std::string_view text, size_t columns) {
 
 class CsvRecords : public RecordSource {
  public:
-  CsvRecords(TextInput input, char usual, const HeaderTest& is_header, OnNote note)
-      : input_(std::move(input)), note_(std::move(note)) {
+  CsvRecords(TextInput input, char usual, const HeaderTest& is_header, OnNote note, bool keeps_empty_text)
+      : input_(std::move(input)), note_(std::move(note)), keeps_empty_text_(keeps_empty_text) {
     std::string delimiters = usual + std::string(",;\t|");
     // Excel's way of naming the delimiter.
     if (input_.skip_blank_lines() && input_.rest().starts_with("sep=") && input_.line_end() == 5) {
@@ -82,9 +82,10 @@ class CsvRecords : public RecordSource {
             "a cell starts with a quote that closes on a later line, yet each of those lines looks like a row",
             "put such a cell in quotes and double its own, or save the file as JSON Lines"};
       }
+      const bool is_kept = keeps_empty_text_ && names_.size() == 1 && input_.rest().starts_with('"');
       input_.consume(row->size);
       if (record.fault) return record;
-      if (is_blank(row->cells)) continue;
+      if (is_blank(row->cells) && !is_kept) continue;
       if (std::ranges::equal(row->cells, names_, same_name)) {
         note_(record.number, "the header stands here again, and is not taken as a row");
         continue;
@@ -155,6 +156,7 @@ class CsvRecords : public RecordSource {
 
   TextInput input_;
   OnNote note_;
+  bool keeps_empty_text_;
   CsvDialect dialect_;
   std::vector<std::string> names_;
   size_t named_ = 0;  // the columns up to the last that has a name
@@ -162,8 +164,9 @@ class CsvRecords : public RecordSource {
 
 }  // namespace
 
-std::unique_ptr<RecordSource> csv_records(TextInput input, char usual, const HeaderTest& is_header, OnNote note) {
-  return std::make_unique<CsvRecords>(std::move(input), usual, is_header, std::move(note));
+std::unique_ptr<RecordSource> csv_records(TextInput input, char usual, const HeaderTest& is_header, OnNote note,
+                                          bool keeps_empty_text) {
+  return std::make_unique<CsvRecords>(std::move(input), usual, is_header, std::move(note), keeps_empty_text);
 }
 
 // Prose may have the word "text" between two commas, but hardly between tabs, or with no space after the comma.

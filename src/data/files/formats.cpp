@@ -132,7 +132,8 @@ std::unique_ptr<RecordSource> open_records(const DataFile& file, const RecordSet
   if (format == kAuto) format = format_of_text(file, input, is_header, settings.note);
   if (format == kJson) return json_records(std::move(input), options.since(2) ? is_header : HeaderTest());
   if (format == kText) return text_records(std::move(input), options.text_unit, settings.may_cut);
-  return csv_records(std::move(input), format == kTsv ? '\t' : ',', is_header, settings.note);
+  return csv_records(std::move(input), format == kTsv ? '\t' : ',', is_header, settings.note,
+                     settings.use == RowUse::kTexts);
 }
 
 }  // namespace trireme

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 
 #include "base/error.h"
 #include "base/pulse.h"
@@ -30,17 +31,20 @@ void append_list(std::span<const int64_t> values, std::string& json) {
 
 }  // namespace
 
-Hdf5Array::Hdf5Array(Hdf5Handle data_set, std::string place)
+Hdf5Array::Hdf5Array(Hdf5Handle data_set, std::string place, bool may_name_rows)
     : data_set_(std::move(data_set)), place_(std::move(place)) {
   const Hdf5Handle type(H5Dget_type(*data_set_));
   ragged_ = H5Tget_class(*type) == H5T_VLEN;
   const H5T_class_t kind = H5Tget_class(ragged_ ? *Hdf5Handle(H5Tget_super(*type)) : *type);
   floating_ = kind == H5T_FLOAT && !ragged_;
-  if (kind != H5T_INTEGER && kind != H5T_ENUM && !floating_)  // h5py stores booleans as an enumeration
-    fail("it does not hold whole numbers", "store token ids in HDF5, and text in another format");
 
   const Hdf5Handle space(H5Dget_space(*data_set_));
   const int rank = H5Sget_simple_extent_ndims(*space);
+  const bool names_rows = may_name_rows && rank == 1 && !ragged_;
+  has_texts_ = names_rows && kind == H5T_STRING;
+  is_unsigned_ = names_rows && kind == H5T_INTEGER && H5Tget_sign(*type) == H5T_SGN_NONE;
+  if (kind != H5T_INTEGER && kind != H5T_ENUM && !floating_ && !has_texts_)  // h5py stores booleans as an enumeration
+    fail("it does not hold whole numbers", "store token ids in HDF5, and text in another format");
   if (rank < 1 || rank > (ragged_ ? 1 : 3))
     fail(fmt::format("it has {}", count_of(rank, "dimension")),
          "store ids as [tokens], [rows, length] or [rows, channels, length]");
@@ -67,6 +71,8 @@ Hdf5Array::Hdf5Array(Hdf5Handle data_set, std::string place)
 
 void Hdf5Array::append_json(int64_t row, std::string& json) {
   const std::span<const int64_t> values = values_of(row);
+  if (has_texts_) return append_json_string(texts_[row - band_first_], json);
+  if (exceeds_int64_) return append_json_string(std::to_string(static_cast<uint64_t>(values.front())), json);
   if (is_flat()) return append_json_number(values.front(), json);
   if (shape_.size() < 3) return append_list(values, json);
   json += '[';
@@ -99,6 +105,8 @@ void Hdf5Array::read_band(int64_t first) {
       starts_.push_back(std::ssize(values_));
       H5free_memory(list.p);
     }
+  } else if (has_texts_) {
+    read_texts(first, count);
   } else if (floating_) {
     std::vector<double> numbers(count);
     read(H5T_NATIVE_DOUBLE, first, numbers.data());
@@ -110,9 +118,31 @@ void Hdf5Array::read_band(int64_t first) {
     }
   } else {
     values_.resize(count);
-    read(H5T_NATIVE_INT64, first, values_.data());
+    read(is_unsigned_ ? H5T_NATIVE_UINT64 : H5T_NATIVE_INT64, first, values_.data());
+    exceeds_int64_ |= is_unsigned_ && std::ranges::min(values_) < 0;
   }
   pulse::beat();
+}
+
+void Hdf5Array::read_texts(int64_t first, int64_t count) {
+  constexpr size_t kLongestName = 256;
+  const Hdf5Handle type(H5Dget_type(*data_set_));
+  values_.resize(count);
+  texts_.clear();
+  if (H5Tis_variable_str(*type) > 0) {
+    std::vector<char*> texts(count);
+    read(*type, first, static_cast<void*>(texts.data()));
+    for (char* text : texts) {
+      texts_.emplace_back(text != nullptr ? text : "");
+      H5free_memory(text);
+    }
+    return;
+  }
+  const size_t size = H5Tget_size(*type);
+  if (size > kLongestName) fail(fmt::format("its texts have {} bytes each", size), "store shorter ids");
+  std::string all(count * size, '\0');
+  read(*type, first, all.data());
+  for (size_t at = 0; at < all.size(); at += size) texts_.emplace_back(&all[at], ::strnlen(&all[at], size));
 }
 
 void Hdf5Array::read(hid_t type, int64_t first, void* to) const {

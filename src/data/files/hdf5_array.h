@@ -30,8 +30,8 @@ class Hdf5Handle {
 // It is read from first row to last, a band of rows at a time. Anything else is an InputError.
 class Hdf5Array {
  public:
-  // `place` is for messages.
-  Hdf5Array(Hdf5Handle data_set, std::string place);
+  // `place` is for messages. An array that `may_name_rows` may also have a text, or any 64 bits, for each row.
+  Hdf5Array(Hdf5Handle data_set, std::string place, bool may_name_rows = false);
 
   int64_t rows() const { return static_cast<int64_t>(shape_.front()); }
   // Of rows that differ in length, only their count.
@@ -46,6 +46,7 @@ class Hdf5Array {
  private:
   std::span<const int64_t> values_of(int64_t row);
   void read_band(int64_t first);
+  void read_texts(int64_t first, int64_t count);
   void read(hid_t type, int64_t first, void* to) const;
 
   Hdf5Handle data_set_;
@@ -53,12 +54,16 @@ class Hdf5Array {
   std::vector<hsize_t> shape_;
   bool ragged_ = false;
   bool floating_ = false;
+  bool has_texts_ = false;
+  bool is_unsigned_ = false;
+  bool exceeds_int64_ = false;  // then all are written as texts
   int64_t row_size_ = 1;
   int64_t band_rows_ = 0;
 
   int64_t band_first_ = 0;
   int64_t band_end_ = 0;
   std::vector<int64_t> values_;
+  std::vector<std::string> texts_;
   std::vector<int64_t> starts_;  // of ragged rows
 };
 

@@ -71,7 +71,7 @@ class Hdf5Records : public RecordSource {
     columns_.push_back({ids_name.empty() ? "input_ids" : ids_name, {open(ids), file.name + ": " + shorten(ids)}});
     for (const std::string& name : names) {
       if (name == ids || !wanted(name)) continue;
-      columns_.push_back({name, {open(name), file.name + ": " + shorten(name)}});
+      columns_.push_back({name, {open(name), file.name + ": " + shorten(name), /*may_name_rows=*/true}});
     }
     require_arrays(file, required);
     for (const Column& column : columns_) {
@@ -125,8 +125,12 @@ class Hdf5Records : public RecordSource {
       for (const hsize_t side : found == columns_.end() ? std::span<const hsize_t>() : found->array.shape())
         actual.push_back(std::to_string(side));
       std::vector<std::string> wanted = spec.shape;
+      const auto could_be = [](const std::string& side, const std::string& name) {
+        return !is_digits(name) || side == name;
+      };
+      const bool has_form = std::ranges::equal(actual, wanted, could_be);
       for (size_t i = 0; i < wanted.size(); ++i) {
-        if (actual.size() == wanted.size() && !is_digits(wanted[i])) sides.emplace(wanted[i], actual[i]);
+        if (has_form && !is_digits(wanted[i])) sides.emplace(wanted[i], actual[i]);
         if (const auto known = sides.find(wanted[i]); known != sides.end()) wanted[i] = known->second;
       }
       if (actual == wanted) continue;
@@ -139,7 +143,8 @@ class Hdf5Records : public RecordSource {
           file.name,
           fmt::format("there is no array '{}'; beside {} of the shape [{}], the model needs one of the shape {}",
                       spec.name, columns_.front().name, fmt::join(columns_.front().array.shape(), ", "), shape),
-          "add it; a file that was written for inference has no targets to train on");
+          spec.name.starts_with("target") ? "add it; a file that was written for inference has no targets to train on"
+                                          : "add it");
     }
   }
 

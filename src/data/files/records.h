@@ -56,7 +56,9 @@ using CutTest = std::function<bool(std::string_view text, size_t at)>;
 std::unique_ptr<RecordSource> json_records(TextInput input, const HeaderTest& is_sample = {});
 
 // A table whose cells are parted by commas, semicolons, tabs or bars. `usual` is taken if the header has one column.
-std::unique_ptr<RecordSource> csv_records(TextInput input, char usual, const HeaderTest& is_header, OnNote note);
+// Empty rows are left out; with `keeps_empty_text`, not the "" by which such a table writes an empty cell.
+std::unique_ptr<RecordSource> csv_records(TextInput input, char usual, const HeaderTest& is_header, OnNote note,
+                                          bool keeps_empty_text = false);
 // Whether the text starts with the header of such a table, of two columns or more.
 bool starts_with_header(std::string_view text, const HeaderTest& is_header);
 

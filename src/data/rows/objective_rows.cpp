@@ -206,7 +206,11 @@ Row RowParser::read_whole_text(std::string_view purpose) {
     return read_chat(json_of(found_by_ = chat));
   if (finds("input_ids")) return read_ids("input_ids");
   // An encoder gives even an empty text a vector.
-  if (cells_.has("text") && settings_.use == RowUse::kTexts) return {.kind = Row::Kind::kText};
+  for (const std::string_view column : kTextColumns) {
+    if (!cells_.has(column) || settings_.use != RowUse::kTexts) continue;
+    found_by_ = column;
+    return {.kind = Row::Kind::kText};
+  }
   if (cells_.has("text")) throw BadRow{"the text is empty", "remove the row"};
   refuse_kind(purpose, "give it a 'text', or set data.columns.text or data.template.text");
 }
@@ -217,6 +221,8 @@ Row RowParser::read_to_embed() {
   const std::string_view id =
       !settings_.id_column.empty() || usual == kIdColumns.end() ? std::string_view(settings_.id_column) : *usual;
   if (id.empty()) return row;
+  if (cells_.has(id) && !cells_.filled(id))
+    throw BadRow{fmt::format("its '{}' is empty", id), "give each row one number or one text"};
   if (!cells_.filled(id))
     throw BadRow{fmt::format("the row has no '{}' to go with its vector; it has {}", id, cells_.names()),
                  "give each row one, or name another column with --id"};

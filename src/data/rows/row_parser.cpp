@@ -255,7 +255,11 @@ Row RowParser::read_codes(std::string_view column) {
 }
 
 Row RowParser::read_ids(std::string_view column) const {
-  return trireme::read_ids(cells_, column, settings_.channels, /*with_borders=*/!options_.ignored.extras);
+  Row row = trireme::read_ids(cells_, column, settings_.channels, /*with_borders=*/!options_.ignored.extras);
+  // A model that needs these arrays pads with the id 0, which would otherwise pass for events.
+  if (!settings_.arrays.empty() && !row.ids.empty() && row.ids.back() == 0)
+    throw BadRow{"the row ends in the padding id 0", "give it a padding_mask with 0 there, or remove its padding"};
+  return row;
 }
 
 Row RowParser::read_chat(std::string_view prompt, std::string_view response) {

@@ -14,7 +14,7 @@ namespace {
 
 // llama.cpp strips spaces after special tokens if and only if this says "phi3", and then needs Phi-3's tokens.
 std::string model_name(const fs::path& file, const Dialect& dialect, bool strips_as_phi3) {
-  const std::string name = printable(file.stem().string());
+  std::string name = printable(file.stem().string());
   const std::string lower = lower_case(name);
   const bool says_so = lower.find("phi3") != std::string::npos || lower.find("phi-3") != std::string::npos;
   if (says_so == strips_as_phi3) return name;

@@ -1,12 +1,12 @@
 #include "export/gguf/gguf_file.h"
 
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cmath>
 #include <cstring>
 #include <numeric>
+#include <utility>
 
 #include "base/error.h"
 #include "base/tensor.h"
@@ -114,8 +114,7 @@ void Keys::add_flags(std::string_view key, const std::vector<bool>& flags) {
 Writer::Writer(fs::path path, const Keys& keys, std::vector<TensorInfo> tensors)
     : path_(std::move(path)),
       tensors_(std::move(tensors)),
-      draft_(path_.parent_path() / fmt::format(".{}.{}.draft", path_.filename().string(), ::getpid()),
-             File::Mode::kReplace),
+      draft_(path_.parent_path() / fmt::format(".trireme-{}.draft", path_.filename().string()), File::Mode::kReplace),
       pending_("GGUF") {
   put<uint32_t>(pending_, 3);
   put<uint64_t>(pending_, tensors_.size());

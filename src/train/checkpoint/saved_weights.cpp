@@ -123,6 +123,14 @@ void check_same_tokens(const Checkpoint& checkpoint, const Architecture& archite
       fmt::format("set model.trainable_tokens to {}", tokens));
 }
 
+void check_same_base(const Checkpoint& checkpoint, const Job& job) {
+  if (job.model.quantize == Quantize::kToNf4 ||
+      job_of(checkpoint.manifest().job, checkpoint.location()).model.quantize != Quantize::kToNf4)
+    return;
+  throw InputError(checkpoint.location(), "its adapters were trained on the base in NF4, and belong to those weights",
+                   "add model.quantize=nf4; or start from that run's model/, as model.source");
+}
+
 }  // namespace
 
 void inherit_choices(Job& job) {
@@ -174,6 +182,7 @@ SharedWeights starting_weights(const Job& job, Inputs& inputs) {
   while (checkpoint && seen.insert(checkpoint->location()).second) {
     check_same_tokens(*checkpoint, inputs.architecture());
     check_fit(*checkpoint, wanted);
+    check_same_base(*checkpoint, job);
     if (BaseHasher* hasher = inputs.base_hasher())
       hasher->expect("the checkpoint " + checkpoint->location(), checkpoint->manifest().job.base_hashes);
     std::erase_if(lacking, [&](const auto& entry) { return checkpoint->manifest().tensors.contains(entry.first); });
