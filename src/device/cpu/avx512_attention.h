@@ -8,12 +8,6 @@
 
 namespace trireme::cpu::avx512 {
 
-#ifdef __x86_64__
-inline constexpr bool kIsCompiled = true;
-#else
-inline constexpr bool kIsCompiled = false;
-#endif
-
 // It has no dropout, cap or ALiBi.
 bool suits(const op::Attention& op);
 

@@ -279,6 +279,18 @@ void avx512::pack_panels(const Tensor& to, const Tensor& b, bool is_transposed) 
   pack_b(to.row<Pair>(0), Operand(b), is_transposed, divide_up(is_transposed ? b.cols : b.rows, 2));
 }
 
+Tensor avx512::packed(const Tensor& b, Workspace& workspace) {
+  const Tensor panels = workspace.take(DType::kBF16, b.cols, round_up(b.rows, kCols));
+  pack_panels(panels, b, /*is_transposed=*/true);
+  return panels;
+}
+
+void avx512::multiply_streamed(const Tensor& out, const Tensor& a, const Tensor& panels) {
+  Tensor ahead = a;
+  ahead.address += round_up(8192, a.stride * 2) + kRows * a.stride * 2;
+  multiply_block({Rows(out), Rows(), Rows(), 1, Rows(a), panels.row<Pair>(0), out.rows, out.cols, a.cols / 2}, ahead);
+}
+
 void avx512::transpose(const Tensor& to, const Tensor& a) { transpose_a(to, Operand(a)); }
 
 void avx512::multiply(const Tensor& out, const Tensor& a, const Tensor& panels, bool accumulate) {

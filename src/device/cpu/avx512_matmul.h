@@ -19,6 +19,12 @@ void run_avx512_matmul(const op::Matmul& op, Workspace workspace);
 // Its steps, for a caller that uses an operand many times or writes it in this form.
 namespace avx512 {
 
+#ifdef __x86_64__
+inline constexpr bool kIsCompiled = true;
+#else
+inline constexpr bool kIsCompiled = false;
+#endif
+
 // A panel is [depth / 2, kPanelCols] pairs of neighbours along the depth. `to` gets one for so many of the result's
 // columns.
 inline constexpr int64_t kPanelCols = 64;
@@ -27,6 +33,11 @@ void pack_panels(const Tensor& to, const Tensor& b, bool is_transposed);
 void transpose(const Tensor& to, const Tensor& a);
 // out = a b, or +=. The depth is even.
 void multiply(const Tensor& out, const Tensor& a, const Tensor& panels, bool accumulate);
+
+// The panels of a transposed `b`, in the workspace.
+Tensor packed(const Tensor& b, Workspace& workspace);
+// out = a b, for an `a` that comes from main memory, as do the rows that follow it.
+void multiply_streamed(const Tensor& out, const Tensor& a, const Tensor& panels);
 
 }  // namespace avx512
 

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/threads.h"
+#include "device/cpu/avx512_matmul.h"
 #include "device/cpu/kernels.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -137,17 +138,29 @@ void run_by_dots(const op::Matmul& op, int thread, int threads, Workspace own) {
   });
 }
 
-// It computes the transpose, in which the tokens are the operand that oneDNN copies.
+// It computes the transpose, in which the tokens are the operand that is packed.
 void run_flipped(const op::Matmul& op, int thread, int threads, Multiplier& multiplier, Workspace own) {
   const Tensor x = own.take(op.a.dtype, round_up(op.a.rows, 16), op.a.cols);
   const Tensor sums = own.take(DType::kF32, kOutputsAtOnce, x.rows);
   run(op::Copy{x.first_rows(op.a.rows), op.a});
   if (x.rows > op.a.rows) run(op::Zero{x.row_range(op.a.rows, x.rows - op.a.rows)});
+  const auto block_at = [&](int64_t first, int64_t count) {
+    return op::Matmul{.out = sums.first_rows(count), .a = op.b.row_range(first, count), .b = x, .transpose_b = true};
+  };
+  if constexpr (avx512::kIsCompiled) {
+    if (suits_avx512_matmul(op) && avx512::kPanelCols * x.first_rows(1).bytes() <= own.bytes()) {
+      const Tensor panels = avx512::packed(x, own);
+      return for_each_block(op, thread, threads, [&](int64_t first, int64_t count) {
+        const op::Matmul block = block_at(first, count);
+        avx512::multiply_streamed(block.out, block.a, panels);
+        HWY_DYNAMIC_DISPATCH(store_sums)(op, first, block.out, true);
+      });
+    }
+  }
   const Multiplier::Packing* packing = nullptr;
   bool is_first = true;
   for_each_block(op, thread, threads, [&](int64_t first, int64_t count) {
-    const op::Matmul block{
-        .out = sums.first_rows(count), .a = op.b.row_range(first, count), .b = x, .transpose_b = true};
+    const op::Matmul block = block_at(first, count);
     if (std::exchange(is_first, false)) packing = multiplier.pack(block, own);
     packing != nullptr ? multiplier.run_packed(block, *packing, own) : multiplier.run(block, own);
     HWY_DYNAMIC_DISPATCH(store_sums)(op, first, block.out, true);
