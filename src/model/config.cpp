@@ -200,12 +200,12 @@ std::string exported_model_type(const Architecture& architecture) {
 
 std::string exported_config(const std::string& text, DType dtype, bool has_classifier, bool is_adapters) {
   const Json source = Json::parse(text, "config.json", "correct the file");
-  const Architecture a = read_architecture(source);
+  const Architecture a = read_model_config(source).architecture;
   nlohmann::json config = source.raw();
   config["model_type"] = exported_model_type(a);
   if (!is_adapters) {
     for (nlohmann::json* part : {&config, &text_config(config)}) part->erase("quantization_config");
-    if (is_nf4(read_model_config(source).architecture.quantization.format)) config[kExpandedKey] = true;
+    if (is_nf4(a.quantization.format)) config[kExpandedKey] = true;
   }
   // An encoder's export keeps its other heads, so its class still fits.
   if (config["architectures"].empty() || (!a.head.fills_masks && !has_classifier && scoring_class(source)))

@@ -34,7 +34,7 @@ InferenceSource::InferenceSource(Job& job, const OnDownload& on_download, Inputs
     : job_(job), on_download_(on_download) {
   if (has_current_export(job.model.source)) {
     const fs::path model = RunFolder::model_path(job.model.source);
-    const fs::path adapter = model.parent_path() / "adapter";
+    const fs::path adapter = RunFolder::adapter_path(job.model.source);
     const bool is_qlora = job.model.quantize == Quantize::kToNf4 && is_present(adapter) &&
                           is_present(model / "config.json") &&
                           Json::read(model / "config.json", "export the run again")[kExpandedKey];

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "cli/long_run.h"
+#include "cli/tensor_values.h"
 #include "device/cpu/cpu_device.h"
 #include "export/export.h"
 #include "job/job_file.h"
@@ -13,20 +14,6 @@
 
 namespace trireme::test {
 namespace {
-
-using Values = std::map<std::string, std::vector<float>>;
-
-Values values_in(const fs::path& path) {
-  const SafetensorsFile file(path);
-  Values values;
-  for (const StoredTensor& tensor : file.tensors()) {
-    std::vector<std::byte> bytes(tensor.bytes);
-    file.read(tensor, 0, tensor.elements, bytes.data());
-    values[tensor.name].resize(tensor.elements);
-    convert_on_host(values[tensor.name].data(), DType::kF32, bytes.data(), *tensor.dtype, tensor.elements);
-  }
-  return values;
-}
 
 std::map<std::string, std::vector<int64_t>> shapes_in(const fs::path& path) {
   const SafetensorsFile file(path);

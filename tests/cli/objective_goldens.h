@@ -7,7 +7,7 @@
 #include <map>
 
 #include "cli/program.h"
-#include "store/weight_files.h"
+#include "cli/tensor_values.h"
 
 namespace trireme::test {
 
@@ -56,20 +56,6 @@ class ObjectiveGoldens : public Program {
       }
       EXPECT_LE(std::sqrt(error), 5e-5 * std::sqrt(size) + 2e-7 * std::sqrt(whole)) << tensor;
     }
-  }
-
-  using Values = std::map<std::string, std::vector<float>>;
-
-  static Values values_in(const fs::path& path) {
-    const SafetensorsFile file(path);
-    Values values;
-    for (const StoredTensor& tensor : file.tensors()) {
-      std::vector<std::byte> bytes(tensor.bytes);
-      file.read(tensor, 0, tensor.elements, bytes.data());
-      values[tensor.name].resize(tensor.elements);
-      convert_on_host(values[tensor.name].data(), DType::kF32, bytes.data(), *tensor.dtype, tensor.elements);
-    }
-    return values;
   }
 };
 
