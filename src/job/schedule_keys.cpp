@@ -69,7 +69,7 @@ void check_schedule_keys(const Job& job) {
   refuse_if(schedule.decay_lead > 0, "schedule.decay_lead", "with schedule.name one_cycle");
   if (schedule.warmup.amount == 0)
     throw InputError(job.place_of("schedule.name"), "one_cycle rises over schedule.warmup, which is 0",
-                     "set that, as to 5%");
+                     "set that, as to 0.05dur");
 }
 
 }  // namespace trireme
