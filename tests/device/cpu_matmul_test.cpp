@@ -5,8 +5,8 @@
 
 #include "base/random.h"
 #include "base/threads.h"
+#include "device/cpu/avx512_matmul.h"
 #include "device/cpu/cpu_device.h"
-#include "device/cpu/team_matmul.h"
 #include "support/fixtures.h"
 
 namespace trireme::test {
@@ -61,7 +61,7 @@ void check_product(std::array<int64_t, 3> sides, unsigned form) {
 
 TEST(CpuMatmul, EveryFormIsExactAcrossItsBlocksAndLeavesTheMargins) {
   using Sides = std::array<int64_t, 3>;
-  for (const Sides& sides : {Sides{67, 131, 1090}, {7, 1601, 1026}, {2100, 70, 67}, {71, 333, 2}}) {
+  for (const Sides& sides : {Sides{67, 131, 1602}, {7, 1601, 1538}, {2100, 70, 67}, {71, 333, 2}}) {
     for (unsigned form = 0; form < 8; ++form) {
       set_thread_count(1 + static_cast<int>(form % 3));
       check_product(sides, form);
@@ -87,17 +87,10 @@ TEST(CpuMatmul, TheBusiestOfManyThreadsHasLittleMoreThanItsShare) {
   }
 }
 
-TEST(CpuMatmul, ASlowThreadGetsFewerRowsAndAllAreGivenOut) {
-  cpu::Paces paces(5);
-  for (int round = 0; round < 20; ++round) {
-    for (int thread = 0; thread < 4; ++thread) paces.note(thread, thread == 0 ? 3 : 4);
-    paces.learn();
-  }
-  using Range = std::pair<int64_t, int64_t>;
-  EXPECT_EQ(paces.share_of(700, 0, 2, 2), Range(0, 300));
-  EXPECT_EQ(paces.share_of(700, 2, 2, 2), Range(300, 700));
-  EXPECT_EQ(paces.share_of(700, 3, 2, 2), Range(350, 700));
-  EXPECT_EQ(paces.share_of(700, 4, 2, 2), Range(700, 700));
+// With more threads than cores, some start late, and the others take their strips.
+TEST(CpuMatmul, ThreadsThatHelpEachOtherTakeEveryStripOnce) {
+  set_thread_count(7);
+  for (unsigned form = 0; form < 8; ++form) check_product({450, 400, 1570}, form);
 }
 
 }  // namespace

@@ -10,7 +10,7 @@
 #include "base/threads.h"
 #include "device/cpu/attention_tiles.h"
 #include "device/cpu/avx512_attention.h"
-#include "device/cpu/avx512_matmul.h"
+#include "device/cpu/avx512_panels.h"
 
 namespace trireme::cpu {
 namespace {
@@ -124,6 +124,7 @@ void attend_by_tiles(const Tiling& tiling, const Task& task, const HeadRange& qu
 void attend(const Tiling& tiling, const Task& task, Multiplier& multiplier, Workspace workspace) {
   const op::Attention& op = tiling.op;
   const HeadRange queries = tiling.queries_at(task.start, task);
+  for (const Tensor& t : {op.q, op.out}) prefetch_heads(t, queries, op.head_size);
   const int64_t rows = round_up(queries.rows(), tiling.is_avx512 ? avx512::kPanelCols : kPadding);
   const RunningSoftmax running{workspace.take(DType::kF32, 1, rows).row<float>(0),
                                workspace.take(DType::kF32, 1, rows).row<float>(0),
@@ -214,6 +215,7 @@ void attend_backward(const op::AttentionBackward& op, const Tiling& tiling, cons
       {task.start, count, task.kv_head, 1}, take(dtype), take(dtype), take(DType::kF32), take(DType::kF32)};
   const Tensor transposed_k = tiling.is_avx512 ? workspace.take(dtype, size, keys.k.rows + kPadding) : Tensor{};
   const Tensor d_q_sum = op.scratch.view(op.d_q.rows, op.d_q.cols);
+  for (const Tensor& t : {forward.k, forward.v}) prefetch_heads(t, keys.range, size);
   stack_heads(keys.k, forward.k, keys.range);
   stack_heads(keys.v, forward.v, keys.range);
   for (const Tensor& sum : {keys.d_k, keys.d_v}) std::memset(sum.row(0), 0, sum.bytes());
@@ -230,6 +232,12 @@ void attend_backward(const op::AttentionBackward& op, const Tiling& tiling, cons
     const int64_t seen_end = tiling.key_end(start + queries.tokens - 1, task.first, task.last);
     if (seen_end <= task.start) break;
 
+    const int64_t turn = (task.start - task.first) / kKeys - (tiling.first_key(start, task.first) - task.first) / kKeys;
+    const Tensor& result = seen_end <= key_end ? op.d_q : d_q_sum;
+    const Tensor addend = turn > 0 ? d_q_sum : Tensor{};
+    for (const Tensor& t : {forward.q, op.d_out, forward.out, result}) prefetch_heads(t, queries, size);
+    if (addend && addend.address != result.address) prefetch_heads(addend, queries, size);
+
     Workspace rest = workspace;
     const Tensor d_q =
         rest.take(DType::kF32, round_up(queries.rows(), tiling.is_avx512 ? avx512::kPanelCols : kPadding), size);
@@ -244,11 +252,7 @@ void attend_backward(const op::AttentionBackward& op, const Tiling& tiling, cons
                               d_q, rest);
     }
 
-    const int64_t turn = (task.start - task.first) / kKeys - (tiling.first_key(start, task.first) - task.first) / kKeys;
-    const bool last_turn = seen_end <= key_end;
-    turns.take(start, task.kv_head, turn, [&] {
-      unstack_heads(last_turn ? op.d_q : d_q_sum, d_q, queries, nullptr, turn > 0 ? d_q_sum : Tensor{});
-    });
+    turns.take(start, task.kv_head, turn, [&] { unstack_heads(result, d_q, queries, nullptr, addend); });
   }
   unstack_heads(op.d_k, keys.d_k, keys.range);
   unstack_heads(op.d_v, keys.d_v, keys.range);

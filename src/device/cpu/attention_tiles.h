@@ -28,6 +28,9 @@ struct ScoreTile {
   int64_t sample_start;  // as a row of k
 };
 
+// Asks for the range's lines all at once. A copy would wait for each token's in turn, since they lie far apart.
+void prefetch_heads(const Tensor& t, const HeadRange& range, int64_t head_size);
+
 // Copies the range into `tile`, and zeros the tile's other rows.
 void stack_heads(const Tensor& tile, const Tensor& from, const HeadRange& range);
 

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "device/cpu/avx512_matmul.h"
+#include "device/cpu/avx512_panels.h"
 
 namespace trireme::cpu::avx512 {
 
@@ -199,7 +200,6 @@ TRIREME_AVX512 void describe_queries(const BackwardTile& tile, const op::Attenti
     const uint16_t* gradient = d_out.row<uint16_t>(panel.row + i);
     __m512 dot = _mm512_setzero_ps();
     for (int64_t at = 0; at < op.head_size; at += 2 * kLanes) {
-      _mm_prefetch(out + at + divide_up(kPanelCols, range.heads) * op.out.stride, _MM_HINT_T1);  // for the next panel
       const __mmask32 held = first_of_32(op.head_size - at);
       dot = _mm512_dpbf16_ps(dot, reinterpret_cast<__m512bh>(_mm512_maskz_loadu_epi16(held, out + at)),
                              reinterpret_cast<__m512bh>(_mm512_maskz_loadu_epi16(held, gradient + at)));
@@ -233,6 +233,8 @@ void attend(const op::Attention& op, const Queries& queries, int64_t kv_head, co
   const int64_t end = *std::max_element(queries.end, queries.end + rows);
   for (int64_t key = queries.first[0]; key < end; key += kForwardKeys) {
     const int64_t tile_end = std::min(end, key + kForwardKeys);
+    const HeadRange next{tile_end, std::min(kForwardKeys, end - tile_end), kv_head, 1};
+    for (const Tensor& t : {op.k, op.v}) prefetch_heads(t, next, size);
     transpose(transposed_v, op.v.row_range(key, tile_end - key).col_range(kv_head * size, size));
     for (int64_t row = 0; row < rows; row += kPanelCols) {
       const Panel panel(queries, row, key, tile_end);

@@ -41,7 +41,7 @@ class CpuDevice final : public HostDevice {
     std::visit([this](const auto& typed) { compute(typed); }, op);
   }
 
-  void compute(const op::Matmul& op) { cpu::run(op, team_, per_thread_, paces_, workspace()); }
+  void compute(const op::Matmul& op) { cpu::run(op, team_, per_thread_, workspace()); }
   void compute(const auto& op) {
     if constexpr (requires { cpu::run(op); }) {
       cpu::run(op);
@@ -55,7 +55,6 @@ class CpuDevice final : public HostDevice {
   int threads_ = thread_count();
   cpu::Multiplier team_;
   std::vector<cpu::Multiplier> per_thread_;
-  cpu::Paces paces_{threads_};
   uintptr_t workspace_address_;
 };
 

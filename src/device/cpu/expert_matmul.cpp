@@ -1,11 +1,12 @@
 // The experts' matmuls. A task is a block of one expert's result, whose operand is gathered into the thread's cache.
-// Its rows are padded, so that oneDNN meets few shapes. Which thread takes a task does not change its bits.
+// For oneDNN its rows are padded, so that few shapes occur. Which thread takes a task does not change its bits.
 
 #include <algorithm>
 #include <atomic>
 #include <cstring>
 
 #include "base/threads.h"
+#include "device/cpu/avx512_matmul.h"
 #include "device/cpu/tiled_ops.h"
 #include "device/cpu/tiles.h"
 
@@ -21,24 +22,20 @@ int64_t rows_that_fit(int64_t cols, DType dtype) {
   return std::max(kPadding, kTileBytes / (cols * size_of(dtype)) / kPadding * kPadding);
 }
 
-// The size of the fewest equal blocks, of at most `most`, that cover `count`.
-int64_t even_block(int64_t count, int64_t most) {
-  return round_up(divide_up(std::max<int64_t>(count, 1), divide_up(std::max<int64_t>(count, 1), most)), kPadding);
-}
-
 struct Block {
   int64_t first;
   int64_t count;
-
-  // Decoding has a row or two for an expert, which padding would multiply.
-  int64_t padded() const { return count <= 2 ? count : round_up(count, kPadding); }
 };
 
 Block block_at(int64_t first, int64_t size, int64_t end) { return {first, std::min(size, end - first)}; }
 
-Tensor gather(const op::SortedRows& from, Block rows, Block cols, Workspace& workspace) {
+Tensor gather(const op::SortedRows& from, Block rows, Block cols, bool takes_any_shape, Workspace& workspace) {
   const Tensor& values = from.values;
-  const Tensor tile = workspace.take(values.dtype, rows.padded(), cols.count);
+  if (takes_any_shape && !from.tokens)
+    return values.row_range(rows.first, rows.count).col_range(cols.first, cols.count);
+  // Decoding has a row or two for an expert, which padding would multiply.
+  const int64_t padded = takes_any_shape || rows.count <= 2 ? rows.count : round_up(rows.count, kPadding);
+  const Tensor tile = workspace.take(values.dtype, padded, cols.count);
   const int64_t element = size_of(values.dtype);
   for (int64_t i = 0; i < rows.count; ++i) {
     const int64_t row = from.tokens ? from.tokens.row<int32_t>(0)[rows.first + i] : rows.first + i;
@@ -66,11 +63,12 @@ void share_tasks(std::span<Multiplier> per_thread, Workspace workspace, const Bo
 void multiply_block(const op::ExpertMatmul& op, int64_t expert, Block rows, Block cols, Multiplier& multiplier,
                     Workspace workspace) {
   const int64_t depth = op.in.values.cols;
-  const Tensor a = gather(op.in, rows, {0, depth}, workspace);
   const Tensor out = op.out.row_range(rows.first, rows.count).col_range(cols.first, cols.count);
-  const Tensor result = workspace.take(out.dtype, a.rows, out.cols);
+  const bool is_direct = suits_avx512_matmul({.out = out, .a = op.in.values, .b = op.weights});
+  const Tensor a = gather(op.in, rows, {0, depth}, is_direct, workspace);
+  const Tensor result = is_direct ? out : workspace.take(out.dtype, a.rows, out.cols);
   const int64_t first_output = expert * op.out.cols + cols.first;
-  if (op.accumulate) mix({result, out});
+  if (op.accumulate && !is_direct) mix({result, out});
   multiplier.run({.out = result,
                   .a = a,
                   .b = op.transpose ? op.weights.row_range(first_output, cols.count)
@@ -80,7 +78,7 @@ void multiply_block(const op::ExpertMatmul& op, int64_t expert, Block rows, Bloc
                   .bias = op.bias ? op.bias.col_range(first_output, cols.count) : Tensor{},
                   .scale = op.scale},
                  workspace);
-  mix({out, result.first_rows(rows.count)});
+  if (!is_direct) mix({out, result.first_rows(rows.count)});
 }
 
 // `outputs` are rows of the expert's gradient.
@@ -93,13 +91,15 @@ void differentiate_block(const op::ExpertWeightGradient& op, int64_t expert, Blo
   const Tensor sum = out.dtype == DType::kF32 ? out : workspace.take(DType::kF32, out.rows, out.cols);
   if (op.accumulate && sum.address != out.address) mix({sum, out});
   const int64_t most = std::min(kMostRows, rows_that_fit(std::max(inputs, outputs.count), op.in.values.dtype));
-  const int64_t step = even_block(starts[expert + 1] - starts[expert], most);
+  const int64_t step = even_part(starts[expert + 1] - starts[expert], most, kPadding);
+  const bool is_direct =
+      suits_avx512_matmul({.out = sum, .a = op.d_out.values, .b = op.in.values, .transpose_a = true});
   bool has_terms = op.accumulate;
   for (int64_t first = starts[expert]; first < starts[expert + 1]; first += step, has_terms = true) {
     Workspace rest = workspace;
     const Block rows = block_at(first, step, starts[expert + 1]);
-    const Tensor a = gather(op.d_out, rows, outputs, rest);
-    const Tensor b = gather(op.in, rows, {0, inputs}, rest);
+    const Tensor a = gather(op.d_out, rows, outputs, is_direct, rest);
+    const Tensor b = gather(op.in, rows, {0, inputs}, is_direct, rest);
     multiplier.run({.out = sum, .a = a, .b = b, .transpose_a = true, .accumulate = has_terms}, rest);
   }
   if (!has_terms || sum.address != out.address) mix({out, has_terms ? sum : Tensor{}});
@@ -110,10 +110,10 @@ void differentiate_block(const op::ExpertWeightGradient& op, int64_t expert, Blo
 void run(const op::ExpertMatmul& op, std::span<Multiplier> per_thread, Workspace workspace) {
   const int32_t* starts = op.groups.starts.row<int32_t>(0);
   const int64_t most_rows = std::min(kMostRows, rows_that_fit(op.in.values.cols, op.out.dtype));
-  const int64_t col_step = even_block(op.out.cols, rows_that_fit(most_rows, op.out.dtype));
+  const int64_t col_step = even_part(op.out.cols, rows_that_fit(most_rows, op.out.dtype), kPadding);
   share_tasks(per_thread, workspace, [&](const auto& is_mine, Multiplier& multiplier, Workspace own) {
     for (int64_t e = 0; e < op.groups.experts(); ++e) {
-      const int64_t step = even_block(starts[e + 1] - starts[e], most_rows);
+      const int64_t step = even_part(starts[e + 1] - starts[e], most_rows, kPadding);
       for (int64_t row = starts[e]; row < starts[e + 1]; row += step) {
         for (int64_t col = 0; col < op.out.cols; col += col_step) {
           if (is_mine())
@@ -127,7 +127,7 @@ void run(const op::ExpertMatmul& op, std::span<Multiplier> per_thread, Workspace
 
 void run(const op::ExpertWeightGradient& op, std::span<Multiplier> per_thread, Workspace workspace) {
   const int64_t outputs = op.d_out.values.cols;
-  const int64_t step = even_block(outputs, std::min(kMostRows, rows_that_fit(op.in.values.cols, DType::kF32)));
+  const int64_t step = even_part(outputs, std::min(kMostRows, rows_that_fit(op.in.values.cols, DType::kF32)), kPadding);
   share_tasks(per_thread, workspace, [&](const auto& is_mine, Multiplier& multiplier, Workspace own) {
     for (int64_t e = 0; e < op.groups.experts(); ++e) {
       for (int64_t first = 0; first < outputs; first += step) {

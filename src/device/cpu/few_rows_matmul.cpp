@@ -5,6 +5,7 @@
 
 #include "base/threads.h"
 #include "device/cpu/avx512_matmul.h"
+#include "device/cpu/avx512_panels.h"
 #include "device/cpu/kernels.h"
 
 #undef HWY_TARGET_INCLUDE

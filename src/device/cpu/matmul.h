@@ -36,6 +36,11 @@ class Multiplier {
 op::Matmul block_of(const op::Matmul& op, int64_t row, int64_t rows, int64_t col, int64_t cols, int64_t deep,
                     int64_t depth);
 
+// The size of as few equal parts as can be, each a multiple of `grain` and at most about `most`.
+constexpr int64_t even_part(int64_t size, int64_t most, int64_t grain) {
+  return size > 0 ? round_up(divide_up(size, divide_up(size, most)), grain) : grain;
+}
+
 // Whether its bf16 operands are copied as fp32 first, since oneDNN has no such matmul on this machine.
 bool is_widened(const op::Matmul& op);
 

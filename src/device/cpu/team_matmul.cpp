@@ -2,9 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
-#include <tuple>
 
-#include "base/clock.h"
 #include "base/threads.h"
 #include "device/cpu/avx512_matmul.h"
 #include "device/cpu/few_rows_matmul.h"
@@ -58,43 +56,13 @@ void run_by_weight_rows(const op::Matmul& op, const Multiplier::Packing& packing
   });
 }
 
-// A thread gets rows in proportion to its pace. That changes no bits, since each element's sum is its own.
-void run_by_grid(const op::Matmul& op, Paces& paces, Workspace workspace) {
-  constexpr double kLeastWork = 3e7;  // multiply-adds; less is too short to time
-  on_each_thread([&](int thread, int threads) {
-    const ThreadGrid grid(op.out.rows, op.out.cols, threads);
-    const int64_t col = thread % grid.across * grid.cols;
-    const auto [first, last] = paces.share_of(op.out.rows, thread, grid.across, threads / grid.across);
-    if (first == last || col >= op.out.cols) return;
-    const op::Matmul block =
-        block_of(op, first, last - first, col, std::min(grid.cols, op.out.cols - col), 0, op.depth());
-    const auto start = std::chrono::steady_clock::now();
-    run_avx512_matmul(block, workspace.part(thread, threads));
-    const auto work = static_cast<double>(block.out.size() * op.depth());
-    if (work > kLeastWork) paces.note(thread, work / seconds_since(start));
-  });
-  paces.learn();
-}
-
 }  // namespace
 
-ThreadGrid::ThreadGrid(int64_t all_rows, int64_t all_cols, int threads) {
-  constexpr int64_t kReadCost = 16;  // of an operand's value, in multiply-adds
-  constexpr int64_t kLeastCols = 32;
-  int64_t least = INT64_MAX;
-  for (int parts = 1; parts <= threads; ++parts) {
-    const int64_t part_rows = divide_up(all_rows, threads / parts);
-    const int64_t part_cols = round_up(divide_up(all_cols, parts), kLeastCols);
-    const int64_t cost = part_rows * part_cols + kReadCost * (part_rows + part_cols);
-    if (cost < least) std::tie(least, across, rows, cols) = std::tuple(cost, parts, part_rows, part_cols);
-  }
-}
-
-void run(const op::Matmul& op, Multiplier& team, std::span<Multiplier> per_thread, Paces& paces, Workspace workspace) {
+void run(const op::Matmul& op, Multiplier& team, std::span<Multiplier> per_thread, Workspace workspace) {
   const bool is_own = suits_avx512_matmul(op);
   if ((!is_own || op.transpose_a) && run_if_thin(op, per_thread, workspace)) return;
   if (run_if_few_rows(op, per_thread, workspace)) return;
-  if (is_own) return run_by_grid(op, paces, workspace);
+  if (is_own) return run_avx512_matmul_in_team(op, workspace);
   const int64_t threads = thread_count();
   if (!op.transpose_a && op.out.rows >= kLeastTokensPerThread * threads)
     return run_by_shares(op, per_thread, workspace);
