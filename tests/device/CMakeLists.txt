@@ -1,7 +1,7 @@
 trireme_test(device LIBRARIES PkgConfig::highway EXCEPT "^(cuda_|nvml/stand_in)" TOGETHER Table/Ops)
 
 # oneDNN reads its limit once per process, so the path of machines without bf16 units is a run of its own.
-add_test(NAME Ops.WithOneDnnHeldToAvx2 COMMAND device_test --gtest_filter=*CpuMatchesReference*)
+add_test(NAME Ops.WithOneDnnHeldToAvx2 COMMAND device_test --gtest_filter=*CpuMatchesReference*:CpuMatmul.*)
 set_tests_properties(Ops.WithOneDnnHeldToAvx2 PROPERTIES ENVIRONMENT ONEDNN_MAX_CPU_ISA=AVX2)
 
 # Each has the real library's file name, in a folder of its own that can go on LD_LIBRARY_PATH.

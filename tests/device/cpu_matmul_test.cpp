@@ -5,7 +5,7 @@
 
 #include "base/random.h"
 #include "base/threads.h"
-#include "device/cpu/avx512_matmul.h"
+#include "device/cpu/packed_matmul.h"
 #include "device/cpu/cpu_device.h"
 #include "support/fixtures.h"
 
@@ -39,13 +39,16 @@ class Matrix {
   std::vector<std::byte> bytes_;
 };
 
+constexpr unsigned kForms = 12;  // four transpositions of three pairs of dtypes
+
 void check_product(std::array<int64_t, 3> sides, unsigned form) {
   const auto [rows, cols, depth] = sides;
   const bool flips_a = (form & 1) != 0;
   const bool flips_b = (form & 2) != 0;
-  const bool is_narrow = (form & 4) != 0;
-  const Matrix a(DType::kBF16, flips_a ? depth : rows, flips_a ? rows : depth, "a");
-  const Matrix b(DType::kBF16, flips_b ? cols : depth, flips_b ? depth : cols, "b");
+  const bool is_narrow = form / 4 == 1;
+  const DType dtype = form / 4 == 2 ? DType::kF32 : DType::kBF16;
+  const Matrix a(dtype, flips_a ? depth : rows, flips_a ? rows : depth, "a");
+  const Matrix b(dtype, flips_b ? cols : depth, flips_b ? depth : cols, "b");
   const Matrix out(is_narrow ? DType::kBF16 : DType::kF32, rows, cols, "out");
   std::vector<float> wanted = out.now();
   for (int64_t i = 0; i < rows * cols; ++i) {
@@ -62,7 +65,7 @@ void check_product(std::array<int64_t, 3> sides, unsigned form) {
 TEST(CpuMatmul, EveryFormIsExactAcrossItsBlocksAndLeavesTheMargins) {
   using Sides = std::array<int64_t, 3>;
   for (const Sides& sides : {Sides{67, 131, 1602}, {7, 1601, 1538}, {2100, 70, 67}, {71, 333, 2}}) {
-    for (unsigned form = 0; form < 8; ++form) {
+    for (unsigned form = 0; form < kForms; ++form) {
       set_thread_count(1 + static_cast<int>(form % 3));
       check_product(sides, form);
     }
@@ -90,7 +93,7 @@ TEST(CpuMatmul, TheBusiestOfManyThreadsHasLittleMoreThanItsShare) {
 // With more threads than cores, some start late, and the others take their strips.
 TEST(CpuMatmul, ThreadsThatHelpEachOtherTakeEveryStripOnce) {
   set_thread_count(7);
-  for (unsigned form = 0; form < 8; ++form) check_product({450, 400, 1570}, form);
+  for (unsigned form = 0; form < kForms; ++form) check_product({330, 210, 1570}, form);
 }
 
 }  // namespace

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <cstring>
 
+#include "device/cpu/panels.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "device/cpu/attention_tiles.cpp"
 #include <hwy/foreach_target.h>
@@ -191,7 +193,6 @@ HWY_EXPORT(advance);
 HWY_EXPORT(differentiate);
 
 void prefetch_heads(const Tensor& t, const HeadRange& range, int64_t head_size) {
-  constexpr int64_t kLine = 64;
   const int64_t head_bytes = head_size * size_of(t.dtype);
   for (int64_t token = range.first_token; token < range.first_token + range.tokens; ++token) {
     const std::byte* first = t.row(token) + range.first_head * head_bytes;

@@ -6,14 +6,14 @@
 #include <tuple>
 #include <utility>
 
-#include "device/cpu/avx512_matmul.h"
 #include "device/cpu/avx512_panels.h"
+#include "device/cpu/packed_matmul.h"
 
 namespace trireme::cpu::avx512 {
 
 bool suits(const op::Attention& op) {
   return !op.dropout && op.soft_cap == 0 && !op.slopes && op.past() == 0 && op.head_size % 16 == 0 &&
-         suits_avx512_matmul({.out = op.q, .a = op.q, .b = op.q});
+         op.q.dtype == DType::kBF16 && suits_packed_matmul({.out = op.q, .a = op.q, .b = op.q});
 }
 
 }  // namespace trireme::cpu::avx512

@@ -12,11 +12,9 @@ namespace {
 // The instruction multiplies pairs of neighbours along the depth. A pair is one 32-bit word.
 using Pair = uint32_t;
 
-constexpr int64_t kLine = 64;  // bytes
 constexpr int64_t kPairsInLine = kLine / sizeof(Pair);
 constexpr int64_t kPieceCols = 2 * kPairsInLine;
 constexpr int64_t kPairsOfLatency = 128;  // a shallower tile ends before its own result has come from memory
-constexpr int64_t kPiecesAhead = 4;       // enough lines on their way to keep the memory busy
 
 // Some rows of kPieceCols values of a bf16 matrix, past whose edges there are zeros.
 struct Piece {
@@ -69,16 +67,16 @@ TRIREME_AVX512_INLINE void transpose_piece(Pair* to, int64_t stride, const Piece
   }
 }
 
-TRIREME_AVX512 void pack_piece(const Tensor& to, const Tensor& from, Packer::Form form, int64_t row, int64_t col) {
+TRIREME_AVX512 void pack_piece(const Tensor& to, const Tensor& from, PackedForm form, int64_t row, int64_t col) {
   const Piece piece(from, row, col);
   const auto in_panels = [&](int64_t depth, int64_t deep, int64_t across) {
     return to.row<Pair>(0) + (across / kPanelCols * divide_up(depth, 2) + deep / 2) * kPanelCols + across % kPanelCols;
   };
   switch (form) {
-    case Packer::Form::kPanels: return pack_rows(in_panels(from.rows, row, col), piece);
-    case Packer::Form::kPanelsOfTranspose:
+    case PackedForm::kPanels: return pack_rows(in_panels(from.rows, row, col), piece);
+    case PackedForm::kPanelsOfTranspose:
       return pack_columns(in_panels(from.cols, col, row), piece, divide_up(from.cols - col, 2));
-    case Packer::Form::kTranspose:
+    case PackedForm::kTranspose:
       return transpose_piece(to.row<Pair>(col) + row / 2, to.stride / 2, piece, from.cols - col);
   }
 }
@@ -185,6 +183,15 @@ constexpr std::array kTilesByVectors = {multiply_tile<kRows, 1>, multiply_tile<k
 constexpr std::array kTiles = {kTilesByVectors<1>, kTilesByVectors<2>, kTilesByVectors<3>,
                                kTilesByVectors<4>, kTilesByVectors<5>, kTilesByVectors<6>};
 
+void multiply_tiles(const Product& product, std::span<Packer> meanwhile) {
+  const Block block{Rows(product.out), Rows(product.addend),        Rows(product.bias), product.scale,
+                    Rows(product.a),   product.panels.row<Pair>(0), product.out.cols,   divide_up(product.a.cols, 2),
+                    product.rows_ahead};
+  for_each_tile(product.out, kPanelCols, meanwhile, [&](int64_t row, int64_t rows, int64_t col, int64_t cols) {
+    kTiles[rows - 1][divide_up(cols, kLanes) - 1](block, row, col);
+  });
+}
+
 // A shallow tile is over in a few hundred cycles. With no call or branch between them, one's stores overlap the next.
 template <int kVectors, bool kAccumulates>
 TRIREME_AVX512 int64_t multiply_whole_tiles(const Tensor& out, const Tensor& a, const Pair* panel) {
@@ -216,66 +223,26 @@ constexpr std::array kWholeTiles = {multiply_whole_tiles<1, kAccumulates>, multi
 
 }  // namespace
 
-Packer::Packer(const Tensor& to, const Tensor& from, Form form, bool prefetches)
-    : to_(to),
-      from_(from),
-      form_(form),
-      prefetches_(prefetches),
-      piece_rows_(form == Form::kTranspose ? 2 * kLanes : kLanes),
-      left_(divide_up(from.rows, piece_rows_) * divide_up(from.cols, kPieceCols)) {}
-
-void Packer::spread_over(int64_t calls) { each_call_ = divide_up(left_, std::max<int64_t>(1, calls - 1)); }
-
-void Packer::move_on(Place& place) const {
-  place.col += kPieceCols;
-  if (place.col >= from_.cols) place = {place.row + piece_rows_, 0};
-}
-
-// Until so many of the pieces that are left have been asked for.
-void Packer::prefetch(int64_t pieces) {
-  for (; prefetches_ && fetched_ < std::min(pieces, left_); ++fetched_, move_on(next_fetched_)) {
-    const uint16_t* line = from_.row<uint16_t>(next_fetched_.row) + next_fetched_.col;
-    const int64_t rows = std::min(piece_rows_, from_.rows - next_fetched_.row);
-    for (int64_t row = 0; row < rows; ++row, line += from_.stride) _mm_prefetch(line, _MM_HINT_T1);
-  }
-}
-
-void Packer::pack(int64_t pieces) {
-  const int64_t ahead = std::max(each_call_, kPiecesAhead);
-  if (prefetches_ && fetched_ == 0 && pieces < left_) return prefetch(ahead);
-  for (pieces = std::min(pieces, left_); pieces > 0; --pieces, --left_, --fetched_, move_on(next_)) {
-    prefetch(ahead + 1);
-    pack_piece(to_, from_, form_, next_.row, next_.col);
-  }
-}
+const PanelKernel kKernel = {.panel_cols = kPanelCols,
+                             .most_depth = 1536,
+                             .block_bytes = 256 << 10,
+                             .strip_work = 1 << 22,
+                             .pack_piece = pack_piece,
+                             .multiply = multiply_tiles};
 
 void pack_panels(const Tensor& to, const Tensor& b, bool is_transposed) {
-  Packer(to, b, is_transposed ? Packer::Form::kPanelsOfTranspose : Packer::Form::kPanels, /*prefetches=*/false)
+  Packer(kKernel, to, b, is_transposed ? PackedForm::kPanelsOfTranspose : PackedForm::kPanels, /*prefetches=*/false)
       .finish();
 }
 
 void transpose(const Tensor& to, const Tensor& a) {
-  Packer(to, a, Packer::Form::kTranspose, /*prefetches=*/false).finish();
+  Packer(kKernel, to, a, PackedForm::kTranspose, /*prefetches=*/false).finish();
 }
 
 Tensor packed(const Tensor& b, Workspace& workspace) {
   const Tensor panels = workspace.take(DType::kBF16, b.cols, round_up(b.rows, kPanelCols));
   pack_panels(panels, b, /*is_transposed=*/true);
   return panels;
-}
-
-// A tile's rows of `a` stay in L1, and the panels come from L2.
-void multiply(const Product& product, std::span<Packer> meanwhile) {
-  const Block block{Rows(product.out), Rows(product.addend),        Rows(product.bias), product.scale,
-                    Rows(product.a),   product.panels.row<Pair>(0), product.out.cols,   divide_up(product.a.cols, 2),
-                    product.rows_ahead};
-  for (int64_t row = 0; row < product.out.rows; row += kTileRows) {
-    const auto& tiles = kTiles[std::min<int64_t>(kTileRows, product.out.rows - row) - 1];
-    for (int64_t col = 0; col < block.cols; col += kPanelCols) {
-      for (Packer& packer : meanwhile) packer.advance();
-      tiles[divide_up(std::min(kPanelCols, block.cols - col), kLanes) - 1](block, row, col);
-    }
-  }
 }
 
 void multiply(const Tensor& out, const Tensor& a, const Tensor& panels, bool accumulate) {
@@ -287,7 +254,13 @@ void multiply(const Tensor& out, const Tensor& a, const Tensor& panels, bool acc
   }
   if (done == out.rows) return;
   const Tensor rest = out.row_range(done, out.rows - done);
-  multiply({.out = rest, .a = a.row_range(done, rest.rows), .panels = panels, .addend = accumulate ? rest : Tensor{}});
+  multiply_tiles({rest, a.row_range(done, rest.rows), panels, accumulate ? rest : Tensor{}}, {});
+}
+
+void multiply_streamed(const Tensor& out, const Tensor& a, const Tensor& panels) {
+  constexpr int64_t kBytesAhead = 8192;
+  multiply_tiles({.out = out, .a = a, .panels = panels, .rows_ahead = kTileRows + divide_up(kBytesAhead, 2 * a.stride)},
+                 {});
 }
 
 }  // namespace trireme::cpu::avx512

@@ -6,7 +6,7 @@
 #include <cstring>
 
 #include "base/threads.h"
-#include "device/cpu/avx512_matmul.h"
+#include "device/cpu/packed_matmul.h"
 #include "device/cpu/tiled_ops.h"
 #include "device/cpu/tiles.h"
 
@@ -64,7 +64,7 @@ void multiply_block(const op::ExpertMatmul& op, int64_t expert, Block rows, Bloc
                     Workspace workspace) {
   const int64_t depth = op.in.values.cols;
   const Tensor out = op.out.row_range(rows.first, rows.count).col_range(cols.first, cols.count);
-  const bool is_direct = suits_avx512_matmul({.out = out, .a = op.in.values, .b = op.weights});
+  const bool is_direct = suits_packed_matmul({.out = out, .a = op.in.values, .b = op.weights});
   const Tensor a = gather(op.in, rows, {0, depth}, is_direct, workspace);
   const Tensor result = is_direct ? out : workspace.take(out.dtype, a.rows, out.cols);
   const int64_t first_output = expert * op.out.cols + cols.first;
@@ -93,7 +93,7 @@ void differentiate_block(const op::ExpertWeightGradient& op, int64_t expert, Blo
   const int64_t most = std::min(kMostRows, rows_that_fit(std::max(inputs, outputs.count), op.in.values.dtype));
   const int64_t step = even_part(starts[expert + 1] - starts[expert], most, kPadding);
   const bool is_direct =
-      suits_avx512_matmul({.out = sum, .a = op.d_out.values, .b = op.in.values, .transpose_a = true});
+      suits_packed_matmul({.out = sum, .a = op.d_out.values, .b = op.in.values, .transpose_a = true});
   bool has_terms = op.accumulate;
   for (int64_t first = starts[expert]; first < starts[expert + 1]; first += step, has_terms = true) {
     Workspace rest = workspace;

@@ -4,9 +4,9 @@
 #include <utility>
 
 #include "base/threads.h"
-#include "device/cpu/avx512_matmul.h"
 #include "device/cpu/avx512_panels.h"
 #include "device/cpu/kernels.h"
+#include "device/cpu/packed_matmul.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "device/cpu/few_rows_matmul.cpp"
@@ -149,7 +149,8 @@ void run_flipped(const op::Matmul& op, int thread, int threads, Multiplier& mult
     return op::Matmul{.out = sums.first_rows(count), .a = op.b.row_range(first, count), .b = x, .transpose_b = true};
   };
   if constexpr (avx512::kIsCompiled) {
-    if (suits_avx512_matmul(op) && avx512::kPanelCols * x.first_rows(1).bytes() <= own.bytes()) {
+    if (x.dtype == DType::kBF16 && suits_packed_matmul(op) &&
+        avx512::kPanelCols * x.first_rows(1).bytes() <= own.bytes()) {
       const Tensor panels = avx512::packed(x, own);
       return for_each_block(op, thread, threads, [&](int64_t first, int64_t count) {
         const op::Matmul block = block_at(first, count);

@@ -6,8 +6,8 @@
 #include <map>
 #include <oneapi/dnnl/dnnl.hpp>
 
-#include "device/cpu/avx512_matmul.h"
 #include "device/cpu/kernels.h"
+#include "device/cpu/packed_matmul.h"
 
 namespace trireme::cpu {
 namespace {
@@ -167,7 +167,7 @@ Multiplier::~Multiplier() = default;
 
 // NOLINTNEXTLINE(misc-no-recursion): each call halves a dimension.
 void Multiplier::run(const op::Matmul& op, Workspace workspace) {
-  if (suits_avx512_matmul(op) && workspace.bytes() >= kAvx512MatmulBytes) return run_avx512_matmul(op, workspace);
+  if (suits_packed_matmul(op) && workspace.bytes() >= kPackedMatmulBytes) return run_packed_matmul(op, workspace);
   if (is_widened(op)) return run_widened(op, workspace);
   const Primitive& primitive = primitives_->get(op);
   if (primitive.scratch_bytes() <= workspace.bytes())
@@ -247,6 +247,7 @@ void Multiplier::run_widened(const op::Matmul& op, Workspace workspace) {
 }
 
 #ifdef __x86_64__
+bool may_use_avx2() { return may_use(dnnl::cpu_isa::avx2); }
 bool may_use_avx512() { return may_use(dnnl::cpu_isa::avx512_core); }
 
 const char* bf16_matrix_units() {
@@ -254,6 +255,7 @@ const char* bf16_matrix_units() {
   return may_use(dnnl::cpu_isa::avx512_core_bf16) ? "AVX-512 BF16" : nullptr;
 }
 #else
+bool may_use_avx2() { return false; }
 bool may_use_avx512() { return false; }
 const char* bf16_matrix_units() { return onednn_multiplies_bf16() ? "bf16 units" : nullptr; }
 #endif

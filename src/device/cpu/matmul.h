@@ -7,7 +7,7 @@
 
 namespace trireme::cpu {
 
-// Matmuls through oneDNN, where avx512_matmul.h does not take them. It keeps the primitive of each shape that it has
+// Matmuls through oneDNN, where packed_matmul.h does not take them. It keeps the primitive of each shape that it has
 // met, made for the thread count of that first call, so one Multiplier serves either the whole team or one thread
 // inside it.
 class Multiplier {
@@ -45,6 +45,7 @@ constexpr int64_t even_part(int64_t size, int64_t most, int64_t grain) {
 bool is_widened(const op::Matmul& op);
 
 // False also where ONEDNN_MAX_CPU_ISA rules it out.
+bool may_use_avx2();
 bool may_use_avx512();
 // The units that multiply bf16 faster than fp32 here ("AMX", "AVX-512 BF16"), or nullptr.
 const char* bf16_matrix_units();

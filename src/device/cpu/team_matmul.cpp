@@ -4,9 +4,9 @@
 #include <atomic>
 
 #include "base/threads.h"
-#include "device/cpu/avx512_matmul.h"
 #include "device/cpu/few_rows_matmul.h"
 #include "device/cpu/kernels.h"
+#include "device/cpu/packed_matmul.h"
 #include "device/cpu/thin_matmul.h"
 
 namespace trireme::cpu {
@@ -59,10 +59,10 @@ void run_by_weight_rows(const op::Matmul& op, const Multiplier::Packing& packing
 }  // namespace
 
 void run(const op::Matmul& op, Multiplier& team, std::span<Multiplier> per_thread, Workspace workspace) {
-  const bool is_own = suits_avx512_matmul(op);
+  const bool is_own = suits_packed_matmul(op);
   if ((!is_own || op.transpose_a) && run_if_thin(op, per_thread, workspace)) return;
   if (run_if_few_rows(op, per_thread, workspace)) return;
-  if (is_own) return run_avx512_matmul_in_team(op, workspace);
+  if (is_own) return run_packed_matmul_in_team(op, workspace);
   const int64_t threads = thread_count();
   if (!op.transpose_a && op.out.rows >= kLeastTokensPerThread * threads)
     return run_by_shares(op, per_thread, workspace);

@@ -1,4 +1,4 @@
-#include "device/cpu/avx512_matmul.h"
+#include "device/cpu/packed_matmul.h"
 
 #include <algorithm>
 #include <array>
@@ -9,22 +9,29 @@
 #include <tuple>
 
 #include "base/threads.h"
+#include "device/cpu/avx2_panels.h"
 #include "device/cpu/avx512_panels.h"
 #include "device/cpu/matmul.h"
 
 namespace trireme::cpu {
 namespace {
 
-using namespace avx512;
-
-constexpr int64_t kMostDepth = 1536;
-constexpr int64_t kPackedValues = 1 << 17;  // of a block of `b`; two of them stay in L2
-constexpr int64_t kStripWork = 1 << 22;     // multiply-adds: some 20 microseconds
-constexpr int64_t kTransposedRows = 96;     // at a time; whole tiles, and whole lines of `a`
+constexpr int64_t kTransposedRows = 96;  // at a time; whole tiles, and whole lines of `a`
 constexpr int64_t kMostRows = 1026;
 constexpr int64_t kMostSummedCols = 768;
 constexpr int64_t kCachedValues = 1 << 15;  // so small a matrix is a tile that the caller has just made
-constexpr int64_t kLineValues = 32;
+constexpr int64_t kDepthGrain = 32;         // whole lines in either dtype
+
+const PanelKernel* kernel_for(DType dtype) {
+#ifdef __x86_64__
+  static const bool has_bf16 =
+      bf16_matrix_units() != nullptr && std::string_view(bf16_matrix_units()) == "AVX-512 BF16";
+  static const bool ends_at_avx2 = may_use_avx2() && !may_use_avx512();
+  if (dtype == DType::kBF16 && has_bf16) return &avx512::kKernel;
+  if (dtype == DType::kF32 && ends_at_avx2) return &avx2::kKernel;
+#endif
+  return nullptr;
+}
 
 // How many of a matmul's strips have been taken, and finished.
 struct alignas(64) Progress {
@@ -45,21 +52,22 @@ class Strips {
  public:
   // What the threads share lies in the workspace of the one that owns the matmul.
   Strips(const op::Matmul& op, Workspace owners)
-      : op_(op), depth_step_(even_part(op.depth(), kMostDepth, kLineValues)) {
+      : op_(op), kernel_(*kernel_for(op.a.dtype)), depth_step_(even_part(op.depth(), kernel_.most_depth, kDepthGrain)) {
+    const int64_t size = size_of(op.a.dtype);
+    const int64_t panel = kernel_.panel_cols;
     const bool needs_sums = depth_step_ < op.depth() && op.out.dtype != DType::kF32;
-    const int64_t cols = needs_sums ? even_part(op.out.cols, kMostSummedCols, kPanelCols) : op.out.cols;
-    col_step_ = even_part(cols, kPackedValues / depth_step_ / kPanelCols * kPanelCols, kPanelCols);
+    const int64_t cols = needs_sums ? even_part(op.out.cols, kMostSummedCols, panel) : op.out.cols;
+    col_step_ = even_part(cols, kernel_.block_bytes / size / depth_step_ / panel * panel, panel);
     group_cols_ = round_up(cols, col_step_);
-    strip_rows_ = round_up(divide_up(kStripWork, depth_step_ * col_step_), kTileRows);
+    strip_rows_ = round_up(divide_up(kernel_.strip_work, depth_step_ * col_step_), kTileRows);
 
     take_panels(owners);
     // One line more, since rows that lie a power of two apart would share a few sets of the cache.
-    const int64_t transposed_cols = op.transpose_a ? depth_step_ + kLineValues : 0;
-    const int64_t row_bytes = 1 + (needs_sums ? 4 * group_cols_ : 0) + 2 * transposed_cols;
-    row_step_ = even_part(op.out.rows, std::min(owners.bytes() / row_bytes - kLineValues, kMostRows), kTileRows);
+    const int64_t transposed_cols = op.transpose_a ? depth_step_ + kLine / size : 0;
+    const int64_t row_bytes = 1 + (needs_sums ? 4 * group_cols_ : 0) + size * transposed_cols;
+    row_step_ = even_part(op.out.rows, std::min(owners.bytes() / row_bytes - 32, kMostRows), kTileRows);
     if (needs_sums) sums_ = owners.take(DType::kF32, row_step_, group_cols_);
-    if (op.transpose_a)
-      transposed_a_ = owners.take(DType::kBF16, round_up(row_step_, kLineValues / 2), transposed_cols);
+    if (op.transpose_a) transposed_a_ = owners.take(op.a.dtype, round_up(row_step_, 16), transposed_cols);
     in_step_ = divide_up(row_step_, strip_rows_);
   }
 
@@ -78,7 +86,7 @@ class Strips {
         std::swap(panels, next_panels);
         packers[0] = packer_of(step_at(index + 1), next_panels);
         // Helpers may take much of this step, so the next block is packed in its first quarter.
-        packers[0].spread_over(Product{step.op.out}.tiles() / 4);
+        packers[0].spread_over(kernel_.tiles(step.op.out.rows, step.op.out.cols) / 4);
         while (progress.finished < index * in_step_) std::this_thread::yield();
       }
       const int64_t row = strip % in_step_ * strip_rows_;
@@ -96,8 +104,9 @@ class Strips {
   int64_t in_group() const { return group_cols_ / col_step_; }
 
   // Room for a thread's present and next block of `b`. It is the same for all blocks of a matmul's result.
-  static std::array<Tensor, 2> take_panels(Workspace& workspace) {
-    return {workspace.take(DType::kBF16, 1, kPackedValues), workspace.take(DType::kBF16, 1, kPackedValues)};
+  std::array<Tensor, 2> take_panels(Workspace& workspace) const {
+    const int64_t values = kernel_.block_bytes / size_of(op_.a.dtype);
+    return {workspace.take(op_.a.dtype, 1, values), workspace.take(op_.a.dtype, 1, values)};
   }
 
   Step step_at(int64_t index) const {
@@ -118,7 +127,7 @@ class Strips {
   bool is_cached() const { return std::max(op_.b.size(), op_.out.size()) <= kCachedValues; }
 
   Packer packer_of(const Step& step, const Tensor& panels) const {
-    return {panels, step.op.b, op_.transpose_b ? Packer::Form::kPanelsOfTranspose : Packer::Form::kPanels,
+    return {kernel_, panels, step.op.b, op_.transpose_b ? PackedForm::kPanelsOfTranspose : PackedForm::kPanels,
             !is_cached()};
   }
 
@@ -127,9 +136,9 @@ class Strips {
     const op::Matmul& op = step.op;
     if (row >= op.out.rows) return;
     const auto part = [&](const Tensor& t) { return t ? t.row_range(row, std::min(most, op.out.rows - row)) : t; };
-    multiply({part(op.out), part(op.transpose_a ? transposed_a_.col_range(0, op.depth()) : op.a), panels,
-              part(step.addend), op.bias, op.scale, is_cached() ? 0 : kTileRows},
-             packers);
+    kernel_.multiply({part(op.out), part(op.transpose_a ? transposed_a_.col_range(0, op.depth()) : op.a), panels,
+                      part(step.addend), op.bias, op.scale, is_cached() ? 0 : kTileRows},
+                     packers);
   }
 
   // One thread takes this whole step, so that it can transpose each strip while it multiplies the one before.
@@ -138,18 +147,20 @@ class Strips {
     const auto transposer = [&](int64_t row) {
       if (row >= a.cols) return Packer();
       const int64_t rows = std::min(kTransposedRows, a.cols - row);
-      return Packer(transposed_a_.row_range(row, rows), a.col_range(row, rows), Packer::Form::kTranspose, !is_cached());
+      return Packer(kernel_, transposed_a_.row_range(row, rows), a.col_range(row, rows), PackedForm::kTranspose,
+                    !is_cached());
     };
     packers[1] = transposer(0);
     for (int64_t row = 0; row < a.cols; row += kTransposedRows) {
       packers[1].finish();
       packers[1] = transposer(row + kTransposedRows);
-      packers[1].spread_over(kTransposedRows / kTileRows * divide_up(step.op.out.cols, kPanelCols));
+      packers[1].spread_over(kernel_.tiles(kTransposedRows, step.op.out.cols));
       multiply_rows(step, row, kTransposedRows, panels, packers);
     }
   }
 
   op::Matmul op_;
+  const PanelKernel& kernel_;
   int64_t depth_step_;
   int64_t col_step_ = 0;
   int64_t group_cols_ = 0;
@@ -162,19 +173,17 @@ class Strips {
 
 }  // namespace
 
-bool suits_avx512_matmul(const op::Matmul& op) {
-  static const bool has_units =
-      bf16_matrix_units() != nullptr && std::string_view(bf16_matrix_units()) == "AVX-512 BF16";
-  return has_units && op.a.dtype == DType::kBF16 && op.out.size() > 0 && op.depth() > 0 &&
-         (op.transpose_a || op.depth() % 2 == 0);
+bool suits_packed_matmul(const op::Matmul& op) {
+  const bool has_half_a_pair = op.a.dtype == DType::kBF16 && !op.transpose_a && op.depth() % 2 != 0;
+  return kernel_for(op.a.dtype) != nullptr && op.out.size() > 0 && op.depth() > 0 && !has_half_a_pair;
 }
 
-void run_avx512_matmul(const op::Matmul& op, Workspace workspace) {
+void run_packed_matmul(const op::Matmul& op, Workspace workspace) {
   Progress progress;
-  if constexpr (kIsCompiled) Strips(op, workspace).work(progress, workspace);
+  Strips(op, workspace).work(progress, workspace);
 }
 
-void run_avx512_matmul_in_team(const op::Matmul& op, Workspace workspace) {
+void run_packed_matmul_in_team(const op::Matmul& op, Workspace workspace) {
   auto* const progress = workspace.take(DType::kI32, thread_count(), sizeof(Progress) / 4).row<Progress>(0);
   std::uninitialized_default_construct_n(progress, thread_count());
   on_each_thread([&](int thread, int threads) {
@@ -189,7 +198,7 @@ void run_avx512_matmul_in_team(const op::Matmul& op, Workspace workspace) {
                           workspace.part(owner, threads));
       // A helper must first pack `b` for itself, which one strip does not repay.
       if (turn > 0 && progress[owner].taken + 1 >= strips.count()) continue;
-      if constexpr (kIsCompiled) strips.work(progress[owner], workspace.part(thread, threads));
+      strips.work(progress[owner], workspace.part(thread, threads));
     }
   });
 }
