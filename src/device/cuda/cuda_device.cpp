@@ -64,6 +64,7 @@ class GpuDevice final : public CudaDevice {
         gpu_(module.open(facts)),
         streams_{gpu_->make_stream(), gpu_->make_stream(), gpu_->make_stream()},
         workspace_(*gpu_, facts, kCudaWorkspaceBytes),
+        deterministic_(options.deterministic),
         uploads_(*gpu_),
         matmuls_(*gpu_, compute_queue(), /*timed=*/!options.deterministic),
         attention_(*gpu_, compute_queue(), {facts.architecture, versions_, options.deterministic}),
@@ -141,7 +142,14 @@ class GpuDevice final : public CudaDevice {
   }
 
  private:
-  kernels::Queue compute_queue() const { return {streams_[static_cast<size_t>(Stream::kCompute)], workspace_.address}; }
+  kernels::Queue compute_queue() const {
+    const int architecture = facts_.architecture;
+    const bool is_for_data_centres = architecture == 80 || (architecture >= 90 && architecture < 110);
+    return {.stream = streams_[static_cast<size_t>(Stream::kCompute)],
+            .workspace = workspace_.address,
+            .most_shared_bytes = is_for_data_centres ? kernels::kMuchSharedBytes : kernels::kLittleSharedBytes,
+            .may_reorder_sums = !deterministic_};
+  }
   Gpu::Event native(Event event) const { return events_.at(static_cast<size_t>(event)); }
 
   void launch(const Op& op) override {
@@ -169,6 +177,7 @@ class GpuDevice final : public CudaDevice {
   std::array<Gpu::Stream, kStreams> streams_;
   std::vector<Gpu::Event> events_;
   Workspace workspace_;
+  bool deterministic_;
   UploadRing uploads_;
   Matmuls matmuls_;
   PackedAttention attention_;

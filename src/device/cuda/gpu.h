@@ -87,7 +87,7 @@ extern "C" {
 
 struct TriremeCuda {
   // Ops cross into the module, so a new op or field makes a new version by itself.
-  static constexpr uint64_t kVersion = 2 + (trireme::cuda::digest_of_sizes(static_cast<trireme::Op*>(nullptr)) << 8);
+  static constexpr uint64_t kVersion = 3 + (trireme::cuda::digest_of_sizes(static_cast<trireme::Op*>(nullptr)) << 8);
 
   uint64_t version;
   const trireme::cuda::Module* module;

@@ -15,7 +15,6 @@ Position position;
 namespace {
 
 constexpr int kMostThreads = 1024;
-constexpr int kMostSharedBytes = 99 << 10;
 constexpr size_t kStackBytes = 256 << 10;
 
 struct Copy {
@@ -123,10 +122,10 @@ void require_shared(const void* pointer, size_t bytes) {
 void set_order(Order order) { machine.order = order; }
 
 void run_grid(const Grid& grid, const void* arguments) {
-  const auto [blocks, threads, shared_bytes, kernel] = grid;
+  const auto [blocks, threads, shared_bytes, most_shared_bytes, kernel] = grid;
   require(blocks > 0 && blocks <= INT32_MAX && threads > 0 && threads <= kMostThreads && threads % kWarpSize == 0 &&
-              shared_bytes <= kMostSharedBytes,
-          "a grid has whole warps, and fits every GPU from sm_80 on");
+              shared_bytes <= most_shared_bytes,
+          "a grid has whole warps, and fits the GPU");
   machine.kernel = kernel;
   machine.arguments = arguments;
   machine.shared = std::vector<std::byte>(shared_bytes);

@@ -30,6 +30,7 @@ struct Grid {
   int64_t blocks;
   int threads;
   int shared_bytes;
+  int most_shared_bytes;  // of the GPU
   void (*kernel)(const void* arguments);
 };
 

@@ -93,6 +93,7 @@ using CudaKernels = ::testing::TestWithParam<OpCase>;
 TEST_P(CudaKernels, MatchReferenceWithTheSameBitsInEitherOrder) {
   ReferenceDevice reference;
   ShimDevice device;
+  device.queue.most_shared_bytes = kernels::kMuchSharedBytes;
   const OpCase guarded = with_guarded_margins(GetParam());
   for (const auto& [dtype, tolerance] : {std::pair{kF32, 2e-5}, {kBF16, 3e-2}}) {
     SCOPED_TRACE(name_of(dtype));
@@ -104,6 +105,31 @@ TEST_P(CudaKernels, MatchReferenceWithTheSameBitsInEitherOrder) {
   }
 }
 
+using CudaAttention = ::testing::TestWithParam<OpCase>;
+
+// The tiles depend on the GPU's shared memory.
+TEST_P(CudaAttention, MatchesReferenceWithAtomicsOnEitherKindOfGpu) {
+  ReferenceDevice reference;
+  const OpOutcome expected = outcome_of(GetParam(), reference, kBF16);
+  for (const int bytes : {kernels::kLittleSharedBytes, kernels::kMuchSharedBytes}) {
+    // The cases that are named for their heads reach every shape of tile.
+    if (bytes == kernels::kMuchSharedBytes && GetParam().name.find("head_") == std::string::npos) continue;
+    ShimDevice device;
+    device.queue.most_shared_bytes = bytes;
+    device.queue.may_reorder_sums = true;
+    shim::set_order(bytes == kernels::kLittleSharedBytes ? shim::Order::kRising : shim::Order::kFalling);
+    EXPECT_EQ(first_difference(outcome_of(with_guarded_margins(GetParam()), device, kBF16), expected, 3e-2), "");
+  }
+}
+
+std::vector<OpCase> attention_cases() {
+  std::vector<OpCase> cases = small_cases();
+  std::erase_if(cases, [](const OpCase& op_case) { return !op_case.name.starts_with("attention"); });
+  return cases;
+}
+
+INSTANTIATE_TEST_SUITE_P(Table, CudaAttention, ::testing::ValuesIn(attention_cases()),
+                         [](const auto& named) { return named.param.name; });
 INSTANTIATE_TEST_SUITE_P(Table, CudaKernels, ::testing::ValuesIn(small_cases()),
                          [](const auto& named) { return named.param.name; });
 

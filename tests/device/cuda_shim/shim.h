@@ -41,7 +41,9 @@ void start(void (*kernel)(Arguments), int64_t blocks, int threads, int shared_by
   const auto call = [kernel, arguments] { kernel(arguments); };
   const auto invoke = [](const void* erased) { (*static_cast<decltype(&call)>(erased))(); };
   static_assert(std::is_trivially_copyable_v<Arguments>);
-  if (blocks > 0) test::shim::submit({blocks, threads, shared_bytes, invoke}, &call, sizeof(call), queue.stream);
+  if (blocks > 0)
+    test::shim::submit({blocks, threads, shared_bytes, queue.most_shared_bytes, invoke}, &call, sizeof(call),
+                       queue.stream);
 }
 
 template <class T>
@@ -69,6 +71,8 @@ inline uint64_t high_product(uint64_t a, uint64_t b) { return static_cast<uint64
 inline uint32_t two_bf16(float first, float second) {
   return BFloat16::from(first).bits | uint32_t{BFloat16::from(second).bits} << 16;
 }
+
+inline void add_atomically(float* sum, float term) { *sum += term; }
 
 template <class T>
 void copy_async(T* to, uintptr_t from, bool present) {

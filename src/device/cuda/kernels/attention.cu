@@ -45,8 +45,10 @@ void launch(const op::Attention& op, const Queue& queue) {
 void launch(const op::AttentionBackward& op, const Queue& queue) {
   const int64_t rows = op.d_q.rows;
   const int64_t heads = op.forward.heads();
-  const Tensor expected{op.scratch.address, DType::kF32, Place::kDevice, rows, heads, heads};
-  const BackwardProblem problem{Problem(op.forward), op.d_q, op.d_k, op.d_v, op.d_out, expected};
+  const Tensor expected{
+      op.scratch.address + op.d_q.size() * sizeof(float), DType::kF32, Place::kDevice, rows, heads, heads};
+  const Tensor d_q_sum{op.scratch.address, DType::kF32, Place::kDevice, rows, op.d_q.cols, op.d_q.cols};
+  const BackwardProblem problem{Problem(op.forward), op.d_q, op.d_k, op.d_v, op.d_out, expected, d_q_sum};
   start(find_expected, divide_up(rows * heads * kLanesPerHead, kThreads), kThreads, 0, queue, problem);
   narrow(op.d_q) ? launch_flash(problem, queue) : launch_fp32(problem, queue);
 }

@@ -2,7 +2,8 @@
 
 // What the attention kernels share. A block owns some rows of one head of one sample, and streams the other side past
 // them: it owns queries in the forward pass and for d_q, and keys for d_k and d_v. So each result is summed by one
-// thread in one order, at the price of working out the weights twice in the backward pass.
+// thread in one order, at the price of working out the weights twice in the backward pass. Where sums
+// may be reordered, the blocks that own keys add to d_q as well, with atomics.
 //
 // Queries and keys are numbered from the start of their sample. Scores are in units of log 2.
 
@@ -13,7 +14,6 @@ namespace trireme::cuda::kernels {
 
 inline constexpr int kAttentionWarps = 4;
 inline constexpr int kAttentionThreads = kAttentionWarps * kLanes;
-inline constexpr int kMostSharedBytes = 99 << 10;  // of a block on sm_86 and sm_89
 
 enum class Own { kQueries, kKeys };
 
@@ -31,6 +31,7 @@ struct Problem {
         head_size(static_cast<int>(forward.head_size)),
         heads(static_cast<int>(forward.heads())),
         group(static_cast<int>(forward.heads() / forward.kv_heads())),
+        heads_per_key_block(group),
         past(static_cast<int>(forward.past())),
         block(static_cast<int>(forward.block)),
         per_block(((uint64_t{1} << 32) + block - 1) / block),
@@ -40,7 +41,7 @@ struct Problem {
         cap(forward.soft_cap * kLog2E),
         per_cap(cap > 0 ? 1 / cap : 0) {}
 
-  constexpr int heads_of(Own own) const { return own == Own::kKeys ? heads / group : heads; }
+  constexpr int heads_of(Own own) const { return own == Own::kKeys ? heads / heads_per_key_block : heads; }
   int64_t blocks(Own own, int rows) const { return count_slots(op.sample_starts, op.q.rows, rows) * heads_of(own); }
 
   TRIREME_DEVICE float slope(int head) const { return given(op.slopes) ? float_at(op.slopes, 0, head) * kLog2E : 0; }
@@ -55,6 +56,7 @@ struct Problem {
   int head_size;
   int heads;
   int group;
+  int heads_per_key_block;  // query heads: the whole group, or one
   int past;
   int block;
   uint64_t per_block;  // its reciprocal in units of 2^-32, rounded up, which is exact for 2^25 rows
@@ -72,6 +74,10 @@ struct BackwardProblem {
   Tensor d_v;
   Tensor d_out;
   Tensor expected;  // [T, H] fp32: d_out . out, which is the weighted mean of the gradients of a query's weights
+  // In fp32, for atomics. The last two are given if a key's gradients come from several blocks.
+  Tensor d_q_sum;
+  Tensor d_k_sum;
+  Tensor d_v_sum;
 };
 
 // A block's share of a sample, whose length does not count its past.
@@ -99,9 +105,12 @@ struct Share : RunSlot {
   TRIREME_DEVICE Range met_by_all(int row, int count) const {
     return {met_by(smaller(row + count, length) - 1).begin, met_by(row).end};
   }
+  // The head whose rows it owns. For keys, `head` counts blocks.
+  TRIREME_DEVICE int own_head() const { return kOwn == Own::kKeys ? head * p.heads_per_key_block / p.group : head; }
   // The other side's heads.
   TRIREME_DEVICE Range other_heads() const {
-    return kOwn == Own::kKeys ? Range{head * p.group, (head + 1) * p.group} : Range{head / p.group, head / p.group + 1};
+    return kOwn == Own::kKeys ? Range{head * p.heads_per_key_block, (head + 1) * p.heads_per_key_block}
+                              : Range{head / p.group, head / p.group + 1};
   }
   TRIREME_DEVICE int distance(int row, int other) const {
     return kOwn == Own::kKeys ? other - row : p.past + row - other;

@@ -21,7 +21,7 @@ constexpr int shared_bytes(int head_size, int owned_tiles) {
   return (kRows * kLanes + (2 * kLanes + owned_tiles * kRows) * stride_for(head_size)) *
          static_cast<int>(sizeof(float));
 }
-static_assert(shared_bytes(kMostStaged, 2) <= kMostSharedBytes);
+static_assert(shared_bytes(kMostStaged, 2) <= kLittleSharedBytes);
 
 // Rows past the last repeat it. They meet nothing, so their weights are 0.
 struct Tile {

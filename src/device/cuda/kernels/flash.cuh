@@ -10,12 +10,14 @@ namespace trireme::cuda::kernels {
 // How a block is cut. Heads are padded with zeros to kSize features. A warp owns kWarpRows rows and meets kStep
 // streamed rows at a time. With a split, that many warps own the same rows, and each sums a part of the result's
 // features.
-template <int kSizeOf, int kWarpRowsOf, int kStepOf, int kSplit = 1>
+template <int kSizeOf, int kWarpRowsOf, int kStepOf, int kSplit = 1, int kWarpsOf = kAttentionWarps>
 struct Shape {
   static constexpr int kSize = kSizeOf;
   static constexpr int kWarpRows = kWarpRowsOf;
   static constexpr int kStep = kStepOf;
-  static constexpr int kRows = kAttentionWarps / kSplit * kWarpRows;
+  static constexpr int kWarps = kWarpsOf;
+  static constexpr int kThreads = kWarps * kLanes;
+  static constexpr int kRows = kWarps / kSplit * kWarpRows;
   static constexpr int kWarpFeatures = kSize / kSplit;
   static constexpr int kStride = kSize + kPack;  // so that eight rows start in different banks
   static constexpr int kOwnedTile = kRows * kStride;
@@ -89,7 +91,7 @@ struct HeadRows {
 template <class S, int kRows>
 TRIREME_DEVICE void read_tile(uint16_t* tile, const HeadRows& from) {
   constexpr int kPacks = S::kSize / kPack;
-  constexpr int kRowsAtOnce = kAttentionThreads / kPacks;
+  constexpr int kRowsAtOnce = S::kThreads / kPacks;
   static_assert(kRows % kRowsAtOnce == 0);
   const int row = thread_in_block() / kPacks;
   const int col = thread_in_block() % kPacks * kPack;
@@ -125,7 +127,7 @@ TRIREME_DEVICE void write_tile(const HeadRows& to, uint16_t* tile, const Feature
   __syncthreads();
   constexpr int kPacks = S::kSize / kPack;
 #pragma unroll 1
-  for (int i = thread_in_block(); i < S::kRows * kPacks; i += kAttentionThreads) {
+  for (int i = thread_in_block(); i < S::kRows * kPacks; i += S::kThreads) {
     const int row = i / kPacks;
     const int col = i % kPacks * kPack;
     const uint4 bits = *reinterpret_cast<const uint4*>(tile + row * S::kStride + col);

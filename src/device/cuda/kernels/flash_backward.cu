@@ -3,6 +3,8 @@
 //   owns         streams      sums
 //   q, d_out     k, v         d_q = d_scores k
 //   k, v         q, d_out     d_k = d_scores' q, and d_v = weights' d_out, over all query heads of the group in turn
+//
+// That takes seven matmuls. With kAtomics the second side alone runs, and also adds its keys' terms to d_q: five.
 
 #include "device/cuda/kernels/flash.cuh"
 
@@ -28,16 +30,19 @@ TRIREME_DEVICE void read_notes(Note* notes, int count, const BackwardProblem& pr
   if (p.dropper.active) copy_async(&note.token, address_of(p.dropper.tokens, 0, row), present);
 }
 
-// Shared memory: two owned tiles, two stages of two streamed tiles, and the notes of the queries among them.
-template <class S, Own kOwn>
+// Shared memory: two owned tiles, two stages of two streamed tiles, the scores' gradients if d_q needs them, and the
+// notes of the queries among the tiles.
+template <class S, Own kOwn, bool kAtomics>
 struct Layout {
-  static constexpr int kElements = 2 * S::kOwnedTile + 4 * S::kStreamedTile;
+  static constexpr int kScoreStride = S::kStep + kPack;
+  static constexpr int kElements = 2 * S::kOwnedTile + 4 * S::kStreamedTile + (kAtomics ? S::kRows * kScoreStride : 0);
   static constexpr int kBytes =
       kElements * sizeof(uint16_t) + (kOwn == Own::kKeys ? 2 * S::kStep : S::kRows) * sizeof(Note);
-  static_assert(kBytes <= kMostSharedBytes && S::kRows <= kAttentionThreads);
+  static_assert(kBytes <= kMuchSharedBytes && S::kRows <= S::kThreads);
 
   static TRIREME_DEVICE uint16_t* owned(int i) { return shared<uint16_t>() + i * S::kOwnedTile; }
   static TRIREME_DEVICE uint16_t* streamed(int stage, int i) { return owned(2) + (2 * stage + i) * S::kStreamedTile; }
+  static TRIREME_DEVICE uint16_t* d_scores() { return streamed(2, 0); }  // [keys, queries]
   static TRIREME_DEVICE Note* notes(int stage) {
     return reinterpret_cast<Note*>(shared<uint16_t>() + kElements) + (kOwn == Own::kKeys ? stage * S::kStep : 0);
   }
@@ -70,6 +75,65 @@ TRIREME_DEVICE void differentiate(Scores<S>& weights, Scores<S>& gradients, cons
   }
 }
 
+// Adds a warp's matrix, times `factor`, to the rows of `to` from `row` on. A thread holds two neighbours in a row, so
+// the lanes of two rows first swap one each: an atomic instruction then fills whole sectors of 32 bytes.
+template <int kRows, int kCols>
+TRIREME_DEVICE void add_to_sum(const HeadRows& to, int row, int col, const Fragments<kRows, kCols>& terms,
+                               float factor) {
+  const bool is_odd = thread_row() % 2 != 0;
+  row += to.first + thread_row() / 2 * 2;
+  col += thread_col() + (is_odd ? 1 : 0);
+  float* const first = &float_at(to.tensor, row, int64_t{to.head} * to.size + col);
+  TRIREME_EACH(r, kRows / 8) {
+    TRIREME_EACH(n, kCols / 8) {
+      const float kept = factor * (is_odd ? terms(r, 2 * n + 1) : terms(r, 2 * n));
+      const float got = shuffle_xor(factor * (is_odd ? terms(r, 2 * n) : terms(r, 2 * n + 1)), kLanesPerRow);
+      TRIREME_EACH(i, 2) {
+        if (row + row_offset(r) + i < to.end && col + 8 * n < to.size)
+          add_atomically(first + (row_offset(r) + i) * to.tensor.stride + 8 * n, is_odd == (i == 1) ? kept : got);
+      }
+    }
+  }
+}
+
+// Leaves the warp's rows of the scores' gradients for the whole block, with zeros from key `keys` on.
+template <class S, class In>
+TRIREME_DEVICE void share_d_scores(const Scores<S>& gradients, int keys) {
+  const int row = S::warp_row() + thread_row();
+  uint16_t* const own = In::d_scores() + row * In::kScoreStride + thread_col();
+  TRIREME_EACH(r, Scores<S>::kOwnRows) {
+    TRIREME_EACH(c, Scores<S>::kOwnCols / 2) {
+      *reinterpret_cast<uint32_t*>(own + row_offset(r) * In::kScoreStride + col_offset(2 * c)) =
+          row + row_offset(r) < keys ? gradients.pair(r, 2 * c) : 0;
+    }
+  }
+}
+
+// d_q += d_scores k, over the block's keys. A warp takes 16 of the streamed queries, and some of the features.
+template <class S, class In>
+TRIREME_DEVICE void add_query_gradients(const HeadRows& d_q, float scale) {
+  constexpr int kWarpsDown = S::kStep / 16;
+  constexpr int kFeatures = S::kSize * kWarpsDown / S::kWarps;
+  static_assert(kFeatures % 16 == 0);
+  const int lane = lane_in_warp();
+  const int query = warp_in_block() % kWarpsDown * 16;
+  const int feature = warp_in_block() / kWarpsDown * kFeatures;
+  const uint16_t* d_scores = In::d_scores() + (lane / 16 * 8 + lane % 8) * In::kScoreStride + query + lane / 8 % 2 * 8;
+  const uint16_t* keys = In::owned(0) + lane % 16 * S::kStride + feature + lane / 16 * 8;
+  Fragments<16, kFeatures> terms{};
+  TRIREME_EACH(k, S::kRows / 16) {
+    uint32_t a[4];
+    load_transposed_matrices(a, d_scores + 16 * k * In::kScoreStride);
+    TRIREME_EACH(n, kFeatures / 16) {
+      uint32_t b[4];
+      load_transposed_matrices(b, keys + 16 * (k * S::kStride + n));
+      multiply_add(terms.tiles[0][2 * n], a, b[0], b[1]);
+      multiply_add(terms.tiles[0][2 * n + 1], a, b[2], b[3]);
+    }
+  }
+  add_to_sum(d_q, query, feature, terms, scale);
+}
+
 // Where a block is in what it streams.
 struct Cursor {
   int head;
@@ -80,9 +144,9 @@ struct Cursor {
   }
 };
 
-template <class S, Own kOwn>
-__global__ void __launch_bounds__(kAttentionThreads) flash_backward(const __grid_constant__ BackwardProblem problem) {
-  using In = Layout<S, kOwn>;
+template <class S, Own kOwn, bool kAtomics>
+__global__ void __launch_bounds__(S::kThreads) flash_backward(const __grid_constant__ BackwardProblem problem) {
+  using In = Layout<S, kOwn, kAtomics>;
   constexpr bool kOwnsKeys = kOwn == Own::kKeys;
   const Problem& p = problem.forward;
   const Share<kOwn> share(p, S::kRows);
@@ -90,7 +154,7 @@ __global__ void __launch_bounds__(kAttentionThreads) flash_backward(const __grid
   const Range others = share.met_by_any(share.first, S::kRows);
   const Range heads = share.other_heads();
   const auto owned_rows = [&](const Tensor& t) {
-    return HeadRows{t, p.head_size, share.head, share.origin + share.first, share.origin + share.length};
+    return HeadRows{t, p.head_size, share.own_head(), share.origin + share.first, share.origin + share.length};
   };
   const auto read_others = [&](int stage, Cursor at) {
     const int first = share.origin + at.first;
@@ -114,32 +178,68 @@ __global__ void __launch_bounds__(kAttentionThreads) flash_backward(const __grid
     wait_for_copies();
     __syncthreads();
     if (const Cursor next = at.next(others, S::kStep); next.head < heads.end) read_others(stage ^ 1, next);
-    if (!warp_meets<S>(share, at.first)) continue;
-    const int query_head = kOwnsKeys ? at.head : share.head;
-    Scores<S> weights = dot_rows<S>(In::owned(0), In::streamed(stage, 0));
-    score<S>(weights, share, at.first, query_head);
-    Scores<S> gradients = dot_rows<S>(In::owned(1), In::streamed(stage, 1));
-    if (p.dropper.active) {
-      differentiate<S, kOwn, true, true>(weights, gradients, share, In::notes(stage), at.first, query_head);
-    } else if (p.cap > 0) {
-      differentiate<S, kOwn, false, true>(weights, gradients, share, In::notes(stage), at.first, query_head);
-    } else {
-      differentiate<S, kOwn, false, false>(weights, gradients, share, In::notes(stage), at.first, query_head);
+    if (warp_meets<S>(share, at.first)) {
+      const int query_head = kOwnsKeys ? at.head : share.head;
+      Scores<S> weights = dot_rows<S>(In::owned(0), In::streamed(stage, 0));
+      score<S>(weights, share, at.first, query_head);
+      Scores<S> gradients = dot_rows<S>(In::owned(1), In::streamed(stage, 1));
+      if (p.dropper.active) {
+        differentiate<S, kOwn, true, true>(weights, gradients, share, In::notes(stage), at.first, query_head);
+      } else if (p.cap > 0) {
+        differentiate<S, kOwn, false, true>(weights, gradients, share, In::notes(stage), at.first, query_head);
+      } else {
+        differentiate<S, kOwn, false, false>(weights, gradients, share, In::notes(stage), at.first, query_head);
+      }
+      if (kOwnsKeys) add_weighted<S>(d_v, weights, In::streamed(stage, 1));
+      add_weighted<S>(d_own, gradients, In::streamed(stage, 0));
+      if constexpr (kAtomics) share_d_scores<S, In>(gradients, share.length - share.first);
+    } else if constexpr (kAtomics) {
+      share_d_scores<S, In>({}, 0);
     }
-    if (kOwnsKeys) add_weighted<S>(d_v, weights, In::streamed(stage, 1));
-    add_weighted<S>(d_own, gradients, In::streamed(stage, 0));
+    if constexpr (kAtomics) {
+      __syncthreads();
+      add_query_gradients<S, In>(
+          {problem.d_q_sum, p.head_size, at.head, share.origin + at.first, share.origin + others.end}, p.scale);
+    }
   }
 
+  if (kAtomics && given(problem.d_k_sum)) {
+    add_to_sum(owned_rows(problem.d_k_sum), S::warp_row(), S::warp_feature(), d_own, p.scale);
+    add_to_sum(owned_rows(problem.d_v_sum), S::warp_row(), S::warp_feature(), d_v, 1);
+    return;
+  }
   TRIREME_EACH(r, Features<S>::kOwnRows) d_own.scale_row(r, p.scale);
   __syncthreads();
   write_tile<S>(owned_rows(kOwnsKeys ? problem.d_k : problem.d_q), In::owned(0), d_own);
   if (kOwnsKeys) write_tile<S>(owned_rows(problem.d_v), In::owned(1), d_v);
 }
 
-template <class S, Own kOwn>
+template <class S, Own kOwn, bool kAtomics = false>
 void start_side(const BackwardProblem& problem, const Queue& queue) {
-  start(flash_backward<S, kOwn>, problem.forward.blocks(kOwn, S::kRows), kAttentionThreads, Layout<S, kOwn>::kBytes,
-        queue, problem);
+  start(flash_backward<S, kOwn, kAtomics>, problem.forward.blocks(kOwn, S::kRows), S::kThreads,
+        Layout<S, kOwn, kAtomics>::kBytes, queue, problem);
+}
+
+// A pass with few keys and KV heads would leave most of a GPU idle. Its keys' gradients then fit the workspace in fp32,
+// so each query head can have blocks of its own.
+template <class S>
+void start_with_atomics(BackwardProblem problem, const Queue& queue) {
+  const int64_t rows = problem.d_k.rows;
+  const int64_t cols = problem.d_k.cols;
+  const Tensor both = matrix_at(queue.workspace, 2 * rows, cols);
+  const bool splits_group = problem.forward.group > 1 && both.rows * both.stride * 4 <= kWorkspaceBytes;
+  if (splits_group) {
+    problem.forward.heads_per_key_block = 1;
+    problem.d_k_sum = matrix_at(queue.workspace, rows, cols);
+    problem.d_v_sum = matrix_at(address_of(both, rows, 0), rows, cols);
+    launch(op::Zero{both}, queue);
+  }
+  launch(op::Zero{problem.d_q_sum}, queue);
+  start_side<S, Own::kKeys, /*kAtomics=*/true>(problem, queue);
+  launch(op::Copy{problem.d_q, problem.d_q_sum}, queue);
+  if (!splits_group) return;
+  launch(op::Copy{problem.d_k, problem.d_k_sum}, queue);
+  launch(op::Copy{problem.d_v, problem.d_v_sum}, queue);
 }
 
 template <class ForQueries, class ForKeys = ForQueries>
@@ -152,6 +252,12 @@ void start_sides(const BackwardProblem& problem, const Queue& queue) {
 
 void launch_flash(const BackwardProblem& problem, const Queue& queue) {
   const int size = problem.forward.head_size;
+  // A block of 128 keys keeps the atomics few. With larger heads, so many do not fit.
+  if (queue.may_reorder_sums && size <= 128) {
+    if (size <= 64) return start_with_atomics<Shape<64, 16, 64, 1, 8>>(problem, queue);
+    if (queue.most_shared_bytes < kMuchSharedBytes) return start_with_atomics<Shape<128, 16, 16, 1, 8>>(problem, queue);
+    return start_with_atomics<Shape<128, 16, 32, 1, 8>>(problem, queue);
+  }
   if (size <= 64) return start_sides<Shape<64, 32, 32>, Shape<64, 16, 64>>(problem, queue);
   if (size <= 128) return start_sides<Shape<128, 16, 32>>(problem, queue);
   if (size <= 256) return start_sides<Shape<256, 16, 16, 2>>(problem, queue);

@@ -58,7 +58,7 @@ TRIREME_DEVICE void drop(Scores<S>& weights, const Queries& share, int first_key
 }
 
 template <class S>
-__global__ void __launch_bounds__(kAttentionThreads) flash_forward(const __grid_constant__ Problem p) {
+__global__ void __launch_bounds__(S::kThreads) flash_forward(const __grid_constant__ Problem p) {
   const Queries share(p, S::kRows);
   if (share.empty()) return;
   const Range keys = share.met_by_any(share.first, S::kRows);
@@ -100,14 +100,19 @@ __global__ void __launch_bounds__(kAttentionThreads) flash_forward(const __grid_
 template <class S>
 void start_forward(const Problem& problem, const Queue& queue) {
   constexpr int kBytes = (S::kOwnedTile + 4 * S::kStreamedTile) * sizeof(uint16_t);
-  static_assert(kBytes <= kMostSharedBytes);
-  start(flash_forward<S>, problem.blocks(Own::kQueries, S::kRows), kAttentionThreads, kBytes, queue, problem);
+  static_assert(kBytes <= kLittleSharedBytes);
+  start(flash_forward<S>, problem.blocks(Own::kQueries, S::kRows), S::kThreads, kBytes, queue, problem);
 }
 
 }  // namespace
 
 // A warp takes 32 rows where its registers allow, which halves the reads of keys and values from shared memory.
 void launch_flash(const Problem& problem, const Queue& queue) {
+  // Where a multiprocessor has room for only one of the blocks below, these give it eight warps in place of four.
+  if (queue.most_shared_bytes < kMuchSharedBytes) {
+    if (problem.head_size <= 64) return start_forward<Shape<64, 32, 32>>(problem, queue);
+    if (problem.head_size <= 128) return start_forward<Shape<128, 16, 32, 1, 8>>(problem, queue);
+  }
   if (problem.head_size <= 64) return start_forward<Shape<64, 32, 64>>(problem, queue);
   if (problem.head_size <= 128) return start_forward<Shape<128, 32, 32>>(problem, queue);
   if (problem.head_size <= 256) return start_forward<Shape<256, 16, 32>>(problem, queue);

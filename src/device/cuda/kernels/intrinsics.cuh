@@ -69,6 +69,9 @@ TRIREME_DEVICE uint32_t two_bf16(float first, float second) {
   return pair;
 }
 
+// Adds to global memory, in no fixed order with other threads that do.
+TRIREME_DEVICE void add_atomically(float* sum, float term) { atomicAdd(sum, term); }
+
 // Starts to copy one aligned T, of 4 or 16 bytes, to shared memory. If it is not `present`, zeros arrive instead.
 template <class T>
 TRIREME_DEVICE void copy_async(T* to, uintptr_t from, bool present) {

@@ -5,7 +5,7 @@
 // A call puts kernels on the queue's stream and returns. It never waits, allocates or throws, and the caller learns
 // of a failed launch from cudaGetLastError. All tensors are device memory, with any stride and alignment; rows that
 // start on 16 bytes are faster. The order of every sum follows from the op's shapes alone, so results repeat bit for
-// bit.
+// bit, unless the queue allows otherwise.
 
 #include <cstdint>
 
@@ -15,11 +15,17 @@ namespace trireme::cuda::kernels {
 
 inline constexpr int64_t kWorkspaceBytes = int64_t{32} << 20;
 
+// The most shared memory of a block. sm_86, sm_89 and the later GPUs of their kind have the first.
+inline constexpr int kLittleSharedBytes = 99 << 10;
+inline constexpr int kMuchSharedBytes = 163 << 10;
+
 struct Queue {
   void* stream = nullptr;  // a cudaStream_t of the current device
   // kWorkspaceBytes of device memory, aligned to 256. Nothing is expected in it or kept there from call to call, so
   // libraries that run on the same stream may share it.
   uintptr_t workspace = 0;
+  int most_shared_bytes = kLittleSharedBytes;
+  bool may_reorder_sums = false;  // which lets attention's backward pass add with atomics
 };
 
 void launch(const op::Zero& op, const Queue& queue);
