@@ -320,8 +320,7 @@ bool valid(const op::DrawTokens& op) {
 }
 
 bool valid(const op::CrossEntropyBackward& op) {
-  return valid(op::SummariseLogits{op.whole, op.logits, op.targets}) &&
-         (!op.weights || is(op.weights, DType::kF32, 1, op.logits.rows)) && op.soft_cap >= 0;
+  return valid(op.summary()) && (!op.weights || is(op.weights, DType::kF32, 1, op.logits.rows)) && op.soft_cap >= 0;
 }
 
 bool valid(const Segments& segments, const Tensor& flat) {

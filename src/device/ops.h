@@ -349,6 +349,10 @@ struct CrossEntropyBackward {
   Tensor weights;  // [1, N] fp32, optional: of each row's loss
   // Unless it is 0, the logits came out of Function::kSoftCap with this limit, and the gradient is that of its input.
   float soft_cap = 0;
+  // For logits of the whole vocabulary: `whole` is first written, as by SummariseLogits, so a row is fetched only once.
+  bool summarises = false;
+
+  SummariseLogits summary() const { return {whole, logits, targets, first_id}; }
 };
 
 // The ops from here on work on the segments of flat buffers, so that a unit takes one launch.

@@ -97,6 +97,14 @@ Tensor Head::logits(const HeadPass& pass) {
 
 void Head::cross_entropy(const HeadPass& pass, const Tensor& totals, float scale, const Tensor& weights) {
   for_each_chunk(pass, [&](const Chunk& chunk) {
+    if (pass.d_hidden && slices_ * group_.size() == 1) {
+      choose_rows(pass, chunk);
+      compute(pass, slice(0, chunk.count));
+      differentiate_chunk(pass, chunk, scale, chunk.of(weights), /*is_scored=*/false);
+      device_.run(op::CrossEntropy{totals, whole_.first_rows(chunk.count), summaries_.first_rows(chunk.count),
+                                   chunk.of(pass.tokens.target_ids), chunk.of(weights)});
+      return;
+    }
     score_chunk(pass, chunk, {.totals = totals, .weights = chunk.of(weights)});
     if (pass.d_hidden) differentiate_chunk(pass, chunk, scale, chunk.of(weights));
   });
@@ -129,7 +137,8 @@ void Head::score_chunk(const HeadPass& pass, const Chunk& chunk, op::CrossEntrop
   device_.run(loss);
 }
 
-void Head::differentiate_chunk(const HeadPass& pass, const Chunk& chunk, float scale, const Tensor& weights) {
+void Head::differentiate_chunk(const HeadPass& pass, const Chunk& chunk, float scale, const Tensor& weights,
+                               bool is_scored) {
   const bool is_first = chunk.first == 0;
   const Tensor d_chosen = d_chosen_.first_rows(chunk.count);
   const bool has_stand_in = unit_table_ && pass.table.gradient(table_);
@@ -141,8 +150,9 @@ void Head::differentiate_chunk(const HeadPass& pass, const Chunk& chunk, float s
     device_.run(op::Zero{d_rows});
   for (int64_t i = 0; i < slices_; ++i) {
     const Slice s = slice(i, chunk.count);
-    device_.run(op::CrossEntropyBackward{s.logits(), whole_.first_rows(chunk.count), chunk.of(pass.tokens.target_ids),
-                                         first_id_ + s.first, scale * spec_.scale, weights, spec_.soft_cap});
+    device_.run(op::CrossEntropyBackward{s.logits(), (is_scored ? whole_ : summaries_).first_rows(chunk.count),
+                                         chunk.of(pass.tokens.target_ids), first_id_ + s.first, scale * spec_.scale,
+                                         weights, spec_.soft_cap, !is_scored});
     device_.run(op::Matmul{.out = d_chosen, .a = s.padded, .b = s.of(matrix_), .accumulate = i > 0});
     if (d_bias) device_.run(op::SumRows{s.of_bias(d_bias), s.padded});
     if (adapter_) adapter_->backward_slice(pass.table, s.padded, s.first, !is_first || pass.table.accumulates());

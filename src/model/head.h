@@ -58,7 +58,10 @@ class Head {
   void compute(const HeadPass& pass, const Slice& slice);
   // `loss` lacks what the head has.
   void score_chunk(const HeadPass& pass, const Chunk& chunk, op::CrossEntropy loss);
-  void differentiate_chunk(const HeadPass& pass, const Chunk& chunk, float scale, const Tensor& weights);
+  // Unless the chunk `is_scored`, this also leaves its logits' summaries, which needs the whole vocabulary in one
+  // slice.
+  void differentiate_chunk(const HeadPass& pass, const Chunk& chunk, float scale, const Tensor& weights,
+                           bool is_scored = true);
 
   Device& device_;
   Collectives& group_;

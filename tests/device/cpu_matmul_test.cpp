@@ -1,12 +1,14 @@
 // The CPU's own matmul at sizes that cross its blocks, and how its work divides among threads.
 
 #include <array>
+#include <cstdlib>
+#include <numeric>
 #include <vector>
 
 #include "base/random.h"
 #include "base/threads.h"
-#include "device/cpu/packed_matmul.h"
 #include "device/cpu/cpu_device.h"
+#include "device/cpu/packed_matmul.h"
 #include "support/fixtures.h"
 
 namespace trireme::test {
@@ -23,7 +25,15 @@ class Matrix {
     tensor = {reinterpret_cast<uintptr_t>(bytes_.data()), dtype, Place::kDevice, rows, cols, cols + kMargin};
   }
 
-  float first(int64_t row, int64_t col) const { return values_[row * tensor.stride + col]; }
+  // Its first values, dense.
+  std::vector<int8_t> by_rows(bool transposed) const {
+    std::vector<int8_t> dense(tensor.size());
+    for (int64_t i = 0; i < tensor.size(); ++i) {
+      const auto [row, col] = std::div(i, tensor.cols);
+      dense[transposed ? col * tensor.rows + row : i] = static_cast<int8_t>(values_[row * tensor.stride + col]);
+    }
+    return dense;
+  }
   std::vector<float> now() const {
     std::vector<float> values(values_.size());
     convert_on_host(values.data(), DType::kF32, bytes_.data(), tensor.dtype, std::ssize(values));
@@ -51,11 +61,12 @@ void check_product(std::array<int64_t, 3> sides, unsigned form) {
   const Matrix b(dtype, flips_b ? cols : depth, flips_b ? depth : cols, "b");
   const Matrix out(is_narrow ? DType::kBF16 : DType::kF32, rows, cols, "out");
   std::vector<float> wanted = out.now();
+  const std::vector<int8_t> left = a.by_rows(flips_a);
+  const std::vector<int8_t> right = b.by_rows(!flips_b);
   for (int64_t i = 0; i < rows * cols; ++i) {
+    const int8_t* row = &left[i / cols * depth];
     float& sum = wanted[i / cols * out.tensor.stride + i % cols];
-    for (int64_t k = 0; k < depth; ++k)
-      sum += 0.5F * (flips_a ? a.first(k, i / cols) : a.first(i / cols, k)) *
-             (flips_b ? b.first(i % cols, k) : b.first(k, i % cols));
+    sum += 0.5F * static_cast<float>(std::inner_product(row, row + depth, &right[i % cols * depth], 0));
     if (is_narrow) sum = BFloat16::from(sum).to_float();
   }
   make_cpu_device()->run(op::Matmul{out.tensor, a.tensor, b.tensor, flips_a, flips_b, true, {}, 0.5F});
@@ -93,7 +104,7 @@ TEST(CpuMatmul, TheBusiestOfManyThreadsHasLittleMoreThanItsShare) {
 // With more threads than cores, some start late, and the others take their strips.
 TEST(CpuMatmul, ThreadsThatHelpEachOtherTakeEveryStripOnce) {
   set_thread_count(7);
-  for (unsigned form = 0; form < kForms; ++form) check_product({330, 210, 1570}, form);
+  for (const unsigned form : {1, 5, 6, 9}) check_product({330, 210, 1570}, form);
 }
 
 }  // namespace

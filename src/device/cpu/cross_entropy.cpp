@@ -55,6 +55,7 @@ void gradient_rows(const op::CrossEntropyBackward& op, int64_t first, int64_t la
   const Vector per_cap = splat(capped ? 1 / op.soft_cap : 0);
   const auto slope_at = [&](Vector logit) TRIREME_VECTOR { return slope_of_tanh(hn::Mul(logit, per_cap)); };
   for (int64_t n = first; n < last; ++n) {
+    if (op.summarises) summarise_rows(op.summary(), n, n + 1);
     const Row logits(op.logits, n);
     const auto* whole = op.whole.row<float>(n);
     const int64_t target = op.targets.row<int32_t>(0)[n];

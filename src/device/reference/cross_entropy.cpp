@@ -53,6 +53,7 @@ void run(const op::CrossEntropy& op) {
 }
 
 void run(const op::CrossEntropyBackward& op) {
+  if (op.summarises) run(op.summary());
   for_each_element(op.logits, [&](int64_t n, int64_t c) {
     const int64_t target = index_at(op.targets, n);
     const double share =

@@ -187,6 +187,18 @@ SetUp padded_cross_entropy(int64_t rows, int64_t ids) {
   };
 }
 
+SetUp fused_cross_entropy(int64_t rows, int64_t ids, float soft_cap) {
+  return [=](OpBench& b) {
+    b.forward = {op::CrossEntropyBackward{.logits = b.input(rows, round_up(ids, 64), 3).col_range(0, ids),
+                                          .whole = b.output(kF32, rows, op::SummariseLogits::kColumns),
+                                          .targets = b.indices(spread(rows, -1, ids)),
+                                          .scale = 0.75F,
+                                          .weights = b.input(kF32, 1, rows),
+                                          .soft_cap = soft_cap,
+                                          .summarises = true}};
+  };
+}
+
 SetUp dequantize(int64_t rows, int64_t cols, RowFormat format) {
   return [=](OpBench& b) {
     const int64_t words = format.words(cols);

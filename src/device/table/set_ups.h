@@ -78,6 +78,8 @@ SetUp cross_entropy(int64_t rows, int64_t ids, int64_t slices, float deviation, 
                     float soft_cap = 0);
 // The logits' rows are padded to whole packs of a GPU, as the head's are.
 SetUp padded_cross_entropy(int64_t rows, int64_t ids);
+// With the summary and the gradient in one op.
+SetUp fused_cross_entropy(int64_t rows, int64_t ids, float soft_cap = 0);
 
 // The function's argument and what it is multiplied by are tensors of their own.
 SetUp gate(op::Function function, int64_t tokens, int64_t width);

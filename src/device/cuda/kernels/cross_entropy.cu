@@ -31,21 +31,26 @@ struct Running {
   }
 };
 
-// A block takes a row. `Form` is that of the row's whole packs: an odd vocabulary leaves part of another.
-template <class Form>
-__global__ void __launch_bounds__(kMostThreads) summarise(const __grid_constant__ op::SummariseLogits op) {
+// The block's row. `Form` is that of its whole packs, which `keep` is shown: an odd vocabulary leaves part of another.
+template <class Form, class Keep>
+TRIREME_DEVICE void summarise_row(const op::SummariseLogits& op, const Keep& keep) {
   const int64_t row = blockIdx.x;
   const int64_t cols = op.logits.cols;
   const int64_t target = index_at(op.targets, row) - op.first_id;
   const int64_t step = int64_t{blockDim.x} * kPack;
   Running own;
+  const auto take = [&](Spot at, const Bits& bits) {
+    keep(at.col, bits);
+    own.add(unpack(as<Form>(op.logits), bits), {row, at.col, kPack}, target);
+  };
   const int64_t packed = cols / kPack * kPack;
   for (int64_t col = int64_t{threadIdx.x} * kPack; col < packed; col += 2 * step) {
     const Spot first{row, col, kPack};
     const Spot second{row, col + step, col + step < packed ? kPack : 0};
-    const TwoPacks logits = load_both(as<Form>(op.logits), first, as<Form>(op.logits), second);
-    own.add(logits.first, first, target);
-    if (second.count != 0) own.add(logits.second, {row, second.col, kPack}, target);
+    const Bits of_first = fetch(as<Form>(op.logits), first);
+    const Bits of_second = fetch(as<Form>(op.logits), second);
+    take(first, of_first);
+    if (second.count != 0) take(second, of_second);
   }
   if (const Spot rest = spot(row, packed, cols); thread_in_block() == 0) own.add(load(op.logits, rest), rest, target);
   const float max = across_block<Max>(own.max);
@@ -59,6 +64,11 @@ __global__ void __launch_bounds__(kMostThreads) summarise(const __grid_constant_
   float_at(op.summary, row, Summary::kSumExp) = sum;
   float_at(op.summary, row, Summary::kTargetLogit) = target_logit;
   float_at(op.summary, row, Summary::kTargetLeads) = inside && target_logit == max && before_target < max ? 1 : 0;
+}
+
+template <class Form>
+__global__ void __launch_bounds__(kMostThreads) summarise(const __grid_constant__ op::SummariseLogits op) {
+  summarise_row<Form>(op, [](int64_t /*col*/, const Bits& /*bits*/) {});
 }
 
 // One block takes all rows, which are only a few numbers each.
@@ -99,38 +109,100 @@ __global__ void __launch_bounds__(kMostThreads) join_summaries(const __grid_cons
   global<double>(op.totals.address)[op::CrossEntropy::kCorrect] += correct;
 }
 
+// Turns one row's logits into their gradient, once the row has its summary.
+struct RowGradient {
+  TRIREME_DEVICE RowGradient(const op::CrossEntropyBackward& op, int64_t row)
+      : is_filler(index_at(op.targets, row) < 0),
+        target(index_at(op.targets, row) - op.first_id),
+        max(float_at(op.whole, row, Summary::kMax)),
+        scale(op.scale * weight_of(op.weights, row)),
+        per_exp(scale * fast_reciprocal(float_at(op.whole, row, Summary::kSumExp))),
+        per_cap(op.soft_cap > 0 ? fast_reciprocal(op.soft_cap) : 0) {}
+
+  template <class Form>
+  TRIREME_DEVICE void replace(const Form& tensor, Spot at, const Bits& bits) const {
+    const auto in_pack = static_cast<int>(target - at.col);
+    const Pack logits = unpack(tensor, bits);
+    Pack pack;
+    TRIREME_EACH(i, kPack) pack[i] = fast_exp(logits[i] - max) * per_exp - (i == in_pack ? scale : 0);
+    if (per_cap > 0) {
+      TRIREME_EACH(i, kPack) pack[i] *= slope_of_tanh(logits[i] * per_cap);
+    }
+    store(tensor, at, is_filler ? Pack{} : pack);
+  }
+
+  bool is_filler;
+  int64_t target;
+  float max;
+  float scale;
+  float per_exp;
+  float per_cap;
+};
+
 template <class Form>
 struct ToGradient {
   op::CrossEntropyBackward op;
 
   TRIREME_DEVICE void operator()(Spot at) const {
     const Bits bits = fetch(as<Form>(op.logits), at);
-    const int64_t target = index_at(op.targets, at.row);
-    const float max = float_at(op.whole, at.row, Summary::kMax);
-    const float scale = op.scale * weight_of(op.weights, at.row);
-    const float per_exp = scale * fast_reciprocal(float_at(op.whole, at.row, Summary::kSumExp));
-    const auto in_pack = static_cast<int>(target - op.first_id - at.col);
-    Pack pack = unpack(as<Form>(op.logits), bits);
-    const Pack logits = pack;
-    TRIREME_EACH(i, kPack) pack[i] = fast_exp(pack[i] - max) * per_exp - (i == in_pack ? scale : 0);
-    if (op.soft_cap > 0) {
-      const float per_cap = fast_reciprocal(op.soft_cap);
-      TRIREME_EACH(i, kPack) pack[i] *= slope_of_tanh(logits[i] * per_cap);
-    }
-    store(as<Form>(op.logits), at, target >= 0 ? pack : Pack{});
+    RowGradient(op, at.row).replace(as<Form>(op.logits), at, bits);
   }
 };
+
+constexpr int64_t kMostKeptCols = 48 << 10;
+
+// How many of a row's first logits wait in shared memory.
+template <class Form>
+constexpr int64_t kept_cols(int64_t cols) {
+  return std::is_same_v<Form, BF16> ? smaller(kMostKeptCols, cols / kPack * kPack) : 0;
+}
+
+// A block takes a row, and goes through it twice. The start of it waits in shared memory, and the size of that leaves
+// so few rows under way that their ends are still in L2. The second pass runs backwards, from what was read last.
+template <class Form>
+__global__ void __launch_bounds__(kMostThreads)
+    summarise_and_differentiate(const __grid_constant__ op::CrossEntropyBackward op) {
+  const int64_t row = blockIdx.x;
+  const Form logits = as<Form>(op.logits);
+  const int64_t kept_end = kept_cols<Form>(logits.cols);
+  uint4* const kept = shared<uint4>() + kJoinBytes / sizeof(uint4);
+  summarise_row<Form>({op.whole, op.logits, op.targets, op.first_id}, [&](int64_t col, const Bits& bits) {
+    if (col < kept_end) kept[col / kPack] = {bits.words[0], bits.words[1], bits.words[2], bits.words[3]};
+  });
+  __syncthreads();
+
+  const RowGradient gradient(op, row);
+  const auto again = [&](Spot at) {
+    if (at.count == 0 || at.col >= kept_end) return fetch(logits, at);
+    const uint4 bits = kept[at.col / kPack];
+    return Bits{{bits.x, bits.y, bits.z, bits.w}};
+  };
+  const int64_t step = int64_t{blockDim.x} * kPack;
+  const int64_t packed = logits.cols / kPack * kPack;
+  for (int64_t col = packed - (int64_t{threadIdx.x} + 1) * kPack; col >= 0; col -= 2 * step) {
+    const Spot first{row, col, kPack};
+    const Spot second{row, col - step, col >= step ? kPack : 0};
+    const Bits of_first = again(first);
+    const Bits of_second = again(second);
+    gradient.replace(logits, first, of_first);
+    gradient.replace(logits, second, of_second);
+  }
+  if (const Spot rest = spot(row, packed, logits.cols); thread_in_block() == 0)
+    gradient.replace(op.logits, rest, fetch(op.logits, rest));
+}
 
 Tensor whole_packs_of(const Tensor& logits) { return logits.col_range(0, logits.cols / kPack * kPack); }
 
 int threads_for(int64_t tasks) { return static_cast<int>(smaller<int64_t>(round_up(tasks, kLanes), kMostThreads)); }
 
+// A thread has eight packs or more, so that joining the threads' results costs little.
+int threads_for_row(const Tensor& logits) { return threads_for(divide_up(logits.cols, 8 * kPack)); }
+
 }  // namespace
 
 void launch(const op::SummariseLogits& op, const Queue& queue) {
-  constexpr int64_t kFewestCols = 8 * kPack;  // of a thread, so that joining the threads' results costs little
   with_signature<Signature<BF16>>({{whole_packs_of(op.logits)}}, [&]<class Form>(Signature<Form>) {
-    start(summarise<Form>, op.logits.rows, threads_for(divide_up(op.logits.cols, kFewestCols)), kJoinBytes, queue, op);
+    start(summarise<Form>, op.logits.rows, threads_for_row(op.logits), kJoinBytes, queue, op);
   });
 }
 
@@ -139,6 +211,12 @@ void launch(const op::CrossEntropy& op, const Queue& queue) {
 }
 
 void launch(const op::CrossEntropyBackward& op, const Queue& queue) {
+  if (op.summarises) {
+    return with_signature<Signature<BF16>>({{whole_packs_of(op.logits)}}, [&]<class Form>(Signature<Form>) {
+      const auto bytes = static_cast<int>(kJoinBytes + kept_cols<Form>(op.logits.cols) * sizeof(uint16_t));
+      start(summarise_and_differentiate<Form>, op.logits.rows, threads_for_row(op.logits), bytes, queue, op);
+    });
+  }
   op::CrossEntropyBackward part = op;
   part.logits = whole_packs_of(op.logits);
   with_signature<Signature<BF16>>({{part.logits}}, [&]<class Form>(Signature<Form>) {
