@@ -80,11 +80,14 @@ constexpr auto kGlossary = std::to_array<GlossaryEntry>({
 std::span<const GlossaryEntry> glossary() { return kGlossary; }
 
 std::optional<std::string> remedy_for_foreign_key(std::string_view name) {
-  std::string word = name == "eval.batch_size" ? "eval_batch_size" : lower_case(name.substr(name.rfind('.') + 1));
-  std::ranges::replace(word, '-', '_');
-  for (const GlossaryEntry& entry : kGlossary) {
-    if (std::ranges::count(split(entry.their_keys, " "), word) > 0)
-      return fmt::format("did you mean {}? {}. See docs/glossary.md", entry.key, entry.note);
+  // A section may stand for the start of their key, as in eval.batch_size.
+  for (std::string word : {lower_case(name), lower_case(name.substr(name.rfind('.') + 1))}) {
+    std::ranges::replace_if(
+        word, [](char c) { return c == '-' || c == '.'; }, '_');
+    for (const GlossaryEntry& entry : kGlossary) {
+      if (std::ranges::count(split(entry.their_keys, " "), word) > 0)
+        return fmt::format("did you mean {}? {}. See docs/glossary.md", entry.key, entry.note);
+    }
   }
   return std::nullopt;
 }
