@@ -97,7 +97,7 @@ void Buffers::allocate() {
 }
 
 void Buffers::upload_constants() const {
-  for (const Constant& constant : constants_) device().upload(constant.tensor, constant.values().data());
+  for (const Constant& constant : constants_) constant.upload(device(), constant.tensor);
 }
 
 Tensor Buffers::find(const Buffer& buffer, const SavedActivations& microbatch) const {

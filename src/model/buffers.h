@@ -76,13 +76,15 @@ class Buffers {
   }
   void copy_states(int64_t to_slot, int64_t from_slot) const;
 
-  // An fp32 table that `upload_constants` fills. All who ask with an equal key share one.
-  template <class Key>
-  Tensor constant(const Key& key, int64_t rows, int64_t cols, std::function<std::vector<float>()> values) {
+  // A table of fp32 or int32 that `upload_constants` fills. All who ask with an equal key share one.
+  template <class Key, class Values>
+  Tensor constant(const Key& key, int64_t rows, int64_t cols, Values values) {
+    constexpr DType kType = std::is_same_v<decltype(values()), std::vector<int32_t>> ? DType::kI32 : DType::kF32;
     for (const Constant& known : constants_) {
       if (const auto* other = std::any_cast<Key>(&known.key); other != nullptr && *other == key) return known.tensor;
     }
-    constants_.push_back({key, arena_.take(Use::kWorkspace, DType::kF32, rows, cols), std::move(values)});
+    constants_.push_back({key, arena_.take(Use::kWorkspace, kType, rows, cols),
+                          [values](Device& device, const Tensor& to) { device.upload(to, values().data()); }});
     return constants_.back().tensor;
   }
 
@@ -107,7 +109,7 @@ class Buffers {
   struct Constant {
     std::any key;
     Tensor tensor;
-    std::function<std::vector<float>()> values;
+    std::function<void(Device&, const Tensor&)> upload;
   };
 
   Region& region(Lifetime lifetime) { return regions_[static_cast<size_t>(lifetime)]; }

@@ -15,9 +15,13 @@ class Linear {
  protected:
   Linear(LayerContext& context, const std::string& module, DropSite adapters, Split split);
 
-  void weight_gradient(const LayerPass& pass, const Tensor& d_out, const Tensor& in) const;
-  void project(const LayerPass& pass, const Tensor& out, const Tensor& in) const;
+  // Their tensors have the stripe's rows only.
+  void weight_gradient(const LayerPass& pass, const Tensor& d_out, const Tensor& in, Stripe stripe = {}) const;
+  void project(const LayerPass& pass, const Tensor& out, const Tensor& in, Stripe stripe = {},
+               bool adds_bias = true) const;
   void input_gradient(const LayerPass& pass, const Tensor& d_in, const Tensor& d_out, bool accumulate = false) const;
+  // A dropout mask is for all tokens.
+  bool takes_stripes(const LayerPass& pass) const { return !adapter_ || !adapter_.drops(pass); }
 
   Device& device_;
   TensorParallel& parallel_;

@@ -31,6 +31,8 @@ struct PassSettings {
   int64_t slots = 0;
   Recompute recompute = Recompute::kNone;
   AttentionBackend attention = AttentionBackend::kOwn;
+  int64_t stripe_tokens = 0;  // the fewest in a stripe of TensorParallel; 0 for no stripes
+  int64_t shared_rank = 0;    // the most that the ranks of adapters which share their matmuls with B add up to
 
   bool decodes() const { return slots > 0; }
   // Whether the head may add to its gradients more than once in a microbatch.

@@ -116,6 +116,10 @@ Resolution resolve_with(const MemorySettings& memory, Job job, const Workload& w
       .microbatch_tokens = memory.microbatch_tokens,
       .head = head_chunk(workload.architecture, cluster),
       .attention = *job.train.deterministic ? AttentionBackend::kOwn : cluster.device.attention,
+      // Fewer would not fill a GPU. A CPU's cores have to make the transfers themselves, so there nothing is gained.
+      .stripe_tokens = cluster.on_cpus() ? 0 : 2048,
+      // Up to this depth a GPU's matmul is bound by memory. A CPU's is not, and would pay for the zeros.
+      .shared_rank = cluster.on_cpus() ? 0 : 256,
       .batch = workload.batch,
       .trains = workload.trains,
       .loss_group = job.train.loss_group,

@@ -30,7 +30,9 @@ PassSettings StepSettings::pass() const {
           .indices = annotates ? tokens + (auxiliary ? 3 : 1) * texts : 0,
           .values = annotates ? std::max(tokens, texts * per_text) : (trains && loss_group > 0 ? tokens : 0),
           .recompute = recompute,
-          .attention = attention};
+          .attention = attention,
+          .stripe_tokens = stripe_tokens,
+          .shared_rank = shared_rank};
 }
 
 }  // namespace trireme

@@ -40,6 +40,8 @@ struct StepSettings {
   int64_t microbatch_tokens = 0;
   HeadChunk head;
   AttentionBackend attention = AttentionBackend::kOwn;
+  int64_t stripe_tokens = 0;  // for these two, see PassSettings
+  int64_t shared_rank = 0;
   BatchLimits batch;
   bool trains = true;
   int64_t loss_group = 0;  // see TargetWeights; 0 if all targets count the same

@@ -153,6 +153,8 @@ class Family : public ::testing::TestWithParam<const char*> {
     settings.layout = layout;
     settings.recompute = recompute;
     settings.microbatch_tokens = microbatch_tokens;
+    settings.stripe_tokens = 8;  // these two as on GPUs
+    settings.shared_rank = layout.ranks > 1 ? 256 : 0;
     settings.optimizer = {.epsilon = 1e-4, .weight_decay = 0.1, .clip_norm = 0.1};
     std::vector<History> histories(layout.ranks);
     run_as_ranks(layout.ranks, [&](Collectives& world) {

@@ -56,6 +56,7 @@ StepSettings settings_of(const Case& c, const StateDTypes& dtypes = {}) {
   settings.recompute = c.recompute;
   settings.microbatch_tokens = c.microbatch_tokens;
   settings.dtypes = dtypes;
+  settings.stripe_tokens = c.tied ? 32 : 0;  // so that microbatches have one stripe, two or four
   // With the default epsilon, Adam would blow the rounding noise in a key bias's near-zero gradient up to full steps.
   settings.optimizer = {.epsilon = 1e-4, .weight_decay = 0.1, .clip_norm = 0.1};
   check_layout(settings.layout, settings.architecture);

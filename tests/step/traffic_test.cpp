@@ -6,6 +6,7 @@
 #include <string>
 
 #include "device/op_name.h"
+#include "gpu/op_bytes.h"
 #include "model/config.h"
 #include "plan/resolve.h"
 #include "step/rig.h"
@@ -42,13 +43,15 @@ class OnH100 {
 
   Resolution plan() const { return resolve(job, workload, cluster); }
 
+  std::vector<Sample> batch() const { return std::vector(workload.batch.samples, samples_[0]); }
+
   // Shows `see` each op of rank 0's second update, and returns its number of microbatches.
   int trace(const std::function<void(const Op&)>& see) const {
     TracedRank traced(plan().settings, 0);
-    const std::vector batch(workload.batch.samples, samples_[0]);
-    traced.step.update(std::span(batch).first(1), 0, 0);
+    const std::vector<Sample> all = batch();
+    traced.step.update(std::span(all).first(1), 0, 0);
     traced.device.on_launch = see;
-    traced.step.update(batch, 1, 0);
+    traced.step.update(all, 1, 0);
     return traced.step.passes().microbatches();
   }
 
@@ -66,54 +69,9 @@ class OnH100 {
   SampleSet samples_;
 };
 
-int64_t bytes_of(std::initializer_list<Tensor> tensors) {
-  int64_t bytes = 0;
-  for (const Tensor& t : tensors) bytes += t.bytes();
-  return bytes;
-}
-
-// What an op reads and writes if it touches each element once. A tensor that is read and written counts twice.
-struct Traffic {
-  int64_t operator()(const auto& o) const {
-    ADD_FAILURE() << name_of(o) << " is not counted";
-    return 0;
-  }
-  int64_t operator()(const op::Matmul& /*op*/) const { return 0; }
-  int64_t operator()(const op::Attention& /*op*/) const { return 0; }
-  int64_t operator()(const op::AttentionBackward& /*op*/) const { return 0; }
-  int64_t operator()(const op::Zero& o) const { return o.out.bytes(); }
-  int64_t operator()(const op::Copy& o) const { return bytes_of({o.out, o.in}); }
-  int64_t operator()(const op::Add& o) const { return bytes_of({o.out, o.a, o.b}); }
-  int64_t operator()(const op::Scale& o) const { return bytes_of({o.out, o.in}); }
-  int64_t operator()(const op::SumRows& o) const { return o.in.bytes(); }
-  int64_t operator()(const op::GatherRows& o) const { return 2 * o.out.bytes(); }
-  int64_t operator()(const op::ScatterAddRows& o) const {
-    return o.in.bytes() + 2 * o.in.size() * size_of(o.table.dtype);
-  }
-  int64_t operator()(const op::Dropout& o) const { return bytes_of({o.out, o.in}); }
-  int64_t operator()(const op::Norm& o) const { return bytes_of({o.out, o.sum, o.in, o.addend, o.rounded}); }
-  int64_t operator()(const op::NormBackward& o) const {
-    return bytes_of({o.d_in, o.accumulate ? o.d_in : Tensor{}, o.d_out, o.in, o.d_rounded, o.rounded});
-  }
-  int64_t operator()(const op::Rope& o) const { return 2 * o.heads.bytes(); }
-  int64_t operator()(const op::Activation& o) const { return bytes_of({o.out, o.in}); }
-  int64_t operator()(const op::ActivationBackward& o) const { return bytes_of({o.d_in, o.d_out, o.in}); }
-  int64_t operator()(const op::SummariseLogits& o) const { return o.logits.bytes(); }
-  int64_t operator()(const op::CrossEntropy& o) const { return o.summaries.bytes(); }
-  int64_t operator()(const op::CrossEntropyBackward& o) const { return 2 * o.logits.bytes(); }
-  int64_t operator()(const op::Accumulate& o) const { return bytes_of({o.sum, o.sum, o.in}); }
-  int64_t operator()(const op::SumSquares& o) const { return o.in.bytes(); }
-  int64_t operator()(const op::AdamW& o) const {
-    return 2 * bytes_of({o.master, o.mean, o.variance}) + bytes_of({o.gradient, o.rounded});
-  }
-  int64_t operator()(const op::Lion& o) const {
-    return 2 * bytes_of({o.master, o.mean}) + bytes_of({o.gradient, o.rounded});
-  }
-};
-
 TEST(GpuTraffic, The7BBenchmarkMovesAtMost17TerabytesOutsideMatmulsAndAttention) {
   int64_t bytes = 0;
-  OnH100(kQwen7B, 512, 1024).trace([&](const Op& op) { bytes += std::visit(Traffic{}, op); });
+  OnH100(kQwen7B, 512, 1024).trace([&](const Op& op) { bytes += std::visit(OpBytes{}, op); });
   RecordProperty("terabytes", std::to_string(static_cast<double>(bytes) / 1e12));
   EXPECT_LE(bytes, 17e12);
 }
@@ -130,7 +88,7 @@ TEST(GpuTraffic, Bf16GradientsMoveAtMost8BytesAParameterAndMicrobatch) {
         bytes += matmul->out.bytes() * (matmul->accumulate ? 2 : 1);
       const auto* zero = std::get_if<op::Zero>(&op);
       if ((zero != nullptr && zero->out.rows == 1) || std::holds_alternative<op::Accumulate>(op))
-        bytes += std::visit(Traffic{}, op);
+        bytes += std::visit(OpBytes{}, op);
     });
     EXPECT_LE(bytes, 8 * ParameterTable(run.workload.architecture, 1).trained_count() * microbatches) << ranks;
   }
@@ -166,6 +124,45 @@ TEST(GpuTraffic, AnOddVocabularyLeavesEveryMatmulAligned) {
       EXPECT_GT(matmuls, 0);
     }
   }
+}
+
+TEST(GpuTraffic, LogitsAreReadOnceAndWrittenOnceWhereARankHasThemAll) {
+  auto launches = OnH100(kQwen7B, 4, 1024).launches();
+  EXPECT_EQ(launches["SummariseLogits"], 0);
+  EXPECT_GT(launches["CrossEntropyBackward"], 0);
+}
+
+TEST(GpuTraffic, AdaptersOnOneInputShareAllTheirMatmuls) {
+  OnH100 run(kLlama8B, 1, 1024);
+  run.workload.architecture.lora = {.rank = 16, .alpha = 32};
+  run.job.parallel.recompute = Recompute::kNone;
+  int64_t thin = 0;
+  run.trace([&](const Op& op) {
+    const auto* matmul = std::get_if<op::Matmul>(&op);
+    if (matmul != nullptr && std::min({matmul->out.rows, matmul->out.cols, matmul->depth()}) <= 3 * 16) ++thin;
+  });
+  EXPECT_EQ(thin, 32 * 4 * 6) << "six for each of a block's four inputs";
+}
+
+TEST(GpuTraffic, TensorParallelismCutsItsTransfersIntoStripesAndSendsNoMore) {
+  OnH100 run(kLlama8B, 8, 1024);
+  run.cluster.ranks = 8;
+  run.job.parallel.tensor = 8;
+  run.job.train.microbatch_tokens = 8192;
+  StepSettings settings = run.plan().settings;
+  const auto transfers = [&] {
+    TracedRank traced(settings, 0);
+    traced.step.update(run.batch(), 0, 0);
+    std::pair<int64_t, int64_t> calls_and_bytes;
+    for (const auto& group : traced.record) {
+      for (const GroupRecord::Call& call : group->calls)
+        calls_and_bytes = {calls_and_bytes.first + 1, calls_and_bytes.second + call.bytes};
+    }
+    return calls_and_bytes;
+  };
+  const auto [calls, bytes] = transfers();
+  settings.stripe_tokens = 0;
+  EXPECT_EQ(transfers(), std::pair(calls - int64_t{32} * 6 * 3, bytes)) << "six of a block's ten, in four stripes each";
 }
 
 TEST(GpuPlan, HasRoomForCudnnsWorkspaceOnlyWhereCudnnIsUsed) {

@@ -116,7 +116,7 @@ class Moe final : public Sublayer {
 
   // The dense MLP comes last, since its projections overwrite a rounded `d_out`.
   Tensor backward(const LayerPass& pass, const StreamGradient& d_out, const Tensor& in) override {
-    const Tensor d_branch = d_out.rounded ? d_out.rounded : d_out.values;
+    const Tensor d_branch = d_out.for_matmuls();
     const Tensor d_in =
         routed_backward(pass, experts_after_.recompute_and_backward(pass, d_branch, pass[routed_out_]), in);
     if (!dense_) return d_in;
