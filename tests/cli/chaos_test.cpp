@@ -15,9 +15,12 @@ namespace {
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
+enum class Work { kDense, kExperts, kDpo };
+
 struct Layout {
   int ranks;
   Words settings;
+  Work work = Work::kDense;
 };
 
 const std::vector<Layout> kLayouts = {
@@ -28,6 +31,10 @@ const std::vector<Layout> kLayouts = {
     {3, {"parallel.pipeline=3"}},
     {4, {"parallel.tensor=2", "parallel.zero=2"}},
     {4, {"parallel.pipeline=2", "parallel.zero=1"}},
+    {4, {"parallel.expert=2", "parallel.zero=3"}, Work::kExperts},
+    {2, {"parallel.pipeline=2", "train.precision=bf16"}, Work::kExperts},
+    {2, {"parallel.zero=3"}, Work::kDpo},
+    {1, {"model.lora={rank: 2}"}, Work::kDpo},
 };
 
 int64_t setting(const char* variable, int64_t fallback) {
@@ -40,9 +47,22 @@ class Chaos : public LongRun {
 
   int64_t below(int64_t bound) { return static_cast<int64_t>(random_.below(draws_++, bound)); }
 
+  Words job_of(Work work, const std::string& output) const {
+    if (work == Work::kDense) return job(kUpdates, output);
+    if (work == Work::kExperts)
+      return job(kUpdates, output) + Words{"model.source=" + golden("models/qwen3_moe").string()};
+    return {"train",
+            golden("objectives/dpo_sigmoid/job.json").string(),
+            "output=" + output,
+            "data.shuffle=true",
+            "optimizer.lr=1e-3",
+            "optimizer.eps=1e-5",
+            "train.duration=" + std::to_string(kUpdates) + "ba"};
+  }
+
   Words command(size_t layout, const std::string& output, bool supervised) {
-    const auto& [ranks, settings] = kLayouts[layout];
-    return (supervised || ranks == 1 ? Words{path()} : launcher(ranks)) + job(kUpdates, output) + settings +
+    const auto& [ranks, settings, work] = kLayouts[layout];
+    return (supervised || ranks == 1 ? Words{path()} : launcher(ranks)) + job_of(work, output) + settings +
            Words{"schedule.name=cosine",
                  "eval.every=5ba",
                  "train.stall_timeout=3",
