@@ -27,6 +27,9 @@ TEST(FuzzCases, Safetensors) { replay("safetensors", fuzz::safetensors); }
 TEST(FuzzCases, Tokenizer) { replay("tokenizer", fuzz::tokenizer); }
 TEST(FuzzCases, Jinja) { replay("jinja", fuzz::jinja); }
 TEST(FuzzCases, Rows) { replay("rows", fuzz::rows); }
+TEST(FuzzCases, Samples) { replay("samples", fuzz::samples); }
+TEST(FuzzCases, Config) { replay("config", fuzz::config); }
+TEST(FuzzCases, Quantized) { replay("quantized", fuzz::quantized); }
 TEST(FuzzCases, Manifest) { replay("manifest", fuzz::manifest); }
 
 }  // namespace

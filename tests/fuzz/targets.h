@@ -14,6 +14,12 @@ void tokenizer(const Input& input);
 void jinja(const Input& input);
 // Parts named "csv", "json", "mds" and "text", in any encoding or compression that is detected.
 void rows(const Input& input);
+// A "row" of JSON, as each objective reads it, and through a chat template if it is a conversation.
+void samples(const Input& input);
+// A model's "config.json", of any family.
+void config(const Input& input);
+// "tensors" in NF4, FP8 or MXFP4, each with a dtype and a shape or a JSON text, and a "pattern" of bytes to fill them.
+void quantized(const Input& input);
 // A "manifest" without its checksum, or the whole "file".
 void manifest(const Input& input);
 

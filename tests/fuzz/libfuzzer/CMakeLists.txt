@@ -28,7 +28,8 @@ function(sources variable)
   set(${variable} ${files} PARENT_SCOPE)
 endfunction()
 
-sources(shared base/dtype base/error base/files base/hash base/json base/wording text/utf8)
+sources(shared base/dtype base/error base/files base/hash base/json base/passwords base/strings base/wording
+        text/utf8)
 add_library(shared STATIC ${shared})
 target_precompile_headers(shared PRIVATE <algorithm> <filesystem> <fmt/format.h> <functional> <map> <memory> <optional>
                           <span> <unordered_map> <vector>)
@@ -44,15 +45,38 @@ endfunction()
 sources(files store/safetensors)
 fuzzer(safetensors ${files})
 
-sources(files text/* text/forms/* text/steps/* text/words/*)
-list(FILTER files EXCLUDE REGEX "/(chat[^/]*|utf8.cpp)$")
-fuzzer(tokenizer ${files})
+# Each of these fuzzers links what it needs of them.
+function(library name)
+  sources(files ${ARGN})
+  add_library(${name} STATIC ${files})
+  target_precompile_headers(${name} REUSE_FROM shared)
+  target_link_libraries(${name} shared)
+endfunction()
+library(text text/* text/forms/* text/steps/* text/words/* text/jinja/*)
+library(model model/families/* model/layers/* model/architecture model/config model/decoded_files model/quantization model/selection
+        model/base_hasher model/rope model/wrapper store/safetensors store/weight_files store/weight_layout store/words)
 
-sources(files text/jinja/*)
-fuzzer(jinja ${files})
+fuzzer(tokenizer)
+fuzzer(jinja)
+sources(files data/rows/* data/chat/* data/files/text_input data/files/byte_stream)
+fuzzer(samples ${files})
+set_source_files_properties(../targets/samples.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON
+                                                              COMPILE_DEFINITIONS GOLDEN_FOLDER="${root}/tests/golden")
+foreach(name IN ITEMS tokenizer jinja samples)
+  target_link_libraries(${name} text)
+endforeach()
 
-sources(files data/files/byte_stream data/files/text_* data/files/csv_* data/files/json_*)
+foreach(name IN ITEMS config quantized)
+  fuzzer(${name})
+  target_link_libraries(${name} model)
+endforeach()
+# A config needs the layers' specs. What their passes call would bring in the whole program, and never runs here.
+target_link_options(config PRIVATE -no-pie -Wl,--unresolved-symbols=ignore-in-object-files)
+
+sources(files data/files/byte_stream data/files/text_* data/files/csv_* data/files/json_* data/files/mds_*
+        data/rows/column_names data/rows/json_numbers data/rows/row_template)
 fuzzer(rows ${files})
 
-sources(files train/checkpoint/manifest store/words)
+sources(files train/checkpoint/manifest)
 fuzzer(manifest ${files})
+target_link_libraries(manifest model)
