@@ -19,7 +19,8 @@ namespace trireme {
 // the model writes into a gradient bucket, which is emptied while the next unit is at work.
 //
 // With bf16 sums and matmuls, a bucket is bf16 too. A microbatch's gradient is rounded to nearest once, as the matmul
-// overwrites the bucket, and stochastically where it joins the sum: 8 bytes of traffic a parameter.
+// overwrites the bucket, and stochastically where it joins the sum: 8 bytes of traffic a parameter. Under tensor
+// parallelism a row-parallel weight's comes in stripes, and is rounded after each.
 //
 // All that follows `reduce` runs on Stream::kToHost, offloaded or not, so the matmuls wait only for a bucket.
 class GradientStore {

@@ -1,5 +1,6 @@
-// The CPU's own matmul at sizes that cross its blocks, and how its work divides among threads.
+// The CPU's own matmul at sizes that cross its blocks, and how its work and attention's divide among threads.
 
+#include <algorithm>
 #include <array>
 #include <cstdlib>
 #include <numeric>
@@ -9,6 +10,7 @@
 #include "base/threads.h"
 #include "device/cpu/cpu_device.h"
 #include "device/cpu/packed_matmul.h"
+#include "device/cpu/tiled_ops.h"
 #include "support/fixtures.h"
 
 namespace trireme::test {
@@ -97,6 +99,23 @@ TEST(CpuMatmul, TheBusiestOfManyThreadsHasLittleMoreThanItsShare) {
       const cpu::ThreadGrid grid(rows, cols, threads);
       EXPECT_LE(static_cast<double>(grid.rows * grid.cols * threads), 1.15 * rows * cols)
           << rows << " x " << cols << " on " << threads;
+    }
+  }
+}
+
+// SmolLM2-135M's heads on 4,096 tokens. Each task goes to the thread that is free first, and costs its pairs.
+TEST(CpuAttention, TheBusiestOfManyThreadsHasLittleMoreThanItsShare) {
+  const op::Attention op{.q = {.rows = 4096, .cols = 576}, .k = {.rows = 4096, .cols = 192}, .head_size = 64};
+  for (const int threads : {16, 24, 32, 48, 64}) {
+    for (const int64_t length : {256, 512, 4096}) {
+      const int64_t keys = cpu::keys_in_task(op, threads);
+      std::vector<int64_t> pairs(threads);
+      for (int64_t task = 0; task < op.k.rows / keys * op.kv_heads(); ++task)
+        *std::ranges::min_element(pairs) += keys * (length - task / op.kv_heads() * keys % length - keys / 2);
+      const int64_t all = std::accumulate(pairs.begin(), pairs.end(), int64_t{0});
+      EXPECT_LE(std::ranges::max(pairs) * threads, all * 3 / 2) << length << " on " << threads;
+      RecordProperty(std::to_string(length) + "_on_" + std::to_string(threads),
+                     static_cast<int>(100 * std::ranges::max(pairs) * threads / all));
     }
   }
 }

@@ -53,6 +53,20 @@ TEST_P(Ops, CpuRepeatsBitForBit) {
 INSTANTIATE_TEST_SUITE_P(Table, Ops, ::testing::ValuesIn(cases_up_to(OpCase::kValues, OpCase::kGradients)),
                          name_of_case);
 
+// Attention's backward pass cuts the keys otherwise for each of these teams.
+TEST(CpuAttention, MatchesReferenceOnAnyTeam) {
+  ReferenceDevice reference;
+  for (const OpCase& op_case : cases_up_to(OpCase::kValues, OpCase::kGradients)) {
+    if (!op_case.name.starts_with("attention") || op_case.name.find("long") == std::string::npos) continue;
+    const OpOutcome expected = outcome_of(op_case, reference, DType::kBF16);
+    for (const int threads : {1, 2, 16}) {
+      set_thread_count(threads);
+      EXPECT_EQ(first_difference(outcome_of(op_case, *make_cpu_device(), DType::kBF16), expected, 3e-2), "")
+          << op_case.name << " on " << threads;
+    }
+  }
+}
+
 // The case's scalar, after moving one variable by `distance` along `direction`.
 double scalar_at(const OpCase& op_case, size_t variable, const Values& direction, double distance) {
   ReferenceDevice device;

@@ -36,6 +36,7 @@ struct Tiling {
       std::clamp<int64_t>(op::Attention::max_group(op.head_size) / group, 1, op.causal || op.window > 0 ? 64 : 128)));
 
   bool is_avx512 = avx512::suits(op);
+  int64_t keys = kKeys;
 
   HeadRange queries_at(int64_t start, const Task& task) const {
     return {start, std::min(queries, task.last - start), task.kv_head * group, group};
@@ -209,7 +210,7 @@ void attend_backward(const op::AttentionBackward& op, const Tiling& tiling, cons
   const op::Attention& forward = op.forward;
   const DType dtype = forward.q.dtype;
   const int64_t size = forward.head_size;
-  const int64_t count = std::min(kKeys, task.last - task.start);
+  const int64_t count = std::min(tiling.keys, task.last - task.start);
   const auto take = [&](DType type) { return workspace.take(type, round_up(count, kPadding), size); };
   const KeyTile keys{
       {task.start, count, task.kv_head, 1}, take(dtype), take(dtype), take(DType::kF32), take(DType::kF32)};
@@ -232,7 +233,8 @@ void attend_backward(const op::AttentionBackward& op, const Tiling& tiling, cons
     const int64_t seen_end = tiling.key_end(start + queries.tokens - 1, task.first, task.last);
     if (seen_end <= task.start) break;
 
-    const int64_t turn = (task.start - task.first) / kKeys - (tiling.first_key(start, task.first) - task.first) / kKeys;
+    const int64_t turn =
+        (task.start - task.first) / tiling.keys - (tiling.first_key(start, task.first) - task.first) / tiling.keys;
     const Tensor& result = seen_end <= key_end ? op.d_q : d_q_sum;
     const Tensor addend = turn > 0 ? d_q_sum : Tensor{};
     for (const Tensor& t : {forward.q, op.d_out, forward.out, result}) prefetch_heads(t, queries, size);
@@ -260,6 +262,15 @@ void attend_backward(const op::AttentionBackward& op, const Tiling& tiling, cons
 
 }  // namespace
 
+int64_t keys_in_task(const op::Attention& op, int threads) {
+  constexpr int64_t kTasksEach = 3;  // under a mask, some are several times as long as others
+  int64_t keys = kKeys;
+  while (keys > std::max<int64_t>(kKeys / 4, Tiling{op}.queries) &&
+         op.k.rows * op.kv_heads() < kTasksEach * threads * keys)
+    keys /= 2;
+  return keys;
+}
+
 void run(const op::Attention& op, std::span<Multiplier> per_thread, Workspace workspace) {
   const Tiling tiling{op};
   for_each_task(op, tiling.queries, [&](const Task& task, int thread, int threads) {
@@ -268,9 +279,9 @@ void run(const op::Attention& op, std::span<Multiplier> per_thread, Workspace wo
 }
 
 void run(const op::AttentionBackward& op, std::span<Multiplier> per_thread, Workspace workspace) {
-  const Tiling tiling{op.forward};
+  const Tiling tiling{.op = op.forward, .keys = keys_in_task(op.forward, thread_count())};
   Turns turns(op);
-  for_each_task(op.forward, kKeys, [&](const Task& task, int thread, int threads) {
+  for_each_task(op.forward, tiling.keys, [&](const Task& task, int thread, int threads) {
     try {
       attend_backward(op, tiling, task, turns, per_thread[thread], workspace.part(thread, threads));
     } catch (...) {

@@ -19,6 +19,7 @@ namespace {
 constexpr int64_t kTransposedRows = 96;  // at a time; whole tiles, and whole lines of `a`
 constexpr int64_t kMostRows = 1026;
 constexpr int64_t kMostSummedCols = 768;
+constexpr int kMostHelped = 8;  // blocks that a thread looks at, its own among them; each look costs a cache miss
 constexpr int64_t kCachedValues = 1 << 15;  // so small a matrix is a tile that the caller has just made
 constexpr int64_t kDepthGrain = 32;         // whole lines in either dtype
 
@@ -188,7 +189,7 @@ void run_packed_matmul_in_team(const op::Matmul& op, Workspace workspace) {
   std::uninitialized_default_construct_n(progress, thread_count());
   on_each_thread([&](int thread, int threads) {
     const ThreadGrid grid(op.out.rows, op.out.cols, threads);
-    for (int turn = 0; turn < threads; ++turn) {
+    for (int turn = 0; turn < std::min(threads, kMostHelped); ++turn) {
       const int owner = (thread + turn) % threads;
       const int64_t row = owner / grid.across * grid.rows;
       const int64_t col = owner % grid.across * grid.cols;

@@ -16,7 +16,7 @@ inline constexpr int64_t kPackedMatmulBytes = 1 << 20;  // the least workspace o
 
 // On the calling thread.
 void run_packed_matmul(const op::Matmul& op, Workspace workspace);
-// Each thread has a block of the result, and then helps with those of the others. A core that shares its units with
+// Each thread has a block of the result, and then helps with those of its neighbours. A core that shares its units with
 // another machine's, as in a cloud, is slower at times, and the whole team would otherwise wait for it.
 void run_packed_matmul_in_team(const op::Matmul& op, Workspace workspace);
 

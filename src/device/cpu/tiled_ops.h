@@ -8,6 +8,9 @@
 
 namespace trireme::cpu {
 
+// The keys in one task of attention's backward pass: fewer than usual if a large team would lack tasks.
+int64_t keys_in_task(const op::Attention& op, int threads);
+
 void run(const op::Attention& op, std::span<Multiplier> per_thread, Workspace workspace);
 void run(const op::AttentionBackward& op, std::span<Multiplier> per_thread, Workspace workspace);
 void run(const op::Performer& op, std::span<Multiplier> per_thread, Workspace workspace);

@@ -54,6 +54,8 @@ std::vector<TinyModel> make_models() {
       "num_attention_heads": 1, "num_key_value_heads": 1)");
   qwen3.settings.architecture.lora = {.rank = 8, .alpha = 16, .dropout = 0.1F};
   qwen3.settings.recompute = Recompute::kSelective;
+  qwen3.settings.shared_rank = 256;  // as in a real job on a GPU, like the head in one slice
+  qwen3.settings.head.ids = 256;
 
   TinyModel mistral = tiny("mistral with everything offloaded", R"(
       "model_type": "mistral", "hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 3, "head_dim": 64,
@@ -68,6 +70,7 @@ std::vector<TinyModel> make_models() {
 
   TinyModel gpt2 = tiny("gpt2 with dropout", R"(
       "model_type": "gpt2", "n_embd": 64, "n_inner": 64, "n_layer": 2, "n_head": 1, "n_positions": 128)");
+  gpt2.settings.head.ids = 256;
 
   TinyModel bert = tiny("bert", R"(
       "model_type": "bert", "hidden_size": 64, "intermediate_size": 64, "num_hidden_layers": 2,

@@ -38,7 +38,7 @@ struct Layout {
   static constexpr int kElements = 2 * S::kOwnedTile + 4 * S::kStreamedTile + (kAtomics ? S::kRows * kScoreStride : 0);
   static constexpr int kBytes =
       kElements * sizeof(uint16_t) + (kOwn == Own::kKeys ? 2 * S::kStep : S::kRows) * sizeof(Note);
-  static_assert(kBytes <= kMuchSharedBytes && S::kRows <= S::kThreads);
+  static_assert(S::kRows <= S::kThreads);
 
   static TRIREME_DEVICE uint16_t* owned(int i) { return shared<uint16_t>() + i * S::kOwnedTile; }
   static TRIREME_DEVICE uint16_t* streamed(int stage, int i) { return owned(2) + (2 * stage + i) * S::kStreamedTile; }
@@ -214,20 +214,22 @@ __global__ void __launch_bounds__(S::kThreads) flash_backward(const __grid_const
   if (kOwnsKeys) write_tile<S>(owned_rows(problem.d_v), In::owned(1), d_v);
 }
 
-template <class S, Own kOwn, bool kAtomics = false>
+template <class S, Own kOwn, bool kAtomics = false, int kMostBytes = kLittleSharedBytes>
 void start_side(const BackwardProblem& problem, const Queue& queue) {
+  static_assert(Layout<S, kOwn, kAtomics>::kBytes <= kMostBytes);
   start(flash_backward<S, kOwn, kAtomics>, problem.forward.blocks(kOwn, S::kRows), S::kThreads,
         Layout<S, kOwn, kAtomics>::kBytes, queue, problem);
 }
 
 // A pass with few keys and KV heads would leave most of a GPU idle. Its keys' gradients then fit the workspace in fp32,
-// so each query head can have blocks of its own.
-template <class S>
+// so each query head can have blocks of its own. One block's worth of keys does not repay the further launches.
+template <class S, int kMostBytes = kLittleSharedBytes>
 void start_with_atomics(BackwardProblem problem, const Queue& queue) {
   const int64_t rows = problem.d_k.rows;
   const int64_t cols = problem.d_k.cols;
   const Tensor both = matrix_at(queue.workspace, 2 * rows, cols);
-  const bool splits_group = problem.forward.group > 1 && both.rows * both.stride * 4 <= kWorkspaceBytes;
+  const bool splits_group =
+      problem.forward.group > 1 && rows > S::kRows && both.rows * both.stride * 4 <= kWorkspaceBytes;
   if (splits_group) {
     problem.forward.heads_per_key_block = 1;
     problem.d_k_sum = matrix_at(queue.workspace, rows, cols);
@@ -235,7 +237,7 @@ void start_with_atomics(BackwardProblem problem, const Queue& queue) {
     launch(op::Zero{both}, queue);
   }
   launch(op::Zero{problem.d_q_sum}, queue);
-  start_side<S, Own::kKeys, /*kAtomics=*/true>(problem, queue);
+  start_side<S, Own::kKeys, /*kAtomics=*/true, kMostBytes>(problem, queue);
   launch(op::Copy{problem.d_q, problem.d_q_sum}, queue);
   if (!splits_group) return;
   launch(op::Copy{problem.d_k, problem.d_k_sum}, queue);
@@ -256,7 +258,7 @@ void launch_flash(const BackwardProblem& problem, const Queue& queue) {
   if (queue.may_reorder_sums && size <= 128) {
     if (size <= 64) return start_with_atomics<Shape<64, 16, 64, 1, 8>>(problem, queue);
     if (queue.most_shared_bytes < kMuchSharedBytes) return start_with_atomics<Shape<128, 16, 16, 1, 8>>(problem, queue);
-    return start_with_atomics<Shape<128, 16, 32, 1, 8>>(problem, queue);
+    return start_with_atomics<Shape<128, 16, 32, 1, 8>, kMuchSharedBytes>(problem, queue);
   }
   if (size <= 64) return start_sides<Shape<64, 32, 32>, Shape<64, 16, 64>>(problem, queue);
   if (size <= 128) return start_sides<Shape<128, 16, 32>>(problem, queue);
