@@ -81,10 +81,10 @@ Spin spin_for(DType dtype) {
 
 }  // namespace
 
-// The best of several tries, since whatever else runs can only lower it.
+// The best of many short tries, since whatever else runs can only lower it.
 double measure_arithmetic_limit(DType dtype) {
-  constexpr int kTries = 16;
-  constexpr int64_t kRounds = 10'000'000;
+  constexpr int kTries = 200;
+  constexpr int64_t kRounds = 1'000'000;
   const Spin spin = spin_for(dtype);
   double best = 0;
   for (int attempt = 0; spin != nullptr && attempt < kTries; ++attempt) {
