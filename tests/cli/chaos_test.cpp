@@ -34,7 +34,7 @@ const std::vector<Layout> kLayouts = {
     {4, {"parallel.expert=2", "parallel.zero=3"}, Work::kExperts},
     {2, {"parallel.pipeline=2", "train.precision=bf16"}, Work::kExperts},
     {2, {"parallel.zero=3"}, Work::kDpo},
-    {1, {"model.lora={rank: 2}"}, Work::kDpo},
+    {1, {"model.lora={rank: 2}", "export.lora=merged"}, Work::kDpo},
 };
 
 int64_t setting(const char* variable, int64_t fallback) {
