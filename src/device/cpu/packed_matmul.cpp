@@ -7,6 +7,7 @@
 #include <string_view>
 #include <thread>
 #include <tuple>
+#include <utility>
 
 #include "base/threads.h"
 #include "device/cpu/avx2_panels.h"
@@ -23,7 +24,7 @@ constexpr int kMostHelped = 8;  // blocks that a thread looks at, its own among 
 constexpr int64_t kCachedValues = 1 << 15;  // so small a matrix is a tile that the caller has just made
 constexpr int64_t kDepthGrain = 32;         // whole lines in either dtype
 
-const PanelKernel* kernel_for(DType dtype) {
+const PanelKernel* kernel_for([[maybe_unused]] DType dtype) {
 #ifdef __x86_64__
   static const bool has_bf16 =
       bf16_matrix_units() != nullptr && std::string_view(bf16_matrix_units()) == "AVX-512 BF16";
