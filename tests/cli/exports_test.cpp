@@ -8,13 +8,12 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/program.h"
+#include "cli/tensor_values.h"
 #include "store/weight_files.h"
 #include "train/run_folder.h"
 
 namespace trireme::test {
 namespace {
-
-using Values = std::map<std::string, std::vector<float>>;
 
 class Exports : public Program {
  protected:
@@ -40,17 +39,7 @@ class Exports : public Program {
     folder_.write(file, config.dump());
   }
 
-  Values values_in(const std::string& name) const {
-    const SafetensorsFile file(folder_ / name);
-    Values values;
-    for (const StoredTensor& tensor : file.tensors()) {
-      std::vector<std::byte> bytes(tensor.bytes);
-      file.read(tensor, 0, tensor.elements, bytes.data());
-      values[tensor.name].resize(tensor.elements);
-      convert_on_host(values[tensor.name].data(), DType::kF32, bytes.data(), *tensor.dtype, tensor.elements);
-    }
-    return values;
-  }
+  Values values_in(const std::string& name) const { return test::values_in(folder_ / name); }
 
   // Flips the lowest bit of the last value in the base's embedding, in place.
   void change_base() const {
