@@ -114,6 +114,23 @@ class UpRow {
   float limit_;
 };
 
+// Calls body(chunk, point) along a row. A function is one long chain of dependent steps, so several vectors start
+// theirs before any is used.
+template <class Function, class Body>
+HWY_INLINE void for_points(const Row& in, int64_t cols, const Function& function, const Body& body) {
+  constexpr int kAtOnce = 4;
+  int64_t first = 0;
+  for (; first + kAtOnce * lanes() <= cols; first += kAtOnce * lanes()) {
+    const auto chunk = [&](int i) TRIREME_VECTOR { return Chunk{first + i * lanes(), lanes(), true}; };
+    Vector x[kAtOnce];
+    Point points[kAtOnce];
+    _Pragma("GCC unroll 4") for (int i = 0; i < kAtOnce; ++i) x[i] = in.load(chunk(i));
+    _Pragma("GCC unroll 4") for (int i = 0; i < kAtOnce; ++i) points[i] = function(x[i]);
+    _Pragma("GCC unroll 4") for (int i = 0; i < kAtOnce; ++i) body(chunk(i), points[i]);
+  }
+  for_chunks(first, cols, [&](Chunk c) TRIREME_VECTOR { body(c, function(in.load(c))); });
+}
+
 HWY_INLINE int64_t slot_of(const op::RowWeights& weights, int64_t t) {
   return weights.slots ? weights.slots.row<int32_t>(0)[t] : t;
 }
@@ -129,8 +146,8 @@ void activation_rows(const op::WeightedActivation& weighted, int64_t first, int6
       const UpRow ups(op, t);
       const Row out(op.out, t);
       const Vector weight = weight_of(weighted.weights, t);
-      for_chunks(0, op.out.cols, [&](Chunk c) TRIREME_VECTOR {
-        out.store(c, hn::Mul(function(in.load(c)).value, hn::Mul(ups.at(c).value, weight)));
+      for_points(in, op.out.cols, function, [&](Chunk c, const Point& point) TRIREME_VECTOR {
+        out.store(c, hn::Mul(point.value, hn::Mul(ups.at(c).value, weight)));
       });
     }
   });
@@ -149,8 +166,7 @@ void activation_backward_rows(const op::WeightedActivationBackward& weighted, in
       const Row d_out(op.d_out, t);
       const Vector weight = weight_of(weighted.weights, t);
       Vector d_weight = splat(0);
-      for_chunks(0, op.d_out.cols, [&](Chunk c) TRIREME_VECTOR {
-        const Point point = function(in.load(c));
+      for_points(in, op.d_out.cols, function, [&](Chunk c, const Point& point) TRIREME_VECTOR {
         const Point up = ups.at(c);
         const Vector gradient = d_out.load(c);
         const Vector d_value = hn::Mul(gradient, up.value);

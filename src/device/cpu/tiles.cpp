@@ -1,5 +1,6 @@
 #include "device/cpu/tiles.h"
 
+#include <algorithm>
 #include <cstring>
 
 #undef HWY_TARGET_INCLUDE
@@ -11,29 +12,47 @@
 HWY_BEFORE_NAMESPACE();
 namespace trireme::cpu::HWY_NAMESPACE {
 
-void mix_rows(const Mix& op) {
-  const int64_t element = size_of(op.out.dtype);
-  const bool masks = static_cast<bool>(op.mask);
-  const bool adds = static_cast<bool>(op.addend);
-  const bool copies = op.factors == nullptr && !masks && !adds && op.out.dtype == op.in.dtype;
-  for (int64_t r = 0; r < op.out.rows; ++r) {
-    const int64_t cols = r < op.in.rows ? op.in.cols : 0;
-    if (cols < op.out.cols) std::memset(op.out.row(r) + cols * element, 0, (op.out.cols - cols) * element);
-    if (cols == 0) continue;
-    if (copies) {
-      std::memmove(op.out.row(r), op.in.row(r), cols * element);
-      continue;
-    }
-    const Row out(op.out, r);
-    const Row in(op.in, r);
+// Compiles `body` for each dtype. A tile's rows are so short that a Row's own branch would be much of their time.
+template <class Body>
+HWY_INLINE void with_known_dtype(Tensor t, const Body& body) {
+  if (t.dtype == DType::kBF16) return body(t);
+  t.dtype = DType::kF32;
+  body(t);
+}
+
+void zero_margins(const Tensor& out, const Tensor& in) {
+  const int64_t element = size_of(out.dtype);
+  for (int64_t r = in.cols < out.cols ? 0 : in.rows; r < out.rows; ++r) {
+    const int64_t cols = r < in.rows ? in.cols : 0;
+    std::memset(out.row(r) + cols * element, 0, (out.cols - cols) * element);
+  }
+}
+
+template <bool kOnlyScales>
+HWY_INLINE void mix_each_row(const Mix& op, const Tensor& to, const Tensor& from) {
+  const bool masks = !kOnlyScales && op.mask;
+  const bool adds = !kOnlyScales && op.addend;
+  for (int64_t r = 0; r < std::min(from.rows, to.rows); ++r) {
+    const Row out(to, r);
+    const Row in(from, r);
     const Row mask(op.mask, r);
     const Row addend(op.addend, r);
     const Vector factor = splat(op.factors != nullptr ? op.factors[r] : 1);
-    for_chunks(0, cols, [&](Chunk c) TRIREME_VECTOR {
+    for_chunks(0, from.cols, [&](Chunk c) TRIREME_VECTOR {
       const Vector value = hn::Mul(in.load(c), masks ? hn::Mul(mask.load(c), factor) : factor);
       out.store(c, adds ? hn::Add(value, addend.load(c)) : value);
     });
   }
+}
+
+void mix_rows(const Mix& given) {
+  const Mix op = given;  // no store can change a copy, so it stays in registers
+  zero_margins(op.out, op.in);
+  with_known_dtype(op.out, [&](const Tensor& out) TRIREME_VECTOR {
+    with_known_dtype(op.in, [&](const Tensor& in) TRIREME_VECTOR {
+      op.mask || op.addend ? mix_each_row<false>(op, out, in) : mix_each_row<true>(op, out, in);
+    });
+  });
 }
 
 void dot_each_row(float* dots, const Tensor& a, const Tensor& b) {

@@ -31,6 +31,10 @@ using Vector = hn::Vec<Floats>;
 
 inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+static const bool kHasAvx512Bf16 = __builtin_cpu_supports("avx512bf16");
+#endif
+
 HWY_INLINE int64_t lanes() { return static_cast<int64_t>(hn::Lanes(Floats())); }
 HWY_INLINE Vector splat(float value) { return hn::Set(Floats(), value); }
 HWY_INLINE float sum_of(Vector v) { return hn::GetLane(hn::SumOfLanes(Floats(), v)); }
@@ -96,6 +100,14 @@ class Row {
   // Rounds as BFloat16::from does; Highway 1.0's own conversion truncates.
   HWY_INLINE void store_to(void* data, int64_t offset, Vector v) const {
     if (!bf16_) return hn::StoreU(v, Floats(), static_cast<float*>(data) + offset);
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+    // This instruction is in none of Highway's targets. Unlike the rest, it flushes subnormals.
+    if (kHasAvx512Bf16) {
+      hn::Vec<HalfWords> halves;
+      asm("vcvtneps2bf16 %1, %0" : "=v"(halves.raw) : "v"(v.raw));
+      return hn::StoreU(halves, HalfWords(), static_cast<uint16_t*>(data) + offset);
+    }
+#endif
     const auto bits = hn::BitCast(Words(), v);
     const auto odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(Words(), 1));
     const auto rounded = hn::ShiftRight<16>(hn::Add(hn::Add(bits, hn::Set(Words(), 0x7fff)), odd));
