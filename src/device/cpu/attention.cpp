@@ -80,15 +80,21 @@ Tensor in_place_or_new(const Tensor& from, DType dtype, Workspace& workspace) {
 avx512::Queries stack_with_sight(const Tiling& tiling, const Task& task, const HeadRange& range, Workspace& workspace) {
   const int64_t rows = round_up(range.rows(), avx512::kPanelCols);
   const Tensor q = workspace.take(DType::kBF16, rows, tiling.op.head_size);
-  auto* const first = workspace.take(DType::kI32, 2, rows).row<int32_t>(0);
+  auto* const first = workspace.take(DType::kI32, 3, rows).row<int32_t>(0);
   int32_t* const end = first + rows;
+  auto* const drop_keys = reinterpret_cast<uint32_t*>(end + rows);
   stack_heads(q, tiling.op.q, range);
-  std::fill_n(first, 2 * rows, 0);
+  std::fill_n(first, 3 * rows, 0);
   for (int64_t t = 0; t < range.tokens; ++t) {
     std::fill_n(first + t * range.heads, range.heads, tiling.first_key(range.first_token + t, task.first));
     std::fill_n(end + t * range.heads, range.heads, tiling.key_end(range.first_token + t, task.first, task.last));
   }
-  return {q, first, end};
+  const DropMask& mask = tiling.op.dropout;
+  for (int64_t row = 0; mask && row < range.rows(); ++row) {
+    drop_keys[row] = mask.row_key(mask.tokens.row<int32_t>(0)[range.first_token + row / range.heads],
+                                  tiling.op.first_head + range.first_head + row % range.heads);
+  }
+  return {q, first, end, drop_keys, task.first};
 }
 
 void attend_by_tiles(const Tiling& tiling, const Task& task, const HeadRange& queries, const RunningSoftmax& running,
@@ -125,7 +131,7 @@ void attend_by_tiles(const Tiling& tiling, const Task& task, const HeadRange& qu
 void attend(const Tiling& tiling, const Task& task, Multiplier& multiplier, Workspace workspace) {
   const op::Attention& op = tiling.op;
   const HeadRange queries = tiling.queries_at(task.start, task);
-  for (const Tensor& t : {op.q, op.out}) prefetch_heads(t, queries, op.head_size);
+  for (const Tensor& t : {op.q, op.out}) prefetch(queries.of(t, op.head_size));
   const int64_t rows = round_up(queries.rows(), tiling.is_avx512 ? avx512::kPanelCols : kPadding);
   const RunningSoftmax running{workspace.take(DType::kF32, 1, rows).row<float>(0),
                                workspace.take(DType::kF32, 1, rows).row<float>(0),
@@ -216,7 +222,7 @@ void attend_backward(const op::AttentionBackward& op, const Tiling& tiling, cons
       {task.start, count, task.kv_head, 1}, take(dtype), take(dtype), take(DType::kF32), take(DType::kF32)};
   const Tensor transposed_k = tiling.is_avx512 ? workspace.take(dtype, size, keys.k.rows + kPadding) : Tensor{};
   const Tensor d_q_sum = op.scratch.view(op.d_q.rows, op.d_q.cols);
-  for (const Tensor& t : {forward.k, forward.v}) prefetch_heads(t, keys.range, size);
+  for (const Tensor& t : {forward.k, forward.v}) prefetch(keys.range.of(t, size));
   stack_heads(keys.k, forward.k, keys.range);
   stack_heads(keys.v, forward.v, keys.range);
   for (const Tensor& sum : {keys.d_k, keys.d_v}) std::memset(sum.row(0), 0, sum.bytes());
@@ -228,17 +234,32 @@ void attend_backward(const op::AttentionBackward& op, const Tiling& tiling, cons
   const int64_t query_end =
       forward.window > 0 ? std::min(task.last, task.first + forward.end_seen(key_end - 1 - task.first)) : task.last;
   const int64_t last_start = task.start + (query_end - 1 - task.start) / tiling.queries * tiling.queries;
-  for (int64_t start = last_start; start >= task.first; start -= tiling.queries) {
+  const auto sees_keys = [&](int64_t start) {
+    return start >= task.first &&
+           tiling.key_end(std::min(start + tiling.queries, task.last) - 1, task.first, task.last) > task.start;
+  };
+  Lookahead ahead;
+  const auto fetch_inputs = [&](int64_t start) {
+    for (const Tensor& t : {forward.q, op.d_out, forward.out}) ahead.add(tiling.queries_at(start, task).of(t, size));
+  };
+  fetch_inputs(last_start);
+  for (int64_t start = last_start; sees_keys(start); start -= tiling.queries) {
     const HeadRange queries = tiling.queries_at(start, task);
     const int64_t seen_end = tiling.key_end(start + queries.tokens - 1, task.first, task.last);
-    if (seen_end <= task.start) break;
 
     const int64_t turn =
         (task.start - task.first) / tiling.keys - (tiling.first_key(start, task.first) - task.first) / tiling.keys;
     const Tensor& result = seen_end <= key_end ? op.d_q : d_q_sum;
     const Tensor addend = turn > 0 ? d_q_sum : Tensor{};
-    for (const Tensor& t : {forward.q, op.d_out, forward.out, result}) prefetch_heads(t, queries, size);
-    if (addend && addend.address != result.address) prefetch_heads(addend, queries, size);
+    ahead.finish();
+    ahead.add(queries.of(result, size));
+    if (addend.address != result.address) ahead.add(queries.of(addend, size));
+    if (sees_keys(start - tiling.queries)) {
+      fetch_inputs(start - tiling.queries);
+    } else {
+      for (const Tensor& t : {op.d_k, op.d_v}) ahead.add(keys.range.of(t, size));
+    }
+    if (!tiling.is_avx512) ahead.finish();
 
     Workspace rest = workspace;
     const Tensor d_q =
@@ -251,7 +272,7 @@ void attend_backward(const op::AttentionBackward& op, const Tiling& tiling, cons
       stack_heads(d_out, op.d_out, queries);
       avx512::attend_backward(forward, stacked, queries,
                               {task.start, keys.k.first_rows(count), keys.v, transposed_k, keys.d_k, keys.d_v}, d_out,
-                              d_q, rest);
+                              d_q, ahead, rest);
     }
 
     turns.take(start, task.kv_head, turn, [&] { unstack_heads(result, d_q, queries, nullptr, addend); });

@@ -4,8 +4,6 @@
 #include <cmath>
 #include <cstring>
 
-#include "device/cpu/panels.h"
-
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "device/cpu/attention_tiles.cpp"
 #include <hwy/foreach_target.h>
@@ -191,14 +189,6 @@ HWY_EXPORT(stack);
 HWY_EXPORT(unstack);
 HWY_EXPORT(advance);
 HWY_EXPORT(differentiate);
-
-void prefetch_heads(const Tensor& t, const HeadRange& range, int64_t head_size) {
-  const int64_t head_bytes = head_size * size_of(t.dtype);
-  for (int64_t token = range.first_token; token < range.first_token + range.tokens; ++token) {
-    const std::byte* first = t.row(token) + range.first_head * head_bytes;
-    for (int64_t at = 0; at < range.heads * head_bytes; at += kLine) __builtin_prefetch(first + at, 0, /*to L2*/ 2);
-  }
-}
 
 void stack_heads(const Tensor& tile, const Tensor& from, const HeadRange& range) {
   HWY_DYNAMIC_DISPATCH(stack)(tile, from, range);

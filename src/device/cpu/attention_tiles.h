@@ -17,6 +17,9 @@ struct HeadRange {
   int64_t heads;
 
   int64_t rows() const { return tokens * heads; }
+  Tensor of(const Tensor& t, int64_t size) const {
+    return t ? t.row_range(first_token, tokens).col_range(first_head * size, heads * size) : t;
+  }
 };
 
 // The scores of a stack of queries against a run of keys.
@@ -27,9 +30,6 @@ struct ScoreTile {
   HeadRange keys;
   int64_t sample_start;  // as a row of k
 };
-
-// Asks for the range's lines all at once. A copy would wait for each token's in turn, since they lie far apart.
-void prefetch_heads(const Tensor& t, const HeadRange& range, int64_t head_size);
 
 // Copies the range into `tile`, and zeros the tile's other rows.
 void stack_heads(const Tensor& tile, const Tensor& from, const HeadRange& range);

@@ -12,8 +12,8 @@
 namespace trireme::cpu::avx512 {
 
 bool suits(const op::Attention& op) {
-  return !op.dropout && op.soft_cap == 0 && !op.slopes && op.past() == 0 && op.head_size % 16 == 0 &&
-         op.q.dtype == DType::kBF16 && suits_packed_matmul({.out = op.q, .a = op.q, .b = op.q});
+  return op.soft_cap == 0 && !op.slopes && op.past() == 0 && op.head_size % 16 == 0 && op.q.dtype == DType::kBF16 &&
+         suits_packed_matmul({.out = op.q, .a = op.q, .b = op.q});
 }
 
 }  // namespace trireme::cpu::avx512
@@ -57,6 +57,35 @@ class Sight {
  private:
   __m512i offset_;
   __m512i count_;
+};
+
+// What dropout makes of 16 queries' values, for each key in turn.
+template <bool kDrops>
+class Dropper {
+ public:
+  TRIREME_AVX512_INLINE Dropper(const DropMask& mask, const Queries& queries, int64_t query, int64_t key)
+      : row_keys_(_mm512_loadu_si512(queries.drop_keys + query)),
+        threshold_(all(2 * mask.threshold())),
+        gain_(_mm512_set1_ps(mask.gain())),
+        spread_(all(static_cast<uint32_t>(key - queries.sample_start) * kScrambleSpread)) {}
+
+  // The gain or 0.
+  TRIREME_AVX512_INLINE __m512 next() {
+    if (!kDrops) return _mm512_set1_ps(1);
+    __m512i x = spread_ ^ row_keys_;
+    spread_ = _mm512_add_epi32(spread_, all(kScrambleSpread));
+    x = _mm512_mullo_epi32(x ^ _mm512_srli_epi32(x, 16), all(kScrambleMix1));
+    x = _mm512_mullo_epi32(x ^ _mm512_srli_epi32(x, 15), all(kScrambleMix2));
+    return _mm512_maskz_mov_ps(_mm512_cmpge_epu32_mask(x, threshold_), gain_);
+  }
+
+ private:
+  static TRIREME_AVX512_INLINE __m512i all(uint32_t word) { return _mm512_set1_epi32(static_cast<int32_t>(word)); }
+
+  __m512i row_keys_;
+  __m512i threshold_;
+  __m512 gain_;
+  __m512i spread_;
 };
 
 // Two keys' values for 16 queries in bf16, one key after the other.
@@ -106,9 +135,12 @@ struct ForwardTile {
   float* sum;
 };
 
-TRIREME_AVX512 void weigh(const ForwardTile& tile, const Queries& queries, const Panel& panel, int64_t key,
-                          int64_t keys, float scale) {
-  const __m512 scales = _mm512_set1_ps(scale);
+template <bool kDrops>
+TRIREME_AVX512 void weigh(const ForwardTile& tile, const op::Attention& op, const Queries& queries,
+                          const Panel& panel) {
+  const int64_t key = panel.first_key;
+  const int64_t keys = panel.end_key - key;
+  const __m512 scales = _mm512_set1_ps(op.score_scale() * kLog2E);
   const __m512i pairs = pairing(0, 16);
   for (int64_t lane = 0; lane < panel.rows; lane += kLanes) {
     const float* scores = tile.scores.row<float>(0) + lane;
@@ -132,11 +164,13 @@ TRIREME_AVX512 void weigh(const ForwardTile& tile, const Queries& queries, const
     }
     auto* weights = tile.weights.row<uint32_t>(0) + lane;
     sight = Sight(queries, panel.row + lane, key);
+    Dropper<kDrops> dropper(op.dropout, queries, panel.row + lane, key);
     for (int64_t i = 0; i < keys; i += 2, scores += 2 * kPanelCols, weights += kPanelCols) {
       const __m512 even = power_of_two(sight.next(), _mm512_fmsub_ps(_mm512_load_ps(scores), scales, max));
       const __m512 odd = power_of_two(sight.next(), _mm512_fmsub_ps(_mm512_load_ps(scores + kPanelCols), scales, max));
       sum += even + odd;
-      _mm512_store_si512(weights, _mm512_permutexvar_epi16(pairs, rounded(even, odd)));
+      const __m512 kept_even = even * dropper.next();
+      _mm512_store_si512(weights, _mm512_permutexvar_epi16(pairs, rounded(kept_even, odd * dropper.next())));
     }
     _mm512_storeu_ps(tile.max + lane, max);
     _mm512_storeu_ps(tile.sum + lane, sum);
@@ -154,8 +188,10 @@ struct BackwardTile {
 };
 
 // For `keys` from the panel's `done`-th on.
-TRIREME_AVX512 void differentiate(const BackwardTile& tile, const Queries& queries, const Panel& panel, int64_t done,
-                                  int64_t keys, float scale) {
+template <bool kDrops>
+TRIREME_AVX512 void differentiate(const BackwardTile& tile, const op::Attention& op, const Queries& queries,
+                                  const Panel& panel, int64_t done, int64_t keys) {
+  const float scale = op.score_scale();
   const __m512 scales = _mm512_set1_ps(scale);
   const __m512 exponent_scales = _mm512_set1_ps(scale * kLog2E);
   const __m512i pairs = pairing(0, 16);
@@ -172,16 +208,19 @@ TRIREME_AVX512 void differentiate(const BackwardTile& tile, const Queries& queri
     uint16_t* const d_scores = tile.d_scores.row<uint16_t>(done) + lane;
     uint32_t* const paired = tile.d_scores_panel.row<uint32_t>(done) + lane;
     Sight sight(queries, panel.row + lane, panel.first_key + done);
+    Dropper<kDrops> dropper(op.dropout, queries, panel.row + lane, panel.first_key + done);
     for (int64_t at = 0; at < keys * kPanelCols; at += 2 * kPanelCols) {
       __m512 weight[2];
       __m512 d_score[2];
 #pragma GCC unroll 2
       for (int64_t i = 0; i < 2; ++i) {
         const __mmask16 seen = sight.next();
+        const __m512 kept = dropper.next();
         weight[i] =
             power_of_two(seen, _mm512_fmsub_ps(_mm512_load_ps(scores + at + i * kPanelCols), exponent_scales, log_sum));
         d_score[i] = _mm512_maskz_mul_ps(
-            seen, weight[i], _mm512_fmsub_ps(_mm512_load_ps(d_weights + at + i * kPanelCols), scales, mean));
+            seen, weight[i], _mm512_fmsub_ps(_mm512_load_ps(d_weights + at + i * kPanelCols), scales * kept, mean));
+        weight[i] *= kept;
       }
       const __m512i both = rounded(d_score[0], d_score[1]);
       store(weights + at, rounded(weight[0], weight[1]));
@@ -230,11 +269,12 @@ void attend(const op::Attention& op, const Queries& queries, int64_t kv_head, co
   std::fill_n(running.max, rows, -1e30F);
   std::fill_n(running.sum, rows, 0.0F);
 
+  Lookahead nothing;  // fetching between the tiles gains nothing here
   const int64_t end = *std::max_element(queries.end, queries.end + rows);
   for (int64_t key = queries.first[0]; key < end; key += kForwardKeys) {
     const int64_t tile_end = std::min(end, key + kForwardKeys);
     const HeadRange next{tile_end, std::min(kForwardKeys, end - tile_end), kv_head, 1};
-    for (const Tensor& t : {op.k, op.v}) prefetch_heads(t, next, size);
+    for (const Tensor& t : {op.k, op.v}) prefetch(next.of(t, size));
     transpose(transposed_v, op.v.row_range(key, tile_end - key).col_range(kv_head * size, size));
     for (int64_t row = 0; row < rows; row += kPanelCols) {
       const Panel panel(queries, row, key, tile_end);
@@ -243,11 +283,11 @@ void attend(const op::Attention& op, const Queries& queries, int64_t kv_head, co
       const Tensor out = outs.row_range(row / kPanelCols * size, size);
       multiply(scores.first_rows(keys).col_range(0, panel.rows),
                op.k.row_range(panel.first_key, keys).col_range(kv_head * size, size),
-               q.view(size, kPanelCols, row * size), false);
-      weigh({scores, weights, out, running.max + row, running.sum + row}, queries, panel, panel.first_key, keys,
-            op.score_scale() * kLog2E);
+               q.view(size, kPanelCols, row * size), false, nothing);
+      (op.dropout ? weigh<true> : weigh<false>)({scores, weights, out, running.max + row, running.sum + row}, op,
+                                                queries, panel);
       multiply(out.col_range(0, panel.rows), transposed_v.col_range(panel.first_key - key, round_up(keys, 2)), weights,
-               true);
+               true, nothing);
     }
   }
   for (int64_t row = 0; row < rows; row += kPanelCols)
@@ -256,7 +296,7 @@ void attend(const op::Attention& op, const Queries& queries, int64_t kv_head, co
 }
 
 void attend_backward(const op::Attention& op, const Queries& queries, const HeadRange& range, const Keys& keys,
-                     const Tensor& d_out, const Tensor& d_q, Workspace workspace) {
+                     const Tensor& d_out, const Tensor& d_q, Lookahead& ahead, Workspace workspace) {
   const int64_t size = op.head_size;
   const auto for_keys = [&] { return take_panels(workspace, round_up(keys.k.rows, 2), kPanelCols); };
   const auto for_scores = [&](int64_t count) { return workspace.take(DType::kF32, count, kPanelCols); };
@@ -284,15 +324,15 @@ void attend_backward(const op::Attention& op, const Queries& queries, const Head
     pack(true);
     for (int64_t done = 0; done < count; done += kBackwardKeys) {
       const int64_t some = std::min(kBackwardKeys, count - done);
-      multiply(own(tile.scores, some), keys.k.row_range(first + done, some), q, false);
-      multiply(own(tile.d_weights, some), keys.v.row_range(first + done, some), gradient, false);
-      differentiate(tile, queries, panel, done, some, op.score_scale());
+      multiply(own(tile.scores, some), keys.k.row_range(first + done, some), q, false, ahead);
+      multiply(own(tile.d_weights, some), keys.v.row_range(first + done, some), gradient, false, ahead);
+      (op.dropout ? differentiate<true> : differentiate<false>)(tile, op, queries, panel, done, some);
     }
     pack(false);
-    multiply(keys.d_v.row_range(first, count), own(tile.weights, count), gradient, true);
-    multiply(keys.d_k.row_range(first, count), own(tile.d_scores, count), q, true);
+    multiply(keys.d_v.row_range(first, count), own(tile.weights, count), gradient, true, ahead);
+    multiply(keys.d_k.row_range(first, count), own(tile.d_scores, count), q, true, ahead);
     multiply(own(transposed_d_q, size), keys.transposed_k.col_range(first, round_up(count, 2)), tile.d_scores_panel,
-             false);
+             false, ahead);
     transpose_floats(d_q.row_range(row, panel.rows), own(transposed_d_q, size));
   }
 }

@@ -164,10 +164,15 @@ TRIREME_AVX512 void multiply_tile(const Block& block, int64_t row, int64_t col) 
     for (int r = 0; r < kRows; ++r) {
       for (int64_t at = 0; at < out_bytes; at += kLine) _mm_prefetch(block.out.at(first + r, col) + at, _MM_HINT_T1);
     }
-    // The next rows are fetched once, and a line of each at a time, which never fills the core's queue.
-    for (; col == 0 && left >= kPairsInLine; left -= kPairsInLine) {
+    // The next rows are fetched once, a few lines at a time, which never fills the core's queue. Memory is fastest
+    // when it is read in order, which dense rows allow.
+    const bool is_dense = stride == left * static_cast<int64_t>(sizeof(Pair));
+    const int64_t apart = is_dense ? kLine : stride;
+    const int64_t onward = is_dense ? kTileRows * kLine : kLine;
+    const std::byte* next = a + block.rows_ahead * stride;
+    for (; col == 0 && left >= kPairsInLine; left -= kPairsInLine, next += onward) {
 #pragma GCC unroll 6
-      for (int r = 0; r < kTileRows; ++r) _mm_prefetch(a + (block.rows_ahead + r) * stride, _MM_HINT_T1);
+      for (int r = 0; r < kTileRows; ++r) _mm_prefetch(next + r * apart, _MM_HINT_T1);
 #pragma GCC unroll 2
       for (int i = 0; i < kPairsInLine; ++i, a += sizeof(Pair), b += kPanelCols) add_pair(sums, a, stride, b);
     }
@@ -194,7 +199,8 @@ void multiply_tiles(const Product& product, std::span<Packer> meanwhile) {
 
 // A shallow tile is over in a few hundred cycles. With no call or branch between them, one's stores overlap the next.
 template <int kVectors, bool kAccumulates>
-TRIREME_AVX512 int64_t multiply_whole_tiles(const Tensor& out, const Tensor& a, const Pair* panel) {
+TRIREME_AVX512 int64_t multiply_whole_tiles(const Tensor& out, const Tensor& a, const Pair* panel,
+                                            Lookahead& meanwhile) {
   const int64_t pairs = divide_up(a.cols, 2);
   const int64_t stride = 2 * a.stride;
   const int64_t out_stride = out.stride;
@@ -202,6 +208,7 @@ TRIREME_AVX512 int64_t multiply_whole_tiles(const Tensor& out, const Tensor& a, 
   const auto* of_a = a.row(0);
   auto* to = out.row<float>(0);
   for (int64_t row = 0; row < rows; row += kTileRows, of_a += kTileRows * stride, to += kTileRows * out_stride) {
+    meanwhile.advance();
     __m512 sums[kTileRows][kVectors] = {};
 #pragma GCC unroll 2
     for (int64_t i = 0; i < pairs; ++i) add_pair(sums, of_a + i * sizeof(Pair), stride, panel + i * kPanelCols);
@@ -245,12 +252,12 @@ Tensor packed(const Tensor& b, Workspace& workspace) {
   return panels;
 }
 
-void multiply(const Tensor& out, const Tensor& a, const Tensor& panels, bool accumulate) {
+void multiply(const Tensor& out, const Tensor& a, const Tensor& panels, bool accumulate, Lookahead& meanwhile) {
   int64_t done = 0;
   for (int64_t col = 0; col < out.cols; col += kPanelCols) {
     const int64_t cols = std::min(kPanelCols, out.cols - col);
     const auto whole_tiles = (accumulate ? kWholeTiles<true> : kWholeTiles<false>)[cols / kLanes - 1];
-    done = whole_tiles(out.col_range(col, cols), a, panels.row<Pair>(0) + col * divide_up(a.cols, 2));
+    done = whole_tiles(out.col_range(col, cols), a, panels.row<Pair>(0) + col * divide_up(a.cols, 2), meanwhile);
   }
   if (done == out.rows) return;
   const Tensor rest = out.row_range(done, out.rows - done);

@@ -3,6 +3,7 @@
 // The steps of a matmul with AVX-512 BF16, on the calling thread: laying out its operands, and multiplying them.
 // They exist only where `kIsCompiled`.
 
+#include "device/cpu/lookahead.h"
 #include "device/cpu/panels.h"
 #include "device/cpu/workspace.h"
 
@@ -27,7 +28,7 @@ void transpose(const Tensor& to, const Tensor& a);
 Tensor packed(const Tensor& b, Workspace& workspace);
 
 // out = a b, or +=, for what is in the cache. `out` is fp32, with a multiple of 16 columns.
-void multiply(const Tensor& out, const Tensor& a, const Tensor& panels, bool accumulate);
+void multiply(const Tensor& out, const Tensor& a, const Tensor& panels, bool accumulate, Lookahead& meanwhile);
 // out = a b, for an `a` that comes from main memory, as do the rows that follow it.
 void multiply_streamed(const Tensor& out, const Tensor& a, const Tensor& panels);
 

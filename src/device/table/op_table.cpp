@@ -111,6 +111,7 @@ std::vector<OpCase> mixing_cases() {
       {"attention_capped_head_256", kValues, attention({67}, 2, 1, 256, {.soft_cap = 50})},
       {"attention_alibi", kGradients, attention({7, 291}, 3, 3, 4, {.slopes = true})},
       {"attention_dropout", kGradients, attention({7, 33, 70}, 4, 2, 6, {.dropout = 0.2F})},
+      {"attention_dropout_head_16", kValues, attention({7, 131}, 6, 2, 16, {.scale = 0.1F, .dropout = 0.2F})},
       {"attention_head_32", kValues, attention({131}, 2, 2, 32, {.window = 100, .slopes = true, .dropout = 0.1F})},
       {"attention_long_head_16", kValues, attention({1, 547, 97}, 3, 1, 16, {.scale = 0.2F})},
       {"attention_window_head_16", kValues, attention({19, 601}, 2, 2, 16, {.window = 259, .scale = 0.1F})},
