@@ -19,42 +19,31 @@ namespace trireme::cpu::HWY_NAMESPACE {
 
 // A vector of bf16 words holds its even elements in its lower halves, so `x` has each such stretch of the tokens'
 // features as the even ones and then the odd ones.
+// The weight is dense, and is read strictly in order, which memory serves faster than several rows at a time.
 template <int kTokens, bool kNarrow>
 HWY_INLINE void dot_rows_of(const Tensor& out, const Tensor& x, const Tensor& weight) {
-  constexpr int kRows = kTokens <= 2 ? 4 : 2;
-  constexpr int64_t kAhead = 8192;  // bytes
+  constexpr int64_t kAhead = 4096;  // bytes
   const int64_t depth = weight.cols;
-  for (int64_t n = 0; n < weight.rows; n += kRows) {
-    Vector sums[kRows][kTokens];
-    const std::byte* rows[kRows];
+  const float* const all_features = x.row<float>(0);
+  const auto* at = weight.row<uint32_t>(0);
+  for (int64_t n = 0; n < weight.rows; ++n) {
+    Vector sums[kTokens];
 #pragma GCC unroll 4
-    for (int r = 0; r < kRows; ++r) {
-      rows[r] = weight.row(std::min(n + r, weight.rows - 1));
+    for (int t = 0; t < kTokens; ++t) sums[t] = splat(0);
+    for (int64_t k = 0; k < depth; k += (kNarrow ? 2 : 1) * lanes(), at += lanes()) {
+      __builtin_prefetch(at + kAhead / sizeof(*at), 0, /*to L2*/ 2);
+      const auto words = hn::LoadU(Words(), at);
+      const Vector even = hn::BitCast(Floats(), kNarrow ? hn::ShiftLeft<16>(words) : words);
+      const Vector odd = hn::BitCast(Floats(), hn::And(words, hn::Set(Words(), 0xffff0000U)));
 #pragma GCC unroll 4
-      for (int t = 0; t < kTokens; ++t) sums[r][t] = splat(0);
-    }
-    for (int64_t k = 0; k < depth; k += (kNarrow ? 2 : 1) * lanes()) {
-#pragma GCC unroll 4
-      for (int r = 0; r < kRows; ++r) {
-        const std::byte* at = rows[r] + k * (kNarrow ? 2 : 4);
-        __builtin_prefetch(at + kAhead, 0, 2);
-        const auto words = hn::LoadU(Words(), reinterpret_cast<const uint32_t*>(at));
-        const Vector even = hn::BitCast(Floats(), kNarrow ? hn::ShiftLeft<16>(words) : words);
-        const Vector odd = hn::BitCast(Floats(), hn::And(words, hn::Set(Words(), 0xffff0000U)));
-#pragma GCC unroll 4
-        for (int t = 0; t < kTokens; ++t) {
-          const float* features = x.row<float>(0) + t * depth + k;
-          sums[r][t] = hn::MulAdd(even, hn::LoadU(Floats(), features), sums[r][t]);
-          if (kNarrow) sums[r][t] = hn::MulAdd(odd, hn::LoadU(Floats(), features + lanes()), sums[r][t]);
-        }
+      for (int t = 0; t < kTokens; ++t) {
+        const float* features = all_features + t * depth + k;
+        sums[t] = hn::MulAdd(even, hn::LoadU(Floats(), features), sums[t]);
+        if (kNarrow) sums[t] = hn::MulAdd(odd, hn::LoadU(Floats(), features + lanes()), sums[t]);
       }
     }
 #pragma GCC unroll 4
-    for (int r = 0; r < kRows; ++r) {
-#pragma GCC unroll 4
-      for (int t = 0; t < kTokens; ++t)
-        out.row<float>(0)[t * out.stride + std::min(n + r, weight.rows - 1)] = sum_of(sums[r][t]);
-    }
+    for (int t = 0; t < kTokens; ++t) out.row<float>(0)[t * out.stride + n] = sum_of(sums[t]);
   }
 }
 
