@@ -95,10 +95,14 @@ void GradientStore::begin(int64_t microbatches, const RandomStream& dither) {
 }
 
 UnitGradients GradientStore::open(int unit, Writes writes) {
-  // Sums are cleared at their first use, which leaves them in the cache for it.
+  // Sums are cleared at their first use, unless matmuls can overwrite them.
   Sum& sum = units_[unit];
-  if (sum.terms == 0 && !staging_) device_.run(op::Zero{keeps_whole_ ? sum.whole : sum.shard});
   sum.open_bucket = {};
+  if (sum.terms == 0 && !uses_buckets_ && writes == Writes::kMatrices) {
+    clear_all_but_matrices(unit, sum.whole);
+    return {sum.whole, /*accumulate=*/false};
+  }
+  if (sum.terms == 0 && !staging_) device_.run(op::Zero{keeps_whole_ ? sum.whole : sum.shard});
   if (!uses_buckets_) return {sum.whole};
 
   const Unit& layout = placement_.table()[unit];
