@@ -97,16 +97,17 @@ Tensor Head::logits(const HeadPass& pass) {
 
 void Head::cross_entropy(const HeadPass& pass, const Tensor& totals, float scale, const Tensor& weights) {
   for_each_chunk(pass, [&](const Chunk& chunk) {
+    const op::CrossEntropy loss{.totals = totals, .weights = chunk.of(weights)};
+    // With the whole vocabulary in one slice, the gradient's op summarises the logits as it reads them.
     if (pass.d_hidden && slices_ * group_.size() == 1) {
       choose_rows(pass, chunk);
       compute(pass, slice(0, chunk.count));
-      differentiate_chunk(pass, chunk, scale, chunk.of(weights), /*is_scored=*/false);
-      device_.run(op::CrossEntropy{totals, whole_.first_rows(chunk.count), summaries_.first_rows(chunk.count),
-                                   chunk.of(pass.tokens.target_ids), chunk.of(weights)});
-      return;
+      differentiate_chunk(pass, chunk,
+                          {.whole = summaries_, .scale = scale, .weights = loss.weights, .summarises = true});
+      return join_summaries(pass, chunk, loss);
     }
-    score_chunk(pass, chunk, {.totals = totals, .weights = chunk.of(weights)});
-    if (pass.d_hidden) differentiate_chunk(pass, chunk, scale, chunk.of(weights));
+    score_chunk(pass, chunk, loss);
+    if (pass.d_hidden) differentiate_chunk(pass, chunk, {.whole = whole_, .scale = scale, .weights = loss.weights});
   });
 }
 
@@ -118,27 +119,35 @@ void Head::log_probabilities(const HeadPass& pass, const Tensor& out) {
 
 void Head::backward(const HeadPass& pass, float scale, const Tensor& weights) {
   if (weights.cols > logits_.rows) return cross_entropy(pass, unread_totals_, scale, weights);
-  differentiate_chunk(pass, {0, weights.cols}, scale, weights);
+  differentiate_chunk(pass, {0, weights.cols}, {.whole = whole_, .scale = scale, .weights = weights});
 }
 
 void Head::score_chunk(const HeadPass& pass, const Chunk& chunk, op::CrossEntropy loss) {
   const int64_t rows = chunk.count;
-  loss.whole = whole_.first_rows(rows);
-  loss.summaries = summaries_.first_rows(group_.size() * slices_ * rows);
-  loss.targets = chunk.of(pass.tokens.target_ids);
+  const Tensor summaries = summaries_.first_rows(group_.size() * slices_ * rows);
   choose_rows(pass, chunk);
   for (int64_t i = 0; i < slices_; ++i) {
     const Slice s = slice(i, rows);
     compute(pass, s);
-    device_.run(op::SummariseLogits{group_.slice_of(loss.summaries).row_range(i * rows, rows), s.logits(), loss.targets,
-                                    first_id_ + s.first});
+    device_.run(op::SummariseLogits{group_.slice_of(summaries).row_range(i * rows, rows), s.logits(),
+                                    chunk.of(pass.tokens.target_ids), first_id_ + s.first});
   }
-  group_.wait(group_.all_gather(loss.summaries));
+  group_.wait(group_.all_gather(summaries));
+  join_summaries(pass, chunk, loss);
+}
+
+void Head::join_summaries(const HeadPass& pass, const Chunk& chunk, op::CrossEntropy loss) {
+  loss.whole = whole_.first_rows(chunk.count);
+  loss.summaries = summaries_.first_rows(group_.size() * slices_ * chunk.count);
+  loss.targets = chunk.of(pass.tokens.target_ids);
   device_.run(loss);
 }
 
-void Head::differentiate_chunk(const HeadPass& pass, const Chunk& chunk, float scale, const Tensor& weights,
-                               bool is_scored) {
+void Head::differentiate_chunk(const HeadPass& pass, const Chunk& chunk, op::CrossEntropyBackward gradient) {
+  gradient.whole = gradient.whole.first_rows(chunk.count);
+  gradient.targets = chunk.of(pass.tokens.target_ids);
+  gradient.scale *= spec_.scale;
+  gradient.soft_cap = spec_.soft_cap;
   const bool is_first = chunk.first == 0;
   const Tensor d_chosen = d_chosen_.first_rows(chunk.count);
   const bool has_stand_in = unit_table_ && pass.table.gradient(table_);
@@ -150,9 +159,9 @@ void Head::differentiate_chunk(const HeadPass& pass, const Chunk& chunk, float s
     device_.run(op::Zero{d_rows});
   for (int64_t i = 0; i < slices_; ++i) {
     const Slice s = slice(i, chunk.count);
-    device_.run(op::CrossEntropyBackward{s.logits(), (is_scored ? whole_ : summaries_).first_rows(chunk.count),
-                                         chunk.of(pass.tokens.target_ids), first_id_ + s.first, scale * spec_.scale,
-                                         weights, spec_.soft_cap, !is_scored});
+    gradient.logits = s.logits();
+    gradient.first_id = first_id_ + s.first;
+    device_.run(gradient);
     device_.run(op::Matmul{.out = d_chosen, .a = s.padded, .b = s.of(matrix_), .accumulate = i > 0});
     if (d_bias) device_.run(op::SumRows{s.of_bias(d_bias), s.padded});
     if (adapter_) adapter_->backward_slice(pass.table, s.padded, s.first, !is_first || pass.table.accumulates());

@@ -58,10 +58,9 @@ class Head {
   void compute(const HeadPass& pass, const Slice& slice);
   // `loss` lacks what the head has.
   void score_chunk(const HeadPass& pass, const Chunk& chunk, op::CrossEntropy loss);
-  // Unless the chunk `is_scored`, this also leaves its logits' summaries, which needs the whole vocabulary in one
-  // slice.
-  void differentiate_chunk(const HeadPass& pass, const Chunk& chunk, float scale, const Tensor& weights,
-                           bool is_scored = true);
+  void join_summaries(const HeadPass& pass, const Chunk& chunk, op::CrossEntropy loss);
+  // `gradient` lacks what is a slice's or the head's own.
+  void differentiate_chunk(const HeadPass& pass, const Chunk& chunk, op::CrossEntropyBackward gradient);
 
   Device& device_;
   Collectives& group_;
