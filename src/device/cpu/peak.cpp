@@ -83,7 +83,7 @@ Spin spin_for(DType dtype) {
 
 // The best of many short tries, since whatever else runs can only lower it.
 double measure_arithmetic_limit(DType dtype) {
-  constexpr int kTries = 200;
+  constexpr int kTries = 100;
   constexpr int64_t kRounds = 1'000'000;
   const Spin spin = spin_for(dtype);
   double best = 0;

@@ -24,6 +24,7 @@ class Profiler {
   std::string write(const fs::path& folder) const;
 
  private:
+  DType precision_;
   double limit_;
   Timeline timeline_;
   std::unique_ptr<Device> device_;
