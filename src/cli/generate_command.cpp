@@ -6,7 +6,6 @@
 #include <iostream>
 #include <optional>
 
-#include "base/clock.h"
 #include "base/json.h"
 #include "base/json_writer.h"
 #include "base/log.h"
@@ -157,7 +156,6 @@ void generate_rows(const Arguments& arguments, const Job& job, const Ranks& rank
   int64_t tokens = 0;
   int64_t cut_short = 0;
   double scores = 0;
-  const auto start = std::chrono::steady_clock::now();
   const auto show = [&](const Generator::Answered& answered) {
     console.clear_progress();
     print(shown_row(answered, arguments.json));
@@ -166,9 +164,10 @@ void generate_rows(const Arguments& arguments, const Job& job, const Ranks& rank
     cut_short += answered.reply.has_ended ? 0 : 1;
     scores += answered.score.value_or(0);
   };
-  generator->answer_rows(ranks, show, [&](double share) { console.show_share("generating", share); });
+  const double seconds =
+      generator->answer_rows(ranks, show, [&](double share) { console.show_share("generating", share); });
   log::info("{} {} of {} in {:.2f} s{}{}; peak memory {}", format_count(replies), replies == 1 ? "reply" : "replies",
-            count_of(tokens, "token"), seconds_since(start),
+            count_of(tokens, "token"), seconds,
             cut_short > 0 ? fmt::format("; {} cut short by --max-tokens", format_count(cut_short)) : "",
             job.eval.score ? fmt::format("; mean score {:.4g}", scores / static_cast<double>(replies)) : "",
             format_bytes(peak_resident_bytes()));

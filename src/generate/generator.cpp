@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/clock.h"
 #include "base/json_writer.h"
 #include "base/log.h"
 #include "base/wording.h"
@@ -83,8 +84,8 @@ Reply Generator::respond(const std::string& prompt, std::string_view place, cons
   return reply;
 }
 
-void Generator::answer_rows(const Ranks& ranks, const std::function<void(const Answered&)>& on_reply,
-                            const std::function<void(double)>& on_progress) {
+double Generator::answer_rows(const Ranks& ranks, const std::function<void(const Answered&)>& on_reply,
+                              const std::function<void(double)>& on_progress) {
   // The last texts of a round finish beside empty slots, so a round has many times as many as there are slots.
   constexpr int64_t kTextsPerSlot = 8;
   const ScorerSpec& scoring = request_.job.eval.score;
@@ -106,6 +107,7 @@ void Generator::answer_rows(const Ranks& ranks, const std::function<void(const A
   const int64_t slots = std::stoll(ranks.from_leader([&] { return std::to_string(decoder->limits().texts); }));
   const int64_t in_round = divide_up(kTextsPerSlot * slots * ranks.size(), request_.samples);
 
+  const auto start = std::chrono::steady_clock::now();
   Replier::Options round = options();
   for (; round.first_prompt < rows.size(); round.first_prompt += in_round) {
     ranks.now(Activity::kEvaluating);
@@ -127,6 +129,7 @@ void Generator::answer_rows(const Ranks& ranks, const std::function<void(const A
       }
     });
   }
+  return seconds_since(start);
 }
 
 std::vector<int32_t> Generator::encode(const std::string& prompt, std::span<const Exchange> history) {

@@ -47,8 +47,9 @@ class Generator {
   void forget_conversation() { history_.clear(); }
 
   // All ranks call it, each with a copy of the model. Rank 0 is given the replies in the order of the rows.
-  void answer_rows(const Ranks& ranks, const std::function<void(const Answered&)>& on_reply,
-                   const std::function<void(double share_done)>& on_progress);
+  // Returns the seconds that they took, without reading the rows and loading the model.
+  double answer_rows(const Ranks& ranks, const std::function<void(const Answered&)>& on_reply,
+                     const std::function<void(double share_done)>& on_progress);
 
  private:
   struct Exchange {
