@@ -1,5 +1,7 @@
 #include "cli/arguments.h"
 
+#include <fmt/format.h>
+
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <array>
@@ -12,6 +14,7 @@
 #include "cli/examples.h"
 #include "cli/version.h"
 #include "job/glossary.h"
+#include "store/remote_files.h"
 
 namespace trireme {
 namespace {
@@ -28,9 +31,8 @@ CLI::App& add_command(CLI::App& app, Arguments& arguments, Command command, cons
 
 // Such a name would otherwise make a local folder called "s3:".
 std::string refuse_url(const std::string& destination) {
-  const size_t end = destination.find("://");
-  if (end == std::string::npos || destination.find('/') < end) return "";
-  return "it is a URL, and only a local path can be written to; upload the result afterwards";
+  return is_url(destination) ? "it is a URL, and only a local path can be written to; upload the result afterwards"
+                             : "";
 }
 
 CLI::App& add_job_command(CLI::App& app, Arguments& arguments, Command command, const char* name, const char* summary) {
@@ -83,6 +85,7 @@ void add_job_commands(CLI::App& app, Arguments& a) {
   add_job_command(app, a, Command::kPrepare, "prepare", "Download and tokenise ahead, for hosts with no network");
 
   CLI::App& import = add_job_command(app, a, Command::kImport, "import", "Print another tool's job as a Trireme job");
+  import.get_option("job")->description("Another tool's job file, in YAML or JSON");
   add_ranks(import, a, "The ranks that it was launched on (default: leave sizes per rank)");
 }
 
@@ -159,7 +162,10 @@ void add_other_commands(CLI::App& app, Arguments& a) {
 
   CLI::App& doctor =
       add_command(app, a, Command::kDoctor, "doctor", "Check this machine, or every rank under a launcher");
-  doctor.add_option("folder", a.doctor.folder, "Check this folder's disk (default: the current one)");
+  doctor.add_option("folder", a.doctor.folder, "Check this folder's disk (default: the current one)")
+      ->check([](const std::string& folder) -> std::string {
+        return is_url(folder) ? "it is a URL; name a local folder" : "";
+      });
   doctor.add_flag("--self-test", a.doctor.self_test, "Also hold each op and ten updates against the reference");
   add_ranks(doctor, a, "Start this many ranks on this host");
 }
@@ -184,8 +190,9 @@ void check_job_is_named(Arguments& arguments, const std::string& command) {
   if (arguments.job.empty() && arguments.flags.empty())
     throw InputError("", "job is required", "see `trireme " + command + " --help`");
   std::error_code ignored;
-  if (arguments.flags.empty() || arguments.job.find('=') == std::string::npos || fs::exists(arguments.job, ignored))
-    return;
+  const bool is_override = arguments.job.find('=') != std::string::npos ||
+                           (arguments.job.starts_with('~') && arguments.job.find('/') == std::string::npos);
+  if (arguments.flags.empty() || !is_override || fs::exists(arguments.job, ignored)) return;
   arguments.overrides.insert(arguments.overrides.begin(), std::exchange(arguments.job, ""));
 }
 
@@ -219,12 +226,10 @@ Grammar grammar_of(CLI::App& app) {
 void check_sampling(const Arguments& arguments) {
   const auto& sampling = arguments.generate;
   if (!std::isfinite(sampling.temperature) || sampling.temperature < 0) {
-    throw InputError("--temperature", std::to_string(sampling.temperature) + " is not valid",
-                     "give a number from 0 up");
+    throw InputError("--temperature", fmt::format("{} is not valid", sampling.temperature), "give a number from 0 up");
   }
   if (!(sampling.top_p > 0 && sampling.top_p <= 1)) {
-    throw InputError("--top-p", std::to_string(sampling.top_p) + " is not valid",
-                     "give a number above 0 and at most 1");
+    throw InputError("--top-p", fmt::format("{} is not valid", sampling.top_p), "give a number above 0 and at most 1");
   }
 }
 

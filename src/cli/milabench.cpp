@@ -147,7 +147,8 @@ Observer reporting(Observer observer) {
   const auto reporter = std::make_shared<Reporter>(*descriptor);
   if (reporter->wanted() > 0) {
     log::info(
-        "DATA_FD is set, so this is a benchmark: it stops after {} and saves nothing, unless VOIR_EARLYSTOP_COUNT is 0",
+        "DATA_FD is set, so this is a benchmark: it stops after {} with no model saved, unless VOIR_EARLYSTOP_COUNT is "
+        "0",
         count_of(reporter->wanted(), "update"));
   }
   observer.update = [reporter, show = std::move(observer.update)](const UpdateProgress& progress) {

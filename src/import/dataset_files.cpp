@@ -31,8 +31,6 @@ FileFormat format_of_builder(std::string_view source) {
   return found == kBuilders.end() ? FileFormat::kAuto : found->second;
 }
 
-bool is_url(std::string_view path) { return path.find("://") != std::string_view::npos; }
-
 std::string joined(const std::string& base, const std::string& path) {
   if (path.empty()) return base;
   if (is_url(path)) return path;

@@ -104,7 +104,10 @@ std::optional<Imported> import_job(const Launch& given, bool must_run) {
     if (must_run) ledger.add(obstacle);
   }
   if (!ledger.problems().empty()) throw error_of(ledger.problems());
-  return Imported{std::string(tool->name), std::move(job),        translation.assignments(),
+  std::vector<Assignment> assignments = translation.assignments();
+  for (const std::string& own : launch.own_overrides)
+    std::erase_if(assignments, [&](const Assignment& each) { return own.starts_with(each.key + "="); });
+  return Imported{std::string(tool->name), std::move(job),        std::move(assignments),
                   ledger.idle_keys(),      translation.notices(), translation.obstacles()};
 }
 

@@ -9,6 +9,7 @@
 #include "base/json.h"
 #include "base/wording.h"
 #include "store/model_source.h"
+#include "store/remote_files.h"
 
 namespace trireme::import {
 
@@ -37,7 +38,7 @@ Yaml Yaml::map(const Entries& entries) {
 std::string absolute_path(const std::string& path) {
   constexpr std::string_view kOnDisk = "file://";
   std::string plain = path.substr(path.starts_with(kOnDisk) ? kOnDisk.size() : 0);
-  if (plain.empty() || plain.find("://") != std::string::npos) return plain;
+  if (plain.empty() || is_url(plain)) return plain;
   // Only "." is dropped, since "link/.." is not always the link's own folder.
   fs::path tidy;
   for (const fs::path& part : fs::absolute(expand_home(plain))) {

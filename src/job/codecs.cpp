@@ -8,6 +8,7 @@
 #include "base/json.h"
 #include "base/json_writer.h"
 #include "store/model_source.h"
+#include "store/remote_files.h"
 
 namespace trireme::codec {
 namespace {
@@ -47,10 +48,9 @@ fs::path resolved(const Value& value, const std::string& text) {
 }
 
 // Refuses a URL of any other kind.
-bool is_url(const Value& value, const std::string& text, const std::vector<std::string>& schemes) {
-  const size_t end = text.find("://");
-  if (end == std::string::npos || text.find('/') < end) return false;
-  if (std::ranges::count(schemes, text.substr(0, end + 3)) > 0) return true;
+bool is_accepted_url(const Value& value, const std::string& text, const std::vector<std::string>& schemes) {
+  if (!is_url(text)) return false;
+  if (std::ranges::any_of(schemes, [&](const std::string& scheme) { return text.starts_with(scheme); })) return true;
   value.refuse(
       fmt::format("'{}' is a kind of URL that this key does not take", shorten(text)),
       schemes.empty() ? "give a local path" : "give a local path, or a URL that starts with " + list_of(schemes, "or"));
@@ -135,7 +135,7 @@ Codec<std::string> name() {
 Codec<fs::path> path() {
   return {"a path",
           [](const Value& value) {
-            const bool local = is_text(value.text) && !is_url(value, value.text, {});
+            const bool local = is_text(value.text) && !is_accepted_url(value, value.text, {});
             return local ? std::optional(resolved(value, value.text)) : std::nullopt;
           },
           [](const fs::path& held) { return json_string(held.string()); },
@@ -149,7 +149,7 @@ Codec<std::vector<fs::path>> paths() {
             Paths read;
             for (const std::string& text : value.shape == Value::Shape::kList ? value.items : std::vector{value.text}) {
               if (!is_text(text)) return std::nullopt;
-              read.push_back(is_url(value, text, {"s3://", "hf://"}) ? fs::path(text) : resolved(value, text));
+              read.push_back(is_accepted_url(value, text, {"s3://", "hf://"}) ? fs::path(text) : resolved(value, text));
             }
             return read.empty() ? std::nullopt : std::optional(read);
           },
@@ -164,7 +164,7 @@ Codec<std::string> folder_or_hub_name() {
   return {"a folder, or a Hub name such as HuggingFaceTB/SmolLM2-135M",
           [](const Value& value) -> std::optional<std::string> {
             if (!is_text(value.text)) return std::nullopt;
-            if (is_url(value, value.text, {"s3://"})) return value.text;
+            if (is_accepted_url(value, value.text, {"s3://"})) return value.text;
             const fs::path folder = resolved(value, value.text);
             std::error_code ignored;
             if (fs::exists(folder, ignored) || !looks_like_hub_name(value.text)) return folder.string();
@@ -183,7 +183,7 @@ Codec<std::string> folder_or_s3() {
   return {"a folder, or s3://bucket/prefix",
           [](const Value& value) -> std::optional<std::string> {
             if (!is_text(value.text)) return std::nullopt;
-            return is_url(value, value.text, {"s3://"}) ? value.text : resolved(value, value.text).string();
+            return is_accepted_url(value, value.text, {"s3://"}) ? value.text : resolved(value, value.text).string();
           },
           json_string,
           {.forms = {kAnyText}}};

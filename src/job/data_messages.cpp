@@ -25,10 +25,13 @@ double percent(int64_t part, int64_t whole) {
                                       fmt::format("{} too long", report.dropped)};
   if (report.empty > 0) reasons.push_back(fmt::format("{} had an empty part or no target", report.empty));
   if (report.left_out > 0) reasons.push_back(fmt::format("data.template.row left out {}", report.left_out));
-  if (report.undesirable > 0) reasons.push_back(fmt::format("{} were labelled false or scored 0", report.undesirable));
+  if (report.undesirable > 0)
+    reasons.push_back(
+        fmt::format("{} were labelled false, or generated and then cut short or scored 0", report.undesirable));
   throw InputError(place, fmt::format("no row of {} is left: {}", name, list_of(reasons)),
-                   report.skipped > 0               ? "set data.skip_bad_rows to false to see why"
-                   : report.undesirable > 0         ? "name label or kto_tag in data.ignore if it means something else"
+                   report.skipped > 0 ? "set data.skip_bad_rows to false to see why"
+                   : report.undesirable > 0
+                       ? "generate with a higher --max-tokens, or name label, kto_tag or finish in data.ignore"
                    : report.left_out == report.rows ? "let the template write a JSON object"
                                                     : "raise data.max_length");
 }

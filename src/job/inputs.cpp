@@ -11,6 +11,7 @@
 #include "job/data_samples.h"
 #include "job/trainable_tokens.h"
 #include "job/vocabulary_table.h"
+#include "store/remote_files.h"
 #include "text/pinned_eos.h"
 
 namespace trireme {
@@ -24,7 +25,7 @@ bool is_absent_path(const fs::path& name) {
 
 // A plan should not start a download of any size.
 bool has_local_data(const Job& job) {
-  const auto is_remote = [](const fs::path& source) { return source.string().find("://") != std::string::npos; };
+  const auto is_remote = [](const fs::path& source) { return is_url(source.native()); };
   return job.objective.settings().has_classifier() && std::ranges::none_of(job.data.train, is_remote) &&
          has_training_files(job);
 }

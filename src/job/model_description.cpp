@@ -127,9 +127,9 @@ void keep_resumed_rope(const Job& job, const nlohmann::json& changes, nlohmann::
 void refuse_scoring_head(const Json& file) {
   const std::optional<Json> name = scoring_class(file);
   if (!name) return;
-  name->fail(name->shown() + " has a scoring head, and no language model's",
-             "it takes only jobs whose objective.name is classification or reward; else name the language model that "
-             "it was made from");
+  name->fail(
+      name->shown() + " has a scoring head, and no language model's",
+      "name the language model that it was made from; this one serves only the objectives classification and reward");
 }
 
 void check_objective_suits(const Job& job, const Architecture& a) {

@@ -133,8 +133,7 @@ void check_objective_keys(const Job& job) {
   const auto only_for = [&](const char* key, bool is_set, std::initializer_list<ObjectiveName> names) {
     if (!is_set || std::ranges::count(names, asked.name) > 0) return;
     std::vector<std::string> words;
-    for (const ObjectiveName each : names)
-      words.push_back(each == kLanguageModel ? "auto" : objective_name().write(each));
+    for (const ObjectiveName each : names) words.push_back(objective_name().write(each));
     throw InputError(job.place_of(key), fmt::format("this value has no meaning for the objective {}", name),
                      "remove the key, or set objective.name to " + list_of(words, "or"));
   };

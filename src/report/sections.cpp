@@ -79,7 +79,7 @@ Html left_out_of(const Json& set) {
   add(left_out["long_rows"], "row", "longer than data.max_length");
   add(set["truncated"], "sample", "truncated at data.max_length");
   add(left_out["bad_rows"], "row", "that could not be read");
-  add(left_out["rows_labelled_false"], "row", "labelled false");
+  add(left_out["rows_labelled_false"], "row", "labelled false, or generated and then cut short or scored 0");
   add(left_out["rows_by_template"], "row", "for which data.template.row wrote nothing");
   add(left_out["empty_rows"], "row", "with nothing to learn");
   add(left_out["unjoined_tokens"], "token", "that filled no block");

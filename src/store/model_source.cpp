@@ -78,6 +78,10 @@ std::optional<fs::path> ModelSource::find(std::string_view file) { return locate
 fs::path ModelSource::require(std::string_view file) {
   if (std::optional<fs::path> path = locate(file, /*required=*/true)) return std::move(*path);
   folder();  // if the whole repository is missing, this says so
+  if (std::error_code absent; !hub_ && !s3_ && fs::exists(folder() / "model" / file, absent)) {
+    throw InputError(name_, fmt::format("the folder has no {}, but its model/ has", shorten(file, 120)),
+                     "name " + (folder() / "model").string());
+  }
   throw InputError(name_, fmt::format("the {} has no {}", hub_ ? "repository" : "folder", shorten(file, 120)),
                    "name a complete model in the Hugging Face format, as save_pretrained writes it");
 }

@@ -55,7 +55,16 @@ std::vector<RemoteFile> fetch_from_s3(const std::string& source, const FileFilte
                                       const OnDownload& on_download) {
   const S3Url url = S3Url::parse(source);
   S3Cache cache(url.bucket, S3Settings::from_environment(), on_download);
-  const Tree tree{std::bind_front(&S3Cache::find, &cache), std::bind_front(&S3Cache::list, &cache)};
+  // A data file's name is tried as a folder's only because it could not be read.
+  const auto list = [&](const std::string& prefix, Depth depth) {
+    try {
+      return cache.list(prefix, depth);
+    } catch (const InputError&) {
+      if (!fs::path(url.key).extension().empty()) cache.throw_any_denial();
+      throw;
+    }
+  };
+  const Tree tree{std::bind_front(&S3Cache::find, &cache), list};
   std::vector<RemoteFile> files;
   for (const ListedFile& object : select_files(tree, url.key, source, wanted)) {
     files.push_back({cache.location(object.name), cache.fetch(object)});
@@ -87,6 +96,11 @@ std::vector<RemoteFile> fetch_from_hub(const std::string& source, const FileFilt
 }
 
 }  // namespace
+
+bool is_url(std::string_view source) {
+  const size_t end = source.find("://");
+  return end != std::string_view::npos && source.find('/') > end;
+}
 
 bool is_remote(std::string_view source) { return is_s3_url(source) || source.starts_with("hf://"); }
 

@@ -17,6 +17,9 @@
 
 namespace trireme {
 
+// It starts with any scheme. A path may hold "://" after a slash.
+bool is_url(std::string_view source);
+
 // It starts with s3:// or hf://, so it is no path and must not be normalised like one.
 bool is_remote(std::string_view source);
 

@@ -74,6 +74,7 @@ TEST_F(Doctor, FailsForAFolderThatCannotBeWritten) {
   EXPECT_TRUE(outcome.exited(4));
   EXPECT_TRUE(
       mentions(outcome.out, {"failed   disk", "Not a directory", "fix: choose another folder", "1 check failed"}));
+  EXPECT_TRUE(run({"doctor", "s3://bucket/out"}).exited(2));
 }
 
 TEST_F(Doctor, MissingMpiFailsOnlyWhereRanksNeedIt) {

@@ -330,5 +330,11 @@ TEST_F(Trainer, RefusesWhatLlamaFactoryDoesOtherwise) {
                 {{"train.batch", "400tok"}}, 2);
 }
 
+TEST_F(Trainer, OverridesGoBeforeFlagsAndAreNamedAsTheSource) {
+  const Words flags = {"--", "--model_name_or_path", "model", "--data_path", "rows.json", "--learning_rate", "1e-3"};
+  EXPECT_TRUE(mentions(run(Words{"import", "optimizer.lr=3e-4"} + flags).out, {"lr: 0.0003  # from the command line"}));
+  EXPECT_TRUE(mentions(run(Words{"import", "~learning_rate"} + flags).out, {"# the default of --learning_rate"}));
+}
+
 }  // namespace
 }  // namespace trireme::test

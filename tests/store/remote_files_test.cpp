@@ -124,6 +124,9 @@ TEST_F(S3Files, WhatNamesNothingIsExplained) {
     if (request.headers.contains("range")) reply = denied;
   });
   EXPECT_TRUE(refuses([] { fetch("s3://bucket/data/README"); }, {"s3://bucket/data/README", "s3:GetObject"}));
+  tamper([&](const Request&, Reply& reply) { reply = denied; });
+  EXPECT_TRUE(refuses([] { fetch("s3://bucket/data/a.jsonl"); }, {"s3:GetObject"}));
+  EXPECT_TRUE(refuses([] { fetch("s3://bucket/data"); }, {"s3:ListBucket"}));
 }
 
 TEST_F(S3Files, NeedsOnlyTheRightsThatItMust) {

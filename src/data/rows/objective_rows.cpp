@@ -46,7 +46,7 @@ void RowParser::refuse_kind(std::string_view needed, std::string_view remedy) co
                                 : has_any(kLabelColumns) && has_any(kTextColumns) ? std::pair(kLabels, "classification")
                                 : has_any(kChatColumns) || cells_.has("text") || cells_.has("input_ids") ||
                                         std::ranges::any_of(kUsualPairs, is_pair)
-                                    ? std::pair(kImitation, "auto")
+                                    ? std::pair(kImitation, "language_model")
                                 : has_any(kPromptColumns) ? std::pair(kPrompts, "grpo")
                                                           : std::pair(settings_.use, "");
   throw BadRow{fmt::format("cannot tell what to {}: the row has {}", needed, cells_.names()),

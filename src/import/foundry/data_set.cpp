@@ -9,6 +9,7 @@
 #include "import/dataset_files.h"
 #include "import/foundry/preprocessing.h"
 #include "import/foundry/sections.h"
+#include "store/remote_files.h"
 
 namespace trireme::import::foundry {
 namespace {
@@ -127,7 +128,7 @@ void read_preprocessing(Translation& job, const Entry& dataset, std::string_view
 
 bool is_foreign_store(std::string_view place) {
   if (place.starts_with("s3://") || place.starts_with("file://")) return false;
-  return place.find("://") != std::string_view::npos || place.starts_with("dbfs:");
+  return is_url(place) || place.starts_with("dbfs:");
 }
 
 std::vector<std::string> DataSetOfLoader::files() const {

@@ -31,7 +31,7 @@ constexpr auto kScriptRules = std::to_array<KeyRule>({
     {kTranslated, "validation_split_percentage max_samples", "`data.train_rows` and `data.eval_rows`"},
     {kTranslated, "max_train_samples max_eval_samples", "`data.train_samples` and `data.eval_samples`"},
     {kTranslated, "early_stopping_steps", "`eval.patience`"},
-    {kTranslated, "val_size", "`data.held_out`", "0"},
+    {kTranslated, "val_size", "`data.held_out`, for LLaMA-Factory", "0"},
     {kTranslated, "model_max_length block_size max_seq_length max_length cutoff_len", "`data.max_length`"},
     {kTranslated, "keep_linebreaks line_by_line mlm_probability preprocessing_batch_size",
      "`data.text_unit`, `data.join_rows` and `data.mask_rate`"},

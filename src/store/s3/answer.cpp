@@ -57,6 +57,7 @@ std::string remedy_for_fault(const S3Answer& answer) {
   }
   if (answer.lacks_object()) return "check the name, and that nothing else removes files there";
   if (answer.code == "NoSuchUpload") return "check that no other job, and no lifecycle rule, aborts uploads there";
+  if (answer.http.status == 501) return "use a server that implements this part of S3";
   if (answer.http.status == 412) return "the object was replaced while it was being read; run again";
   if (!answer.http.failure.empty()) {
     return "check the server, the network, AWS_ENDPOINT_URL and AWS_CA_BUNDLE; to outlast longer outages, raise "
