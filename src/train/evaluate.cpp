@@ -1,5 +1,7 @@
 #include "train/evaluate.h"
 
+#include <fmt/format.h>
+
 #include <cmath>
 
 #include "base/log.h"
@@ -41,6 +43,17 @@ void refuse_new_head(const Job& job, Inputs& inputs) {
                    "name a trained one, as model.source=RUN/model or train.from=RUN, with its own objective.labels");
 }
 
+// A job that trains from scratch keeps its model.init when it is pointed at its own result.
+void refuse_unread_weights(const Job& job, Inputs& inputs) {
+  if (job.model.pretrained || !job.train.from.empty()) return;
+  if (inputs.origin() != nullptr && !inputs.origin()->base_tensor_names(/*may_download=*/true).empty()) {
+    throw InputError(job.place_of("model.init"),
+                     fmt::format("it is random, so the weights of {} would not be the ones scored", job.model.source),
+                     "add model.init=pretrained to score those, or train.from=RUN to score a run's");
+  }
+  log::warning("model.init is random, so this scores an untrained model; add train.from=RUN to score a run's");
+}
+
 }  // namespace
 
 Evaluation evaluate(const Job& asked, const Ranks& ranks, const Observer& observer) {
@@ -55,7 +68,11 @@ Evaluation evaluate(const Job& asked, const Ranks& ranks, const Observer& observ
   });
   RankDevice on(job, ranks);
   std::optional<RunInputs> run_inputs;
-  ranks.together([&] { refuse_new_head(job, run_inputs.emplace(job, /*trains=*/false, observer.download).files); });
+  ranks.together([&] {
+    Inputs& files = run_inputs.emplace(job, /*trains=*/false, observer.download).files;
+    refuse_unread_weights(job, files);
+    refuse_new_head(job, files);
+  });
   const Resolution resolution = plan_here(job, *run_inputs, on, ranks);
   log::info("auto: {}", describe_autos(job, resolution.job));
 

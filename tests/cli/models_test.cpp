@@ -248,6 +248,19 @@ TEST_F(Models, AMaskedLmTrainsFromScratchOnCodesWithAChannel) {
   EXPECT_EQ(weights("again"), weights());
 }
 
+TEST_F(Models, EvalNeverTakesRandomWeightsForTrainedOnes) {
+  const Words scratch = {"model.init=random", "export.dtype=fp32"};
+  ASSERT_TRUE(run(job("train", "qwen3") + scratch).exited(0));
+  const Words of_result = job("eval", "qwen3") + scratch + Words{"model.source=out/model", "--json"};
+  EXPECT_TRUE(run(of_result).exited(2, {"random", "model.init=pretrained"}));
+  for (const char* remedy : {"model.init=pretrained", "train.from=out"})
+    EXPECT_NEAR(run(of_result + Words{remedy}).json()["loss"].number(), status()["eval_loss"].number(), 1e-5);
+
+  EXPECT_TRUE(run(of_result + Words{"model.source=out"}).exited(2, {"name ", "out/model"}));
+  fs::remove(folder_ / "out/model/model.safetensors");
+  EXPECT_TRUE(run(of_result).exited(0, {"untrained"}));
+}
+
 TEST_F(Models, AnAdapterWithDropoutAndNewTokensResumesExactly) {
   write_words();
   check_resume_and_export(job("train", "gpt2") + Words{"model.lora.dropout=0.2", "model.config.resid_pdrop=0.1",
