@@ -258,7 +258,9 @@ TEST_F(Explain, UnderstandsWhatARealRunLeaves) {
   EXPECT_TRUE(mentions(of_log(good.err).summary, {"no failure", "; the run finished"}));
 
   EXPECT_EQ(of_log(run(golden_job("plan") + Words{"--host-memory", "1MiB"}).err).cause, "device-oom");
-  EXPECT_EQ(of_log(run(golden_job("plan") + Words{"parallel.tensor=7"}).err).cause, "invalid-parallel-config");
+  const Explanation split = of_log(run(golden_job("plan") + Words{"parallel.tensor=7"}).err);
+  EXPECT_EQ(split.cause, "invalid-parallel-config");
+  EXPECT_TRUE(mentions(split.fix, {"set parallel.tensor to"}));
   const Outcome bad = run(golden_job("train") + Words{"train.bacth=2"});
   const Explanation explanation = of_log(bad.err);
   EXPECT_EQ(explanation.cause, "unknown-or-new");

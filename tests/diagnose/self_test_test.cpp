@@ -102,6 +102,11 @@ TEST(SelfTest, AHealthyDevicePassesWithAnyJobsDtypes) {
   }
 }
 
+// Rounding has ten updates to grow in.
+TEST(SelfTest, AHealthyDevicePassesTheFullFormInBf16) {
+  for (const TinyModel& model : tiny_models()) EXPECT_EQ(ModelTrial(model, kBF16, 10).fault_of(*make_cpu_device()), "");
+}
+
 TEST(SelfTest, EndsWhenADeviceIsLost) {
   auto lost = WrongDevice::lost();
   const auto cpu = make_cpu_device();

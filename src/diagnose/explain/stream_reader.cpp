@@ -78,15 +78,17 @@ void StreamReader::complete_last_events(const MarkedLine& line, bool is_failure)
   }
 }
 
-// Trireme prints "error: ...", perhaps some lines of detail, and "fix: ...".
+// Trireme prints "error: ...", perhaps some lines of detail, and "fix: ...". One line may make several events.
 void StreamReader::attach_remedy(const MarkedLine& line) {
+  std::optional<int64_t> error_at;
   for (auto event = stream_.events.rbegin(); event != stream_.events.rend(); ++event) {
-    if (stream_.lines - event->position > kLongestReport) return;
+    if (stream_.lines - event->position > kLongestReport || error_at.value_or(event->position) != event->position)
+      return;
     if (event->quote.text.find("error: ") != event->body || !event->own_fix.empty()) continue;
     event->own_fix = line.body.substr(std::min(line.body.find(':') + 2, line.body.size()), kLongestNeighbour);
     event->is_handled = false;
     if (event->role == Role::kLoggedError) event->role = Role::kException;
-    return;
+    error_at = event->position;
   }
 }
 

@@ -117,8 +117,9 @@ std::vector<TinyModel> make_models() {
   TinyModel classifier = modernbert;
   classifier.name = "modernbert as a classifier";
   classifier.settings.objective.name = ObjectiveSettings::Name::kClassification;
-  classifier.settings.optimizer.lr /=
-      4;  // its loss is the mean of only five terms, and each update's rounding shows in it
+  // Its loss is the mean of only five terms, so the rounding of logits that are not small would show in it.
+  classifier.settings.architecture.initialiser.deviation = 0.02F;
+  classifier.settings.optimizer.lr /= 16;
   add_classifier(classifier.settings.architecture,
                  Json::parse(R"({"classifier_pooling": "mean", "classifier_dropout": 0.1})", "", ""));
 
