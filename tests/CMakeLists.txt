@@ -17,10 +17,10 @@ target_compile_definitions(test_program PRIVATE PROGRAM="$<TARGET_FILE:trireme>"
 target_compile_options(test_program PRIVATE -O0)
 add_dependencies(test_program trireme)
 
-# trireme_test(NAME [LIBRARIES targets...] [EXCEPT regex] [TOGETHER suites...]) builds NAME_test, for the layer NAME, from the
+# trireme_test(NAME [THREADS count] [LIBRARIES targets...] [EXCEPT regex] [TOGETHER suites...]) builds NAME_test, for the layer NAME, from the
 # folder's files. Each test is a process, but for the suites of TOGETHER, whose many cases take less time than a start.
 function(trireme_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "EXCEPT" "LIBRARIES;TOGETHER")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "EXCEPT;THREADS" "LIBRARIES;TOGETHER")
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
   if(arg_EXCEPT)
     list(FILTER sources EXCLUDE REGEX ${arg_EXCEPT})
@@ -30,14 +30,18 @@ function(trireme_test name)
   # Test code is not what is being timed, and optimising GoogleTest's macros is most of its build time.
   target_compile_options(${name}_test PRIVATE -O0)
   set_target_properties(${name}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+  set(properties ENVIRONMENT RC_PARAMS=seed=17)
+  if(arg_THREADS)
+    list(APPEND properties ENVIRONMENT_MODIFICATION OMP_NUM_THREADS=set:${arg_THREADS})
+  endif()
   set(others "-None")
   foreach(suite IN LISTS arg_TOGETHER)
     add_test(NAME ${suite} COMMAND ${name}_test --gtest_filter=${suite}.* --gtest_brief=1)
-    set_tests_properties(${suite} PROPERTIES ENVIRONMENT "RC_PARAMS=seed=17")
+    set_tests_properties(${suite} PROPERTIES ${properties})
     string(APPEND others ":${suite}.*")
   endforeach()
   gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES TEST_FILTER ${others}
-                       PROPERTIES ENVIRONMENT "RC_PARAMS=seed=17")
+                       PROPERTIES ${properties})
 endfunction()
 
 # These are tested through the program, in cli/.

@@ -1,4 +1,5 @@
-trireme_test(step LIBRARIES test_doubles trireme_plan TOGETHER Families/Oracle)
+# Its models are so small that a second thread would only wait. The ops' and the program's tests have several.
+trireme_test(step THREADS 1 LIBRARIES test_doubles trireme_plan TOGETHER Families/Oracle)
 target_include_directories(step_test PRIVATE ${PROJECT_SOURCE_DIR}/bench)
 
 add_executable(trireme-gpu-counts ${PROJECT_SOURCE_DIR}/bench/gpu/counts.cpp)
