@@ -137,7 +137,7 @@ def measure(work: str, folder: Path, arguments: argparse.Namespace) -> None:
         title = f"Vectors of {EMBEDDED_ROWS} GSM8K questions, by all-MiniLM-L6-v2 ({precision})"
         race(title, rounds, ("Trireme", lambda: embed_in_trireme(rows, precision)), peer)
     elif shutil.which(arguments.llama_bench) is None:
-        print("\ndecode was not run: install llama.cpp from conda-forge, and name its program with --llama-bench")
+        print("\ndecode was not run: build llama.cpp for this processor, and name its program with --llama-bench")
     else:
         rows = write(folder / "rows.jsonl", [{"text": "1, 2, 3, 4, 5,"}])
         write_gguf(folder / "model.gguf", precision)
