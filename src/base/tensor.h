@@ -57,4 +57,10 @@ inline Tensor host_tensor(const void* data, DType dtype, int64_t rows, int64_t c
 constexpr int64_t divide_up(int64_t value, int64_t divisor) { return (value + divisor - 1) / divisor; }
 constexpr int64_t round_up(int64_t value, int64_t multiple) { return divide_up(value, multiple) * multiple; }
 
+constexpr int64_t product_of(std::span<const int64_t> shape) {
+  int64_t product = 1;
+  for (const int64_t side : shape) product *= side;
+  return product;
+}
+
 }  // namespace trireme

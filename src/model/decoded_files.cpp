@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <numeric>
 #include <set>
 
 #include "base/error.h"
@@ -19,10 +18,6 @@ constexpr std::string_view kNf4State = ".quant_state.bitsandbytes__nf4";
 constexpr std::string_view kFp8Scales = "_scale_inv";
 constexpr std::string_view kMxfp4Codes = "_blocks";
 constexpr const char* kUseOtherFiles = "download the model again, or use the unquantised one with model.quantize=nf4";
-
-int64_t product_of(std::span<const int64_t> sides) {
-  return std::accumulate(sides.begin(), sides.end(), int64_t{1}, std::multiplies());
-}
 
 StoredTensor as_bytes(StoredTensor tensor) {
   tensor.elements = tensor.bytes;

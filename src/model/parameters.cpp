@@ -1,7 +1,6 @@
 #include "model/parameters.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "model/layer_builder.h"
 
@@ -60,9 +59,7 @@ std::string ending_of(Kind kind) {
   return kEndings[static_cast<size_t>(kind)];
 }
 
-int64_t Parameter::Stored::size() const {
-  return std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies());
-}
+int64_t Parameter::Stored::size() const { return product_of(shape); }
 
 int64_t Parameter::stored_row_start(int64_t row) const {
   const int64_t each = rows / stored.groups;

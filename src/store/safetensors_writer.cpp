@@ -44,11 +44,7 @@ std::string safetensors_header(const std::vector<TensorSpec>& tensors) {
   return std::string(reinterpret_cast<const char*>(&length), sizeof length) + json;
 }
 
-int64_t TensorSpec::bytes() const {
-  int64_t total = size_of(dtype);
-  for (const int64_t extent : shape) total *= extent;
-  return total;
-}
+int64_t TensorSpec::bytes() const { return size_of(dtype) * product_of(shape); }
 
 // Writing a draft also protects the Hub cache: `path` may be a link to a blob, which writing in place would ruin.
 SafetensorsWriter::SafetensorsWriter(fs::path path, const std::vector<TensorSpec>& tensors)

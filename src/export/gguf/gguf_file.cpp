@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
-#include <numeric>
 #include <utility>
 
 #include "base/error.h"
@@ -25,10 +24,6 @@ void put(std::string& bytes, Plain value) {
 void put_text(std::string& bytes, std::string_view text) {
   put<uint64_t>(bytes, text.size());
   bytes += text;
-}
-
-int64_t values_in(const TensorInfo& tensor) {
-  return std::accumulate(tensor.shape.begin(), tensor.shape.end(), int64_t{1}, std::multiplies());
 }
 
 int64_t bytes_for(Type type, int64_t values) {
@@ -127,7 +122,7 @@ Writer::Writer(fs::path path, const Keys& keys, std::vector<TensorInfo> tensors)
     std::for_each(tensor.shape.rbegin(), tensor.shape.rend(), [&](int64_t side) { put<uint64_t>(pending_, side); });
     put(pending_, tensor.type);
     put<uint64_t>(pending_, offset);
-    offset += round_up(bytes_for(tensor.type, values_in(tensor)), kAlignment);
+    offset += round_up(bytes_for(tensor.type, product_of(tensor.shape)), kAlignment);
   }
   pending_.resize(round_up(std::ssize(pending_), kAlignment));
 }
@@ -155,7 +150,7 @@ void Writer::append(std::span<const float> values) {
     quantize_q8(values, &pending_[start]);
   }
   values_done_ += std::ssize(values);
-  if (values_done_ == values_in(tensor)) {
+  if (values_done_ == product_of(tensor.shape)) {
     const int64_t bytes = bytes_for(tensor.type, std::exchange(values_done_, 0));
     pending_.append(round_up(bytes, kAlignment) - bytes, '\0');
     ++current_;
