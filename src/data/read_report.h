@@ -18,6 +18,7 @@ struct ReadReport {
     std::string position;  // ":12" or ": row 12"
     std::string text;
   };
+  static constexpr const char* kUndesirable = "labelled false, or generated and then cut short or scored 0";
   static constexpr size_t kMostNotes = 8;
   static constexpr size_t kMostUnread = 64;
 
@@ -25,7 +26,7 @@ struct ReadReport {
   int64_t skipped = 0;      // as bad
   int64_t dropped = 0;      // as too long
   int64_t left_out = 0;     // by the job's template
-  int64_t undesirable = 0;  // rows that are labelled false
+  int64_t undesirable = 0;  // see kUndesirable
   int64_t empty = 0;        // rows and samples that were dropped for having nothing to learn
   int64_t left_over = 0;    // tokens of joined rows that filled no block
   int64_t unknown = 0;      // tokens

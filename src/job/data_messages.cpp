@@ -26,8 +26,7 @@ double percent(int64_t part, int64_t whole) {
   if (report.empty > 0) reasons.push_back(fmt::format("{} had an empty part or no target", report.empty));
   if (report.left_out > 0) reasons.push_back(fmt::format("data.template.row left out {}", report.left_out));
   if (report.undesirable > 0)
-    reasons.push_back(
-        fmt::format("{} were labelled false, or generated and then cut short or scored 0", report.undesirable));
+    reasons.push_back(fmt::format("{} were {}", report.undesirable, ReadReport::kUndesirable));
   throw InputError(place, fmt::format("no row of {} is left: {}", name, list_of(reasons)),
                    report.skipped > 0 ? "set data.skip_bad_rows to false to see why"
                    : report.undesirable > 0
@@ -73,10 +72,8 @@ void log_report(std::string_view key, std::span<const DataFile> files, const Rea
     log::warning("{}: dropped {} longer than data.max_length, {}", key, count_of(report.dropped, "row"), max_length);
   if (report.left_out > 0) log::info("{}: data.template.row left out {}", key, count_of(report.left_out, "row"));
   if (report.undesirable > 0)
-    log::warning(
-        "{}: left out {} labelled false, or generated and then cut short or scored 0; with label, kto_tag or finish in "
-        "data.ignore, they would be learnt too",
-        key, count_of(report.undesirable, "row"));
+    log::warning("{}: left out {} {}; with label, kto_tag or finish in data.ignore, they would be learnt too", key,
+                 count_of(report.undesirable, "row"), ReadReport::kUndesirable);
   for (const auto& [what, rows] : report.template_drops)
     log::warning("{}: the chat template leaves out {}, in {}", key, printable(what), count_of(rows, "row"));
   if (report.empty > 0)

@@ -25,8 +25,8 @@ bool is_absent_path(const fs::path& name) {
 
 // A plan should not start a download of any size.
 bool has_local_data(const Job& job) {
-  const auto is_remote = [](const fs::path& source) { return is_url(source.native()); };
-  return job.objective.settings().has_classifier() && std::ranges::none_of(job.data.train, is_remote) &&
+  const auto is_elsewhere = [](const fs::path& source) { return is_remote(source.native()); };
+  return job.objective.settings().has_classifier() && std::ranges::none_of(job.data.train, is_elsewhere) &&
          has_training_files(job);
 }
 
