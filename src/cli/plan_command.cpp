@@ -15,6 +15,7 @@
 #include "device/cpu/cpu_device.h"
 #include "device/cuda/cuda_device.h"
 #include "job/job_file.h"
+#include "job/model_description.h"
 #include "job/value.h"
 #include "plan/usable_gpus.h"
 
@@ -101,6 +102,7 @@ void run_plan(const Arguments& arguments, Console& console) {
   Inputs inputs(job, console.observer().download, Inputs::Use::kPlan);
   const PlanningData data(job, inputs);
   console.clear_progress();
+  log_what_trains(inputs.architecture());
 
   if (arguments.plan.search) {
     const std::vector<RankedLayout> layouts = search_layouts(job, data.workload, data.batch, cluster);

@@ -233,7 +233,6 @@ void check_selection(const Job& job, const Architecture& architecture) {
                      architecture.lora ? "it freezes every target of model.lora" : "it freezes every parameter",
                      "remove a pattern, or add one with a leading '!' for what should train");
   }
-  log::info("{} of {} parameters train", format_count(chosen.trained_count()), format_count(chosen.parameter_count()));
 }
 
 void check_decay_patterns(const Job& job, const Architecture& architecture) {
@@ -372,6 +371,14 @@ ModelConfig describe_model(const Job& job, const Json& file, const Classes& clas
   select_weights(job, has_head, a);
   if (can_export_adapter(job, a)) model.adapter_base = origin != nullptr ? origin->base_name() : asked.source;
   return model;
+}
+
+void log_what_trains(const Architecture& architecture) {
+  if (!architecture.lora && architecture.frozen.empty()) return;
+  const ParameterTable table(architecture, 1);
+  const int64_t rows = std::ssize(architecture.lora.tokens);
+  log::info("{} of {} parameters train{}", format_count(table.trained_count()), format_count(table.parameter_count()),
+            rows > 0 ? ", with the rows of " + count_of(rows, "token") : "");
 }
 
 }  // namespace trireme

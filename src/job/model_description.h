@@ -31,4 +31,7 @@ Json read_source_config(const Job& job, const std::optional<fs::path>& config_fi
 ModelConfig describe_model(const Job& job, const Json& file, const Classes& classes,
                            const std::function<const Tokenizer&()>& tokenizer, ModelOrigin* origin, ModelUse use);
 
+// Silent if all weights train. Reading the data may add tokens' rows, so this comes after it.
+void log_what_trains(const Architecture& architecture);
+
 }  // namespace trireme

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <set>
 
-#include "base/log.h"
 #include "base/wording.h"
 #include "data/rows/row.h"
 #include "job/export_form.h"
@@ -78,11 +77,7 @@ void choose_trainable_tokens(const Job& job, Inputs& inputs, Architecture& archi
                        fmt::format("set it to [{}], or to null to train both tables in full", fmt::join(tokens, ", ")));
     }
   }
-  const std::vector<int32_t> ids(tokens.begin(), tokens.end());
-  if (ids == architecture.lora.tokens) return;
-  architecture.lora.tokens = ids;
-  log::info("with the rows of {}, {} parameters train", count_of(std::ssize(ids), "token"),
-            format_count(ParameterTable(architecture, 1).trained_count()));
+  architecture.lora.tokens.assign(tokens.begin(), tokens.end());
 }
 
 }  // namespace trireme

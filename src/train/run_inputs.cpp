@@ -6,6 +6,7 @@
 
 #include "base/hash.h"
 #include "base/wording.h"
+#include "job/model_description.h"
 #include "job/quantize_key.h"
 #include "train/job_identity.h"
 
@@ -14,7 +15,9 @@ namespace {
 
 SampleSet samples_to_train_on(const Job& job, Inputs& files) {
   require_frozen_quantization(job, files.architecture());  // first, since the data may take long
-  return files.train_samples();
+  SampleSet samples = files.train_samples();
+  log_what_trains(files.architecture());
+  return samples;
 }
 
 }  // namespace

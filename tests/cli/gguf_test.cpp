@@ -35,7 +35,9 @@ TEST_F(Gguf, EachFamilyGivesTheFileThatLlamaCppComputesRightly) {
 TEST_F(Gguf, ARunAnAdapterAndTheirMergeGiveOneFile) {
   const Words lora = {"model.lora.rank=2", "export.dtype=fp32", "checkpoint.every=5ba"};
   ASSERT_TRUE(run(golden_job("train") + lora + tokenizer()).exited(0));
-  ASSERT_TRUE(run({"export", "out", "model.gguf"}).exited(0));
+  const Outcome exported = run({"export", "out", "model.gguf"});
+  ASSERT_TRUE(exported.exited(0));
+  EXPECT_FALSE(mentions(exported.err, {"parameters train"}));
   const std::string of_run = written();
   ASSERT_TRUE(run({"export", "out/model", "merged", "export.dtype=fp32"}).exited(0));
   EXPECT_TRUE(mentions(read_file(folder_ / "merged/README.md"), {"library_name: transformers", "llama model"}));
