@@ -23,7 +23,7 @@ class Engine {
   // For the profiler, all between these two is one update.
   void begin_update();
   void end_update();
-  const report::Profiler* profiler() const { return profiler_.get(); }
+  report::Profiler* profiler() { return profiler_.get(); }
   const Device& device() const { return device_arena_.device(); }
   int64_t arena_bytes() const { return device_arena_.used().total() + host_arena_.used().total(); }
 

@@ -126,7 +126,8 @@ class Run {
     setup_.model_files->reference_scores = scores.apply();
   }
 
-  void write_profile(const report::Profiler& profiler) const {
+  void write_profile(report::Profiler& profiler) const {
+    profiler.measure_limit();
     const auto failure = ranks_.first_failure([&] { log::info("{}", profiler.write(job_.output / "profile")); });
     if (failure) log::warning("the profile was not written: {}", failure->cause);
   }

@@ -20,12 +20,15 @@ class Profiler {
   Collectives& world() { return *world_; }
   Timeline& timeline() { return timeline_; }
 
+  // All ranks call it. Other work on the cores can only lower a CPU's limit, so the highest counts.
+  void measure_limit();
+
   // Writes rank-N.json and rank-N.trace.json, and returns the table for people.
   std::string write(const fs::path& folder) const;
 
  private:
   DType precision_;
-  double limit_;
+  double limit_ = 0;
   Timeline timeline_;
   std::unique_ptr<Device> device_;
   std::unique_ptr<Collectives> world_;
