@@ -81,6 +81,8 @@ class Program : public ::testing::Test {
   Json status(const std::string& output = "out") const {
     return Json::read(folder_ / output / "status.json", "unused");
   }
+  Json json(const std::string& file) const { return Json::read(folder_ / file, "unused"); }
+  bool has(const std::string& file) const { return fs::exists(folder_ / file); }
   // Whether stdout has all of out/status.json, and that folder's path.
   bool prints_status(const Outcome& outcome) const;
   std::string weights(const std::string& output = "out") const {
