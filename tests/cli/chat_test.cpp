@@ -33,7 +33,7 @@ output: out)");
         Words{"/bin/sh", "-c", R"(exec "$@" < input)", "sh", path(), "generate", "out/model", "--temperature", "0"} +
         more);
   }
-  Json exported(const std::string& name) const { return Json::read(folder_ / "out/model" / name, "unused"); }
+  Json exported(const std::string& name) const { return json("out/model/" + name); }
 };
 
 TEST_F(ChatJob, TheModelIsSavedWithItsTemplateAndConverses) {

@@ -42,8 +42,8 @@ TEST_F(TextJob, AModelThatLearntOneAnswerGivesItAndStops) {
 TEST_F(TextJob, TheExportNamesTheEosThatItWasTrainedOn) {
   folder_.write("tiny/generation_config.json", R"({"eos_token_id": 7})");
   ASSERT_TRUE(run({"train", "job.yaml", "train.duration=1ba"}).exited(0));
-  EXPECT_EQ(Json::read(folder_ / "out/model/generation_config.json", "unused")["eos_token_id"].shown(), "[2,7]");
-  EXPECT_EQ(Json::read(folder_ / "out/model/config.json", "unused")["eos_token_id"].integer(), 2);
+  EXPECT_EQ(json("out/model/generation_config.json")["eos_token_id"].shown(), "[2,7]");
+  EXPECT_EQ(json("out/model/config.json")["eos_token_id"].integer(), 2);
 }
 
 TEST_F(TextJob, DataShowsSamplesAsTheModelSeesThem) {

@@ -28,7 +28,7 @@ class GpuCheck : public Program {
   }
   static std::string build() { return "--build=" + fs::path(path()).parent_path().parent_path().string(); }
 
-  Json results() const { return Json::read(folder_ / "found/results.json", "unused"); }
+  Json results() const { return json("found/results.json"); }
   Statuses statuses() const {
     Statuses found;
     const Json parts = results()["parts"];

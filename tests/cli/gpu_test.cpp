@@ -199,7 +199,7 @@ TEST_F(Gpu, ProfilesByEventsAndTrainsTheSame) {
   ASSERT_TRUE(run(job("train") + Words{"train.deterministic=true", "--profile"}).exited(0, {"NormBackward"}));
   EXPECT_EQ(weights(), weights("plain"));
   // The simulated clock gives each of our kernels the same time, which the host's clock would not.
-  const std::vector<Json> ops = Json::read(folder_ / "out/profile/rank-0.json", "unused")["ops"].items();
+  const std::vector<Json> ops = json("out/profile/rank-0.json")["ops"].items();
   const Json rope = *std::ranges::find(ops, "Rope", [](const Json& op) { return op["name"].string(); });
   EXPECT_NEAR(rope["seconds"].number() / rope["calls"].number(), 0x1p-7 / 1000, 1e-8);
 }

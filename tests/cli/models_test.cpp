@@ -58,7 +58,7 @@ class Models : public LongRun {
     }
   }
 
-  Json exported(const std::string& file) const { return Json::read(folder_ / "out/model" / file, "unused"); }
+  Json exported(const std::string& file) const { return json("out/model/" + file); }
 };
 
 class FamilyGolden : public Models, public ::testing::WithParamInterface<const char*> {};

@@ -32,7 +32,7 @@ INSTANTIATE_TEST_SUITE_P(Goldens, ObjectiveOracle,
 class Objectives : public ObjectiveGoldens {
  protected:
   static Words on(const std::string& file) { return {"data.train=" + file, "data.eval=" + file}; }
-  Json exported_config() const { return Json::read(folder_ / "out/model/config.json", "unused"); }
+  Json exported_config() const { return json("out/model/config.json"); }
   std::vector<Json> samples(const std::string& name, const std::string& file, const std::string& rows) const {
     folder_.write(file, rows);
     const Outcome shown = run(job(name, "data") + on(file) + Words{"--json"});

@@ -136,7 +136,7 @@ TEST_F(Plan, CountsTheUpdatesThatTrainingMakes) {
   for (const std::string duration : {"3ba", "0.5ep", "2ep"}) {
     const Words keys = {"train.duration=" + duration, "output=out" + duration};
     ASSERT_TRUE(run(golden_job("train") + keys).exited(0));
-    const Json status = Json::read(folder_ / ("out" + duration) / "status.json", "");
+    const Json status = json("out" + duration + "/status.json");
     EXPECT_EQ(run(golden_job("plan") + keys + Words{"--json"}).json()["updates"].integer(),
               status["last_update"].integer());
   }

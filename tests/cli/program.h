@@ -78,9 +78,7 @@ class Program : public ::testing::Test {
   std::vector<Json> events(const std::string& kind, const std::string& output = "out") const;
   // Waits until the run has made this many updates.
   bool reaches(Process& process, int64_t update, const std::string& output = "out") const;
-  Json status(const std::string& output = "out") const {
-    return Json::read(folder_ / output / "status.json", "unused");
-  }
+  Json status(const std::string& output = "out") const { return json(output + "/status.json"); }
   Json json(const std::string& file) const { return Json::read(folder_ / file, "unused"); }
   bool has(const std::string& file) const { return fs::exists(folder_ / file); }
   // Whether stdout has all of out/status.json, and that folder's path.

@@ -100,7 +100,7 @@ TEST_F(Quantized, AClassifiersAdapterIsMergedToo) {
   ASSERT_TRUE(run(job("classes_llama") + Words{"model.lora.rank=2", "model.quantize=nf4"}).exited(0));
   ASSERT_TRUE(run({"export", "out/adapter", "merged", "export.dtype=fp32"}).exited(0));
   EXPECT_EQ(values_in(folder_ / "merged/model.safetensors"), values_in(folder_ / "out/model/model.safetensors"));
-  EXPECT_EQ(Json::read(folder_ / "merged/config.json", "unused")["id2label"]["2"].string(), "good");
+  EXPECT_EQ(json("merged/config.json")["id2label"]["2"].string(), "good");
 }
 
 TEST_F(Quantized, TrainingInFullIsRefusedWithTheRemedy) {
@@ -110,7 +110,7 @@ TEST_F(Quantized, TrainingInFullIsRefusedWithTheRemedy) {
   const Words stored = job("stored_fp8_lora") + from("narrow_fp8") + in_full;
   EXPECT_TRUE(run(stored).exited(2, {"FP8 cannot train", "model.quantize=dequantize"}));
   ASSERT_TRUE(run(stored + Words{"model.quantize=dequantize"}).exited(0));
-  EXPECT_FALSE(Json::read(folder_ / "out/model/config.json", "unused")["quantization_config"]);
+  EXPECT_FALSE(json("out/model/config.json")["quantization_config"]);
 }
 
 TEST_F(Quantized, LlamasFitOneCardAndThePlanOffersIt) {

@@ -79,13 +79,13 @@ TEST_F(Report, AProfileChangesNothingAndPutsCommunicationOnItsOwnTrack) {
       run(golden_job("train") + layout + Words{"--profile"}).exited(0, {"over 2 updates", "AttentionBackward"}));
   EXPECT_EQ(weights(), weights("plain"));
 
-  const Json profile = Json::read(folder_ / "out/profile/rank-1.json", "unused");
+  const Json profile = json("out/profile/rank-1.json");
   double seconds = 0;
   for (const Json& op : profile["ops"].items()) seconds += op["seconds"].number();
   EXPECT_NEAR(seconds, profile["updates"]["seconds"].number(), 1e-9);
   std::set<int64_t> op_tracks;
   std::set<int64_t> transfer_tracks;
-  for (const Json& event : Json::read(folder_ / "out/profile/rank-1.trace.json", "unused")["traceEvents"].items()) {
+  for (const Json& event : json("out/profile/rank-1.trace.json")["traceEvents"].items()) {
     if (event["name"].string().starts_with("Matmul")) op_tracks.insert(event["tid"].integer());
     if (event["name"].string() == "all-gather among 2") transfer_tracks.insert(event["tid"].integer());
   }

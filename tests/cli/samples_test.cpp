@@ -184,7 +184,7 @@ TEST_F(ReleasedRun, DataVersion1GivesItsSamples) {
 
 TEST_F(ReleasedRun, ResumesWithTheSamplesAndSettingsThatItHad) {
   ASSERT_TRUE(run({"train", "job.yaml", "train.duration=3ba"}).exited(0, {"resuming"}));
-  EXPECT_EQ(Json::read(folder_ / "out/record.json", "unused")["format_version"].integer(), 2);
+  EXPECT_EQ(json("out/record.json")["format_version"].integer(), 2);
   // The migrated record must do as well, also where an importer now spells out a former default.
   ASSERT_TRUE(
       run({"train", "job.yaml", "train.duration=4ba", "data.long_samples=truncate_rows"}).exited(0, {"resuming"}));

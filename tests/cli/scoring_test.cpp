@@ -195,7 +195,7 @@ TEST_F(Scoring, TextReachesAScorerOnlyAsData) {
   folder_.write("odd.jsonl", R"x({"prompt": "$(touch made)\n`touch made`; \"", "level": [1, 2]})x");
   folder_.write("score.sh", "echo $# > words; tee seen | sed 's/.*/0.5/'");
   ASSERT_TRUE(generate({"--input=odd.jsonl", "--score={command: [sh, score.sh]}"}).exited(0, {"mean score 0.5"}));
-  const Json seen = Json::read(folder_ / "seen", "unused");
+  const Json seen = json("seen");
   EXPECT_EQ(seen["prompt"].string(), "$(touch made)\n`touch made`; \"");
   EXPECT_EQ(seen["level"].items().size(), 2);
   EXPECT_TRUE(seen["response"].is_string());

@@ -67,7 +67,7 @@ TEST_F(Train, TheOutputFolderTellsHowTheRunWent) {
   EXPECT_EQ(evaluated, (std::vector<int64_t>{4, 8, 10}));
   EXPECT_TRUE(mentions(read_file(folder_ / "out/logs/rank-0.log"), {"data.train: 10 samples", "update 7"}));
   EXPECT_EQ(WeightFiles::open(folder_ / "out/model").tensors()[0].dtype, DType::kBF16);
-  EXPECT_EQ(Json::read(folder_ / "out/model/config.json", "unused")["torch_dtype"].string(), "bfloat16");
+  EXPECT_EQ(json("out/model/config.json")["torch_dtype"].string(), "bfloat16");
 
   // No field of the first format may go.
   const Json first = Json::read(golden("run_folder_v1/status.json"), "unused");
