@@ -99,6 +99,14 @@ void send_last_words_to(std::span<const int> sockets) {
   if (!sockets.empty()) std::call_once(once, catch_fatal_signals);
 }
 
+void wake_after(int seconds) {
+  sigevent event{};
+  event.sigev_notify = SIGEV_SIGNAL;
+  event.sigev_signo = SIGCONT;
+  const itimerspec delay{.it_value = {.tv_sec = seconds}};
+  if (timer_t timer{}; ::timer_create(CLOCK_MONOTONIC, &event, &timer) == 0) ::timer_settime(timer, 0, &delay, nullptr);
+}
+
 void halt_main_thread() {
   handle(SIGRTMIN, [](int /*signal*/) {
     for (;;) ::pause();

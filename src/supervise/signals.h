@@ -18,6 +18,9 @@ bool is_insisted_on();
 // A rank that goes without a word was therefore killed by SIGKILL.
 void send_last_words_to(std::span<const int> sockets);
 
+// If the process is frozen by then, the kernel wakes it. None of its own threads could.
+void wake_after(int seconds);
+
 // The process's first thread runs no further, whatever it is in. For when the process is about to exit.
 void halt_main_thread();
 

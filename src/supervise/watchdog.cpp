@@ -18,6 +18,9 @@ namespace {
 // A server needs at most this long for its verdict. With the timeout, it keeps within the promised 15 seconds.
 constexpr double kSecondsForVerdict = 9;
 
+// How long a rank may take to leave a run that has ended.
+double seconds_to_leave(double silence_limit) { return std::clamp(silence_limit, 1.0, 60.0); }
+
 // On another host than rank 0 if there is one, so that a host's failure leaves a server.
 int deputy_among(const std::vector<std::string>& hosts) {
   const auto elsewhere = std::ranges::find_if(hosts, [&](const std::string& host) { return host != hosts.front(); });
@@ -95,6 +98,8 @@ void Watchdog::publish(const fs::path& output, std::string details, bool is_clai
 }
 
 void Watchdog::conclude(const Ending& ending) {
+  // No server watches from here on, and a launcher would wait for a frozen rank for ever.
+  signals::wake_after(static_cast<int>(seconds_to_leave(vitals_.silence_limit())));
   const std::scoped_lock lock(mutex_);
   conclusion_ = ending;
   if (rank_ == 0) send(rank_report::Conclusion{ending});
@@ -185,7 +190,7 @@ void Watchdog::send_reports() {
 void Watchdog::keep_deadlines(double seconds) {
   const double limit = vitals_.silence_limit();
   if (conclusion_) {
-    if ((concluded_for_ += seconds) > std::clamp(limit, 1.0, 60.0) + 5) exit_with(conclusion_->status);
+    if ((concluded_for_ += seconds) > seconds_to_leave(limit) + 5) exit_with(conclusion_->status);
     return;
   }
   const auto lost = [&](const std::string& cause, const char* remedy) {
